@@ -1,0 +1,16 @@
+name: iotwin
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - mpich=5.0
+  - hdf5=1.14.6=mpi_mpich_*
+  - h5py
+  - c-compiler
+  - cxx-compiler
+  - cmake
+  - ninja
+  - zlib
+  - gtest

@@ -1,0 +1,41 @@
+"""The two ways in which a command fails, each with its exit status."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class IotwinError(Exception):
+    """A failure that names its place, its cause and, where one is known, the remedy."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, *, place: object = "", remedy: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.place = str(place)
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        headline = f"{self.place}: {self.cause}" if self.place else self.cause
+        return f"{headline}\n  {self.remedy}" if self.remedy else headline
+
+
+class InputError(IotwinError):
+    """Bad input or usage, refused before any I/O."""
+
+    exit_status = 2
+
+
+class RunError(IotwinError):
+    """A run that started, or should have, and did not finish."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A remedy for a misspelt word: the closest choice, else the first few of them."""
+    known = {choice.lower(): choice for choice in sorted(choices)}
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean '{known[close[0]]}'?"
+    listed = list(known.values())
+    if not listed:
+        return "None is defined."
+    return f"Choose from: {', '.join(listed[:24])}{', ...' if len(listed) > 24 else ''}."
