@@ -1,0 +1,1 @@
+"""From a Workload to a checked Plan with its expected totals."""

@@ -1,0 +1,246 @@
+"""Lowering: from a Workload to a Plan that is checked, counted and bound to one job."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from iotwin.lowering import program as nodes
+from iotwin.lowering.declarations import Binding, declare
+from iotwin.lowering.files import FileSet, by_space, check_paths, collect_files, index_lanes
+from iotwin.lowering.program import Family, Program
+from iotwin.lowering.resolver import descendants, resolve
+from iotwin.lowering.scope import located
+from iotwin.lowering.tally import PhaseTotals
+from iotwin.lowering.terms import Ints, Table, evaluate, ints, total
+from iotwin.lowering.walk import Hindsight, Walk
+from iotwin.model.errors import InputError
+from iotwin.model.totals import LAYERS, Totals
+from iotwin.model.units import NANOSECONDS
+from iotwin.model.workload import Workload
+
+_LAYOUT_NAMES = re.compile(r"\b(?:node|nodes|seat|ranks_per_node)\b")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A program for the engine, and what it will do."""
+
+    workload: Workload
+    program: Program
+    totals: Totals
+    phases: dict[str, PhaseTotals]
+    files: list[FileSet]
+    # Read plus written, by layer and rank.
+    bytes_by_rank: dict[str, Ints]
+    # How many ranks open each file, by layer; only if `lower` was asked for sharing.
+    ranks_per_file: dict[str, Ints]
+    # Of the rank that computes longest.
+    compute_seconds: float
+    largest_transfer: int
+    # Why the totals are only an estimate; empty if they are exact.
+    uncertain: list[str]
+    # The Plan of the Workload's `prepare` steps.
+    preparation: "Plan | None"
+
+    @property
+    def ranks(self) -> int:
+        return self.program.ranks
+
+    @property
+    def all_files(self) -> list[FileSet]:
+        return self.files + (self.preparation.files if self.preparation else [])
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(self.disk_bytes_by_root().values())
+
+    def disk_bytes_by_root(self) -> dict[str, int]:
+        """The space needed. Of a family that the steps unlink, one file is taken to exist."""
+        unlinked = self.spaces_of("unlink")
+        needed: dict[str, int] = {}
+        sets = [(file_set, file_set.disk_bytes) for file_set in self.files]
+        for before in self.preparation.files if self.preparation else ():
+            use = self.files[before.family.space].use
+            counted = use.lookup(self.files[before.family.space].initial_size, before.use.index)
+            sets.append((before, np.maximum(before.disk_bytes - counted, 0)))
+        for file_set, sizes in sets:
+            if file_set.family.space in unlinked and file_set.family.origin == "created":
+                sizes = sizes * (np.arange(len(sizes)) == np.argmax(np.append(sizes, 0)))
+            if not file_set.family.root:
+                needed[""] = needed.get("", 0) + total(sizes)
+                continue
+            for root, size in zip(file_set.roots, sizes.tolist(), strict=True):
+                needed[root] = needed.get(root, 0) + size
+        return needed
+
+    @cached_property
+    def directories(self) -> list[tuple[str, str]]:
+        """Root and path of the directories that must exist beforehand; the steps make the rest."""
+        made_spaces = self.spaces_of("mkdir")
+        made: set[tuple[str, str]] = set()
+        parents: set[tuple[str, str]] = set()
+        for file_set in self.all_files:
+            if file_set.family.origin != "scanned":
+                folders = (path.rpartition("/")[0] for path in file_set.paths)
+                parents.update(zip(file_set.roots, folders, strict=True))
+            if file_set.family.space in made_spaces:
+                made.update(zip(file_set.roots, file_set.paths, strict=True))
+
+        def is_made(root: str, path: str) -> bool:
+            return bool(path) and ((root, path) in made or is_made(root, path.rpartition("/")[0]))
+
+        return sorted((root, path) for root, path in parents if path and not is_made(root, path))
+
+    def spaces_of(self, call: str) -> set[int]:
+        """The spaces of the files on which some step makes this `meta` call."""
+        body = self.program.body + (self.preparation.program.body if self.preparation else [])
+        return _spaces_of(call, body)
+
+
+def _spaces_of(call: str, body: list[nodes.Node]) -> set[int]:
+    metas = (node for node in descendants(body) if isinstance(node, nodes.Meta))
+    return {node.family.space for node in metas if node.call == call}
+
+
+def depends_on_layout(workload: Workload) -> bool:
+    """Whether the Workload may ask which ranks share a node."""
+    parts = {"require", "teams", "files", "prepare", "steps"}
+    text = workload.model_dump_json(include=parts, exclude_defaults=True)
+    listed = [table for table in workload.tables.values() if not isinstance(table, str)]
+    return bool(_LAYOUT_NAMES.search(text + repr(listed)))
+
+
+def lower(workload: Workload, binding: Binding | None = None, *, sharing: bool = False) -> Plan:
+    """Check a Workload and count what it does. `sharing` also counts the ranks of each file."""
+    binding = binding or Binding()
+    with located(workload.source):
+        preparation = (
+            _lower(workload, "prepare", binding, None, False) if workload.prepare else None
+        )
+        return _lower(workload, "steps", binding, preparation, sharing)
+
+
+def _lower(
+    workload: Workload, section: str, binding: Binding, preparation: Plan | None, sharing: bool
+) -> Plan:
+    declared = declare(workload, binding)
+    program = resolve(workload, section, declared)
+    if binding.node_of is not None:
+        program.node_of = declared.node_of
+    prepared = {f.family.space: f for f in preparation.files} if preparation else {}
+
+    walk = Walk(program, None, sharing=sharing).run()
+    files = collect_files(program.families, walk.footprint, prepared)
+    if any(map(_needs_hindsight, walk.nodes)):
+        walk = Walk(program, _hindsight(walk, files), sharing=sharing).run()
+        files = collect_files(program.families, walk.footprint, prepared)
+    if walk.wait_order is not None:
+        walk.wait_order.check()
+    _check_publishers(walk)
+    check_paths(list(files.values()))
+    _check_reads(walk, files)
+    _note_run_time_facts(walk, files)
+
+    totals: Totals = {}
+    ranks_per_file = {}
+    for layer in (layer for layer in LAYERS if layer in walk.tally.layers):
+        spaces = by_space([family for family in program.families if family.api == layer]).values()
+        uses = map(walk.footprint.use, spaces)
+        moving = sum(int(np.count_nonzero(use.bytes_read | use.bytes_written)) for use in uses)
+        totals[layer] = replace(walk.tally.layers[layer], files=moving)
+        if sharing:
+            ranks_per_file[layer] = np.concatenate(list(map(walk.footprint.ranks_per_file, spaces)))
+    return Plan(
+        workload=workload,
+        program=program,
+        totals=totals,
+        phases={program.phases[n]: counts for n, counts in sorted(walk.tally.phases.items())},
+        files=list(files.values()),
+        bytes_by_rank=walk.tally.bytes_by_rank,
+        ranks_per_file=ranks_per_file,
+        compute_seconds=int(walk.tally.compute_by_rank.max()) / NANOSECONDS,
+        largest_transfer=int(walk.tally.largest_transfers.max()),
+        uncertain=sorted(walk.uncertain),
+        preparation=preparation,
+    )
+
+
+def _reads_all(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Transfer) and node.rest_in is not None
+
+
+def _needs_hindsight(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Await) or _reads_all(node)
+
+
+def _published(walk: Walk) -> dict[int, Ints]:
+    published: dict[int, Ints] = {}
+    for node, publishers in walk.publishers.items():
+        space = node.family.space
+        published[space] = np.union1d(published.get(space, ints()), publishers.result()[0])
+    return published
+
+
+def _hindsight(walk: Walk, files: dict[int, FileSet]) -> Hindsight:
+    def file_sizes(family: Family, indices: Ints) -> Ints:
+        file_set = files[family.space]
+        sizes = file_set.use.lookup(file_set.final_size, indices)
+        if file_set.family.size is not None:
+            return np.maximum(sizes, evaluate(file_set.family.size, index_lanes(indices)))
+        return sizes
+
+    return Hindsight(file_sizes, _published(walk))
+
+
+def _check_publishers(walk: Walk) -> None:
+    """Refuses a publication that could come before another writer's close."""
+    for node, publishers in walk.publishers.items():
+        index, lowest, highest = publishers.result()
+        groups = node.team.groups
+        apart = groups[lowest] != groups[highest] if node.together else lowest != highest
+        if apart.any():
+            row = int(np.argmax(apart))
+            raise InputError(
+                f"ranks {lowest[row]} and {highest[row]} each publish "
+                f"{node.family.name}[{index[row]}] without waiting for the other",
+                place=walk.program.places[node.site],
+                remedy="Publish by one team, all of whose members reach this step.",
+            )
+
+
+def _check_reads(walk: Walk, files: dict[int, FileSet]) -> None:
+    for space, file_set in files.items():
+        family, use = file_set.family, file_set.use
+        short = np.flatnonzero(use.read_end > file_set.final_size)
+        if len(short) and family.origin != "external" and space not in walk.footprint.approximate:
+            row = short[0]
+            raise InputError(
+                f"{family.name}[{use.index[row]}] is read up to byte {use.read_end[row]:,}, "
+                f"but holds only {file_set.final_size[row]:,}",
+                place=family.place,
+                remedy="Write it first, or give it 'origin: prepared'." if not family.size else "",
+            )
+
+
+def _note_run_time_facts(walk: Walk, files: dict[int, FileSet]) -> None:
+    program, published = walk.program, _published(walk)
+    program.largest_read, program.largest_write = (
+        Table.of("largest transfer", sizes) for sizes in walk.tally.largest_transfers
+    )
+    unlinked = _spaces_of("unlink", program.body)
+    for family in walk.program.families:
+        file_set = files[family.space]
+        filled = file_set.initial_size + file_set.use.bytes_written
+        family.has_holes = bool((filled < file_set.final_size).any())
+        family.is_unlinked = family.space in unlinked
+        family.latest = int(published.get(family.space, ints()).max(initial=-1))
+    for node in walk.nodes:
+        if isinstance(node, nodes.Transfer) and _reads_all(node):
+            family, file_set = node.family, files[node.family.space]
+            family.known_indices = Table.of("indices", file_set.use.index)
+            family.known_sizes = Table.of("sizes", file_set.final_size)
+            unsized = file_set.family.origin == "external" and file_set.family.size is None
+            if unsized or family.space in walk.footprint.approximate:
+                walk.uncertain.add(f"the size of '{family.name}' is found at run time")
