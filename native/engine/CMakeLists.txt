@@ -1,0 +1,62 @@
+# The engine. It builds on its own, as in a kit, with CMake and MPI alone.
+cmake_minimum_required(VERSION 3.18)
+project(iotwin_engine LANGUAGES C CXX)
+
+option(IOTWIN_HDF5 "Use a parallel HDF5 if one is found" ON)
+option(IOTWIN_TESTS "Build the interpreter's tests, which need GoogleTest but no MPI" OFF)
+set(IOTWIN_ENGINE_DIRECTORY bin CACHE STRING "Where under the prefix the engine is installed")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+find_package(Threads REQUIRED)
+
+add_library(interpreter STATIC
+  backends/null.cpp backends/posix.cpp backends/ring.cpp backends/stdio.cpp
+  interpreter/access_cursor.cpp interpreter/context.cpp interpreter/evaluator.cpp
+  interpreter/interpreter.cpp interpreter/open_files.cpp interpreter/payload.cpp
+  interpreter/publications.cpp interpreter/transfers.cpp interpreter/verifier.cpp
+  plan/document.cpp plan/plan.cpp plan/table.cpp
+  recording/record_files.cpp recording/recorder.cpp recording/watchdog.cpp
+  support/unseen.cpp)
+target_compile_features(interpreter PUBLIC cxx_std_17)
+target_include_directories(interpreter PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(interpreter PUBLIC Threads::Threads)
+# Fortified builds call __read_chk and the like, which Darshan does not see.
+target_compile_options(interpreter PUBLIC -U_FORTIFY_SOURCE -Wall -Wextra)
+
+if(IOTWIN_TESTS)
+  add_subdirectory(tests)
+endif()
+
+if(NOT TARGET MPI::MPI_C)
+  find_package(MPI REQUIRED COMPONENTS C)
+endif()
+if(NOT IOTWIN_LAUNCHER)
+  set(IOTWIN_LAUNCHER "${MPIEXEC_EXECUTABLE}")
+endif()
+
+add_executable(iotwin-engine
+  main.cpp options.cpp backends/mpiio.cpp
+  parallel/mpi_job.cpp parallel/preflight.cpp parallel/rank.cpp)
+target_link_libraries(iotwin-engine PRIVATE interpreter MPI::MPI_C)
+target_compile_definitions(iotwin-engine PRIVATE
+  MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX "IOTWIN_LAUNCHER=\"${IOTWIN_LAUNCHER}\"")
+
+if(IOTWIN_HDF5)
+  set(HDF5_PREFER_PARALLEL ON)
+  find_package(HDF5 1.10 COMPONENTS C QUIET)
+endif()
+if(IOTWIN_HDF5 AND HDF5_FOUND AND HDF5_IS_PARALLEL)
+  target_sources(iotwin-engine PRIVATE backends/hdf5.cpp)
+  target_include_directories(iotwin-engine SYSTEM PRIVATE ${HDF5_INCLUDE_DIRS})
+  target_link_libraries(iotwin-engine PRIVATE ${HDF5_C_LIBRARIES})
+else()
+  message(STATUS "No parallel HDF5: the engine will refuse workloads that need it")
+  target_sources(iotwin-engine PRIVATE backends/no_hdf5.cpp)
+endif()
+
+if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
+  set_target_properties(iotwin-engine PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+install(TARGETS iotwin-engine RUNTIME DESTINATION "${IOTWIN_ENGINE_DIRECTORY}")

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "parallel/group.h"
+#include "plan/plan.h"
+#include "support/json.h"
+
+// Back ends translate calls. They never choose offsets, ranks or timing, and their destructors make
+// no collective call, since a failing rank must not wait for its peers.
+namespace iotwin {
+
+struct OpenRequest {
+  const Family& family;
+  const std::string& path;
+  Mode mode;
+  Group& group;
+  // Where the Plan expects the file to end; only the null back end needs it.
+  Int expected_size;
+};
+
+class File {
+ public:
+  File() = default;
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  virtual ~File() = default;
+
+  virtual void sync(SyncLevel level) = 0;
+  virtual void close() = 0;
+  // The file's descriptor, or -1 if a library keeps it.
+  [[nodiscard]] virtual int descriptor() const { return -1; }
+};
+
+class ByteFile : public File {
+ public:
+  // Each makes one call and returns the bytes that it moved.
+  virtual Int write(Int offset, const std::byte* data, Int size, bool collective) = 0;
+  virtual Int read(Int offset, std::byte* data, Int size, bool collective) = 0;
+  virtual void seek(Int offset) = 0;
+  virtual Int size() = 0;
+  // Whether a transfer here must be preceded by a seek.
+  [[nodiscard]] virtual bool must_seek(Int /*offset*/) const { return false; }
+};
+
+using Dimensions = std::vector<Int>;
+
+struct Definition {
+  std::string name;
+  std::optional<std::string> attribute;
+  ElementType type;
+  // None for a group.
+  std::optional<Dimensions> shape;
+  Dimensions chunks;
+};
+
+struct Hyperslab {
+  std::string name;
+  ElementType type;
+  Dimensions start;
+  Dimensions count;
+  Dimensions stride;
+  Dimensions block;
+  bool collective = false;
+};
+
+inline Int slab_bytes(const Hyperslab& slab) {
+  Int bytes = slab.type.size;
+  for (std::size_t axis = 0; axis < slab.count.size(); ++axis) {
+    bytes = checked_multiply(bytes, checked_multiply(slab.count[axis], slab.block[axis]));
+  }
+  return bytes;
+}
+
+class ArrayFile : public File {
+ public:
+  virtual void define(const Definition& definition) = 0;
+  virtual Dimensions shape(const Hyperslab& slab) = 0;
+  virtual void write(const Hyperslab& slab, const std::byte* data) = 0;
+  virtual void read(const Hyperslab& slab, std::byte* data) = 0;
+};
+
+// Opens files through the interface that their family names, and makes calls on paths.
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  virtual std::unique_ptr<ByteFile> open_bytes(const OpenRequest& request) = 0;
+  virtual std::unique_ptr<ArrayFile> open_arrays(const OpenRequest& request) = 0;
+  virtual void call(MetaCall call, const std::string& path, const std::string& to) = 0;
+  // Whether data really moves, and so whether buffers and publications exist.
+  [[nodiscard]] virtual bool is_real() const = 0;
+  // Tells a listing of a step that reaches no file.
+  virtual void note(const JsonObject& /*event*/) {}
+};
+
+// Linux moves no more in one call, and MPI counts in `int`. Mirrors CALL_LIMITS in model/totals.py.
+inline Int largest_call(Api api) {
+  return api == Api::kPosix || api == Api::kMpiio ? 0x7FFFF000 : std::numeric_limits<Int>::max();
+}
+
+std::unique_ptr<ByteFile> open_posix(const OpenRequest& request);
+std::unique_ptr<ByteFile> open_stdio(const OpenRequest& request);
+std::unique_ptr<ByteFile> open_mpiio(const OpenRequest& request);
+std::unique_ptr<ArrayFile> open_hdf5(const OpenRequest& request);
+// Empty in an engine that was built without parallel HDF5.
+std::string hdf5_version();
+// Loads the library, which would otherwise happen inside the first timed open.
+void start_hdf5();
+void call_on_path(MetaCall call, const std::string& path, const std::string& to);
+
+}  // namespace iotwin

@@ -1,0 +1,136 @@
+#include "backends/null.h"
+
+#include <array>
+
+namespace iotwin {
+namespace {
+
+template <typename Enum, std::size_t kCount>
+const char* name_of(Enum value, const std::array<const char*, kCount>& names) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+template <typename Kind>
+class NullFile : public Kind {
+ public:
+  NullFile(const OpenRequest& request, std::ostream* listing)
+      : path_(request.path), listing_(listing) {
+    list("open", [&](JsonObject& event) {
+      event.text("api", name_of(request.family.api, std::array{"posix", "stdio", "mpiio", "hdf5"}))
+          .text("mode", name_of(request.mode, std::array{"read", "write", "update"}));
+    });
+  }
+
+  void sync(SyncLevel level) override {
+    list("sync", [&](JsonObject& event) {
+      event.text("to", name_of(level, std::array{"library", "data", "storage"}));
+    });
+  }
+
+  void close() override {
+    list("close", [](JsonObject& /*event*/) {});
+  }
+
+ protected:
+  template <typename Describe>
+  void list(const char* operation, Describe describe) const {
+    if (listing_ == nullptr) return;
+    JsonObject event;
+    describe(event.text("operation", operation).text("path", path_));
+    *listing_ << event.line();
+  }
+
+ private:
+  std::string path_;
+  std::ostream* listing_;
+};
+
+class NullBytes final : public NullFile<ByteFile> {
+ public:
+  NullBytes(const OpenRequest& request, std::ostream* listing)
+      : NullFile(request, listing),
+        size_(request.expected_size),
+        is_stream_(request.family.api == Api::kStdio) {}
+
+  Int write(Int offset, const std::byte* /*data*/, Int size, bool collective) override {
+    return transfer("write", offset, size, collective);
+  }
+
+  Int read(Int offset, std::byte* /*data*/, Int size, bool collective) override {
+    return transfer("read", offset, size, collective);
+  }
+
+  void seek(Int offset) override {
+    list("seek", [&](JsonObject& event) { event.number("offset", offset); });
+    position_ = offset;
+  }
+
+  Int size() override { return size_; }
+  [[nodiscard]] bool must_seek(Int offset) const override {
+    return is_stream_ && offset != position_;
+  }
+
+ private:
+  Int transfer(const char* operation, Int offset, Int size, bool collective) {
+    list(operation, [&](JsonObject& event) {
+      event.number("offset", offset).number("bytes", size);
+      if (collective) event.flag("collective", true);
+    });
+    position_ = offset + size;
+    return size;
+  }
+
+  Int size_;
+  bool is_stream_;
+  Int position_ = 0;
+};
+
+class NullArrays final : public NullFile<ArrayFile> {
+ public:
+  using NullFile::NullFile;
+
+  void define(const Definition& definition) override {
+    list("define", [&](JsonObject& event) {
+      event.text("name", definition.name);
+      if (definition.attribute) event.text("attribute", *definition.attribute);
+      if (definition.shape) event.numbers("shape", *definition.shape);
+    });
+  }
+
+  Dimensions shape(const Hyperslab& slab) override { return slab.count; }
+  void write(const Hyperslab& slab, const std::byte* /*data*/) override { transfer("write", slab); }
+  void read(const Hyperslab& slab, std::byte* /*data*/) override { transfer("read", slab); }
+
+ private:
+  void transfer(const char* operation, const Hyperslab& slab) const {
+    list(operation, [&](JsonObject& event) {
+      event.text("name", slab.name).numbers("start", slab.start).numbers("count", slab.count);
+      event.numbers("stride", slab.stride).numbers("block", slab.block);
+      event.number("bytes", slab_bytes(slab));
+      if (slab.collective) event.flag("collective", true);
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ByteFile> NullStorage::open_bytes(const OpenRequest& request) {
+  return std::make_unique<NullBytes>(request, listing_);
+}
+
+std::unique_ptr<ArrayFile> NullStorage::open_arrays(const OpenRequest& request) {
+  return std::make_unique<NullArrays>(request, listing_);
+}
+
+void NullStorage::call(MetaCall call, const std::string& path, const std::string& to) {
+  JsonObject event;
+  const std::array names{"stat", "mkdir", "rmdir", "unlink", "evict", "rename"};
+  event.text("operation", name_of(call, names)).text("path", path);
+  note(to.empty() ? event : event.text("to", to));
+}
+
+void NullStorage::note(const JsonObject& event) {
+  if (listing_ != nullptr) *listing_ << event.line();
+}
+
+}  // namespace iotwin

@@ -1,0 +1,112 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "backends/backend.h"
+#include "support/unseen.h"
+
+namespace iotwin {
+namespace {
+
+template <typename Call>
+Int retry_interrupted(const char* name, Call call) {
+  for (;;) {
+    const Int result = call();
+    if (result >= 0) return result;
+    if (errno != EINTR) fail_call(name);
+  }
+}
+
+int open_flags(const OpenRequest& request) {
+  const int direct = request.family.direct ? O_DIRECT : 0;
+  if (request.mode == Mode::kRead) return O_RDONLY | direct;
+  return (request.mode == Mode::kWrite ? O_WRONLY : O_RDWR) | O_CREAT | direct;
+}
+
+class PosixFile final : public ByteFile {
+ public:
+  explicit PosixFile(const OpenRequest& request)
+      : descriptor_(static_cast<int>(retry_interrupted(
+            request.family.direct ? "open with O_DIRECT" : "open",
+            [&] { return ::open(request.path.c_str(), open_flags(request), 0666); }))) {}
+
+  Int write(Int offset, const std::byte* data, Int size, bool /*collective*/) override {
+    const bool is_there = take_seek(offset);
+    return retry_interrupted("write", [&] {
+      return is_there ? ::write(descriptor_, data, size)
+                      : ::pwrite(descriptor_, data, size, offset);
+    });
+  }
+
+  Int read(Int offset, std::byte* data, Int size, bool /*collective*/) override {
+    const bool is_there = take_seek(offset);
+    return retry_interrupted("read", [&] {
+      return is_there ? ::read(descriptor_, data, size) : ::pread(descriptor_, data, size, offset);
+    });
+  }
+
+  void seek(Int offset) override {
+    if (::lseek(descriptor_, offset, SEEK_SET) < 0) fail_call("lseek");
+    sought_ = offset;
+  }
+
+  Int size() override {
+    struct stat status{};
+    if (::fstat(descriptor_, &status) != 0) fail_call("fstat");
+    return status.st_size;
+  }
+
+  void sync(SyncLevel level) override {
+    if (level == SyncLevel::kData && ::fdatasync(descriptor_) != 0) fail_call("fdatasync");
+    if (level == SyncLevel::kStorage && ::fsync(descriptor_) != 0) fail_call("fsync");
+  }
+
+  void close() override {
+    if (::close(descriptor_) != 0) fail_call("close");
+  }
+
+  [[nodiscard]] int descriptor() const override { return descriptor_; }
+
+ private:
+  // A transfer right after a seek is a plain read or write, as in programs that seek.
+  bool take_seek(Int offset) { return std::exchange(sought_, -1) == offset; }
+
+  int descriptor_;
+  Int sought_ = -1;
+};
+
+}  // namespace
+
+std::unique_ptr<ByteFile> open_posix(const OpenRequest& request) {
+  return std::make_unique<PosixFile>(request);
+}
+
+void call_on_path(MetaCall call, const std::string& path, const std::string& to) {
+  struct stat status{};
+  switch (call) {
+    case MetaCall::kStat:
+      if (::stat(path.c_str(), &status) != 0) fail_call("stat");
+      return;
+    case MetaCall::kMkdir:
+      if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) fail_call("mkdir");
+      return;
+    case MetaCall::kRmdir:
+      if (::rmdir(path.c_str()) != 0) fail_call("rmdir");
+      return;
+    case MetaCall::kUnlink:
+      if (::unlink(path.c_str()) != 0) fail_call("unlink");
+      return;
+    case MetaCall::kRename:
+      if (::rename(path.c_str(), to.c_str()) != 0) fail_call("rename to " + to);
+      return;
+    case MetaCall::kEvict: {
+      const unseen::File file(path, O_RDONLY);
+      file.require_open();
+      file.evict();
+    }
+  }
+}
+
+}  // namespace iotwin

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace iotwin {
+
+struct Extent {
+  Int offset = 0;
+  Int size = 0;
+};
+
+struct Layout {
+  Int start = 0;
+  std::optional<Int> stride;
+  // Zero where the access gives none.
+  Int block = 0;
+  Int skip = 0;
+  Int wrap = 0;
+  Order order = Order::kSequential;
+};
+
+// Yields the transfers of one access without storing them. src/iotwin/lowering/spans.py
+// computes how far the same layout reaches.
+class AccessCursor {
+ public:
+  void clear();
+  void add_run(Int size, Int count);
+  void begin(const Layout& layout, Bits key, Bits seed);
+
+  [[nodiscard]] Int transfers() const { return transfers_; }
+  [[nodiscard]] Int volume() const { return volume_; }
+  [[nodiscard]] Int largest() const { return largest_; }
+  [[nodiscard]] Int calls(Int largest_call) const;
+  // Where an access without a start continues after this one.
+  [[nodiscard]] Int following() const;
+
+  Extent next() {
+    if (!is_plain_) return next_in_general();
+    while (taken_ == runs_[run_].first + runs_[run_].count) ++run_;
+    const Extent extent{position_, runs_[run_].size};
+    position_ += extent.size;
+    ++taken_;
+    return extent;
+  }
+
+ private:
+  struct Run {
+    Int size;
+    Int count;
+    Int first;
+    Int bytes_before;
+  };
+
+  Extent next_in_general();
+
+  std::vector<Run> runs_;
+  Layout layout_;
+  Permutation shuffle_{1, 0, 0};
+  bool is_plain_ = true;
+  Int transfers_ = 0;
+  Int volume_ = 0;
+  Int largest_ = 0;
+  Int taken_ = 0;
+  Int position_ = 0;
+  std::size_t run_ = 0;
+};
+
+}  // namespace iotwin

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "interpreter/evaluator.h"
+#include "interpreter/settings.h"
+#include "recording/recorder.h"
+
+namespace iotwin {
+
+// This rank's place in one team.
+struct Seat {
+  // Negative outside the team.
+  Int group = -1;
+  Int member = 0;
+  Int members = 0;
+  std::unique_ptr<Group> peers;
+};
+
+struct Location {
+  std::string path;
+  // Of the payload: the same wherever the root lies, so another launch can check it.
+  Bits key = 0;
+};
+
+// What all parts of the interpreter share.
+class Context {
+ public:
+  // Collective, since it builds the teams' communicators.
+  Context(const Plan& plan, Int rank, Settings settings, Job& job, Storage& storage,
+          Recorder& recorder);
+
+  const Plan& plan;
+  const Int rank;
+  const Settings settings;
+  Storage& storage;
+  Recorder& recorder;
+  Evaluator value;
+
+  [[nodiscard]] const Seat& seat(std::size_t team) const { return seats_[team]; }
+  [[nodiscard]] Group& peers(std::size_t team) const { return *seats_[team].peers; }
+  Location locate(std::size_t family, Int index);
+  // Evaluates a file's index and makes that file the subject of any error.
+  Int focus(const FileRef& file);
+  void focus(Int family, Int index);
+  // Sleeps for a scaled compute gap, making up for what earlier sleeps overshot.
+  void pause(Int duration);
+
+ private:
+  std::vector<Seat> seats_;
+  Int overslept_ = 0;
+};
+
+Location locate_file(const Plan& plan, const Settings& settings, Evaluator& value,
+                     std::size_t family, Int index);
+
+}  // namespace iotwin

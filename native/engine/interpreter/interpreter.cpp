@@ -1,0 +1,125 @@
+#include "interpreter/interpreter.h"
+
+namespace iotwin {
+
+void Interpreter::run() {
+  run(context_.plan.body);
+  files_.close_all();
+  context_.focus(-1, 0);
+  context_.recorder.finish();
+}
+
+void Interpreter::run(const Body& body) {
+  Gauge& site = context_.recorder.activity().site;
+  for (const Node& node : body) {
+    site.set(static_cast<Int>(node.site));
+    std::visit([this](const auto& step) { run(step); }, node.step);
+  }
+}
+
+void Interpreter::run(const step::By& step) {
+  const Seat& seat = context_.seat(step.team);
+  if (seat.group < 0) return;
+  context_.value.slot(step.slot) = seat.member;
+  context_.value.slot(step.slot + 1) = seat.members;
+  context_.value.slot(step.slot + 2) = seat.group;
+  run(step.body);
+}
+
+void Interpreter::run(const step::If& step) {
+  if (context_.value(step.condition) != 0) run(step.body);
+}
+
+void Interpreter::run(const step::Phase& step) {
+  std::optional<Int> instance;
+  if (step.instance) instance = context_.value(*step.instance);
+  if (!context_.storage.is_real()) {
+    const std::string& name = context_.plan.phases[step.phase];
+    context_.storage.note(JsonObject().text("operation", "phase").text("name", name));
+  }
+  context_.recorder.begin_phase(step.phase, instance);
+  run(step.body);
+  context_.recorder.end_phase();
+}
+
+void Interpreter::run(const step::Turns& step) {
+  Group& peers = context_.peers(step.team);
+  context_.recorder.timed(Action::kBarrier, State::kMeeting, [&] { peers.await_turn(); });
+  run(step.body);
+  peers.pass_turn();
+}
+
+void Interpreter::iterate(const step::For& step, Int first, Int stop) {
+  for (Int index = first; index < stop; ++index) {
+    context_.value.slot(step.slot) = index;
+    run(step.body);
+  }
+}
+
+Int Interpreter::iterate_until_deadline(const step::For& step, Int count, Int deadline) {
+  Group& peers = context_.peers(step.team);
+  const Int began = now();
+  Int done = 0;
+  for (; done < count; ++done) {
+    // At least one iteration happens, so that later steps find what they expect.
+    Int is_over = done > 0 && now() - began >= deadline ? 1 : 0;
+    if (step.together) {
+      context_.recorder.activity().state.set(static_cast<Int>(State::kMeeting));
+      is_over = peers.broadcast(is_over);
+    }
+    if (is_over != 0) break;
+    iterate(step, done, done + 1);
+  }
+  if (!step.catch_up) return done;
+  Int furthest = done;
+  context_.recorder.timed(Action::kBarrier, State::kMeeting,
+                          [&] { furthest = peers.maximum(done); });
+  iterate(step, done, furthest);
+  return furthest;
+}
+
+void Interpreter::run(const step::For& step) {
+  Int count = context_.value.at_least(0, step.count, "a loop's count");
+  if (step.deadline) {
+    count = iterate_until_deadline(step, count, context_.value(*step.deadline));
+  } else {
+    iterate(step, 0, count);
+  }
+  if (step.reached) context_.value.slot(*step.reached) = count;
+}
+
+void Interpreter::run(const step::Await& step) {
+  if (const auto index = publications_.await(step)) {
+    context_.value.slot(step.slot) = *index;
+    run(step.body);
+  }
+}
+
+void Interpreter::run(const step::Compute& step) {
+  const Int duration = context_.value.at_least(0, step.duration, "a duration");
+  context_.focus(-1, 0);
+  if (!context_.storage.is_real()) {
+    context_.storage.note(
+        JsonObject().text("operation", "compute").number("nanoseconds", duration));
+  }
+  context_.recorder.timed(Action::kCompute, State::kIdle, [&] { context_.pause(duration); });
+}
+
+void Interpreter::run(const step::Barrier& step) {
+  context_.focus(-1, 0);
+  if (!context_.storage.is_real()) {
+    const std::string& team = context_.plan.teams[step.team].name;
+    context_.storage.note(JsonObject().text("operation", "barrier").text("team", team));
+  }
+  context_.recorder.timed(Action::kBarrier, State::kMeeting,
+                          [&] { context_.peers(step.team).barrier(); });
+}
+
+void Interpreter::run(const step::Meta& step) {
+  if (step.call == MetaCall::kUnlink || step.call == MetaCall::kRename) {
+    publications_.withdraw(step.file.family, context_.focus(step.file));
+  }
+  files_.run(step);
+}
+
+}  // namespace iotwin

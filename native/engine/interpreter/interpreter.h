@@ -1,0 +1,49 @@
+#pragma once
+
+#include "interpreter/publications.h"
+#include "interpreter/transfers.h"
+
+namespace iotwin {
+
+// Walks a Plan for one rank. It decides what happens, and knows nothing of MPI.
+class Interpreter {
+ public:
+  explicit Interpreter(Context& context)
+      : context_(context), files_(context), transfers_(context, files_), publications_(context) {}
+
+  void prepare() { transfers_.prepare(); }
+  void run();
+  // With --verify, after all ranks have run. Returns the bytes checked.
+  Int read_back() { return transfers_.read_back(); }
+
+ private:
+  void run(const Body& body);
+  void run(const step::By& step);
+  void run(const step::Let& step) { context_.value.slot(step.slot) = context_.value(step.value); }
+  void run(const step::If& step);
+  void run(const step::Phase& step);
+  void run(const step::Turns& step);
+  void run(const step::For& step);
+  void run(const step::Await& step);
+  void run(const step::Compute& step);
+  void run(const step::Barrier& step);
+  void run(const step::Meta& step);
+  void run(const step::Open& step) { files_.run(step); }
+  void run(const step::Close& step) { files_.run(step); }
+  void run(const step::Sync& step) { files_.run(step); }
+  void run(const step::Seek& step) { files_.run(step); }
+  void run(const step::Publish& step) { publications_.run(step); }
+  void run(const step::Transfer& step) { transfers_.run(step); }
+  void run(const step::Define& step) { transfers_.run(step); }
+  void run(const step::Slab& step) { transfers_.run(step); }
+
+  void iterate(const step::For& step, Int first, Int stop);
+  Int iterate_until_deadline(const step::For& step, Int count, Int deadline);
+
+  Context& context_;
+  OpenFiles files_;
+  Transfers transfers_;
+  Publications publications_;
+};
+
+}  // namespace iotwin

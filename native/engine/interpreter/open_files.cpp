@@ -1,0 +1,138 @@
+#include "interpreter/open_files.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "support/unseen.h"
+
+namespace iotwin {
+namespace {
+
+constexpr Int kTimeBetweenCacheSamples = 20 * kMillisecond;
+
+File& any(OpenFile& file) { return file.bytes ? static_cast<File&>(*file.bytes) : *file.arrays; }
+
+Int expected_size(const Plan& plan, const Family& family, Int index) {
+  if (!family.known_indices || !family.known_sizes) return 0;
+  const auto row = plan.tables[*family.known_indices].find(index);
+  return row ? plan.tables[*family.known_sizes].at(*row) : 0;
+}
+
+}  // namespace
+
+State OpenFiles::state_of(std::size_t family) const {
+  const Api api = context_.plan.families[family].api;
+  return api == Api::kMpiio || api == Api::kHdf5 ? State::kMeeting : State::kCalling;
+}
+
+OpenFile& OpenFiles::find(const FileRef& file) {
+  const Int index = context_.focus(file);
+  if (last_ == nullptr || last_->family != file.family || last_->index != index) {
+    const auto found = files_.find({file.family, index});
+    if (found == files_.end()) throw Failure("the file is not open on this rank");
+    last_ = &found->second;
+  }
+  return *last_;
+}
+
+ByteFile& OpenFiles::bytes_of(OpenFile& file) {
+  if (!file.bytes) throw Failure("the file holds arrays, not bytes");
+  return *file.bytes;
+}
+
+ArrayFile& OpenFiles::arrays_of(OpenFile& file) {
+  if (!file.arrays) throw Failure("the file holds bytes, not arrays");
+  return *file.arrays;
+}
+
+void OpenFiles::run(const step::Open& step) {
+  const Int index = context_.focus(step.file);
+  const auto [entry, is_new] = files_.try_emplace({step.file.family, index});
+  if (!is_new) throw Failure("the file is already open on this rank");
+  OpenFile& file = entry->second;
+  file.family = step.file.family;
+  file.index = index;
+  file.location = context_.locate(file.family, index);
+  file.serial = ++opens_;
+  last_ = &file;
+
+  const Family& family = context_.plan.families[file.family];
+  const OpenRequest request{family, file.location.path, step.mode, context_.peers(step.file.team),
+                            expected_size(context_.plan, family, index)};
+  context_.recorder.timed(Action::kOpen, state_of(file.family), [&] {
+    if (family.api == Api::kHdf5) {
+      file.arrays = context_.storage.open_arrays(request);
+    } else {
+      file.bytes = context_.storage.open_bytes(request);
+    }
+  });
+  ++context_.recorder.layer(family.api).opens;
+  ++context_.recorder.row().opens;
+}
+
+void OpenFiles::close(OpenFile& file) {
+  context_.recorder.timed(Action::kClose, state_of(file.family), [&] { any(file).close(); });
+  last_ = nullptr;
+  files_.erase({file.family, file.index});
+}
+
+void OpenFiles::close_all() {
+  std::vector<OpenFile*> remaining;
+  remaining.reserve(files_.size());
+  for (auto& entry : files_) remaining.push_back(&entry.second);
+  std::sort(remaining.begin(), remaining.end(), [](const OpenFile* left, const OpenFile* right) {
+    return left->serial < right->serial;
+  });
+  for (OpenFile* file : remaining) {
+    context_.focus(static_cast<Int>(file->family), file->index);
+    close(*file);
+  }
+}
+
+void OpenFiles::run(const step::Sync& step) {
+  OpenFile& file = find(step.file);
+  const Api api = context_.plan.families[file.family].api;
+  if (api == Api::kPosix && step.level == SyncLevel::kLibrary) return;
+  context_.recorder.timed(Action::kSync, state_of(file.family),
+                          [&] { any(file).sync(step.level); });
+  ++context_.recorder.layer(api).syncs;
+}
+
+void OpenFiles::run(const step::Seek& step) {
+  OpenFile& file = find(step.file);
+  const Int offset = context_.value.at_least(0, step.offset, "an offset");
+  context_.recorder.timed(Action::kMeta, State::kCalling, [&] { bytes_of(file).seek(offset); });
+  file.position = {offset, offset};
+  ++context_.recorder.layer(context_.plan.families[file.family].api).seeks;
+}
+
+void OpenFiles::run(const step::Meta& step) {
+  const std::string to =
+      step.to ? context_.locate(step.to->family, context_.focus(*step.to)).path : "";
+  const std::string path = context_.locate(step.file.family, context_.focus(step.file)).path;
+  context_.recorder.timed(Action::kMeta, State::kCalling,
+                          [&] { context_.storage.call(step.call, path, to); });
+  ++context_.recorder.row().metadata_calls;
+}
+
+void OpenFiles::sample_cache(OpenFile& file, Int start, Int length) {
+  if (length == 0 || std::exchange(file.has_been_read, true) || !context_.storage.is_real() ||
+      context_.plan.families[file.family].direct) {
+    return;
+  }
+  Row& row = context_.recorder.row();
+  const Int time = now();
+  if (time - last_sample_ < kTimeBetweenCacheSamples && row.phase == last_sampled_phase_) return;
+  last_sample_ = time;
+  last_sampled_phase_ = row.phase;
+
+  std::optional<unseen::File> own;
+  int descriptor = any(file).descriptor();
+  if (descriptor < 0) descriptor = own.emplace(file.location.path, O_RDONLY).descriptor();
+  const unseen::CacheSample sample = unseen::sample_page_cache(descriptor, start, length);
+  row.sampled_pages += sample.pages;
+  row.cached_pages += sample.cached;
+}
+
+}  // namespace iotwin

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <utility>
+
+#include "interpreter/context.h"
+
+namespace iotwin {
+
+struct OpenFile {
+  std::size_t family = 0;
+  Int index = 0;
+  Location location;
+  // One of the two.
+  std::unique_ptr<ByteFile> bytes;
+  std::unique_ptr<ArrayFile> arrays;
+  // Where the next read, and the next write, without a start begins.
+  std::array<Int, 2> position{};
+  // Counts this rank's opens.
+  Int serial = 0;
+  bool has_been_read = false;
+};
+
+// The files that a rank has open, and the steps on them that move no data.
+class OpenFiles {
+ public:
+  explicit OpenFiles(Context& context) : context_(context) {}
+
+  void run(const step::Open& step);
+  void run(const step::Close& step) { close(find(step.file)); }
+  void run(const step::Sync& step);
+  void run(const step::Seek& step);
+  void run(const step::Meta& step);
+  // In the order of their opening, which all ranks of a collective open share.
+  void close_all();
+
+  OpenFile& find(const FileRef& file);
+  ByteFile& bytes_of(OpenFile& file);
+  ArrayFile& arrays_of(OpenFile& file);
+  // Before a file's first read, looks whether the range is in this node's page cache.
+  void sample_cache(OpenFile& file, Int start, Int length);
+
+ private:
+  void close(OpenFile& file);
+  [[nodiscard]] State state_of(std::size_t family) const;
+
+  Context& context_;
+  std::map<std::pair<std::size_t, Int>, OpenFile> files_;
+  OpenFile* last_ = nullptr;
+  Int opens_ = 0;
+  Int last_sample_ = 0;
+  Int last_sampled_phase_ = -1;
+};
+
+}  // namespace iotwin

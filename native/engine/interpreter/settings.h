@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+namespace iotwin {
+
+// What a launch adds to a Plan.
+struct Settings {
+  // The run's own directory, and those of the named roots.
+  std::string directory;
+  std::unordered_map<std::string, std::string> roots;
+  double time_scale = 1;
+  bool verify = false;
+};
+
+}  // namespace iotwin

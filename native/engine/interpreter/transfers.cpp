@@ -1,0 +1,309 @@
+#include "interpreter/transfers.h"
+
+#include <cstring>
+#include <numeric>
+
+namespace iotwin {
+namespace {
+
+// Deals `events` out over `turns` as evenly as whole numbers allow.
+class Spread {
+ public:
+  // `early` puts an event in the first turn; otherwise one falls in the last.
+  Spread(Int events, Int turns, bool early)
+      : each_(events / turns),
+        rest_(events % turns),
+        turns_(turns),
+        carry_(early ? turns - 1 : 0) {}
+
+  Int next() {
+    carry_ += rest_;
+    if (carry_ < turns_) return each_;
+    carry_ -= turns_;
+    return each_ + 1;
+  }
+
+ private:
+  Int each_;
+  Int rest_;
+  Int turns_;
+  Int carry_;
+};
+
+[[noreturn]] void fail_short(bool writing, Extent missing) {
+  const std::string where = std::to_string(missing.offset) + ", with " +
+                            std::to_string(missing.size) + " bytes of the transfer left";
+  throw Failure(writing ? "a write moved nothing (is the disk full?) at offset " + where
+                        : "the file ends at offset " + where);
+}
+
+Int whole_pages(Int size) { return (size / kPage + 1) * kPage; }
+
+Int deepest_queue(const Plan& plan) {
+  Int depth = 1;
+  for (const Family& family : plan.families) depth = std::max(depth, family.depth);
+  return depth;
+}
+
+Int queue_memory(const Plan& plan, Int rank) {
+  const Int largest =
+      std::max(plan.tables[plan.largest_read].at(rank), plan.tables[plan.largest_write].at(rank));
+  const Int depth = deepest_queue(plan);
+  return depth == 1 ? 0 : checked_multiply(depth, whole_pages(largest));
+}
+
+}  // namespace
+
+Transfers::Transfers(Context& context, OpenFiles& files)
+    : context_(context),
+      files_(files),
+      is_real_(context.storage.is_real()),
+      is_verifying_(is_real_ && context.settings.verify),
+      payload_(mix(mix(context.plan.seed) ^ static_cast<Bits>(context.rank)), is_verifying_),
+      verifier_(context, payload_) {}
+
+Int Transfers::memory_for(const Plan& plan, Int rank, bool verify) {
+  return plan.tables[plan.largest_read].at(rank) * (verify ? 2 : 1) + queue_memory(plan, rank) +
+         Payload::memory_for(plan.tables[plan.largest_write].at(rank), verify);
+}
+
+void Transfers::prepare() {
+  if (!is_real_) return;
+  const Plan& plan = context_.plan;
+  incoming_.reserve(plan.tables[plan.largest_read].at(context_.rank) + 1);
+  payload_.reserve(plan.tables[plan.largest_write].at(context_.rank));
+  queued_.reserve(queue_memory(plan, context_.rank));
+  if (deepest_queue(plan) > 1) ring_ = std::make_unique<Ring>(deepest_queue(plan));
+}
+
+void Transfers::lay_out(const step::Transfer& step, OpenFile& file) {
+  const Evaluator& value = context_.value;
+  Int& position = file.position[step.writing ? 1 : 0];
+  Layout layout;
+  layout.start = start_ = step.start ? value.at_least(0, *step.start, "'start'") : position;
+  if (step.stride) layout.stride = value.at_least(0, *step.stride, "'stride'");
+  if (step.block) layout.block = value.at_least(1, *step.block, "'block'");
+  if (step.skip) layout.skip = value.at_least(0, *step.skip, "'skip'");
+  if (step.wrap) layout.wrap = value.at_least(1, *step.wrap, "'wrap'");
+  layout.order = step.order;
+
+  cursor_.clear();
+  for (const auto& [size, count] : step.sizes) {
+    cursor_.add_run(value.at_least(0, size, "a size"), value.at_least(0, count, "a count"));
+  }
+  if (step.rest_in) {
+    const Int piece = value.at_least(1, *step.rest_in, "'transfer'");
+    const Int rest = std::max(files_.bytes_of(file).size() - layout.start, Int{0});
+    cursor_.add_run(piece, rest / piece);
+    cursor_.add_run(rest % piece, rest % piece == 0 ? 0 : 1);
+  }
+  cursor_.begin(layout, mix(context_.rank) + accesses_++, context_.plan.seed);
+  position = cursor_.following();
+}
+
+inline Int Transfers::call(const Access& access, Extent extent) {
+  Recorder& recorder = context_.recorder;
+  if (access.writing) {
+    const std::byte* data =
+        is_real_ ? payload_.source(access.file.location.key, extent.offset, extent.size) : nullptr;
+    return recorder.sampled(true, [&] {
+      return access.bytes.write(extent.offset, data, extent.size, access.collective);
+    });
+  }
+  if (is_real_) incoming_.reserve(extent.size);
+  return recorder.sampled(false, [&] {
+    return access.bytes.read(extent.offset, incoming_.data(), extent.size, access.collective);
+  });
+}
+
+inline void Transfers::transfer(const Access& access, Extent extent) {
+  if (access.is_stream && access.bytes.must_seek(extent.offset)) {
+    access.bytes.seek(extent.offset);
+    ++access.layer.seeks;
+  }
+  do {
+    const Int wanted = std::min(extent.size, access.largest_call);
+    const Int moved = call(access, {extent.offset, wanted});
+    // The peers of a collective call would not join in a second try.
+    if (moved < wanted && (moved == 0 || access.collective)) {
+      fail_short(access.writing, {extent.offset + moved, extent.size - moved});
+    }
+    context_.recorder.count_call(access.layer, access.writing, access.collective, moved);
+    if (is_verifying_ && access.writing) verifier_.remember(access.file, {extent.offset, moved});
+    if (is_verifying_ && !access.writing) {
+      verifier_.check(access.file, {extent.offset, moved}, incoming_.data());
+    }
+    extent = {extent.offset + moved, extent.size - moved};
+  } while (extent.size > 0);
+}
+
+void Transfers::run(const step::Transfer& step) {
+  OpenFile& file = files_.find(step.file);
+  const Family& family = context_.plan.families[file.family];
+  Recorder& recorder = context_.recorder;
+  const Access access{
+      file,         files_.bytes_of(file), recorder.layer(family.api), largest_call(family.api),
+      step.writing, step.collective,       family.api == Api::kStdio};
+  const bool meets = family.api == Api::kMpiio && (step.collective || step.syncs);
+  recorder.timed(step.writing ? Action::kWrite : Action::kRead,
+                 meets ? State::kMeeting : State::kCalling, [&] {
+                   lay_out(step, file);
+                   if (!step.writing) files_.sample_cache(file, start_, cursor_.volume());
+                   if (step.seeks || step.syncs || step.pause) {
+                     run_with_extras(step, access);
+                   } else if (family.depth > 1 && ring_) {
+                     run_queued(access, family.depth);
+                   } else {
+                     for (Int left = cursor_.transfers(); left > 0; --left) {
+                       transfer(access, cursor_.next());
+                     }
+                   }
+                   if (step.padded) pad(step, access);
+                 });
+  if (cursor_.volume() > 0) recorder.note_data_in(file.family, file.index);
+}
+
+void Transfers::run_with_extras(const step::Transfer& step, const Access& access) {
+  const auto amount = [&](const MaybeTerm& term, const char* what) {
+    return term ? context_.value.at_least(0, *term, what) : 0;
+  };
+  Recorder& recorder = context_.recorder;
+  const auto charged_to = [&](Action action, auto work) {
+    const Int began = now();
+    work();
+    recorder.recharge(access.writing ? Action::kWrite : Action::kRead, action, now() - began);
+  };
+  // Seeks and syncs happen even where nothing is transferred.
+  const Int turns = std::max(cursor_.transfers(), Int{1});
+  Spread seeks(amount(step.seeks, "'seeks'"), turns, true);
+  Spread syncs(amount(step.syncs, "'syncs'"), turns, false);
+  const Int pause = cursor_.transfers() > 0 ? amount(step.pause, "'pause'") : 0;
+  Gauge& state = recorder.activity().state;
+
+  for (Int turn = 0; turn < turns; ++turn) {
+    const Extent extent = cursor_.transfers() > 0 ? cursor_.next() : Extent{start_, 0};
+    for (Int left = seeks.next(); left > 0; --left, ++access.layer.seeks) {
+      access.bytes.seek(extent.offset);
+    }
+    if (cursor_.transfers() > 0) transfer(access, extent);
+    for (Int left = syncs.next(); left > 0; --left, ++access.layer.syncs) {
+      charged_to(Action::kSync, [&] {
+        access.bytes.sync(access.is_stream ? SyncLevel::kLibrary : SyncLevel::kStorage);
+      });
+    }
+    if (pause > 0) {
+      const Int before = state.get();
+      state.set(static_cast<Int>(State::kIdle));
+      charged_to(Action::kCompute, [&] { context_.pause(pause); });
+      state.set(before);
+    }
+  }
+}
+
+void Transfers::pad(const step::Transfer& step, const Access& access) {
+  const Int own = cursor_.calls(access.largest_call);
+  for (Int left = context_.peers(step.file.team).maximum(own) - own; left > 0; --left) {
+    if (access.writing) {
+      access.bytes.write(0, incoming_.data(), 0, true);
+    } else {
+      access.bytes.read(0, incoming_.data(), 0, true);
+    }
+    ++access.layer.padding;
+  }
+}
+
+void Transfers::run_queued(const Access& access, Int depth) {
+  struct Request {
+    Extent extent;
+    Int began = 0;
+  };
+  const Int room = whole_pages(std::min(cursor_.largest(), access.largest_call));
+  queued_.reserve(checked_multiply(room, depth));
+  std::vector<Request> requests(depth);
+  const auto submit = [&](Int tag, Extent extent) {
+    std::byte* data = queued_.data() + tag * room;
+    const Int size = std::min(extent.size, access.largest_call);
+    if (access.writing) {
+      std::memcpy(data, payload_.source(access.file.location.key, extent.offset, size), size);
+    }
+    requests[tag] = {extent, now()};
+    ring_->submit(access.bytes.descriptor(), access.writing, extent.offset, data, size, tag);
+  };
+
+  Int unsent = cursor_.transfers();
+  Int in_flight = 0;
+  for (; in_flight < depth && unsent > 0; --unsent) submit(in_flight++, cursor_.next());
+  while (in_flight > 0) {
+    const auto [tag, moved] = ring_->await();
+    const auto [extent, began] = requests[tag];
+    if (moved < 0) fail_call(access.writing ? "write" : "read", static_cast<int>(-moved));
+    if (moved == 0 && extent.size > 0) fail_short(access.writing, extent);
+    context_.recorder.add_latency(access.writing, now() - began, 1);
+    context_.recorder.count_call(access.layer, access.writing, false, moved);
+    if (is_verifying_ && access.writing) verifier_.remember(access.file, {extent.offset, moved});
+    if (is_verifying_ && !access.writing) {
+      verifier_.check(access.file, {extent.offset, moved}, queued_.data() + tag * room);
+    }
+    if (moved < extent.size) {
+      submit(tag, {extent.offset + moved, extent.size - moved});
+    } else if (unsent-- > 0) {
+      submit(tag, cursor_.next());
+    } else {
+      --in_flight;
+    }
+  }
+}
+
+Dimensions Transfers::dimensions(Int least, const std::vector<Term>& terms) const {
+  Dimensions values;
+  values.reserve(terms.size());
+  for (const Term& term : terms)
+    values.push_back(context_.value.at_least(least, term, "a dimension"));
+  return values;
+}
+
+void Transfers::run(const step::Define& step) {
+  ArrayFile& file = files_.arrays_of(files_.find(step.file));
+  Definition definition{context_.value.render(step.name), std::nullopt, step.type, std::nullopt,
+                        dimensions(1, step.chunks)};
+  if (step.attribute) definition.attribute = context_.value.render(*step.attribute);
+  if (step.shape) definition.shape = dimensions(0, *step.shape);
+  context_.recorder.timed(Action::kMeta, State::kMeeting, [&] { file.define(definition); });
+  ++context_.recorder.row().metadata_calls;
+}
+
+void Transfers::run(const step::Slab& step) {
+  OpenFile& file = files_.find(step.file);
+  ArrayFile& arrays = files_.arrays_of(file);
+  const Hyperslab slab{context_.value.render(step.name),
+                       step.type,
+                       dimensions(0, step.start),
+                       dimensions(0, step.count),
+                       dimensions(1, step.stride),
+                       dimensions(0, step.block),
+                       step.collective};
+  const Int size = slab_bytes(slab);
+  Recorder& recorder = context_.recorder;
+  const auto write = [&] {
+    const std::byte* data = nullptr;
+    if (is_verifying_) {
+      data = verifier_.remember(file, slab);
+    } else if (is_real_) {
+      data = payload_.source(mix(file.location.key ^ (mix(context_.rank) + accesses_++)), 0, size);
+    }
+    recorder.sampled(true, [&] { return arrays.write(slab, data), size; });
+  };
+  const auto read = [&] {
+    if (is_real_) incoming_.reserve(size);
+    files_.sample_cache(file, 0, std::numeric_limits<Int>::max());
+    recorder.sampled(false, [&] { return arrays.read(slab, incoming_.data()), size; });
+    if (is_verifying_) verifier_.check(file, slab, incoming_.data());
+  };
+  recorder.timed(step.writing ? Action::kWrite : Action::kRead,
+                 step.collective ? State::kMeeting : State::kCalling,
+                 [&] { step.writing ? write() : read(); });
+  recorder.count_call(recorder.layer(Api::kHdf5), step.writing, step.collective, size);
+  if (size > 0) recorder.note_data_in(file.family, file.index);
+}
+
+}  // namespace iotwin

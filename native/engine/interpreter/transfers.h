@@ -1,0 +1,57 @@
+#pragma once
+
+#include "backends/ring.h"
+#include "interpreter/verifier.h"
+
+namespace iotwin {
+
+// The steps that move data.
+class Transfers {
+ public:
+  Transfers(Context& context, OpenFiles& files);
+
+  // The buffers that a rank needs.
+  static Int memory_for(const Plan& plan, Int rank, bool verify);
+  // Allocates them, so that no timed call has to.
+  void prepare();
+
+  void run(const step::Transfer& step);
+  void run(const step::Define& step);
+  void run(const step::Slab& step);
+  Int read_back() { return verifier_.read_back(); }
+
+ private:
+  // One access under way.
+  struct Access {
+    OpenFile& file;
+    ByteFile& bytes;
+    LayerCounters& layer;
+    Int largest_call;
+    bool writing;
+    bool collective;
+    bool is_stream;
+  };
+
+  void lay_out(const step::Transfer& step, OpenFile& file);
+  void transfer(const Access& access, Extent extent);
+  Int call(const Access& access, Extent extent);
+  void run_with_extras(const step::Transfer& step, const Access& access);
+  void run_queued(const Access& access, Int depth);
+  void pad(const step::Transfer& step, const Access& access);
+  [[nodiscard]] Dimensions dimensions(Int least, const std::vector<Term>& terms) const;
+
+  Context& context_;
+  OpenFiles& files_;
+  bool is_real_;
+  bool is_verifying_;
+  Payload payload_;
+  Verifier verifier_;
+  Buffer incoming_;
+  Buffer queued_;
+  std::unique_ptr<Ring> ring_;
+  AccessCursor cursor_;
+  Int start_ = 0;
+  Bits accesses_ = 0;
+};
+
+}  // namespace iotwin

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "interpreter/access_cursor.h"
+#include "interpreter/open_files.h"
+#include "interpreter/payload.h"
+
+namespace iotwin {
+
+// With --verify: checks what is read, and at the end reads back what this rank wrote.
+class Verifier {
+ public:
+  Verifier(Context& context, Payload& payload) : context_(context), payload_(payload) {}
+
+  void check(const OpenFile& file, Extent extent, const std::byte* data);
+  void check(const OpenFile& file, const Hyperslab& slab, const std::byte* data);
+  void remember(const OpenFile& file, Extent extent);
+  // Returns the slab's contents, which depend on each element's place in its dataset.
+  const std::byte* remember(const OpenFile& file, const Hyperslab& slab);
+  // After all ranks have finished. Returns the bytes checked in the whole run.
+  Int read_back();
+
+ private:
+  struct Written {
+    Int serial = 0;
+    std::vector<Extent> extents;
+    std::vector<Hyperslab> slabs;
+  };
+
+  Written& written_to(const OpenFile& file);
+  [[nodiscard]] bool is_ours(const OpenFile& file) const;
+  void compare(Bits key, Extent extent, const std::byte* data, bool allow_holes,
+               const std::string& dataset = {});
+  void compare(const Location& location, ArrayFile& file, const Hyperslab& slab,
+               const std::byte* data, bool allow_holes);
+  void read_back_bytes(const Location& location, const Written& written, bool may_be_gone);
+  void read_back_arrays(const Family& family, const Location& location, const Written& written);
+
+  Context& context_;
+  Payload& payload_;
+  Buffer buffer_;
+  std::map<std::pair<std::size_t, Int>, Written> written_;
+  Int checked_ = 0;
+};
+
+}  // namespace iotwin

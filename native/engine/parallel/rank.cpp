@@ -1,0 +1,212 @@
+#include "parallel/rank.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#include "backends/null.h"
+#include "backends/real_storage.h"
+#include "interpreter/interpreter.h"
+#include "parallel/preflight.h"
+#include "recording/watchdog.h"
+
+namespace iotwin {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kRefused = 2;
+
+std::string host_name() {
+  // Several Slurm nodes can share one host name.
+  if (const char* name = std::getenv("SLURMD_NODENAME")) return name;
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+void allow_many_open_files() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Unlike getrusage, this leaves out the program that started the engine.
+Int peak_memory() {
+  const std::string text = unseen::read_file("/proc/self/status");
+  const std::string label = "VmHWM:";
+  const std::size_t at = text.find(label);
+  return at == std::string::npos ? 0 : std::strtoll(&text[at + label.size()], nullptr, 10) * 1024;
+}
+
+class Rank {
+ public:
+  Rank(const Options& options, MpiJob& job)
+      : options_(options), job_(job), rank_(job.world().member()) {}
+
+  int run() {
+    if (!prepare()) return kRefused;
+    try {
+      measure();
+    } catch (const std::exception& error) {
+      // Peers may be blocked inside a library, so a failing rank seeks no agreement.
+      report(error.what());
+      MPI_Abort(MPI_COMM_WORLD, kFailed);
+    }
+    return 0;
+  }
+
+ private:
+  // Does one stage on every rank. If it fails on any, the first reports and all return false.
+  template <typename Stage>
+  bool all_manage(Stage stage) {
+    std::optional<std::string> cause;
+    try {
+      stage();
+    } catch (const std::exception& error) {
+      cause = error.what();
+    }
+    const Int ranks = job_.world().size();
+    const Int first_failure = ranks - job_.world().maximum(cause ? ranks - rank_ : 0);
+    if (cause && first_failure == rank_) report(*cause);
+    return first_failure == ranks;
+  }
+
+  bool prepare() {
+    std::string bytes;
+    if (!all_manage([&] { bytes = rank_ == 0 ? unseen::read_file(options_.file) : ""; }))
+      return false;
+    job_.world().broadcast_text(bytes);
+    return all_manage([&] {
+             plan_ = read_plan(std::exchange(bytes, {}));
+             check_job(plan_, options_, job_);
+             files_.emplace(options_.records, job_.node(), job_.neighbours().member());
+             recorder_.emplace(plan_, rank_, *files_);
+           }) &&
+           all_manage([&] { check_memory(plan_, options_, job_); }) && all_manage([&] {
+             Storage& storage = options_.is_null ? static_cast<Storage&>(null_) : real_;
+             context_.emplace(plan_, rank_, options_.settings, job_, storage, recorder_.value());
+             interpreter_.emplace(*context_).prepare();
+             start_watchdog(files_.value(), recorder_.value());
+           });
+  }
+
+  void start_watchdog(RecordFiles& files, Recorder& recorder) {
+    Status identity;
+    identity.pid = getpid();
+    identity.rank = rank_;
+    identity.node = job_.node();
+    host_name().copy(identity.host.data(), identity.host.size() - 1);
+    // This thread may not call MPI; the launcher ends the job when one rank dies.
+    const auto alarm = [this](const std::string& cause) {
+      report(cause);
+      _exit(kFailed);
+    };
+    watchdog_.emplace(files, recorder.activity(), identity, plan_.ranks, options_.stall_limit,
+                      alarm);
+  }
+
+  void measure() {
+    Recorder& recorder = recorder_.value();
+    Gauge& state = recorder.activity().state;
+    // Nodes have clocks of their own, which this barrier aligns.
+    job_.world().barrier();
+    recorder.start(job_.neighbours().broadcast(now()));
+    interpreter_.value().run();
+    recorder.add_fact(FactKind::kMemory, peak_memory());
+    if (options_.settings.verify && !options_.is_null) {
+      state.set(static_cast<Int>(State::kMeeting));
+      job_.world().barrier_patiently();
+      recorder.add_fact(FactKind::kVerified, interpreter_.value().read_back());
+    }
+    files_.value().flush();
+    state.set(static_cast<Int>(State::kFinished));
+    job_.world().barrier_patiently();
+    watchdog_.reset();
+    if (rank_ == 0) unseen::write_file(options_.records + "/complete.json", describe_engine());
+  }
+
+  void report(const std::string& cause) {
+    std::string step;
+    std::string path;
+    if (recorder_) {
+      const Activity& activity = recorder_->activity();
+      if (activity.site.get() >= 0) step = plan_.places[activity.site.get()];
+      if (activity.family.get() >= 0) path = path_of(activity.family.get(), activity.index.get());
+    }
+    JsonObject failure;
+    failure.number("rank", rank_).text("host", host_name()).text("step", step).text("path", path);
+    failure.text("cause", cause)
+        .number("time", std::chrono::system_clock::now().time_since_epoch().count());
+    std::cerr << ("iotwin-engine: rank " + std::to_string(rank_) +
+                  (step.empty() ? "" : ", " + step) + (path.empty() ? "" : ", " + path) + ": " +
+                  cause + "\n");
+    try {
+      Publications::announce_failure(options_.settings);
+      unseen::write_file(options_.records + "/failure." + std::to_string(rank_) + ".json",
+                         failure.line());
+      if (files_) files_->flush();
+    } catch (const Failure& error) {
+      std::cerr << "iotwin-engine: " << error.what() << '\n';
+    }
+  }
+
+  [[nodiscard]] std::string path_of(Int family, Int index) const {
+    try {
+      Evaluator value(plan_, rank_);
+      return locate_file(plan_, options_.settings, value, family, index).path;
+    } catch (const Failure&) {
+      return plan_.families[family].name + '[' + std::to_string(index) + ']';
+    }
+  }
+
+  const Options& options_;
+  MpiJob& job_;
+  Int rank_;
+  Plan plan_;
+  RealStorage real_;
+  NullStorage null_{nullptr};
+  std::optional<RecordFiles> files_;
+  std::optional<Recorder> recorder_;
+  std::optional<Context> context_;
+  std::optional<Interpreter> interpreter_;
+  std::optional<Watchdog> watchdog_;
+};
+
+bool has_io_uring() {
+  try {
+    const Ring ring(2);
+    return true;
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+int run_rank(const Options& options, MpiJob& job) {
+  // A file-size limit should fail the write that hits it, with a message.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  allow_many_open_files();
+  return Rank(options, job).run();
+}
+
+std::string describe_engine() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> buffer{};
+  int length = 0;
+  MPI_Get_library_version(buffer.data(), &length);
+  const std::string library(buffer.data());
+  return JsonObject()
+      .text("mpi", library.substr(0, library.find_first_of(",\n")))
+      .text("hdf5", hdf5_version())
+      .flag("io_uring", has_io_uring())
+      .text("compiler", __VERSION__)
+      .text("launcher", IOTWIN_LAUNCHER)
+      .flag("big_endian", __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+      .line();
+}
+
+}  // namespace iotwin

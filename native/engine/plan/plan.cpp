@@ -1,0 +1,288 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "plan/document.h"
+
+namespace iotwin {
+namespace {
+
+constexpr std::size_t kMaxSlots = std::size_t{1} << 24U;
+constexpr Int kMaxRanks = Int{1} << 24;
+
+// `names` follows the order of the enumeration.
+template <typename Enum>
+Enum named(const Document& node, std::initializer_list<std::string_view> names) {
+  const auto* found = std::find(names.begin(), names.end(), node.text());
+  if (found == names.end()) fail_damaged_plan("unknown word '" + std::string(node.text()) + "'");
+  return static_cast<Enum>(found - names.begin());
+}
+
+template <typename Read>
+auto each(const Document& node, Read read) {
+  std::vector<decltype(read(node))> items;
+  items.reserve(node.list().size());
+  for (const Document& item : node.list()) items.push_back(read(item));
+  return items;
+}
+
+std::string text(const Document& node) { return std::string(node.text()); }
+
+std::optional<std::size_t> maybe_choice(const Document& node, std::size_t count) {
+  if (node.is_null()) return std::nullopt;
+  return node.choice(count);
+}
+
+const std::vector<Document>& tuple(const Document& node, std::size_t size) {
+  if (node.list().size() != size) fail_damaged_plan("a list has the wrong length");
+  return node.list();
+}
+
+ElementType element_type(const Document& node) {
+  const int number = named<int>(
+      node, {"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "", "", "f32", "f64"});
+  if (node.text().empty()) fail_damaged_plan("an element type is missing");
+  return {node.text()[0], Int{1} << (number % 4)};
+}
+
+NameList name_list(const Document& node) {
+  NameList names{text(node), {}};
+  for (std::size_t start = 0, end = 0; (end = names.text.find('\0', start)) != std::string::npos;
+       start = end + 1) {
+    names.starts.push_back(start);
+  }
+  return names;
+}
+
+class Reader {
+ public:
+  Plan read(const Document& root) {
+    plan_.ranks = root["ranks"].integer();
+    plan_.seed = root["seed"].integer();
+    plan_.slots = root["slots"].choice(kMaxSlots);
+    if (plan_.ranks < 1 || plan_.ranks > kMaxRanks || plan_.slots <= kIndexSlot) {
+      fail_damaged_plan("impossible numbers of ranks or slots");
+    }
+    plan_.phases = each(root["phases"], text);
+    plan_.places = each(root["places"], text);
+    plan_.names = each(root["names"], name_list);
+    plan_.tables = each(root["tables"], [](const Document& node) {
+      const auto& parts = tuple(node, 3);
+      return Table(text(parts[0]), parts[1].array(), parts[2].array());
+    });
+    plan_.teams = each(root["teams"], [&](const Document& node) { return team(node); });
+    plan_.families = each(root["families"], [&](const Document& node) { return family(node); });
+    plan_.node_of = maybe_choice(root["node_of"], plan_.tables.size());
+    plan_.largest_read = root["largest_read"].choice(plan_.tables.size());
+    plan_.largest_write = root["largest_write"].choice(plan_.tables.size());
+    plan_.body = body(root);
+    root.require_all_read();
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] Term term(const Document& node) const {
+    const auto& parts = node.list();
+    if (parts.size() < 2) fail_damaged_plan("an expression is empty");
+    const Op op = named<Op>(parts[0], {"const", "slot", "at", "before", "perm", "if", "+", "-", "*",
+                                       "//", "%", "==", "!=", "<", "<=", ">", ">=", "min", "max"});
+    std::size_t arity = op == Op::kPerm || op == Op::kIf ? 3 : 2;
+    Term result{op, parts[1].integer(), {}};
+    if (op == Op::kConst || op == Op::kSlot) arity = 0;
+    if (op == Op::kSlot) result.value = static_cast<Int>(slot(parts[1]));
+    if (op == Op::kAt || op == Op::kBefore) {
+      arity = 1;
+      result.value = static_cast<Int>(parts[1].choice(plan_.tables.size()));
+    }
+    for (std::size_t at = 2; at < tuple(node, 2 + arity).size(); ++at) {
+      result.args.push_back(term(parts[at]));
+    }
+    return result;
+  }
+
+  [[nodiscard]] MaybeTerm maybe(const Document& node) const {
+    return node.is_null() ? MaybeTerm() : term(node);
+  }
+
+  [[nodiscard]] std::vector<Term> terms(const Document& node) const {
+    if (node.is_null()) return {};
+    return each(node, [&](const Document& item) { return term(item); });
+  }
+
+  [[nodiscard]] std::size_t slot(const Document& node, std::size_t length = 1) const {
+    return node.choice(plan_.slots + 1 - length);
+  }
+
+  [[nodiscard]] Template text_template(const Document& node) const {
+    return each(node, [&](const Document& part) {
+      TemplatePart result{text(part["text"]), maybe(part["number"]), part["width"].choice(100),
+                          maybe_choice(part["names"], plan_.names.size())};
+      part.require_all_read();
+      return result;
+    });
+  }
+
+  [[nodiscard]] Team team(const Document& node) const {
+    Team result{text(node["name"]), term(node["group"]), node["communicates"].flag()};
+    node.require_all_read();
+    return result;
+  }
+
+  [[nodiscard]] Family family(const Document& node) const {
+    Family result;
+    result.name = text(node["name"]);
+    result.api = named<Api>(node["api"], {"posix", "stdio", "mpiio", "hdf5"});
+    result.origin = named<Origin>(node["origin"], {"created", "prepared", "scanned", "external"});
+    result.path = text_template(node["path"]);
+    result.root = text_template(node["root"]);
+    result.space = node["space"].integer();
+    result.marker = text(node["marker"]);
+    result.direct = node["direct"].flag();
+    result.depth = node["depth"].integer();
+    const auto& hints = node["hints"].entries();
+    for (std::size_t at = 0; at < hints.size(); at += 2) {
+      result.hints.emplace_back(text(hints[at]), text(hints[at + 1]));
+    }
+    result.alignment = node["alignment"].integer();
+    result.collective_metadata = node["collective_metadata"].flag();
+    result.known_indices = maybe_choice(node["known_indices"], plan_.tables.size());
+    result.known_sizes = maybe_choice(node["known_sizes"], plan_.tables.size());
+    result.latest = node["latest"].integer();
+    result.has_holes = node["has_holes"].flag();
+    result.is_unlinked = node["is_unlinked"].flag();
+    node.require_all_read();
+    return result;
+  }
+
+  [[nodiscard]] Body body(const Document& parent) const {
+    return each(parent["body"], [&](const Document& node) {
+      Node result{node["site"].choice(plan_.places.size()), any_step(node)};
+      node.require_all_read();
+      return result;
+    });
+  }
+
+  [[nodiscard]] std::size_t team_of(const Document& node) const {
+    return node["team"].choice(plan_.teams.size());
+  }
+
+  [[nodiscard]] std::size_t family_of(const Document& node) const {
+    return node.choice(plan_.families.size());
+  }
+
+  [[nodiscard]] Step any_step(const Document& node) const {
+    const std::string_view kind = node["kind"].text();
+    if (kind == "by") return step::By{body(node), team_of(node), slot(node["slot"], 3)};
+    if (kind == "let") return step::Let{slot(node["slot"]), term(node["value"])};
+    if (kind == "if") return step::If{body(node), term(node["condition"])};
+    if (kind == "turns") return step::Turns{body(node), team_of(node)};
+    if (kind == "compute") return step::Compute{term(node["duration"])};
+    if (kind == "barrier") return step::Barrier{team_of(node)};
+    if (kind == "phase") {
+      return step::Phase{body(node), node["phase"].choice(plan_.phases.size()),
+                         maybe(node["instance"])};
+    }
+    if (kind == "for") {
+      return step::For{body(node),
+                       slot(node["slot"]),
+                       term(node["count"]),
+                       team_of(node),
+                       maybe(node["deadline"]),
+                       node["catch_up"].flag(),
+                       maybe_choice(node["reached"], plan_.slots),
+                       node["together"].flag()};
+    }
+    if (kind == "await") {
+      return step::Await{body(node),
+                         family_of(node["family"]),
+                         maybe(node["index"]),
+                         slot(node["slot"]),
+                         maybe(node["deadline"]),
+                         team_of(node),
+                         node["together"].flag()};
+    }
+    return file_step(kind, node, {family_of(node["family"]), term(node["index"]), team_of(node)});
+  }
+
+  [[nodiscard]] Step file_step(std::string_view kind, const Document& node,
+                               const FileRef& file) const {
+    if (kind == "open")
+      return step::Open{file, named<Mode>(node["mode"], {"read", "write", "update"})};
+    if (kind == "close") return step::Close{file};
+    if (kind == "publish") return step::Publish{file, node["together"].flag()};
+    if (kind == "seek") return step::Seek{file, term(node["offset"])};
+    if (kind == "sync") {
+      return step::Sync{file, named<SyncLevel>(node["level"], {"library", "data", "storage"})};
+    }
+    if (kind == "meta") return meta(node, file);
+    if (kind == "transfer") return transfer(node, file);
+    if (kind == "define") return define(node, file);
+    if (kind == "slab") return slab(node, file);
+    fail_damaged_plan("unknown step '" + std::string(kind) + "'");
+  }
+
+  [[nodiscard]] Step meta(const Document& node, const FileRef& file) const {
+    step::Meta result{
+        file,
+        named<MetaCall>(node["call"], {"stat", "mkdir", "rmdir", "unlink", "evict", "rename"}),
+        std::nullopt};
+    const Document& family = node["to_family"];
+    const Document& index = node["to_index"];
+    if (result.call == MetaCall::kRename) result.to = {family_of(family), term(index), file.team};
+    return result;
+  }
+
+  [[nodiscard]] Step transfer(const Document& node, const FileRef& file) const {
+    const auto run = [&](const Document& pair) {
+      return std::pair(term(tuple(pair, 2)[0]), term(pair.list()[1]));
+    };
+    return step::Transfer{
+        file,
+        node["writing"].flag(),
+        each(node["sizes"], run),
+        maybe(node["rest_in"]),
+        maybe(node["start"]),
+        maybe(node["stride"]),
+        maybe(node["block"]),
+        maybe(node["skip"]),
+        maybe(node["wrap"]),
+        named<Order>(node["order"], {"sequential", "backward", "shuffled", "mixed"}),
+        node["collective"].flag(),
+        maybe(node["seeks"]),
+        maybe(node["syncs"]),
+        maybe(node["pause"]),
+        node["padded"].flag()};
+  }
+
+  [[nodiscard]] Step define(const Document& node, const FileRef& file) const {
+    step::Define result{file,         text_template(node["name"]),
+                        std::nullopt, element_type(node["type"]),
+                        std::nullopt, terms(node["chunks"])};
+    if (!node["attribute"].is_null()) result.attribute = text_template(node["attribute"]);
+    if (!node["shape"].is_null()) result.shape = terms(node["shape"]);
+    return result;
+  }
+
+  [[nodiscard]] Step slab(const Document& node, const FileRef& file) const {
+    for (const char* key : {"start", "stride", "block"})
+      tuple(node[key], node["count"].list().size());
+    return step::Slab{file,
+                      node["writing"].flag(),
+                      text_template(node["name"]),
+                      element_type(node["type"]),
+                      terms(node["start"]),
+                      terms(node["count"]),
+                      terms(node["stride"]),
+                      terms(node["block"]),
+                      node["collective"].flag()};
+  }
+
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan read_plan(std::string_view bytes) { return Reader().read(Document::parse(bytes)); }
+
+}  // namespace iotwin

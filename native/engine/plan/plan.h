@@ -1,0 +1,268 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "plan/table.h"
+
+// A Plan in memory. src/iotwin/lowering/program.py writes, and explains, the same fields.
+namespace iotwin {
+
+constexpr std::size_t kRankSlot = 0;
+constexpr std::size_t kIndexSlot = 1;
+
+enum class Op : std::uint8_t {
+  kConst,
+  kSlot,
+  kAt,
+  kBefore,
+  kPerm,
+  kIf,
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kModulo,
+  kEqual,
+  kUnequal,
+  kLess,
+  kAtMost,
+  kGreater,
+  kAtLeast,
+  kMin,
+  kMax
+};
+
+struct Term {
+  Op op = Op::kConst;
+  // The constant, or the number of the slot or table, or a permutation's seed.
+  Int value = 0;
+  std::vector<Term> args;
+};
+using MaybeTerm = std::optional<Term>;
+
+struct NameList {
+  std::string text;
+  std::vector<std::size_t> starts;
+};
+
+struct TemplatePart {
+  std::string text;
+  MaybeTerm number;
+  std::size_t width = 0;
+  std::optional<std::size_t> names;
+};
+using Template = std::vector<TemplatePart>;
+
+enum class Api : std::uint8_t { kPosix, kStdio, kMpiio, kHdf5 };
+enum class Origin : std::uint8_t { kCreated, kPrepared, kScanned, kExternal };
+enum class Mode : std::uint8_t { kRead, kWrite, kUpdate };
+enum class Order : std::uint8_t { kSequential, kBackward, kShuffled, kMixed };
+enum class SyncLevel : std::uint8_t { kLibrary, kData, kStorage };
+enum class MetaCall : std::uint8_t { kStat, kMkdir, kRmdir, kUnlink, kEvict, kRename };
+
+struct ElementType {
+  // 'i', 'u' or 'f'.
+  char kind = 'f';
+  Int size = 8;
+};
+
+struct Team {
+  std::string name;
+  Term group;
+  bool communicates = false;
+};
+
+struct Family {
+  std::string name;
+  Api api = Api::kPosix;
+  Origin origin = Origin::kCreated;
+  Template path;
+  Template root;
+  Int space = 0;
+  std::string marker;
+  bool direct = false;
+  Int depth = 1;
+  std::vector<std::pair<std::string, std::string>> hints;
+  Int alignment = 0;
+  bool collective_metadata = false;
+  std::optional<std::size_t> known_indices;
+  std::optional<std::size_t> known_sizes;
+  Int latest = -1;
+  bool has_holes = false;
+  bool is_unlinked = false;
+};
+
+struct Node;
+using Body = std::vector<Node>;
+
+struct FileRef {
+  std::size_t family = 0;
+  Term index;
+  std::size_t team = 0;
+};
+
+namespace step {
+
+struct By {
+  Body body;
+  std::size_t team;
+  std::size_t slot;
+};
+
+struct Let {
+  std::size_t slot;
+  Term value;
+};
+
+struct If {
+  Body body;
+  Term condition;
+};
+
+struct Phase {
+  Body body;
+  std::size_t phase;
+  MaybeTerm instance;
+};
+
+struct Turns {
+  Body body;
+  std::size_t team;
+};
+
+struct For {
+  Body body;
+  std::size_t slot;
+  Term count;
+  std::size_t team;
+  MaybeTerm deadline;
+  bool catch_up;
+  std::optional<std::size_t> reached;
+  bool together;
+};
+
+struct Await {
+  Body body;
+  std::size_t family;
+  MaybeTerm index;
+  std::size_t slot;
+  MaybeTerm deadline;
+  std::size_t team;
+  bool together;
+};
+
+struct Open {
+  FileRef file;
+  Mode mode;
+};
+
+struct Close {
+  FileRef file;
+};
+
+struct Publish {
+  FileRef file;
+  bool together;
+};
+
+struct Sync {
+  FileRef file;
+  SyncLevel level;
+};
+
+struct Seek {
+  FileRef file;
+  Term offset;
+};
+
+struct Meta {
+  FileRef file;
+  MetaCall call;
+  std::optional<FileRef> to;
+};
+
+struct Transfer {
+  FileRef file;
+  bool writing;
+  std::vector<std::pair<Term, Term>> sizes;
+  MaybeTerm rest_in;
+  MaybeTerm start;
+  MaybeTerm stride;
+  MaybeTerm block;
+  MaybeTerm skip;
+  MaybeTerm wrap;
+  Order order;
+  bool collective;
+  MaybeTerm seeks;
+  MaybeTerm syncs;
+  MaybeTerm pause;
+  bool padded;
+};
+
+struct Define {
+  FileRef file;
+  Template name;
+  std::optional<Template> attribute;
+  ElementType type;
+  std::optional<std::vector<Term>> shape;
+  std::vector<Term> chunks;
+};
+
+struct Slab {
+  FileRef file;
+  bool writing;
+  Template name;
+  ElementType type;
+  std::vector<Term> start;
+  std::vector<Term> count;
+  std::vector<Term> stride;
+  std::vector<Term> block;
+  bool collective;
+};
+
+struct Compute {
+  Term duration;
+};
+
+struct Barrier {
+  std::size_t team;
+};
+
+}  // namespace step
+
+using Step =
+    std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For, step::Await,
+                 step::Open, step::Close, step::Publish, step::Sync, step::Seek, step::Meta,
+                 step::Transfer, step::Define, step::Slab, step::Compute, step::Barrier>;
+
+struct Node {
+  std::size_t site;
+  Step step;
+};
+
+struct Plan {
+  Int ranks = 0;
+  Bits seed = 0;
+  std::size_t slots = 0;
+  std::vector<std::string> phases;
+  std::vector<std::string> places;
+  std::vector<Table> tables;
+  std::vector<NameList> names;
+  std::vector<Team> teams;
+  std::vector<Family> families;
+  // Tables by rank.
+  std::optional<std::size_t> node_of;
+  std::size_t largest_read = 0;
+  std::size_t largest_write = 0;
+  Body body;
+};
+
+Plan read_plan(std::string_view bytes);
+
+}  // namespace iotwin

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "plan/plan.h"
+#include "recording/records.h"
+#include "support/clock.h"
+
+namespace iotwin {
+
+// Takes finished records. As it stands, drops them.
+class RecordSink {
+ public:
+  RecordSink() = default;
+  RecordSink(const RecordSink&) = delete;
+  RecordSink& operator=(const RecordSink&) = delete;
+  virtual ~RecordSink() = default;
+
+  virtual void add(const Row& /*row*/) {}
+  virtual void add(const Fact& /*fact*/) {}
+};
+
+// Counts one rank's calls as they return, and times them by phase.
+class Recorder {
+ public:
+  Recorder(const Plan& plan, Int rank, RecordSink& sink);
+
+  void start(Int origin) { origin_ = origin; }
+  void finish();
+  void add_fact(FactKind kind, Int value, std::array<Int, 3> keys = {});
+
+  void begin_phase(std::size_t phase, std::optional<Int> instance);
+  void end_phase();
+
+  // Runs one step's work and charges its time to the current row.
+  template <typename Work>
+  void timed(Action action, State state, Work work) {
+    const Int began = begin_action(action, state);
+    work();
+    end_action(action, began);
+  }
+
+  // Moves part of the running action's time to another, such as a sync between writes.
+  void recharge(Action from, Action to, Int time) {
+    row_.time[static_cast<std::size_t>(from)] -= time;
+    row_.time[static_cast<std::size_t>(to)] += time;
+  }
+
+  void count_call(LayerCounters& layer, bool writing, bool collective, Int size) {
+    if (size != binned_size_) find_bin(size);
+    const std::size_t way = writing ? 1 : 0;
+    layer.bytes[way] += size;
+    layer.collective_calls[way] += collective ? 1 : 0;
+    ++layer.histogram[way][bin_];
+    row_.bytes[way] += size;
+    ++row_.calls[way];
+    activity_.beats.add(1);
+    activity_.bytes.add(size);
+  }
+
+  // Makes one call, reading the clock around it only if it is due to be sampled.
+  template <typename Call>
+  Int sampled(bool writing, Call call) {
+    Sampler& sampler = samplers_[writing ? 1 : 0];
+    if (--sampler.countdown > 0) return call();
+    const Int began = now();
+    const Int result = call();
+    const Int latency = now() - began;
+    add_latency(writing, latency, sampler.interval);
+    sampler.countdown = sampler.interval = sampling_interval(latency);
+    return result;
+  }
+
+  void add_latency(bool writing, Int latency, Int calls);
+  void note_data_in(std::size_t family, Int index);
+
+  LayerCounters& layer(Api api) { return layers_.at(static_cast<std::size_t>(api)); }
+  Row& row() { return row_; }
+  Activity& activity() { return activity_; }
+
+ private:
+  struct Sampler {
+    Int countdown = 1;
+    Int interval = 1;
+  };
+
+  Int begin_action(Action action, State state);
+  void end_action(Action action, Int began);
+  void begin_row(std::size_t phase, Int instance, Int time);
+  void end_row();
+  void find_bin(Int size);
+  Int sampling_interval(Int latency);
+  void flush_files();
+  void flush_latencies();
+
+  const Plan& plan_;
+  Int rank_;
+  RecordSink& sink_;
+  Int origin_ = now();
+  Activity activity_;
+  Row row_;
+  bool has_row_ = false;
+  bool has_action_ = false;
+  std::vector<Int> visits_;
+  std::array<LayerCounters, 4> layers_{};
+  Int binned_size_ = 0;
+  std::size_t bin_ = 0;
+  std::array<Sampler, 2> samplers_{};
+  Bits jitter_ = 0;
+  std::unordered_map<Int, Int> latencies_;
+  std::map<std::array<Int, 3>, Bits> files_;
+  std::pair<std::size_t, Int> last_file_{0, -1};
+};
+
+}  // namespace iotwin

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "support/numbers.h"
+
+namespace iotwin {
+
+// Monotonic nanoseconds, comparable among the processes of one node.
+inline Int now() {
+  const auto elapsed = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(elapsed).count();
+}
+
+inline void sleep_for(Int nanoseconds) {
+  std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
+}
+
+// Pauses between polls: an eighth of the time waited so far, within limits.
+class BackOff {
+ public:
+  explicit BackOff(Int longest) : longest_(longest) {}
+  void pause() const { sleep_for(std::clamp(waited() / 8, Int{20'000}, longest_)); }
+  [[nodiscard]] Int waited() const { return now() - began_; }
+
+ private:
+  Int longest_;
+  Int began_ = now();
+};
+
+}  // namespace iotwin

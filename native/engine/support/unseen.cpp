@@ -1,0 +1,121 @@
+#include "support/unseen.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace iotwin::unseen {
+namespace {
+
+constexpr Int kSampledPages = 16;
+
+bool look_up(int directory, const char* path, int flags, struct stat& status) {
+  return syscall(SYS_newfstatat, directory, path, &status, flags) == 0;
+}
+
+}  // namespace
+
+File::File(const std::string& path, int flags)
+    : path_(path),
+      descriptor_(
+          static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0666))) {}
+
+File::~File() {
+  if (is_open()) syscall(SYS_close, descriptor_);
+}
+
+void File::require_open() const {
+  if (!is_open()) fail_call("opening " + path_);
+}
+
+void File::append(std::string_view data) const {
+  while (!data.empty()) {
+    const long written = syscall(SYS_write, descriptor_, data.data(), data.size());
+    if (written < 0 && errno != EINTR) fail_call("writing " + path_);
+    data.remove_prefix(std::max(written, 0L));
+  }
+}
+
+void File::write_at(Int offset, std::string_view data) const {
+  if (syscall(SYS_pwrite64, descriptor_, data.data(), data.size(), offset) < 0) {
+    fail_call("writing " + path_);
+  }
+}
+
+Int File::read_at(Int offset, void* data, Int size) const {
+  Int done = 0;
+  while (done < size) {
+    const long count = syscall(SYS_pread64, descriptor_, static_cast<char*>(data) + done,
+                               size - done, offset + done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail_call("reading " + path_);
+    done += std::max(count, 0L);
+  }
+  return done;
+}
+
+void File::evict() const {
+  if (syscall(SYS_fdatasync, descriptor_) != 0 && errno != EINVAL && errno != EROFS) {
+    fail_call("syncing " + path_);
+  }
+  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+std::string read_file(const std::string& path) {
+  const File file(path, O_RDONLY);
+  file.require_open();
+  // Files under /proc claim to be empty.
+  std::string data(std::max(file_size(path).value_or(0), 4 * kPage), '\0');
+  data.resize(file.read_at(0, data.data(), static_cast<Int>(data.size())));
+  return data;
+}
+
+void write_file(const std::string& path, std::string_view data) {
+  const std::string draft = path + ".draft" + std::to_string(getpid());
+  {
+    const File file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    file.require_open();
+    file.append(data);
+  }
+  if (syscall(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, path.c_str(), 0) != 0) {
+    fail_call("writing " + path);
+  }
+}
+
+std::optional<Int> file_size(const std::string& path) {
+  struct stat status{};
+  if (!look_up(AT_FDCWD, path.c_str(), 0, status)) return std::nullopt;
+  return status.st_size;
+}
+
+CacheSample sample_page_cache(int descriptor, Int start, Int length) {
+  struct stat status{};
+  // For the files of others, mincore calls every page resident.
+  if (!look_up(descriptor, "", AT_EMPTY_PATH, status) ||
+      (status.st_uid != geteuid() && geteuid() != 0)) {
+    return {};
+  }
+  const Int page = sysconf(_SC_PAGESIZE);
+  const Int first = start / page;
+  const Int pages = (start + std::min(length, status.st_size - start) + page - 1) / page - first;
+  if (pages <= 0) return {};
+  const long address =
+      syscall(SYS_mmap, nullptr, pages * page, PROT_READ, MAP_SHARED, descriptor, first * page);
+  if (address == -1) return {};
+  CacheSample sample;
+  const Int wanted = std::min(pages, kSampledPages);
+  for (Int number = 0; number < wanted; ++number) {
+    unsigned char resident = 0;
+    if (syscall(SYS_mincore, address + number * pages / wanted * page, page, &resident) != 0) break;
+    ++sample.pages;
+    sample.cached += resident & 1U;
+  }
+  syscall(SYS_munmap, address, pages * page);
+  return sample;
+}
+
+}  // namespace iotwin::unseen
