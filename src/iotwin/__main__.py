@@ -1,0 +1,3 @@
+from iotwin.cli.main import main
+
+main()

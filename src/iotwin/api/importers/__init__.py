@@ -1,0 +1,54 @@
+"""`import`. Every module here that defines `IMPORTERS`, a list, adds formats or tools to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from iotwin.formats.text import read_text
+from iotwin.model.discovery import collect
+from iotwin.model.errors import InputError, did_you_mean
+from iotwin.model.workload import Workload
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """From -n, --set and --seed. An importer refuses a parameter that it does not know."""
+
+    ranks: int | None
+    params: Mapping[str, str]
+    seed: int | None
+
+
+@dataclass(frozen=True)
+class ToolImporter:
+    """Takes the arguments that follow the tool's name."""
+
+    names: tuple[str, ...]
+    convert: Callable[[Sequence[str], ImportOptions], Workload]
+
+
+@dataclass(frozen=True)
+class FileImporter:
+    """Both functions get the file's text. Importers are asked in ascending `order`."""
+
+    name: str
+    recognises: Callable[[str], bool]
+    convert: Callable[[Path, str, ImportOptions], Workload]
+    order: int = 0
+
+
+def import_workload(words: Sequence[str], options: ImportOptions) -> Workload:
+    """From one file, or from a tool's name and its arguments."""
+    importers = collect(__name__, "IMPORTERS")
+    tools = {name: i for i in importers if isinstance(i, ToolImporter) for name in i.names}
+    path = Path(words[0])
+    if path.name.lower() in tools:
+        return tools[path.name.lower()].convert(words[1:], options)
+    if len(words) > 1:
+        raise InputError(f"no importer for '{words[0]}'", remedy=did_you_mean(path.name, tools))
+    text = read_text(path)
+    formats = sorted((i for i in importers if isinstance(i, FileImporter)), key=lambda i: i.order)
+    for importer in formats:
+        if importer.recognises(text):
+            return importer.convert(path, text, options)
+    raise InputError(f"is none of: {'; '.join(i.name for i in formats)}", place=path)

@@ -1,0 +1,66 @@
+"""`report`. Every module here that defines `KINDS`, a list, adds kinds of input to it.
+
+All of them are imported for every report, so they import heavy libraries inside their functions.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from iotwin.model.discovery import collect
+from iotwin.model.errors import InputError
+from iotwin.report.page import Page
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    original: Sequence[Path] = ()
+    from_name: str | None = None
+    map: Path | None = None
+    export: Sequence[Path] = ()
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class ReportKind:
+    """`recognises` is a quick look that raises nothing for another kind's input. Kinds are asked
+    in ascending `order`. `options` names the fields of ReportOptions that `page` honours."""
+
+    name: str
+    recognises: Callable[[Path], bool]
+    page: Callable[[Sequence[Path], ReportOptions], Page]
+    options: tuple[str, ...] = ()
+    order: int = 0
+
+
+def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
+    kinds: list[ReportKind] = sorted(collect(__name__, "KINDS"), key=lambda kind: kind.order)
+    found = {path: _kind_of(path, kinds) for path in inputs}
+    if not found:
+        raise InputError("no input is given")
+    first = found[inputs[0]]
+    for path, kind in found.items():
+        if kind is not first:
+            raise InputError(
+                f"is {kind.name}, but {inputs[0]} is {first.name}",
+                place=path,
+                remedy="Report one kind of input at a time.",
+            )
+    for option in fields(options):
+        if getattr(options, option.name) and option.name not in (*first.options, "force"):
+            flag = "--" + option.name.replace("_", "-")
+            raise InputError(f"does not apply to {first.name}", place=flag)
+    return first.page(inputs, options)
+
+
+def _kind_of(path: Path, kinds: list[ReportKind]) -> ReportKind:
+    if not path.exists():
+        raise InputError("does not exist", place=path)
+    for kind in kinds:
+        if kind.recognises(path):
+            return kind
+    raise InputError(
+        f"is none of: {'; '.join(kind.name for kind in kinds)}",
+        place=path,
+        remedy="For a Darshan log use 'iotwin diagnose', and for a Workload 'iotwin show'.",
+    )

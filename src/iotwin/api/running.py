@@ -1,0 +1,63 @@
+"""Running a Workload into a results directory."""
+
+import secrets
+import tempfile
+from pathlib import Path
+
+from iotwin.formats.output import check_output_directory, output_directory
+from iotwin.formats.results import Results, write_results
+from iotwin.launch.execution import Progress, RunSettings, ignore_progress
+from iotwin.launch.runs import run_workload
+from iotwin.lowering.declarations import Binding
+from iotwin.model.errors import InputError, IotwinError
+from iotwin.model.workload import Workload
+
+
+def run_and_store(
+    workload: Workload,
+    binding: Binding,
+    settings: RunSettings,
+    output: Path | None,
+    *,
+    repeat: int = 1,
+    force: bool = False,
+    progress: Progress = ignore_progress,
+) -> Results:
+    """Raises if the run fails, after storing the finished phases, marked incomplete."""
+    if output is not None:
+        check_output_directory(output, force=force)
+    workspace = _workspace(output, settings)
+    results, failure = run_workload(
+        workload, binding, settings, workspace, repeat=repeat, progress=progress
+    )
+    if failure is None:
+        if output is not None:
+            _store(results, output, force)
+        return results
+    if output is not None and not results.rows.is_empty():
+        # Earlier results are replaced only by complete ones.
+        if output.exists() and any(output.iterdir()):
+            output = output.with_name(f"{output.name}.incomplete-{secrets.token_hex(2)}")
+        try:
+            _store(results, output, force=False)
+            kept = f"The phases that finished are in {output}, marked incomplete."
+        except IotwinError:
+            kept = ""
+        failure.remedy = "\n  ".join(filter(None, (failure.remedy, kept)))
+    raise failure
+
+
+def _store(results: Results, output: Path, force: bool) -> None:
+    with output_directory(output, force=force) as draft:
+        write_results(results, draft)
+
+
+def _workspace(output: Path | None, settings: RunSettings) -> Path:
+    """Where the ranks leave their records, which all nodes must reach."""
+    if output is None:
+        return Path(tempfile.gettempdir()) if settings.launcher.is_local() else Path.cwd()
+    try:
+        output.resolve().parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", place=output) from None
+    return output.resolve().parent

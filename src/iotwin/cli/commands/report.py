@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import check_page_output, present
+
+
+def command(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...")],
+    output: options.PageOutput = None,
+    original: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LOG", help="Results: show the original's log beside its twin's run."),
+    ] = None,
+    from_name: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATTERN", help="IOR output: settings in file names, as '{nodes}_{size}'."
+        ),
+    ] = None,
+    machine_map: Annotated[
+        Path | None,
+        typer.Option(
+            "--map", metavar="FILE", help="Studies: the servers, routers and coordinates."
+        ),
+    ] = None,
+    export: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Also write the data; the name's ending picks the format."
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """Analyse results, traces, studies, pair tables or IOR output."""
+    from iotwin.api.reports import ReportOptions, report_page
+
+    for path in (output, *(export or ())):
+        check_page_output(path, force=force, inputs=[*inputs, *(original or ())])
+    page = report_page(
+        inputs, ReportOptions(original or (), from_name, machine_map, export or (), force)
+    )
+    present(page, as_json=as_json, output=output, force=force)

@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import present, progress_bar, say
+from iotwin.model.units import parse_seconds
+
+
+def command(
+    workload: options.WorkloadArgument,
+    directories: options.Directories,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="RESULTS", help="The results directory to write."),
+    ] = None,
+    ranks: options.Ranks = None,
+    sets: options.Sets = None,
+    seed: options.Seed = None,
+    time_scale: Annotated[float, typer.Option(help="Multiplies compute gaps; 0 drops them.")] = 1,
+    repeat: Annotated[int, typer.Option(help="Run this often, each time on fresh files.")] = 1,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the files under --dir.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Check what is read, and read back what was written.")
+    ] = False,
+    wrap: Annotated[
+        str, typer.Option(metavar="COMMAND", help="Prefix each rank's measured process with this.")
+    ] = "",
+    launcher: options.LauncherCommand = None,
+    ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Ranks on each node.")] = None,
+    token: Annotated[
+        str | None, typer.Option(help="Share files with other launches that give the same token.")
+    ] = None,
+    stall_timeout: Annotated[
+        str, typer.Option(metavar="DURATION", help="Fail after this long without progress.")
+    ] = "10min",
+    null: Annotated[bool, typer.Option("--null", help="Make no I/O calls; count them.")] = False,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """Run a Workload over MPI and measure it."""
+    from iotwin.api.running import run_and_store
+    from iotwin.launch.execution import RunSettings
+    from iotwin.launch.launcher import Launcher, split_command
+    from iotwin.launch.workloads import load_workload
+    from iotwin.report.run import run_page
+
+    settings = RunSettings(
+        directories=options.parse_directories(directories),
+        launcher=Launcher(launcher, ranks_per_node),
+        time_scale=time_scale,
+        keep=keep,
+        wrap=split_command(wrap, "--wrap"),
+        verify=verify,
+        null=null,
+        token=token,
+        stall_seconds=parse_seconds(stall_timeout),
+    )
+    loaded, binding = load_workload(
+        workload, ranks=ranks, params=options.parse_sets(sets), seed=seed
+    )
+    with progress_bar() as progress:
+        results = run_and_store(
+            loaded, binding, settings, output, repeat=repeat, force=force, progress=progress
+        )
+    present(run_page(results), as_json=as_json)
+    for directory in results.manifest.kept:
+        say(f"Files: {directory}")
+    if output is not None:
+        say(f"Results: {output}")

@@ -1,0 +1,78 @@
+"""The `iotwin` command. Modules of commands import heavy libraries only when they run."""
+
+import os
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import commands
+from iotwin.model.errors import IotwinError
+
+_MAIN_JOB = ("demo", "doctor", "replicate", "show", "run", "compare", "report")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"iotwin {version('iotwin')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn a Darshan log into an anonymous I/O twin, run it over MPI, and benchmark storage."""
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """The application; if `only` names a command, with just that one, which starts faster."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_options)
+    modules = {
+        found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)
+    }
+    order = sorted(modules, key=lambda name: (*_MAIN_JOB, name).index(name))
+    for name in [only] if only in modules else order:
+        module = import_module(f"{commands.__name__}.{modules[name]}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(module.command)
+    return app
+
+
+def main() -> None:
+    for request in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(request) != signal.SIG_IGN:
+            signal.signal(request, signal.default_int_handler)
+    try:
+        build_app(next(iter(sys.argv[1:]), None))(prog_name="iotwin")
+        sys.stdout.flush()
+    except IotwinError as error:
+        _fail(str(error), error.exit_status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except MemoryError:
+        _fail("out of memory", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    from iotwin.report.terminal import printable
+
+    print(f"iotwin: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

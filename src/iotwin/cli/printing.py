@@ -1,0 +1,100 @@
+"""What commands print: results on standard output, progress and warnings on standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from iotwin.formats.output import check_output, write_output
+from iotwin.model.units import format_bytes
+
+if TYPE_CHECKING:
+    from iotwin.report.page import Page
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(_finite(document), allow_nan=False))
+
+
+def say(message: str) -> None:
+    """A remark for people, which stays out of piped output."""
+    from iotwin.report.terminal import printable
+
+    print(printable(message), file=sys.stderr)
+
+
+def check_page_output(output: Path | None, *, force: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a page's path before the work for it starts."""
+    if output is not None:
+        check_output(output, force=force, inputs=inputs)
+
+
+def present(
+    page: "Page", *, as_json: bool, output: Path | None = None, force: bool = False
+) -> None:
+    """Print a page's summary or its JSON, and write it as HTML if there is an `output`."""
+    if output is not None:
+        from iotwin.report.html import render_html
+
+        write_output(output, render_html(page), force=force)
+    if as_json:
+        for caution in page.cautions:
+            say(f"Caution: {caution}")
+        print_json(page.data)
+    else:
+        from iotwin.report.terminal import print_page
+
+        print_page(page)
+    if output is not None and as_json:
+        say(f"Report: {output}")
+    elif output is not None:
+        print(f"\nReport: {output}")
+
+
+@contextmanager
+def progress_bar(*, in_bytes: bool = True) -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function of stage, done and expected. Without a terminal it names each stage once."""
+    if not sys.stderr.isatty():
+        named: set[str] = set()
+
+        def name_stage(stage: str, done: int, expected: int) -> None:
+            if stage not in named:
+                named.add(stage)
+                say(f"{stage}...")
+
+        yield name_stage
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    amount: Callable[[int], str] = format_bytes if in_bytes else "{:,}".format
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[amount]}"),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task("Starting", total=None, amount="")
+
+        def advance(stage: str, done: int, expected: int) -> None:
+            shown = f"{amount(done)} of {amount(expected)}" if expected else ""
+            bar.update(
+                task, description=stage, completed=done, total=expected or None, amount=shown
+            )
+
+        yield advance

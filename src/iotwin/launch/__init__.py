@@ -1,0 +1,1 @@
+"""Starting the engine: launchers, scratch directories and supervision."""

@@ -1,0 +1,130 @@
+"""Running a Workload, once or repeatedly, into Results."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from iotwin.formats.records import Measurement
+from iotwin.formats.results import FileSystem, Manifest, Repeat, Results
+from iotwin.launch.engine import describe_engine
+from iotwin.launch.execution import (
+    Execution,
+    Progress,
+    RunSettings,
+    execute,
+    ignore_progress,
+    probe_nodes,
+)
+from iotwin.launch.file_systems import file_system_type
+from iotwin.lowering.declarations import Binding, count_ranks
+from iotwin.lowering.plan import Plan, depends_on_layout, lower
+from iotwin.model.errors import InputError, RunError
+from iotwin.model.totals import totals_json
+from iotwin.model.workload import Workload
+
+
+def run_workload(
+    workload: Workload,
+    binding: Binding,
+    settings: RunSettings,
+    workspace: Path,
+    *,
+    repeat: int = 1,
+    progress: Progress = ignore_progress,
+) -> tuple[Results, RunError | None]:
+    """The results, and the failure that cut them short, if any. See `execute` for `workspace`."""
+    if repeat < 1:
+        raise InputError("must be at least 1", place="--repeat")
+    if binding.node_of is None and depends_on_layout(workload):
+        nodes = probe_nodes(count_ranks(workload, binding), settings, workspace)
+        binding = replace(binding, node_of=nodes)
+    plan = lower(workload, binding)
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    executions: list[Execution] = []
+    while len(executions) < repeat and not (executions and executions[-1].failure):
+        label = f" ({len(executions) + 1} of {repeat})" if repeat > 1 else ""
+        executions.append(execute(plan, settings, workspace, _labelled(progress, label)))
+
+    failure = executions[-1].failure
+    measurements = [execution.measurement for execution in executions]
+    engine = describe_engine()
+    manifest = Manifest(
+        failure=None if failure is None else str(failure),
+        workload=workload.source,
+        params=dict(binding.params),
+        seed=plan.program.seed,
+        ranks=plan.ranks,
+        node_of=None if binding.node_of is None else list(binding.node_of),
+        hosts=measurements[0].hosts,
+        started=started,
+        time_scale=settings.time_scale,
+        null=settings.null,
+        oversubscribed=settings.launcher.oversubscribes(plan.ranks),
+        mpi=engine["mpi"],
+        launcher=settings.launcher.words(plan.ranks),
+        file_systems={
+            root: FileSystem(path=str(path.absolute()), type=file_system_type(path))
+            for root, path in settings.directories.items()
+        },
+        versions={
+            "iotwin": version("iotwin"),
+            "hdf5": engine["hdf5"],
+            "compiler": engine["compiler"],
+        },
+        kept=[str(path) for execution in executions for path in execution.scratch.kept],
+        warnings=_warnings(plan, executions),
+        repeats=[],
+    )
+    return assemble_results(manifest, workload, measurements), failure
+
+
+def assemble_results(
+    manifest: Manifest, workload: Workload, measurements: Sequence[Measurement]
+) -> Results:
+    """Join the measurements of the repeats of one run, and enter them in its manifest."""
+
+    def numbered(frames: list[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(
+            frame.select(pl.lit(number, pl.Int64).alias("repeat"), pl.all())
+            for number, frame in enumerate(frames)
+        )
+
+    repeats = [
+        Repeat(
+            seconds=one.seconds,
+            totals=one.totals,
+            verified_bytes=one.verified_bytes,
+            peak_memory=one.peak_memory,
+        )
+        for one in measurements
+        if one.engine
+    ]
+    return Results(
+        manifest.model_copy(update={"repeats": repeats}),
+        workload,
+        numbered([one.rows for one in measurements]),
+        numbered([one.latency for one in measurements]),
+    )
+
+
+def _labelled(progress: Progress, label: str) -> Progress:
+    return lambda stage, done, expected: progress(stage + label, done, expected)
+
+
+def _warnings(plan: Plan, executions: list[Execution]) -> list[str]:
+    warnings = [
+        f"{path} was left in place, since iotwin did not create it."
+        for execution in executions
+        for path in execution.scratch.foreign[:5]
+    ]
+    counted = (totals_json(e.measurement.totals) for e in executions if e.failure is None)
+    if not plan.uncertain and any(totals != totals_json(plan.totals) for totals in counted):
+        warnings.append(
+            "The calls counted differ from those planned: some moved less than they were asked "
+            "to, or a file had another size than expected."
+        )
+    return warnings

@@ -1,0 +1,119 @@
+"""The fresh directories in which one run works."""
+
+import re
+import secrets
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from iotwin.launch import run_directory
+from iotwin.lowering.plan import Plan
+from iotwin.model.errors import InputError, did_you_mean
+from iotwin.model.units import format_bytes
+
+
+@dataclass
+class Scratch:
+    """`roots` maps each bound root to the run's directory there; "" is the plain --dir."""
+
+    roots: dict[str, Path]
+    failed: bool = False
+    # After the run: directories that still hold its files, and others' files found among them.
+    kept: list[Path] = field(default_factory=list)
+    foreign: list[Path] = field(default_factory=list)
+
+    def directory_of(self, root: str) -> Path:
+        return self.roots.get(root, self.roots[""])
+
+
+def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
+    """Refuse names that the Workload does not use, and too little space."""
+    if "" not in directories:
+        raise InputError("no plain directory is given", place="--dir", remedy="Add --dir PATH.")
+    used = {root for files in plan.all_files if files.family.root for root in files.roots}
+    for name in directories.keys() - used - {""}:
+        raise InputError(
+            f"no file has the root '{name}'", place="--dir", remedy=did_you_mean(name, used)
+        )
+
+    needed: dict[int, int] = defaultdict(int)
+    for root, size in plan.disk_bytes_by_root().items():
+        directory = directories.get(root, directories[""]).absolute()
+        existing = next(path for path in (directory, *directory.parents) if path.exists())
+        device = existing.stat().st_dev
+        needed[device] += size
+        if needed[device] > (free := shutil.disk_usage(existing).free):
+            raise InputError(
+                f"not enough space: the run needs {format_bytes(needed[device])}, "
+                f"but {format_bytes(free)} is free",
+                place=directory,
+                remedy="Choose another --dir, or shrink the workload with 'iotwin transform'.",
+            )
+
+
+@contextmanager
+def scratch_for(
+    plan: Plan, directories: Mapping[str, Path], *, keep: bool, token: str | None
+) -> Iterator[Scratch]:
+    """Makes the run's directories, and afterwards removes them.
+
+    Launches with one `token` share their directories. Those stay until a launch that reads files
+    of `origin: external` ends well as the last one there.
+    """
+    if token is not None and not re.fullmatch(r"[\w.-]{1,100}", token):
+        raise InputError("use up to 100 letters, digits and . - _", place="--token")
+    name = run_directory.PREFIX + (token or secrets.token_hex(4))
+    scratch = Scratch({root: path.resolve() / name for root, path in directories.items()})
+    paths: dict[Path, list[str]] = {directory: [] for directory in scratch.roots.values()}
+    for files in plan.all_files:
+        if files.family.origin != "scanned":
+            for root, path in zip(files.roots, files.paths, strict=True):
+                paths[scratch.directory_of(root)].append(path)
+
+    claims: dict[Path, run_directory.Claim] = {}
+    consumed = False
+    try:
+        for directory, own in paths.items():
+            claims[directory] = _enter(directory, own, shared=token is not None)
+        with _writing_to(scratch.roots[""]):
+            (scratch.roots[""] / ".iotwin-failed").unlink(missing_ok=True)
+            for root, path in plan.directories:
+                (scratch.directory_of(root) / path).mkdir(parents=True, exist_ok=True)
+        yield scratch
+        consumed = not scratch.failed and any(f.family.origin == "external" for f in plan.files)
+    finally:
+        for directory, claim in claims.items():
+            claim.release(kept=keep)
+            awaited = token is not None and (not consumed or run_directory.is_in_use(directory))
+            if awaited or run_directory.is_kept(directory):
+                scratch.kept.append(directory)
+            else:
+                scratch.foreign += run_directory.remove(directory)
+
+
+@contextmanager
+def _writing_to(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot be written: {error.strerror}",
+            place=directory.parent,
+            remedy="Give --dir a writable directory with free space.",
+        ) from None
+
+
+def _enter(directory: Path, paths: list[str], *, shared: bool) -> run_directory.Claim:
+    with _writing_to(directory):
+        directory.mkdir(parents=True, exist_ok=shared)
+        if not run_directory.claims(directory) and any(directory.glob("[!.]*")):
+            raise InputError("holds files that iotwin did not create", place=directory)
+        try:
+            return run_directory.claim(directory, paths)
+        except OSError:
+            if not shared:
+                directory.rmdir()
+            raise

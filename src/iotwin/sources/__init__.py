@@ -1,0 +1,1 @@
+"""Everything that makes a Workload: logs, traces, graphs, presets and other tools."""

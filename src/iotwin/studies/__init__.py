@@ -1,0 +1,1 @@
+"""Experiments and tuning: plan runs, launch them, collect the results."""
