@@ -1,0 +1,1 @@
+"""A cluster on one machine: throttled storage, four Slurm nodes and CephFS. See docs/testbed.md."""
