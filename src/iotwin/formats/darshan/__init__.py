@@ -1,0 +1,33 @@
+"""Darshan logs, read through libdarshan-util in a child process."""
+
+from iotwin.formats.darshan.container import is_darshan_log
+from iotwin.formats.darshan.log import (
+    BINS,
+    SHARED,
+    STANDARD_STREAMS,
+    Component,
+    Heatmap,
+    Job,
+    Layout,
+    Log,
+    Records,
+    Trace,
+)
+from iotwin.formats.darshan.reader import find_logs, map_logs, read_log
+
+__all__ = [
+    "BINS",
+    "SHARED",
+    "STANDARD_STREAMS",
+    "Component",
+    "Heatmap",
+    "Job",
+    "Layout",
+    "Log",
+    "Records",
+    "Trace",
+    "find_logs",
+    "is_darshan_log",
+    "map_logs",
+    "read_log",
+]

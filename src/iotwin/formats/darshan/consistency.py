@@ -1,0 +1,60 @@
+"""Refuses a log that reads without error but says impossible things."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.formats.darshan.container import damaged
+from iotwin.formats.darshan.log import SHARED, Log, Records
+
+MOST_RANKS = 1 << 24
+_LARGEST = np.array(
+    [100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30, 1 << 62],
+    dtype=np.float64,
+)
+_SMALLEST = np.concatenate([[0], _LARGEST[:-1] + 1])
+
+
+def check_consistency(log: Log) -> None:
+    if not 1 <= log.job.ranks <= MOST_RANKS:
+        raise damaged(log.path, f"its job record claims {log.job.ranks:,} ranks")
+    for records in (log.posix, log.mpiio, log.stdio, log.h5f, log.h5d):
+        _refuse(
+            log,
+            records,
+            (records.ranks < SHARED) | (records.ranks >= log.job.ranks),
+            f"belongs to a rank outside the job's {log.job.ranks:,}",
+        )
+    for records in (log.posix, log.mpiio, log.stdio):
+        if len(records):
+            for direction in ("READ", "WRITE"):
+                _check_direction(log, records, direction)
+
+
+def _check_direction(log: Log, records: Records, direction: str) -> None:
+    calls, volume = records.calls(direction), records.bytes(direction)
+    noun = f"{direction.lower()}s"
+    _refuse(log, records, calls < 0, f"has more {noun} than can be counted")
+    _refuse(log, records, (calls == 0) & (volume > 0), f"has bytes but no {noun}")
+    if max(volume.sum(dtype=np.float64), calls.sum(dtype=np.float64)) > 2.0**62:
+        raise damaged(log.path, f"its {records.module} {noun} add up to an impossible amount")
+    if records.module == "STDIO":
+        return
+    histogram = records.histogram(direction).astype(np.float64)
+    _refuse(
+        log,
+        records,
+        histogram.sum(axis=1) != calls,
+        f"has a count of {noun} that contradicts its histogram",
+    )
+    _refuse(
+        log,
+        records,
+        (volume < (histogram * _SMALLEST).sum(axis=1))
+        | (volume > (histogram * _LARGEST).sum(axis=1)),
+        f"has a volume of {noun} that contradicts its histogram",
+    )
+
+
+def _refuse(log: Log, records: Records, wrong: NDArray[np.bool_], cause: str) -> None:
+    if wrong.any():
+        raise damaged(log.path, f"{records.module} record {int(wrong.argmax()) + 1} {cause}")
