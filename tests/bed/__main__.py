@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 # `python tests/bed` puts this directory on the path, not the one that holds the package.
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from bed import ceph, slurm, targets
 from bed.host import BedError, Host, install

@@ -1,6 +1,7 @@
 """CephFS on loopback: a monitor, a metadata server and four throttled OSDs, mounted with FUSE."""
 
 import json
+import os
 import uuid
 
 from bed import targets
@@ -88,5 +89,8 @@ def start(host, bytes_per_second):
     wait_until(is_active, f"the metadata server; see the logs in {home}", seconds=180)
     mount_point(host).mkdir()
     host.call("ceph-fuse", mount_point(host))
+    # With Ceph's 4 MiB objects, even a small file of one stripe would spread over the OSDs.
+    layout = b"stripe_unit=1048576 stripe_count=1 object_size=16777216"
+    os.setxattr(mount_point(host), "ceph.dir.layout", layout)
     for n in OSDS:
         targets.throttle(host, f"osd{n}", bytes_per_second)
