@@ -14,3 +14,6 @@ dependencies:
   - ninja
   - zlib
   - gtest
+  - pip:
+      # For `pip install --no-build-isolation`; conda-forge's is older than the build needs.
+      - scikit-build-core>=1.2,<2
