@@ -59,3 +59,91 @@ def bandwidths(rows: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         slowest_rank_bytes_per_second=rate_of(volume, pl.col("slowest_rank_seconds")),
         mean_rank_bytes_per_second=rate_of(volume, pl.col("mean_rank_seconds")),
     )
+
+
+INSTANCE = ("run", "instance", "setting")
+# Xie et al. take this percentile of a saturated target's measures as its peak.
+PEAK_QUANTILE = 0.973
+_TOGETHER = rate_of(pl.col("bytes").sum(), pl.col("seconds").max())
+
+
+def pair_scores(pairs: pl.DataFrame) -> pl.DataFrame:
+    """One row for each node and target of each instance, with its bandwidth, LEB and PEB.
+
+    Rows of one pair are ranks that started together, so the slowest gives the pair's time.
+    """
+    others = [pl.col(name).min() for name in ("start", "server") if name in pairs.columns]
+    speed = pl.col("bytes_per_second")
+    return (
+        pairs.group_by(*INSTANCE, "node", "target", maintain_order=True)
+        .agg(pl.col("bytes").sum(), pl.col("seconds").max(), *others)
+        .with_columns(bytes_per_second=rate_of(pl.col("bytes"), pl.col("seconds")))
+        .drop_nulls("bytes_per_second")
+        .with_columns(
+            leb=speed / speed.max().over(INSTANCE), peb=speed / speed.max().over("setting")
+        )
+    )
+
+
+def burst_bandwidths(pairs: pl.DataFrame, component: str) -> pl.DataFrame:
+    """What each node, target or server of each instance moved, over its slowest pair's time."""
+    start = [pl.col("start").min()] if "start" in pairs.columns else []
+    return pairs.group_by(*INSTANCE, component, maintain_order=True).agg(
+        *start,
+        pl.col("seconds").max(),
+        targets=pl.col("target").n_unique(),
+        bytes_per_second=_TOGETHER,
+    )
+
+
+def peak_target_bandwidth(by_target: pl.DataFrame) -> float:
+    """The peak of the setting that drives a target hardest, from `burst_bandwidths`."""
+    peaks = by_target.group_by("setting").agg(
+        pl.col("bytes_per_second").quantile(PEAK_QUANTILE, "linear")
+    )
+    return max(peaks["bytes_per_second"].to_list())  # type: ignore[no-any-return]
+
+
+def effective(peak: float) -> pl.Expr:
+    """EB of a node's row or EAB of an instance's: bandwidth over the peak of its targets."""
+    return pl.col("bytes_per_second") / (pl.col("targets") * peak)
+
+
+def instance_bandwidths(scored: pl.DataFrame) -> pl.DataFrame:
+    """Aggregate bandwidth of each instance, and its gains had stragglers kept up.
+
+    `gain_one` and `gain_two` end the burst with the second and third slowest pair; `gain_all`
+    gives every pair the fastest pair's bandwidth. 0.5 means half as fast again.
+    """
+    seconds = pl.col("seconds")
+    optional = {
+        "start": pl.col("start").min(),
+        "server": pl.col("server").n_unique().alias("servers"),
+    }
+    last = pl.col("last")
+    return (
+        scored.group_by(INSTANCE, maintain_order=True)
+        .agg(
+            *(value for name, value in optional.items() if name in scored.columns),
+            pl.col("bytes").sum(),
+            seconds.max(),
+            pairs=pl.len(),
+            nodes=pl.col("node").n_unique(),
+            targets=pl.col("target").n_unique(),
+            bytes_per_second=_TOGETHER,
+            last=seconds.top_k(3).sort(descending=True),
+            ideal=pl.col("bytes").max() / pl.col("bytes_per_second").max(),
+        )
+        .with_columns(
+            gain_one=seconds / last.list.get(1, null_on_oob=True) - 1,
+            gain_two=seconds / last.list.get(2, null_on_oob=True) - 1,
+            gain_all=pl.when(pl.col("pairs") > 1).then(seconds / pl.col("ideal") - 1),
+        )
+        .drop("last", "ideal")
+    )
+
+
+def relative_to_slowest() -> pl.Expr:
+    """A rank's or pair's bandwidth over that of the slowest in its instance."""
+    speed = rate_of(pl.col("bytes"), pl.col("seconds"))
+    return speed / speed.min().over(INSTANCE)

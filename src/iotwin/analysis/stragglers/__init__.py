@@ -1,0 +1,1 @@
+"""Statistics of pair measures: which components straggle, when, and at what cost."""

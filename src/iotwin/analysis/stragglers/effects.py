@@ -1,0 +1,104 @@
+"""Separating a component's speed from the conditions of the instances that it took part in.
+
+log bandwidth = instance + component + noise, fitted with Huber's loss, which stragglers cannot
+drag along.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, cg
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+MAD_TO_SIGMA = 1.4826
+# Below this, noise is taken as 1%: perfectly repeatable input must not give intervals of no width.
+LEAST_NOISE = 0.01
+_HUBER = 1.5
+_ROUNDS = 6
+_LARGEST_INVERSE = 2100
+
+
+@dataclass(frozen=True)
+class Effects:
+    """`relative` is each measure without its group's level. The others are by component.
+
+    Only members of one `clique` ever ran beside each other, directly or through others.
+    `inflation` multiplies a variance that would hold if the groups' levels were known.
+    """
+
+    relative: Floats
+    clique: Indices
+    inflation: Floats
+
+
+def fit_effects(component: Indices, group: Indices, value: Floats) -> Effects:
+    """Both indices count from 0 without gaps; a group holds two or more components, once each."""
+    counts, sizes = np.bincount(component), np.bincount(group)
+    members = sparse.csr_array((np.ones(len(value)), (group, component)))
+    laplacian = LinearOperator(
+        (len(counts),) * 2,
+        lambda x: (counts + 1e-6) * x - members.T @ (members @ x / sizes),
+        dtype=float,
+    )
+    level = _medians(group, value)
+    effect = _medians(component, value - level[group])
+    level = _medians(group, value - effect[component])
+    for _ in range(_ROUNDS):
+        residual = value - level[group] - effect[component]
+        bound = _HUBER * noise_scale(residual[residual != 0])
+        pull = residual.clip(-bound, bound)
+        centred = pull - (np.bincount(group, pull) / sizes)[group]
+        step, _ = cg(
+            laplacian,
+            np.bincount(component, centred),
+            rtol=1e-3,
+            atol=1e-9,
+            maxiter=60,
+            M=sparse.diags_array(1 / counts),
+        )
+        effect += step
+        level += np.bincount(group, pull - step[component]) / sizes
+
+    graph = sparse.block_array([[None, members.T], [members, None]])
+    clique = connected_components(graph, directed=False)[1][: len(counts)].astype(np.int64)
+    # A group's level absorbs part of each member's noise, which residuals then understate.
+    kept = np.bincount(component, 1 - 1 / sizes[group]) / counts
+    return Effects(
+        value - level[group], clique, _chain_inflation(members, counts, sizes, clique) / kept
+    )
+
+
+def noise_scale(residuals: Floats) -> float:
+    spread = MAD_TO_SIGMA * float(np.median(np.abs(residuals))) if len(residuals) else 0
+    return max(spread, LEAST_NOISE)
+
+
+def _medians(index: Indices, value: Floats) -> Floats:
+    frame = pl.DataFrame({"index": index, "value": value})
+    return frame.group_by("index").median().sort("index")["value"].to_numpy().copy()
+
+
+def _chain_inflation(
+    members: sparse.csr_array, counts: Indices, sizes: Indices, clique: Indices
+) -> Floats:
+    """Components that meet only their neighbours are compared along chains, where errors add up."""
+    inflation = np.ones(len(counts))
+    by_component = members.T.tocsr()
+    order = np.argsort(clique, kind="stable")
+    for inside in np.split(order, np.flatnonzero(np.diff(clique[order])) + 1):
+        size = len(inside)
+        if size <= 2 or size > _LARGEST_INVERSE:
+            continue
+        rows = by_component[inside]
+        if sizes[rows.indices].mean() >= size / 2:
+            continue
+        meetings = (rows.multiply(1 / sizes).tocsr() @ rows.T).toarray()
+        inverse = np.linalg.inv(np.diag(counts[inside]) - meetings + 1 / size)
+        inflation[inside] = (inverse.diagonal() - 1 / size) * counts[inside]
+    return inflation.clip(min=1)
