@@ -19,12 +19,13 @@ def command(
     from iotwin.api.presets import new_workload
     from iotwin.formats.output import check_output
     from iotwin.formats.workload_file import write_workload
-    from iotwin.lowering.plan import lower
+    from iotwin.lowering.declarations import Binding
+    from iotwin.lowering.plan import lower_for_any_layout
     from iotwin.report.plan import plan_page
 
     check_output(output, force=force)
     workload = new_workload(preset, options.parse_sets(sets), ranks=ranks, seed=seed)
-    page = plan_page(lower(workload))
+    page = plan_page(lower_for_any_layout(workload, Binding()))
     write_workload(workload, output, force=force)
     present(page, as_json=as_json)
     say(f"Workload: {output}")
