@@ -3,18 +3,23 @@
 import json
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import polars as pl
 
 from iotwin.formats.records import Measurement, read_measurement
 from iotwin.launch import processes
 from iotwin.launch.darshan_setup import darshan_configuration
 from iotwin.launch.engine import describe_engine, engine_path
 from iotwin.launch.launcher import Launcher, available_cores
+from iotwin.launch.placement.assignment import Assignment, assign
+from iotwin.launch.placement.layout import Placement
+from iotwin.launch.placement.placer import Placer, check_target_space
 from iotwin.launch.scratch import Scratch, check_roots, scratch_for
 from iotwin.launch.supervisor import LOG, Supervisor
+from iotwin.launch.workspace import note_directory, records_directory
 from iotwin.lowering.plan import Plan
 from iotwin.lowering.plan_file import encode_program
 from iotwin.lowering.preparation import preparations
@@ -42,6 +47,7 @@ class RunSettings:
     null: bool = False
     token: str | None = None
     stall_seconds: float = 600
+    placement: Placement = field(default_factory=Placement)
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,12 @@ class Execution:
     measurement: Measurement
     failure: RunError | None
     scratch: Scratch
+    # The layouts that were read back, where the file system has any.
+    placement: pl.DataFrame | None = None
 
 
-def check_runnable(plan: Plan, settings: RunSettings) -> None:
-    """Refuse what this engine, or this machine, cannot honour."""
+def check_runnable(plan: Plan, settings: RunSettings) -> Assignment:
+    """Refuse what this engine, or this storage, cannot honour. Returns where the files will lie."""
     if not 0 <= settings.time_scale <= 1e9:
         raise InputError("must be a number from 0 to 1e9", place="--time-scale")
     if not 0 < settings.stall_seconds <= 1e9:
@@ -62,7 +70,9 @@ def check_runnable(plan: Plan, settings: RunSettings) -> None:
     engine = describe_engine()
     settings.launcher.words(plan.ranks)
     if settings.null:
-        return
+        if settings.placement != Placement():
+            raise InputError("makes no files, so it cannot place them", place="--null")
+        return Assignment()
     for family in plan.program.families:
         if family.api == "hdf5" and not engine["hdf5"]:
             raise InputError(
@@ -75,11 +85,19 @@ def check_runnable(plan: Plan, settings: RunSettings) -> None:
                 "a queue depth above 1 needs io_uring, which this kernel lacks or forbids",
                 place=family.place,
             )
-        if family.placement:
-            raise InputError("placement cannot be honoured here", place=family.place)
     if settings.verify and plan.spaces_of("rename"):
         raise InputError("cannot follow a file that is renamed", place="--verify")
-    check_roots(plan, settings.directories)
+    is_plain = "" in settings.directories
+    assignment = (
+        assign(plan, settings.placement, settings.directories) if is_plain else Assignment()
+    )
+    if assignment.files and settings.token is not None:
+        raise InputError("cannot be combined with placing files one by one", place="--token")
+    if assignment.in_directories:
+        check_target_space(assignment, settings.placement)
+    else:
+        check_roots(plan, settings.directories)
+    return assignment
 
 
 def execute(
@@ -87,15 +105,19 @@ def execute(
 ) -> Execution:
     """Run a Plan once. `workspace` must be visible from all nodes, and lie outside the storage
     under test if that can be had; nothing is left in it."""
-    check_runnable(plan, settings)
+    settings.launcher.check_nodes(plan.ranks)
+    assignment = check_runnable(plan, settings)
     failure = None
     with (
-        tempfile.TemporaryDirectory(prefix=".iotwin-records-", dir=workspace) as temporary,
+        records_directory(workspace) as base,
         scratch_for(
             plan, settings.directories, keep=settings.keep, token=settings.token
         ) as scratch,
+        Placer(plan, scratch, keep=settings.keep) as placer,
     ):
-        base = Path(temporary).absolute()
+        for directory in scratch.roots.values():
+            note_directory(base, directory)
+        placer.place(assignment, settings.placement, lambda made: note_directory(base, made))
         writers = min(plan.ranks, available_cores()) if settings.launcher.is_local() else plan.ranks
         try:
             for number, earlier in enumerate([] if settings.null else preparations(plan, writers)):
@@ -106,7 +128,8 @@ def execute(
             scratch.failed = True
         families = [family.name for family in plan.program.families]
         measurement = read_measurement(base / "run", plan.program.phases, families)
-    return Execution(measurement, failure, scratch)
+        placement = None if failure or settings.null else placer.observe()
+    return Execution(measurement, failure, scratch, placement)
 
 
 def _launch(
@@ -154,10 +177,11 @@ def _launch(
 
 def probe_nodes(ranks: int, settings: RunSettings, workspace: Path) -> list[int]:
     """The node of each rank, as the launcher will lay them out."""
+    settings.launcher.check_nodes(ranks)
     if settings.launcher.is_local():
         return [0] * ranks
-    with tempfile.TemporaryDirectory(prefix=".iotwin-layout-", dir=workspace) as temporary:
-        answer, log = Path(temporary, "layout.json").absolute(), Path(temporary, LOG)
+    with records_directory(workspace) as records:
+        answer, log = records / "layout.json", records / LOG
         command = [*settings.launcher.words(ranks), str(engine_path()), "layout", str(answer)]
         environment = settings.launcher.environment(ranks) | {"DARSHAN_DISABLE": "1"}
         process = processes.start(command, environment, log)

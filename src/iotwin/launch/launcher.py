@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from iotwin.launch.engine import describe_engine
+from iotwin.launch.engine import QUICK_START, describe_engine
 from iotwin.model.errors import InputError, RunError
 
 # Without both, MPICH's busy polling makes a barrier a hundred times slower on shared cores.
@@ -38,6 +38,11 @@ def matching_mpiexec() -> str:
     raise RunError("no mpiexec was found", remedy="Load your MPI's module, or give --launcher.")
 
 
+def allocated_node_count() -> int | None:
+    count = os.environ.get("SLURM_JOB_NUM_NODES", "")
+    return int(count) if count.isdecimal() else None
+
+
 def available_cores() -> int:
     """Of the Slurm allocation if there is one, else of this machine."""
     allocated = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
@@ -48,10 +53,14 @@ def available_cores() -> int:
 
 @dataclass(frozen=True)
 class Launcher:
-    """`command` replaces the matching mpiexec; `{ranks}` in it stands where `-n N` would follow."""
+    """`command` replaces the matching mpiexec; `{ranks}` in it stands where `-n N` would follow.
+
+    `hosts` chooses among an allocation's nodes, for the matching mpiexec and for srun.
+    """
 
     command: str | None = None
     ranks_per_node: int | None = None
+    hosts: tuple[str, ...] = ()
 
     def _own_words(self) -> list[str]:
         return split_command(self.command or os.environ.get("IOTWIN_LAUNCHER", ""), "--launcher")
@@ -62,6 +71,17 @@ class Launcher:
     def oversubscribes(self, ranks: int) -> bool:
         knows_cores = self.is_local() or "SLURM_JOB_ID" in os.environ
         return knows_cores and ranks > available_cores()
+
+    def check_nodes(self, ranks: int) -> None:
+        """mpiexec would wrap around, and put more ranks on a node than were asked for."""
+        present = 1 if self.is_local() else allocated_node_count()
+        needed = -(-ranks // (self.ranks_per_node or ranks))
+        if present is not None and needed > present:
+            raise InputError(
+                f"{ranks:,} ranks at {self.ranks_per_node:,} on each need {needed:,} nodes, but "
+                + ("this is one machine" if self.is_local() else f"the allocation has {present:,}"),
+                remedy="Run inside a large enough Slurm allocation, or give --launcher with hosts.",
+            )
 
     def words(self, ranks: int) -> list[str]:
         """All that precedes the program."""
@@ -75,12 +95,26 @@ class Launcher:
                 words += ["--mca", "pml", "ob1", "--mca", "btl", "^tcp,openib,ofi,uct"]
         if not any("{ranks}" in word for word in words):
             words += ["-n", "{ranks}"]
-        if (count := self.ranks_per_node) is not None:
-            if Path(words[0]).name == "srun":
-                words.append(f"--ntasks-per-node={count}")
-            else:
-                words += ["--map-by", f"ppr:{count}:node"] if is_open_mpi else ["-ppn", str(count)]
+        if self.ranks_per_node is not None:
+            words += self._layout_words(words, ranks, self.ranks_per_node, is_open_mpi)
         return [word.replace("{ranks}", str(ranks)) for word in words]
 
+    def _layout_words(
+        self, given: list[str], ranks: int, count: int, is_open_mpi: bool
+    ) -> list[str]:
+        if Path(given[0]).name == "srun":
+            words = [f"--ntasks-per-node={count}"]
+            if any(word.startswith(("-N", "--nodes", "-w", "--nodelist")) for word in given):
+                return words
+            # To srun the count is only a ceiling: it would spread over the whole allocation.
+            words.append(f"--nodes={-(-ranks // count)}")
+            return words + [f"--nodelist={','.join(self.hosts)}"] * bool(self.hosts)
+        words = ["--map-by", f"ppr:{count}:node"] if is_open_mpi else ["-ppn", str(count)]
+        if self.hosts and not self._own_words():
+            listed = ",".join(f"{host}:{count}" for host in self.hosts)
+            words += ["--host" if is_open_mpi else "-hosts", listed]
+        return words
+
     def environment(self, ranks: int) -> dict[str, str]:
-        return (_MPICH_THROTTLE if self.oversubscribes(ranks) else {}) | dict(os.environ)
+        defaults = _MPICH_THROTTLE if self.oversubscribes(ranks) else {}
+        return defaults | (QUICK_START if self.is_local() else {}) | dict(os.environ)

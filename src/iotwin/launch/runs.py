@@ -39,6 +39,8 @@ def run_workload(
     """The results, and the failure that cut them short, if any. See `execute` for `workspace`."""
     if repeat < 1:
         raise InputError("must be at least 1", place="--repeat")
+    if repeat > 1 and settings.token is not None:
+        raise InputError("cannot be combined with --token, whose files stay", place="--repeat")
     if binding.node_of is None and depends_on_layout(workload):
         nodes = probe_nodes(count_ranks(workload, binding), settings, workspace)
         binding = replace(binding, node_of=nodes)
@@ -79,20 +81,22 @@ def run_workload(
         warnings=_warnings(plan, executions),
         repeats=[],
     )
-    return assemble_results(manifest, workload, measurements), failure
+    layouts = [execution.placement for execution in executions if execution.placement is not None]
+    results = assemble_results(manifest, workload, measurements)
+    return replace(results, placement=_numbered(layouts) if layouts else None), failure
+
+
+def _numbered(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(
+        frame.select(pl.lit(number, pl.Int64).alias("repeat"), pl.all())
+        for number, frame in enumerate(frames)
+    )
 
 
 def assemble_results(
     manifest: Manifest, workload: Workload, measurements: Sequence[Measurement]
 ) -> Results:
     """Join the measurements of the repeats of one run, and enter them in its manifest."""
-
-    def numbered(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(
-            frame.select(pl.lit(number, pl.Int64).alias("repeat"), pl.all())
-            for number, frame in enumerate(frames)
-        )
-
     repeats = [
         Repeat(
             seconds=one.seconds,
@@ -106,8 +110,8 @@ def assemble_results(
     return Results(
         manifest.model_copy(update={"repeats": repeats}),
         workload,
-        numbered([one.rows for one in measurements]),
-        numbered([one.latency for one in measurements]),
+        _numbered([one.rows for one in measurements]),
+        _numbered([one.latency for one in measurements]),
     )
 
 

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options
+from iotwin.cli import options, study_options
 from iotwin.cli.printing import present, progress_bar, say
-from iotwin.model.units import parse_seconds
+from iotwin.model.units import parse_seconds, parse_size
 
 
 def command(
@@ -29,6 +29,17 @@ def command(
     ] = "",
     launcher: options.LauncherCommand = None,
     ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Ranks on each node.")] = None,
+    stripes: Annotated[
+        int | None, typer.Option(min=-1, help="Each file's stripe count; -1 is all, on Lustre.")
+    ] = None,
+    stripe_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Each file's stripe size.")
+    ] = None,
+    targets: study_options.Targets = None,
+    start_target: Annotated[
+        int | None,
+        typer.Option(min=0, help="The first target: its position among --target, else its number."),
+    ] = None,
     token: Annotated[
         str | None, typer.Option(help="Share files with other launches that give the same token.")
     ] = None,
@@ -43,7 +54,9 @@ def command(
     from iotwin.api.running import run_and_store
     from iotwin.launch.execution import RunSettings
     from iotwin.launch.launcher import Launcher, split_command
+    from iotwin.launch.placement.layout import Placement, expand_targets
     from iotwin.launch.workloads import load_workload
+    from iotwin.report.placement import with_placement
     from iotwin.report.run import run_page
 
     settings = RunSettings(
@@ -56,6 +69,12 @@ def command(
         null=null,
         token=token,
         stall_seconds=parse_seconds(stall_timeout),
+        placement=Placement(
+            stripes=stripes or None,
+            stripe_size=parse_size(stripe_size or 0) or None,
+            start_target=start_target,
+            targets=tuple(expand_targets(targets or ())),
+        ),
     )
     loaded, binding = load_workload(
         workload, ranks=ranks, params=options.parse_sets(sets), seed=seed
@@ -64,7 +83,7 @@ def command(
         results = run_and_store(
             loaded, binding, settings, output, repeat=repeat, force=force, progress=progress
         )
-    present(run_page(results), as_json=as_json)
+    present(with_placement(run_page(results), results.placement), as_json=as_json)
     for directory in results.manifest.kept:
         say(f"Files: {directory}")
     if output is not None:

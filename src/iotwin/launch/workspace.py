@@ -1,0 +1,36 @@
+"""Where a launch keeps its records, with a list of the directories that it made elsewhere, so
+that a later launch can clear up after one that was killed."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from iotwin.launch import run_directory
+
+_PREFIX = ".iotwin-records-"
+_MADE = "directories.jsonl"
+
+
+@contextmanager
+def records_directory(workspace: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=workspace) as temporary:
+        yield Path(temporary).absolute()
+
+
+def note_directory(records: Path, made: Path) -> None:
+    with (records / _MADE).open("a") as listing:
+        listing.write(json.dumps(str(made)) + "\n")
+
+
+def remove_abandoned(workspace: Path) -> None:
+    """Only for a workspace in which no launch is under way."""
+    for records in workspace.glob(f"{_PREFIX}*"):
+        with suppress(OSError, ValueError):
+            for line in (records / _MADE).read_text().splitlines():
+                made = Path(json.loads(line))
+                if made.name.startswith(run_directory.PREFIX) and made.is_dir():
+                    run_directory.remove(made)
+        shutil.rmtree(records, ignore_errors=True)
