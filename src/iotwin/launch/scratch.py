@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from iotwin.launch import run_directory
+from iotwin.launch.handover import Handover, external_files
 from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.units import format_bytes
@@ -60,9 +61,15 @@ def scratch_for(
 ) -> Iterator[Scratch]:
     """Makes the run's directories, and afterwards removes them.
 
-    Launches with one `token` share their directories. Those stay until a launch that reads files
-    of `origin: external` ends well as the last one there.
+    Launches with one `token` share their directories. The last to leave removes them, unless
+    one has published files that no other has read yet.
     """
+    for files in external_files(plan) if token is None else ():
+        raise InputError(
+            f"'{files.paths[0]}' is to come from another launch, but no --token names it",
+            place=files.family.place,
+            remedy="Give both launches the same --token and --dir.",
+        )
     if token is not None and not re.fullmatch(r"[\w.-]{1,100}", token):
         raise InputError("use up to 100 letters, digits and . - _", place="--token")
     name = run_directory.PREFIX + (token or secrets.token_hex(4))
@@ -74,24 +81,42 @@ def scratch_for(
                 paths[scratch.directory_of(root)].append(path)
 
     claims: dict[Path, run_directory.Claim] = {}
-    consumed = False
+    handover = None
+    finished = False
     try:
         for directory, own in paths.items():
             claims[directory] = _enter(directory, own, shared=token is not None)
         with _writing_to(scratch.roots[""]):
-            (scratch.roots[""] / ".iotwin-failed").unlink(missing_ok=True)
+            if token is not None:
+                handover = Handover(plan, [scratch.roots[""], *paths], secrets.token_hex(8))
+                handover.begin()
             for root, path in plan.directories:
                 (scratch.directory_of(root) / path).mkdir(parents=True, exist_ok=True)
         yield scratch
-        consumed = not scratch.failed and any(f.family.origin == "external" for f in plan.files)
+        finished = not scratch.failed
     finally:
-        for directory, claim in claims.items():
+        if handover is not None:
+            handover.end(succeeded=finished)
+        for claim in claims.values():
             claim.release(kept=keep)
-            awaited = token is not None and (not consumed or run_directory.is_in_use(directory))
-            if awaited or run_directory.is_kept(directory):
-                scratch.kept.append(directory)
-            else:
-                scratch.foreign += run_directory.remove(directory)
+        _leave(scratch, list(claims), handover, shared=token is not None)
+
+
+def _leave(scratch: Scratch, own: list[Path], handover: Handover | None, *, shared: bool) -> None:
+    directories = own
+    if handover is not None:
+        if run_directory.is_in_use(scratch.roots[""]) or handover.is_awaited():
+            scratch.kept += own
+            return
+        directories = handover.close()
+    elif shared:
+        # The launch was refused on its way in; other launches' files stay.
+        directories = [path for path in own if len(run_directory.claims(path)) == 1]
+    for directory in directories:
+        if run_directory.is_kept(directory):
+            scratch.kept.append(directory)
+        elif run_directory.claims(directory):
+            scratch.foreign += run_directory.remove(directory)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""From a graph of tasks and data to steps: its structure, a schedule, and tables."""

@@ -1,0 +1,1 @@
+"""The parameters and steps of each workflow preset."""

@@ -1,0 +1,27 @@
+"""JSON with errors that name a line."""
+
+import json
+from typing import Any
+
+from iotwin.model.errors import InputError
+
+
+def parse_json(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not JSON: {error.msg}", place=f"{source}:{error.lineno}") from None
+    except RecursionError:
+        raise InputError("nested too deeply", place=source) from None
+    except ValueError:
+        raise InputError("holds a number with too many digits", place=source) from None
+
+
+def place_of(text: str, source: str, *strings: str) -> str:
+    """The line of the last of these strings, each looked for from where the one before stands."""
+    position = -1
+    for string in strings:
+        spellings = {json.dumps(string), json.dumps(string, ensure_ascii=False)}
+        found = (text.find(spelling, max(position, 0)) for spelling in spellings)
+        position = min((at for at in found if at >= 0), default=position)
+    return source if position < 0 else f"{source}:{text.count(chr(10), 0, position) + 1}"
