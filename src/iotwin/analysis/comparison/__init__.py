@@ -1,0 +1,1 @@
+"""Two accounts of a job's I/O, side by side."""

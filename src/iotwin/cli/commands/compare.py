@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import check_page_output, present
+from iotwin.model.errors import InputError
+
+_SIDE = "A Darshan log, a folder of one job's logs, a Workload, a preset, results or a trace."
+
+
+def command(
+    a: Annotated[str, typer.Argument(metavar="A", help=_SIDE)],
+    b: Annotated[str, typer.Argument(metavar="B", help="Likewise; errors are relative to A.")],
+    tolerance: Annotated[
+        str, typer.Option(metavar="FRACTION", help="The error that still passes, as 0.05 or 5%.")
+    ] = "0",
+    output: options.PageOutput = None,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """Check a twin against its original, or explain a before and an after."""
+    from iotwin.api.comparing import compare_page
+
+    check_page_output(output, force=force, inputs=[Path(a), Path(b)])
+    comparison, page = compare_page(a, b, tolerance=_fraction(tolerance))
+    if comparison.outcome == "undecided":
+        raise InputError(
+            "no layer that moves data is known on both sides",
+            place=f"{a} and {b}",
+            remedy="HDF5 calls show in a log only if Darshan was built with HDF5. Record a run "
+            "under Darshan ('iotwin run --wrap'), and compare the two logs.",
+        )
+    present(page, as_json=as_json, output=output, force=force)
+    if comparison.outcome == "differs":
+        raise typer.Exit(1)
+
+
+def _fraction(text: str) -> float:
+    number = text.strip().removesuffix("%")
+    try:
+        return float(number) / (100 if number != text.strip() else 1)
+    except ValueError:
+        raise InputError(
+            f"'{text}' is not a fraction", place="--tolerance", remedy="Write 0.05 or 5%."
+        ) from None
