@@ -4,6 +4,7 @@ explanation: a wrapper can hide a failure, and the controller forgets jobs withi
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -115,8 +116,24 @@ def resources(options: SlurmOptions, nodes: int, ranks_per_node: int) -> list[st
     return [f"--{name}={value}" for name, value in values.items() if value] + options.options
 
 
+def cores_of_a_node(options: SlurmOptions) -> int:
+    """The fewest in the partition, or else in the default one."""
+    _require_slurm()
+    rows = [row.split() for row in run_tool(["sinfo", "-he", "-o", "%P %c"]).splitlines()]
+    named = (options.partition or "").split(",")
+    chosen = [row for row in rows if row[0].rstrip("*") in named]
+    chosen = chosen or [row for row in rows if row[0].endswith("*")] or rows
+    return min((int(row[1].rstrip("+")) for row in chosen), default=1)
+
+
+def _require_slurm() -> None:
+    if shutil.which("sbatch") is None:
+        raise InputError("no program 'sbatch' is on the PATH", place="slurm")
+
+
 def sbatch(arguments: Sequence[str], script: Path) -> str:
     """Returns the job's id."""
+    _require_slurm()
     # Inside an allocation, its own variables would shape the new job's steps.
     kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_MPI_TYPE", "SLURM_CLUSTERS")
     environment = {k: v for k, v in os.environ.items() if k in kept or not k.startswith("SLURM_")}

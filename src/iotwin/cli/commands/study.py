@@ -1,0 +1,144 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options, study_options
+from iotwin.cli.printing import present, print_json, progress_bar
+from iotwin.model.errors import InputError
+
+app = typer.Typer(
+    help="Repeat an experiment over settings, nodes, targets and time.", no_args_is_help=True
+)
+
+StudyDirectory = Annotated[Path, typer.Argument(metavar="DIR", help="A study's directory.")]
+NoWait = Annotated[
+    bool, typer.Option("--no-wait", help="Return once the jobs are submitted to Slurm.")
+]
+
+
+@app.command()
+def run(
+    source: Annotated[
+        str, typer.Argument(metavar="STUDY", help="A study file, or a template's name.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="DIR", help="The study directory to make."),
+    ] = None,
+    directory: study_options.Directory = None,
+    targets: study_options.Targets = None,
+    machine_map: Annotated[
+        Path | None, typer.Option("--map", metavar="FILE", help="Each target's server, and more.")
+    ] = None,
+    sets: options.Sets = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, help="Nodes; for a template, the most that it may use.")
+    ] = None,
+    ranks_per_node: Annotated[
+        int | None, typer.Option(min=1, help="Ranks on each node; for a template, the most.")
+    ] = None,
+    runs: Annotated[int | None, typer.Option(min=1, help="Allocations, spaced in time.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="Instances of each setting in a run.")
+    ] = None,
+    spacing: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The least time between runs' starts.")
+    ] = None,
+    seed: options.Seed = None,
+    launcher: options.LauncherCommand = None,
+    slurm: study_options.Submit = False,
+    account: study_options.Account = None,
+    partition: study_options.Partition = None,
+    time: study_options.TimeLimit = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check it and show its cost; run nothing.")
+    ] = False,
+    no_wait: NoWait = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show a study's cost, then run it. Options override the file."""
+    from iotwin.api.studies import plan_study, site_changes, store_study
+    from iotwin.report.study_progress import cost_page
+    from iotwin.studies.store import check_new
+
+    if output is not None:
+        check_new(output)
+    elif not dry_run:
+        raise InputError("no study directory is named", remedy="Give -o DIR, or --dry-run.")
+    given = {
+        "map": machine_map and machine_map.absolute(),
+        "params": options.parse_sets(sets) or None,
+        "nodes": nodes,
+        "ranks_per_node": ranks_per_node,
+        "runs": runs,
+        "rounds": rounds,
+        "spacing": spacing,
+        "seed": seed,
+    }
+    changes = {key: value for key, value in given.items() if value is not None} | site_changes(
+        directory,
+        targets,
+        launcher=launcher,
+        slurm=slurm,
+        account=account,
+        partition=partition,
+        time=time,
+    )
+    planned = plan_study(source, changes)
+    if no_wait and planned.proposal.manifest.site.slurm is None:
+        raise InputError("needs --slurm", place="--no-wait")
+    cost = cost_page(planned.proposal, planned.cost)
+    if dry_run or output is None:
+        present(cost, as_json=as_json)
+        return
+    with redirect_stdout(sys.stderr):
+        present(cost, as_json=False)
+        print()
+    store_study(planned, output)
+    resume(output, no_wait, as_json)
+
+
+@app.command()
+def status(directory: StudyDirectory, as_json: options.Json = False) -> None:
+    """Show how far a study has come."""
+    from iotwin.api.studies import study_status
+
+    present(study_status(directory), as_json=as_json)
+
+
+@app.command()
+def resume(
+    directory: StudyDirectory, no_wait: NoWait = False, as_json: options.Json = False
+) -> None:
+    """Run, or submit, the instances that have not finished."""
+    from iotwin.api.studies import resume_study
+
+    with progress_bar(in_bytes=False) as progress:
+        page = resume_study(directory, wait=not no_wait, progress=progress)
+    present(page, as_json=as_json)
+
+
+@app.command()
+def templates(as_json: options.Json = False) -> None:
+    """List the ready-made studies."""
+    from iotwin.studies.templates import all_templates
+
+    listed = all_templates().values()
+    if as_json:
+        print_json({"templates": [{"name": t.name, "summary": t.summary} for t in listed]})
+        return
+    width = max(len(template.name) for template in listed)
+    for template in listed:
+        print(f"{template.name:{width}}  {template.summary}")
+
+
+@app.command(hidden=True)
+def work(directory: StudyDirectory, number: int) -> None:
+    """Do one run in this allocation. Batch scripts call this."""
+    from iotwin.studies.driver import work_as_job
+    from iotwin.studies.store import open_study
+
+    work_as_job(open_study(directory), number)

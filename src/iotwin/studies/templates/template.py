@@ -1,0 +1,32 @@
+"""What a template is: a study file that adapts to the machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The most that a study may use."""
+
+    nodes: int
+    # Ranks on one node.
+    cores: int
+    # Both are 0 if unknown.
+    targets: int
+    servers: int
+    can_stripe: bool
+
+
+@dataclass(frozen=True)
+class Template:
+    """`build` returns data shaped like a study file, or raises InputError for what it lacks."""
+
+    name: str
+    summary: str
+    build: Callable[[Machine], dict[str, Any]]
+
+
+def doublings(most: int) -> list[int]:
+    """1, 2, 4 and so on, ending with `most` itself."""
+    return [2**power for power in range((most - 1).bit_length())] + [most]
