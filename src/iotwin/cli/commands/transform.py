@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import present, say
+from iotwin.model.errors import InputError
+from iotwin.model.units import parse_size
+
+
+def command(
+    workload: options.WorkloadArgument,
+    output: options.WorkloadOutput,
+    ranks: options.Ranks = None,
+    scaling: Annotated[
+        Literal["weak", "strong"] | None,
+        typer.Option(help="With --ranks: keep each rank's bytes (weak, the default) or the total."),
+    ] = None,
+    volume: Annotated[
+        float | None, typer.Option(metavar="F", help="Multiply all bytes by this.")
+    ] = None,
+    max_bytes: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Shrink until bytes moved and disk space fit in this."),
+    ] = None,
+    api: Annotated[
+        Literal["posix", "stdio", "mpiio", "hdf5"] | None,
+        typer.Option(case_sensitive=False, help="Reach every file through this interface."),
+    ] = None,
+    layout: Annotated[
+        str | None,
+        typer.Option(metavar="L", help="n-1: one shared file. n-n: one each. n-8: eight files."),
+    ] = None,
+    collective: Annotated[
+        bool | None,
+        typer.Option("--collective/--independent", help="The calls of MPI-IO and HDF5."),
+    ] = None,
+    hints: Annotated[
+        list[str] | None,
+        typer.Option("--hint", metavar="NAME=VALUE", help="Add an MPI hint; may be repeated."),
+    ] = None,
+    sets: options.Sets = None,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """Make a what-if variant: other ranks, volume, interface or file layout."""
+    from iotwin.api.transforming import transform_workload
+    from iotwin.formats.output import check_output
+    from iotwin.formats.workload_file import write_workload
+    from iotwin.lowering.scope import located
+    from iotwin.report.variant import variant_page
+    from iotwin.transforms.layout import parse_layout
+    from iotwin.transforms.variant import Change
+
+    with located("--max-bytes"):
+        most = None if max_bytes is None else parse_size(max_bytes)
+    try:
+        given_hints = options.parse_sets(hints)
+    except InputError as error:
+        raise InputError(error.cause, place="--hint") from None
+    files = None if layout is None else parse_layout(layout)
+    change = Change(ranks, scaling, volume, most, api, files, collective, given_hints)
+    if change == Change() and not sets:
+        raise InputError(
+            "no change is asked for", remedy="Give --ranks, --volume, --api, --layout or the like."
+        )
+    check_output(output, force=force, inputs=[Path(workload)])
+    variant = transform_workload(workload, change, params=options.parse_sets(sets))
+    write_workload(variant.workload, output, force=force)
+    present(variant_page(variant), as_json=as_json)
+    say(f"Workload: {output}")

@@ -1,0 +1,85 @@
+"""Keeps what a variant reads in step with what it writes or prepares."""
+
+import numpy as np
+
+from iotwin.lowering.files import FileSet
+from iotwin.lowering.plan import Plan
+from iotwin.model.errors import InputError
+from iotwin.transforms.algebra import formula
+from iotwin.transforms.draft import Draft
+
+_PAGE = 4096
+# Prepared files are folded once they hold this many times what is read, and this much more.
+_SPARSE_RATIO = 2
+_SPARSE_BYTES = 2**25
+
+
+def settle(draft: Draft) -> Plan:
+    """Lowers the draft, after preparing the files that are now read further than they reach."""
+    try:
+        return draft.lower()
+    except InputError:
+        short = _short_files(draft)
+        if not short:
+            raise
+    for files in short:
+        for family in files.families:
+            draft.files[family.name].pop("size", None)
+            draft.files[family.name]["origin"] = "prepared"
+    draft.lose(
+        "Some files are now read further than they are written, so they are filled before the run",
+        [files.family.name for files in short if files.family.origin == "created"],
+    )
+    return draft.lower()
+
+
+def _short_files(draft: Draft) -> list[FileSet]:
+    """Lowering lets external files be read to any length, which shows how far all are read."""
+    restore = draft.checkpoint()
+    origins = {}
+    for name, family in draft.files.items():
+        origin = family.get("origin", "created")
+        if draft.api(name) != "hdf5" and origin in ("created", "prepared"):
+            origins[name], family["origin"] = origin, "external"
+    try:
+        probe = draft.lower()
+    finally:
+        restore()
+    short = []
+    for files in probe.all_files:
+        kinds = {origins.get(family.name) for family in files.families}
+        has_size = any(family.size is not None for family in files.families)
+        if None in kinds or ("prepared" in kinds and not has_size):
+            continue
+        if (files.use.read_end > files.final_size).any():
+            for family in files.families:
+                family.origin = origins[family.name]
+            short.append(files)
+    return short
+
+
+def fold_sparse_reads(draft: Draft) -> None:
+    """Brings reads together that lie so far apart that preparing their files would fill a disk."""
+    lengths = {}
+    for files in draft.plan.files:
+        held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
+        if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:
+            length = (int(np.max(files.use.bytes_read)) // _PAGE + 1) * _PAGE
+            lengths |= {family.name: length for family in files.families}
+    if not lengths:
+        return
+    for site in draft.sites():
+        if (limit := lengths.get(site.family or "")) is None:
+            continue
+        if "seek" in site.step.get("meta", {}):
+            site.step["meta"]["seek"] = formula("{x}%{n}", x=site.step["meta"]["seek"], n=limit)
+        elif site.direction == "read":
+            access = site.access
+            if "start" in access:
+                access["start"] = formula("{x}%{n}", x=access["start"], n=limit)
+            if access.keys() & {"stride", "skip", "wrap"}:
+                access["wrap"] = formula("min({x}, {n})", x=access.get("wrap", limit), n=limit)
+    for name in lengths:
+        draft.files[name].pop("size", None)
+    draft.lose("Reads that lay far apart are folded into smaller input files", lengths)
+    draft.lower()

@@ -1,0 +1,164 @@
+"""Changes the interface through which files are reached, and the options of MPI-IO and HDF5."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+import numpy as np
+
+from iotwin.model.errors import InputError
+from iotwin.model.totals import LAYER_TITLES
+from iotwin.model.workload import Api
+from iotwin.transforms import survey
+from iotwin.transforms.conversion import bytes_to_datasets, datasets_to_bytes
+from iotwin.transforms.datasets import check_slabs
+from iotwin.transforms.draft import Draft, Site
+from iotwin.transforms.fields import Data
+from iotwin.transforms.inputs import settle
+from iotwin.transforms.teams import declare_team, regroup, team_named
+
+_PARALLEL = ("mpiio", "hdf5")
+_STREAMS = ("posix", "stdio")
+# Each option of a file or an access, what people call it, and the interfaces that have it.
+_FILE_OPTIONS = {
+    "direct": ("direct I/O", ("posix",)),
+    "depth": ("queue depth", ("posix",)),
+    "hints": ("MPI hints", _PARALLEL),
+    "alignment": ("alignment of objects", ("hdf5",)),
+    "collective_metadata": ("collective metadata", ("hdf5",)),
+}
+_ACCESS_OPTIONS = {"collective": ("collective calls", _PARALLEL), "seeks": ("seeks", _STREAMS)}
+
+
+def set_api(draft: Draft, api: Api) -> None:
+    if "graph" in draft.data and not draft.data.get("steps"):
+        if api == "hdf5":
+            raise InputError("a workflow graph moves bytes, not datasets", place="--api")
+        draft.data["graph"]["api"] = api
+        draft.lower()
+        return
+    was = {name: draft.api(name) for name in draft.files if draft.api(name) != api}
+    spaces = [space for space in survey.spaces(draft.plan) if was.keys() & space.names]
+    if api == "hdf5":
+        for space in (space for space in spaces if not space.is_own):
+            raise InputError(f"'{space.names[0]}' exists beforehand, so it cannot become HDF5")
+        # Families that nobody opens name directories, or files that are only looked up.
+        spaces = [space for space in spaces if len(space.index)]
+        was = {name: was[name] for space in spaces for name in space.names if name in was}
+    datasets_to_bytes(draft, {name for name, old in was.items() if old == "hdf5"})
+    _drop_options(draft, was, api)
+    for name in was:
+        draft.files[name]["api"] = api
+    if api not in _PARALLEL:
+        settle(draft)
+        return
+
+    preparation = bytes_to_datasets(draft, spaces) if api == "hdf5" else []
+    joining = {name for name, old in was.items() if old in _STREAMS}
+    shared = {name for space in spaces if space.is_shared for name in space.names} & joining
+    written = {name for space in spaces if space.writes.any() for name in space.names}
+    # Ranks that open one HDF5 file apart would each write metadata of their own into it.
+    bound = shared & written if api == "hdf5" else set()
+    apart = draft.where_possible(
+        lambda chosen: _open(draft, joining, chosen | bound, preparation), shared - bound
+    )
+    draft.lose("Ranks open a shared file each on their own, since their steps differ", apart)
+
+
+def _drop_options(draft: Draft, was: Mapping[str, str], api: Api) -> None:
+    lost: dict[str, set[str]] = {}
+    for name in was:
+        for key, (title, apis) in _FILE_OPTIONS.items():
+            if api not in apis and draft.files[name].pop(key, None):
+                lost.setdefault(title, set()).add(name)
+    for site in (site for site in draft.sites() if site.family in was):
+        family = str(site.family)
+        for key, (title, apis) in _ACCESS_OPTIONS.items():
+            if api not in apis and site.access.pop(key, None):
+                lost.setdefault(title, set()).add(family)
+        meta = site.step.get("meta", {})
+        if "seek" in meta and api not in _STREAMS:
+            lost.setdefault("seeks", set()).add(family)
+            _position_instead(draft, site)
+        elif was[family] == "posix" and site.step.get("sync", {}).get("to") == "library":
+            # POSIX made no call for this, and MPI-IO would sync to storage.
+            site.become()
+        if was[family] != api == "stdio" and "syncs" in site.access:
+            lost.setdefault("sync to storage among an access's calls", set()).add(family)
+    for title, families in lost.items():
+        draft.lose(f"{LAYER_TITLES[api]} has no {title}", families)
+
+
+def _position_instead(draft: Draft, seek: Site) -> None:
+    meta = seek.step["meta"]
+    access = {"sizes": [[0, 0]], "start": meta["seek"]} | {
+        k: meta[k] for k in meta.keys() & {"file"}
+    }
+    sites = (s for s in draft.sites() if s.family == seek.family and s.opening is seek.opening)
+    directions = {site.direction for site in sites if site.access and "start" not in site.access}
+    seek.become(*({direction: dict(access)} for direction in sorted(filter(None, directions))))
+
+
+def _open(draft: Draft, families: set[str], together: set[str], preparation: list[Data]) -> None:
+    """Opens become collective, so each family needs a team whose members open the same file."""
+
+    def opener(site: Site) -> str | None:
+        if site.family not in families:
+            return None
+        team = team_named(draft, site.team)
+        if site.family not in together:
+            return declare_team(draft, "alone", np.arange(draft.plan.ranks))
+        return (
+            declare_team(draft, "sharing", np.minimum(team.groups, 0)) if team.is_solitary else None
+        )
+
+    regroup(draft, opener)
+    if preparation:
+        draft.data["prepare"] = deepcopy(preparation) + draft.data.get("prepare", [])
+    check_slabs(settle(draft))
+
+
+def _parallel_families(draft: Draft, option: str) -> set[str]:
+    families = {name for name in draft.files if draft.api(name) in _PARALLEL}
+    if not families:
+        raise InputError(
+            "no file is reached through MPI-IO or HDF5", place=option, remedy="Add --api mpiio."
+        )
+    return families
+
+
+def set_collective(draft: Draft, collective: bool) -> None:
+    if not collective:
+        for site in draft.sites():
+            site.access.pop("collective", None)
+        draft.lower()
+        return
+
+    families = _parallel_families(draft, "--collective")
+    accesses = [s for s in draft.sites() if s.family in families and s.access]
+    joining = {site.place: site for site in accesses if site.access.get("sizes") != [[0, 0]]}
+    for site in joining.values():
+        site.access["collective"] = True
+    apart = set()
+    while True:
+        try:
+            draft.lower()
+            break
+        except InputError as error:
+            if error.place not in joining:
+                raise
+            site = joining.pop(error.place)
+            del site.access["collective"]
+            apart.add(str(site.family))
+    if apart and not joining:
+        raise InputError(
+            "no access is reached by all the ranks that opened its file", place="--collective"
+        )
+    draft.lose("Accesses that only some ranks reach stay independent", apart)
+    alone = {str(s.family) for s in joining.values() if team_named(draft, s.team).is_solitary}
+    draft.lose("Collective calls gather nothing in files that each rank opens on its own", alone)
+
+
+def set_hints(draft: Draft, hints: Mapping[str, str]) -> None:
+    for name in _parallel_families(draft, "--hint"):
+        draft.files[name]["hints"] = draft.files[name].get("hints", {}) | dict(hints)
+    draft.lower()

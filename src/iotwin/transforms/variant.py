@@ -1,0 +1,138 @@
+"""What-if variants of a Workload."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from iotwin.lowering.declarations import Binding
+from iotwin.lowering.plan import Plan, lower_for_any_layout
+from iotwin.model.errors import InputError
+from iotwin.model.totals import BIN_TITLES, moved_bytes
+from iotwin.model.units import format_bytes
+from iotwin.model.workload import MAX_RANKS, Api, Workload
+from iotwin.transforms.draft import Draft
+from iotwin.transforms.fields import Data
+from iotwin.transforms.interface import set_api, set_collective, set_hints
+from iotwin.transforms.layout import Layout, set_layout
+from iotwin.transforms.ranks import Scaling, scale_ranks
+from iotwin.transforms.volume import cap_volume, scale_volume
+
+_NOTABLE = 0.02
+_LARGEST_FACTOR = 1e9
+
+
+@dataclass(frozen=True)
+class Change:
+    """What is None stays. `scaling` is weak by default, but strong for a workflow graph."""
+
+    ranks: int | None = None
+    scaling: Scaling | None = None
+    volume: float | None = None
+    max_bytes: int | None = None
+    api: Api | None = None
+    layout: Layout | None = None
+    collective: bool | None = None
+    hints: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Variant:
+    workload: Workload
+    plan: Plan
+    original: Plan
+    losses: list[str]
+
+
+def transform(workload: Workload, change: Change, binding: Binding | None = None) -> Variant:
+    """The changed Workload, which has been lowered. Raises InputError if none can be had."""
+    _check(change)
+    binding = binding or Binding()
+    original = lower_for_any_layout(workload, binding)
+    draft = Draft(bound(workload, binding))
+    try:
+        _apply(draft, change)
+    except InputError as error:
+        if not error.place.startswith("--"):
+            error.cause = f"cannot be transformed so: {error.cause}"
+            error.place, error.remedy = workload.source, ""
+        raise
+    if draft.losses:
+        draft.data["notes"] = [*workload.notes, *(f"Transformed: {x}" for x in draft.losses)]
+        draft.lower()
+    variant = draft.plan.workload.located(workload.source)
+    return Variant(variant, draft.plan, original, draft.losses)
+
+
+def _check(change: Change) -> None:
+    if change.ranks is not None and not 1 <= change.ranks <= MAX_RANKS:
+        raise InputError(f"must be from 1 to {MAX_RANKS:,}", place="--ranks")
+    if change.scaling is not None and change.ranks is None:
+        raise InputError("goes with --ranks", place="--scaling")
+    if change.volume is not None and not 0 < change.volume <= _LARGEST_FACTOR:
+        raise InputError("must be above 0 and at most 1e9", place="--volume")
+    if change.max_bytes is not None and change.max_bytes < 1:
+        raise InputError("must be at least 1 byte", place="--max-bytes")
+
+
+def bound(workload: Workload, binding: Binding) -> Data:
+    """The Workload's data, with what a command line set written into it."""
+    data = workload.to_dict()
+    if binding.params:
+        data["params"] |= binding.params
+    given = {"ranks": binding.ranks, "seed": binding.seed}
+    return data | {key: value for key, value in given.items() if value is not None}
+
+
+def _apply(draft: Draft, change: Change) -> None:
+    is_graph = "graph" in draft.data and not draft.data.get("steps")
+    if is_graph and (change.layout or change.collective or change.hints):
+        raise InputError("a workflow graph fixes which tasks share each file, and how they meet")
+    factor = change.volume or 1.0
+    if change.ranks is not None:
+        factor *= scale_ranks(
+            draft, change.ranks, change.scaling or ("strong" if is_graph else "weak")
+        )
+
+    unscaled = draft.plan
+    scale_volume(draft, factor)
+    wanted, reached = moved_bytes(unscaled.totals) * factor, moved_bytes(draft.plan.totals)
+    if not math.isclose(wanted, reached, rel_tol=_NOTABLE):
+        draft.lose(
+            f"The volume comes to {format_bytes(reached)}, not {format_bytes(round(wanted))}"
+        )
+    scaled = draft.plan
+    if change.layout is not None:
+        set_layout(draft, change.layout)
+    if change.api is not None:
+        set_api(draft, change.api)
+    if change.collective is not None:
+        set_collective(draft, change.collective)
+    if change.hints:
+        set_hints(draft, change.hints)
+    if not math.isclose(moved_bytes(draft.plan.totals), reached, rel_tol=_NOTABLE):
+        draft.lose("Ranks that read whole files now read another amount")
+    if change.max_bytes is not None:
+        cap_volume(draft, change.max_bytes)
+        scaled = draft.plan
+    _note_sizes(draft, unscaled, scaled)
+
+
+def _note_sizes(draft: Draft, before: Plan, after: Plan) -> None:
+    old_bytes, new_bytes = moved_bytes(before.totals), moved_bytes(after.totals)
+    if math.isclose(old_bytes, new_bytes, rel_tol=_NOTABLE):
+        return
+    old, new = _size_shares(before), _size_shares(after)
+    if (shifted := sum(abs(a - b) for a, b in zip(old, new, strict=True)) / 2) > _NOTABLE:
+        draft.lose(f"{shifted:.0%} of the calls fall into other size bins than before")
+    draft.lose(
+        "Files, opens and compute gaps do not scale with the volume, so their weight changes"
+    )
+
+
+def _size_shares(plan: Plan) -> list[float]:
+    layers = plan.totals.values()
+    bins = [
+        sum(layer.read_histogram[n] + layer.write_histogram[n] for layer in layers)
+        for n in range(len(BIN_TITLES))
+    ]
+    return [calls / max(sum(bins), 1) for calls in bins]
