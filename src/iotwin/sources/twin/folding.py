@@ -1,0 +1,150 @@
+"""Lines up like operations of different ranks, and folds what repeats into loops."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from iotwin.model.totals import size_bin
+from iotwin.sources.twin.operations import Ints, Operation, most
+
+_LONGEST_BODY = 24
+_MOST_STEPS = 60  # In one stage; a longer one becomes one loop over a table.
+_MOST_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One step of the program: an operation for each of some ranks. It may be empty in a loop."""
+
+    key: Hashable
+    operations: list[Operation]
+    ranks: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    key: Hashable
+    iterations: "list[list[Item]]"
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    key: Hashable
+    name: str
+    gap: float
+    body: "list[Item]"
+
+
+Item = Column | Loop | Phase
+
+
+def line_up(
+    operations: list[Operation], ranks: int, shape_of: Callable[[Operation], Hashable]
+) -> list[Column]:
+    """Each operation joins the first column of its shape that follows its ranks' last one."""
+    latest = np.full(ranks, -1)
+    places: dict[Hashable, list[int]] = defaultdict(list)
+    columns: list[tuple[Hashable, list[Operation]]] = []
+    for operation in operations:
+        shape, own = shape_of(operation), operation.ranks
+        scale = size_bin(most(operation.runs[0][0])) > 2 if operation.runs else None
+        candidates = places[shape, scale]
+        at = bisect_right(candidates, latest[own] if isinstance(own, int) else latest[own].max())
+        if at == len(candidates):
+            candidates.append(len(columns))
+            columns.append((shape, []))
+        columns[candidates[at]][1].append(operation)
+        latest[own] = candidates[at]
+    lined_up = []
+    for shape, members in columns:
+        every = ranks_of(members)
+        lined_up.append(Column((shape, np.sort(every).tobytes()), members, every))
+    return lined_up
+
+
+def ranks_of(operations: list[Operation]) -> Ints:
+    if all(isinstance(operation.ranks, int) for operation in operations):
+        return np.array([operation.ranks for operation in operations], dtype=np.int64)
+    return np.concatenate([np.atleast_1d(operation.ranks) for operation in operations])
+
+
+def fold_columns(columns: list[Column]) -> list[Item]:
+    folded = fold(columns)
+    return (_steps(folded) > _MOST_STEPS and _as_one_loop(columns)) or folded
+
+
+def _steps(items: list[Item]) -> int:
+    return sum(_steps(item.iterations[0]) if isinstance(item, Loop) else 1 for item in items)
+
+
+def fold(items: Sequence[Item]) -> list[Item]:
+    """Items fold if they have the same shape and ranks. Their numbers may differ."""
+    current = list(items)
+    while len(folded := _fold_once(current)) < len(current):
+        current = folded
+    return current
+
+
+def _fold_once(items: list[Item]) -> list[Item]:
+    numbers: dict[Hashable, int] = {}
+    keys = [numbers.setdefault(item.key, len(numbers)) for item in items]
+    folded: list[Item] = []
+    at = 0
+    while at < len(items):
+        period, repeats = (1, 1) if _closes(items[at]) else _best_period(keys, at)
+        if repeats == 1:
+            folded.append(items[at])
+        else:
+            rows = [items[n : n + period] for n in range(at, at + period * repeats, period)]
+            if len(fold(rows[0])) < period:
+                rows = [fold(row) for row in rows]
+            folded.append(Loop((repeats, *(item.key for item in rows[0])), rows))
+        at += period * repeats
+    return folded
+
+
+def _closes(item: Item) -> bool:
+    return isinstance(item, Column) and item.operations[0].kind == "close"
+
+
+def _best_period(keys: list[int], at: int) -> tuple[int, int]:
+    best = (1, 1)
+    for period in range(1, min(_LONGEST_BODY, (len(keys) - at) // 2) + 1):
+        if keys[at] != keys[at + period] or (
+            best[1] > 1 and period % best[0] == 0 and period < best[0] * best[1]
+        ):
+            continue
+        body, repeats = keys[at : at + period], 1
+        while keys[at + period * repeats : at + period * (repeats + 1)] == body:
+            repeats += 1
+        if repeats > 1 and period * repeats > max(best[0] * best[1], 2):
+            best = (period, repeats)
+    return best
+
+
+def _as_one_loop(columns: list[Column]) -> list[Item]:
+    """A loop with a step of every shape, each taken or not; empty if its tables would be huge."""
+    order = ("open", "stat", "read", "write", "sync", "close", "reopen")
+    shapes = {_shape(column): order.index(column.operations[0].kind) for column in columns}
+    slots = {shape: at for at, shape in enumerate(sorted(shapes, key=shapes.__getitem__))}
+    empty = [Column(shape, [], np.zeros(0, np.int64)) for shape in slots]
+    rows: list[list[Item]] = []
+    last = len(slots)
+    for column in columns:
+        slot = slots[_shape(column)]
+        if slot <= last:
+            rows.append(list(empty))
+        rows[-1][slot], last = column, slot
+    ranks = len(np.unique(np.concatenate([column.ranks for column in columns])))
+    if len(rows) * len(slots) * ranks > _MOST_CELLS:
+        return []
+    return [Loop(("any", len(rows), *slots), rows)]
+
+
+def _shape(column: Column) -> Hashable:
+    assert isinstance(column.key, tuple)
+    shape: Hashable = column.key[0]
+    return shape
