@@ -5,6 +5,6 @@ and syncs around them, `stages` finds the bursts and gaps, and `folding` and `wr
 ranks' operations into one program. Only numbers pass from a log into these.
 """
 
-from iotwin.sources.twin.fit import fit_twin
+from iotwin.sources.twin.fit import Twin, fit_twin
 
-__all__ = ["fit_twin"]
+__all__ = ["Twin", "fit_twin"]

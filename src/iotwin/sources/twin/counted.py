@@ -1,6 +1,7 @@
 """A file's transfers, fitted to its counters."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from iotwin.sources.twin.offsets import Pattern, confine, pattern_of, place
 from iotwin.sources.twin.operations import DIRECTIONS, Direction, File, Operation, most, plain
 from iotwin.sources.twin.records import FileRecords, Record
 from iotwin.sources.twin.shares import Load, own_loads, summed_loads
-from iotwin.sources.twin.usage import Usage, cohorts, is_together, usage_of
+from iotwin.sources.twin.usage import Usage, Window, cohorts, is_together, usage_of
 
 # A file may be this many times its bytes moved, plus the allowance, before its holes are left out.
 SPARSEST = 4
@@ -57,6 +58,11 @@ class CountedFit:
             for load in cohort.loads
         ]
         self.heat = heat
+        peers: dict[Hashable, list[Window]] = defaultdict(list)
+        for cohort in all_cohorts:
+            for way in {load.direction for load in cohort.loads}:
+                peers[_likeness(cohort, way)].append(cohort.usage.windows[way])
+        self.common_windows = {likeness: _common(own) for likeness, own in peers.items()}
         self.anchors = Anchors(windows, quiet)
         self.quiet = quiet
         self.evidence = evidence
@@ -157,11 +163,26 @@ class CountedFit:
             if 1 < len(bursts) <= self.most_bursts:
                 self.evidence["heat"] += 1
                 return bursts
+        # Ranks that do the same at the same time keep in step, whatever their own timestamps say.
+        common = self.common_windows[_likeness(cohort, direction)] or window
         sparse, openings = is_sparse(window, self.quiet), self.openings(cohort)
         syncs = int((usage.counts["syncs"] + usage.counts["data_syncs"]).max())
         rewrites = pattern.extent and volume >= 1.5 * pattern.extent
         if 1 < openings <= limit and (sparse or rewrites):
-            return evenly(window, openings)
+            return evenly(common, openings)
         if sparse and direction == "write" and 1 < syncs <= limit:
-            return evenly(window, syncs)
+            return evenly(common, syncs)
         return (sparse and self.anchors.bursts(window, volume, limit)) or [(window, 1.0)]
+
+
+def _likeness(cohort: Cohort, direction: Direction) -> Hashable:
+    record = cohort.records[0]
+    return record.layer, direction, record.calls(direction), record.opens, len(cohort.usage.ranks)
+
+
+def _common(windows: list[Window]) -> Window | None:
+    """The window that holds them all, if each covers most of it."""
+    begins, ends = [window.begin for window in windows], [window.end for window in windows]
+    if min(ends) - max(begins) < (max(ends) - min(begins)) / 2:
+        return None
+    return Window(min(begins), max(ends), max(window.busy for window in windows))

@@ -82,6 +82,10 @@ class Declarations:
             self.files[name] |= {"origin": "prepared"} if file.prepared else {}
         return name
 
+    def families_of(self, file: File) -> list[str]:
+        kind = _kind_of(file)
+        return [name for name in self.files if file.index >= 0 and name.startswith(kind)]
+
     def index(self, file: File) -> int:
         if file.index < 0:
             file.index = self.file_counts[_kind_of(file)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -27,7 +28,14 @@ _QUIET_SECONDS = 0.02
 _QUIET_SHARE = 0.0002
 
 
-def fit_twin(logs: Sequence[Log]) -> Workload:
+@dataclass(frozen=True)
+class Twin:
+    workload: Workload
+    # The record id behind each family and index. It is as sensitive as the log, and never stored.
+    record_ids: dict[tuple[str, int], int]
+
+
+def fit_twin(logs: Sequence[Log]) -> Twin:
     """The twin of one job's logs. Read them with their traces, if they have any."""
     eras = eras_of(logs)
     ranks = max(sum(log.job.ranks for log in era) for era in eras)
@@ -56,7 +64,12 @@ def fit_twin(logs: Sequence[Log]) -> Workload:
         "steps": steps if fit.evidence["files"] else [],
         "tables": writer.formulas.tables,
     }
-    return make_workload(twin, "twin")
+    record_ids = {
+        (family, file.index): record_id
+        for (_, record_id), file in fit.files.items()
+        for family in writer.declarations.families_of(file)
+    }
+    return Twin(make_workload(twin, "twin"), record_ids)
 
 
 class _Fit:

@@ -14,6 +14,7 @@ Formula = int | str
 class Axis:
     position: str  # An expression that counts from zero along the axis.
     length: int
+    origin: int = 0  # If not zero, the position is the rank less this.
 
 
 def size_text(value: int) -> Formula:
@@ -105,13 +106,15 @@ class Formulas:
             steps = np.diff(grid, axis=at)
             if not steps.size or (step := int(steps.flat[0])) <= 0 or (steps != step).any():
                 continue
-            position = axes[at].position
+            position = "rank" if axes[at].origin else axes[at].position
             terms.insert(0, position if step == 1 else f"{position} * {scaled(step)}")
             if position == "rank" and axes[at].length == self.job_ranks:
                 per_job = step * self.job_ranks
-            grid = grid.take([0], axis=at)
+            grid = grid.take([0], axis=at) - step * axes[at].origin
         if (grid != grid.flat[0]).any():
             terms.insert(0, self.lookup(hint, grid, axes))
+        elif grid.flat[0] < 0:
+            terms[-1] += f" - {scaled(-int(grid.flat[0]))}"
         elif grid.flat[0]:
             terms.insert(0, scaled(int(grid.flat[0])))
         return " + ".join(terms)
@@ -131,7 +134,7 @@ class Formulas:
         first, step = spacing
         position = f"(rank - {first})" if first >= step else "rank"
         position = position if step == 1 else f"({position} // {step})"
-        return grid, [*loops, Axis(position, grid.shape[-1])]
+        return grid, [*loops, Axis(position, grid.shape[-1], first if step == 1 else 0)]
 
     def lookup(self, hint: str, grid: Ints, axes: list[Axis]) -> str:
         varying = []
@@ -144,4 +147,12 @@ class Formulas:
         for axis in reversed(varying):
             terms.insert(0, axis.position if step == 1 else f"{axis.position} * {step}")
             step *= axis.length
-        return f"{self.table(hint, grid.ravel())}[{' + '.join(terms)}]"
+        values, index = grid.ravel(), " + ".join(terms)
+        lengths = np.diff(values)
+        if lengths.min() >= 0 and 4 * np.count_nonzero(np.diff(lengths)) + 16 < np.count_nonzero(
+            lengths
+        ):
+            # Offsets of packed blocks: the blocks' lengths repeat, and the offsets never do.
+            sums = f"before({self.table(hint, np.append(lengths, lengths[-1]))}, {index})"
+            return f"({values[0]} + {sums})" if values[0] else sums
+        return f"{self.table(hint, values)}[{index}]"
