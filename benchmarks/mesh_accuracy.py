@@ -1,0 +1,97 @@
+"""How closely the M-Phys presets hit their sizes, and how well an HDF5 twin recovers problem B.
+
+python benchmarks/mesh_accuracy.py sizes DIR
+python benchmarks/mesh_accuracy.py replicate DIR --darshan PATH/libdarshan.so [--without-hdf5]
+"""
+
+import argparse
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from iotwin.api.presets import new_workload
+from iotwin.formats.darshan import read_log
+from iotwin.launch.execution import RunSettings, execute
+from iotwin.launch.workloads import measure_files
+from iotwin.lowering.plan import lower
+from iotwin.model.tables import parse_table_text
+from iotwin.model.workload import Workload
+from iotwin.sources.mesh.fit import fit_mesh
+
+RANKS = 4
+
+
+def targets(workload: Workload, output: str) -> list[int]:
+    runs = parse_table_text(str(workload.tables[f"{output}_size"]))[""]
+    return np.repeat(runs.values, runs.repeats).tolist()
+
+
+def run(
+    workload: Workload, directory: Path, time_scale: float, wrap: Sequence[str] = ()
+) -> tuple[np.ndarray, int, np.ndarray, float]:
+    """Sizes of the checkpoints and the plot file, the checkpoints' start times, the run time."""
+    with tempfile.TemporaryDirectory(dir=directory) as scratch:
+        settings = RunSettings({"": Path(scratch)}, time_scale=time_scale, keep=True, wrap=wrap)
+        execution = execute(lower(workload), settings, Path(scratch))
+        if execution.failure is not None:
+            raise execution.failure
+        root = execution.scratch.roots[""]
+        for file in root.glob("*.h5"):
+            subprocess.run(["h5dump", "-H", file], check=True, stdout=subprocess.DEVNULL)
+        sizes = [file.stat().st_size for file in sorted(root.glob("*checkpoint*"))]
+        (plots,) = (file.stat().st_size for file in root.glob("*visualisation*"))
+    rows = execution.measurement.rows.filter(phase="checkpoint")
+    starts = rows.group_by("instance").min().sort("instance")["start"].to_numpy()
+    return np.array(sizes), plots, starts, execution.measurement.seconds
+
+
+def errors(sizes: np.ndarray, wanted: Sequence[int], plots: int, wanted_plots: int) -> str:
+    off = np.abs(sizes / np.array(wanted) - 1)
+    return (
+        f"{len(sizes)} checkpoints off by {off.mean():.4%} on average and {off.max():.4%} at "
+        f"worst; visualisation file by {abs(plots / wanted_plots - 1):.4%}"
+    )
+
+
+def sizes(directory: Path) -> None:
+    for letter in "abcde":
+        workload = new_workload(f"mphys-{letter}", {"scale": 0.1}, ranks=RANKS)
+        found, plots, _, _ = run(workload, directory, 0)
+        wanted_plots = sum(targets(workload, "visualisation"))
+        summary = errors(found, targets(workload, "checkpoint"), plots, wanted_plots)
+        print(f"mphys-{letter}: {summary}", flush=True)
+
+
+def replicate(directory: Path, darshan: Path, *, with_hdf5: bool) -> None:
+    original = new_workload("mphys-b", {"scale": 0.02, "duration": "2min"}, ranks=RANKS)
+    with tempfile.TemporaryDirectory(dir=directory) as folder:
+        log = Path(folder, "b.darshan")
+        wrap = ["env", f"LD_PRELOAD={darshan}", f"DARSHAN_LOGFILE={log}"]
+        wrap += ["DARSHAN_MOD_DISABLE=H5F,H5D"] * (not with_hdf5)
+        wanted, wanted_plots, starts, seconds = run(original, directory, 1, wrap)
+        recorded = read_log(log, traces=True)
+    found, plots, twin_starts, twin_seconds = run(fit_mesh(recorded, measure_files), directory, 1)
+    print(f"modules: {', '.join(recorded.modules)}; partial: {', '.join(recorded.partial)}")
+    print(errors(found, wanted.tolist(), plots, wanted_plots))
+    print(
+        f"starts off by at most {np.abs(twin_starts - starts).max() / seconds:.2%} of the run "
+        f"time; {seconds:.1f} s against the twin's {twin_seconds:.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=("sizes", "replicate"))
+    parser.add_argument("directory", type=Path, help="with 7 GB free")
+    parser.add_argument("--darshan", type=Path, help="libdarshan.so, for replicate")
+    parser.add_argument("--without-hdf5", action="store_true", help="turn H5F and H5D off")
+    arguments = parser.parse_args()
+    if arguments.check == "sizes":
+        sizes(arguments.directory)
+    elif arguments.darshan is None:
+        parser.error("replicate needs --darshan")
+    else:
+        replicate(arguments.directory, arguments.darshan, with_hdf5=not arguments.without_hdf5)

@@ -1,0 +1,1 @@
+"""MACSio's command line, and its fork's, as a Workload."""
