@@ -166,7 +166,7 @@ def _instances(rows: pl.DataFrame, headers: pl.DataFrame) -> pl.DataFrame:
 
 
 def _pairs(rows: pl.DataFrame, headers: pl.DataFrame, servers: dict[str, str]) -> pl.DataFrame:
-    """Each visit of a phase that only writes is a burst, if the target of all its bytes is known."""
+    """Of each visit of a phase that only writes, if the target of all its bytes is known."""
     burst = (*_KEY, "phase", "visit")
     is_pure = pl.col("target").is_not_null() & (pl.col("bytes_read") == 0)
     pairs = (

@@ -87,7 +87,8 @@ def expand_targets(given: Iterable[str | int]) -> list[str]:
         if not re.fullmatch(r" *[0-9]{1,9}(-[0-9]{1,9})?( *, *[0-9]{1,9}(-[0-9]{1,9})?)* *", text):
             if not text.strip() or "\0" in text:
                 raise InputError("a target's name is empty or not text")
-            targets.append(text.rstrip("/") if text.count("/") > text.endswith("/") else text)
+            # The slash of "t0/" stays, since it tells a directory from a pool.
+            targets.append(text.rstrip("/") if "/" in text.rstrip("/") else text)
             continue
         for part in text.split(","):
             first, _, last = part.partition("-")

@@ -1,0 +1,151 @@
+"""Studies on this machine: their tables, and surviving kill -9."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+
+import polars as pl
+import pytest
+from bed.host import wait_until
+from support import FIXTURES, IOTWIN, workload
+
+from iotwin.api.studies import plan_study, resume_study, store_study, study_status
+from iotwin.model.errors import InputError, RunError
+from iotwin.studies.driver import run_study
+from iotwin.studies.lease import holder_of, lease
+from iotwin.studies.planning import Setting, add_run
+from iotwin.studies.spec import Site
+from iotwin.studies.store import create_study, open_study
+from iotwin.studies.tables import read_tables
+
+TWO_FILES = """
+ranks: 1
+files: {f: {path: "f{i}"}}
+steps:
+- {phase: both, for: {k: 2}, do: [{open: "f[k]", do: [{write: 100}]}]}
+"""
+
+
+@pytest.fixture
+def site(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    return Site(dir=tmp_path / "scratch", targets=[str(tmp_path / name) for name in "ab"])
+
+
+def test_appended_runs_become_tables(tmp_path, site):
+    study = create_study(tmp_path / "study", site, name="t")
+    add_run(study, [Setting("burst", params={"burst": 700}, ranks_per_node=2)], rounds=2)
+    run_study(study)
+    with pytest.raises(InputError):
+        add_run(study, [Setting("burst"), Setting("burst", stripes=2)])
+    assert add_run(study, [Setting(workload(TWO_FILES), name="two")]) == 2
+    run_study(study)
+
+    tables = read_tables(study.directory)
+    assert tables.varied == ["workload", "ranks_per_node", "burst"]
+    assert tables.instances.select("run", "setting", "bytes", "target_count").rows() == [
+        *[("1", "workload=burst ranks_per_node=2 burst=700", 1400, 2)] * 2,
+        ("2", "workload=two ranks_per_node=1", 200, 2),
+    ]
+    # The second run's one measure spans two targets, so it is no pair.
+    assert tables.pairs.select("run", "instance", "target", "bytes").rows() == [
+        ("1", instance, target, 700) for instance in "12" for target in site.targets
+    ]
+    assert len(tables.ranks) == 5
+
+
+def test_kill_and_resume_gives_every_instance_once_and_leaves_no_files(tmp_path, site):
+    (tmp_path / "w.yaml").write_text(f"iotwin: 1\n{TWO_FILES}- compute: 200ms\n")
+    (tmp_path / "s.yaml").write_text("workload: w.yaml\ndir: scratch\ntargets: [a, b]\nrounds: 2")
+    study = tmp_path / "study"
+    command = [IOTWIN, "study", "run", tmp_path / "s.yaml", "--runs", "2", "-o", study]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        first = study / "runs" / "0001" / "000001.json"
+        wait_until(lambda: first.exists() and any(tmp_path.glob("b/*/f*")), "instance 2")
+        process.kill()
+    recorded = first.read_bytes()
+    (tmp_path / "w.yaml").unlink()
+    status = study_status(study).data
+    assert status["state"] == "stopped"
+    assert 0 < status["finished"] < 4
+
+    assert resume_study(study).data["state"] == "finished"
+    assert first.read_bytes() == recorded
+    instances = read_tables(study).instances
+    done = [(run.partition(".")[0], n) for run, n in instances.select("run", "instance").rows()]
+    assert done == [("1", "1"), ("1", "2"), ("2", "1"), ("2", "2")]
+    assert not [path for name in ("a", "b", "scratch") for path in (tmp_path / name).iterdir()]
+
+
+def test_a_launcher_that_exits_0_without_running_finishes_nothing(tmp_path):
+    study = create_study(tmp_path / "study", Site(dir=tmp_path, launcher="true"), name="t")
+    add_run(study, [Setting("burst", params={"burst": 1})], rounds=5)
+    with pytest.raises(RunError, match=r"no rank started(.|\n)*study resume"):
+        run_study(study)
+    assert len(study.run(1).attempts()[1].failures) == 3
+    (run,) = study_status(study.directory).data["runs"]
+    assert (run["state"], run["finished"]) == ("stopped", 0)
+    assert "no rank started" in run["detail"]
+
+
+def test_runs_are_spaced(tmp_path):
+    changes = {"dir": tmp_path, "vary": {"burst": [1]}, "runs": 2, "rounds": 1, "spacing": "1.5s"}
+    study = store_study(plan_study("pipeline", changes), tmp_path / "study")
+    run_study(study)
+    first, second = (study.run(number).attempts()[1].started for number in (1, 2))
+    assert (second - first).total_seconds() >= 1.5
+    with pytest.raises(InputError, match="already holds a study"):
+        store_study(plan_study("pipeline", changes), tmp_path / "study")
+
+
+def test_one_process_works_at_a_time_even_where_locks_stay_on_their_node(tmp_path):
+    path = tmp_path / "lease"
+    with lease(path), pytest.raises(RunError, match="is working on this study"), lease(path):
+        pass
+    assert holder_of(path) is None
+    path.write_text("elsewhere 17")
+    assert holder_of(path) == "process 17 on elsewhere"
+    os.utime(path, (0, time.time() - 61))
+    assert holder_of(path) is None
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Twelve bursts of four nodes on the test bed, the last target at half speed."""
+    return shutil.copytree(FIXTURES / "study-1", tmp_path / "study")
+
+
+def test_format_1_loads_and_a_newer_one_is_refused(stored):
+    pairs = read_tables(stored).pairs
+    assert pairs.group_by("node", "target").len()["len"].to_list() == [3] * 16
+    seconds = pairs.group_by("target").agg(pl.median("seconds")).sort("seconds")
+    assert seconds["target"][-1].endswith("t3")
+    manifest = json.loads((stored / "study.json").read_text())
+    (stored / "study.json").write_text(json.dumps(manifest | {"version": 2}))
+    with pytest.raises(InputError, match="study format 2 is newer"):
+        open_study(stored)
+
+
+@pytest.mark.parametrize(("slowed", "left_out"), [("t[0-3]$", ["1"]), ("t3$", [])])
+def test_a_run_is_left_out_if_all_targets_shift_but_not_if_one_does(stored, slowed, left_out):
+    for number in range(7, 13):
+        path = open_study(stored).run(1).rows_path(number)
+        factor = pl.when(pl.col("target").str.contains(slowed)).then(3).otherwise(1)
+        pl.read_parquet(path).with_columns(pl.col("start", "end") * factor).write_parquet(path)
+    tables = read_tables(stored)
+    assert list(tables.left_out) == left_out
+    assert len(tables.pairs) == (0 if left_out else 48)
+    assert tables.instances["left_out"].all() == bool(left_out)
+
+
+@pytest.mark.parametrize(
+    "name", ["study.json", "*/*/plan.json", "*/*/000002.json", "*/*/*3.parquet"]
+)
+def test_a_damaged_file_is_an_input_error(stored, name):
+    (path,) = stored.glob(name)
+    path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(InputError, match="is damaged"):
+        read_tables(stored)
