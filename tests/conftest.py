@@ -12,6 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ.setdefault("UCX_MEM_EVENTS", "no")
 # Tests run side by side on few cores, where MPICH's busy polling would starve them.
 os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
 os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "16")

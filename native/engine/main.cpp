@@ -49,7 +49,7 @@ int main(int count, char** arguments) {
   try {
     const iotwin::Options options = iotwin::parse_options({arguments + 1, arguments + count});
     if (options.command == Command::kAbout) {
-      std::cout << iotwin::describe_engine();
+      std::cout << iotwin::describe_engine().line();
     } else if (options.command == Command::kList) {
       iotwin::list_operations(options);
     } else {

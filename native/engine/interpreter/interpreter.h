@@ -13,8 +13,7 @@ class Interpreter {
 
   void prepare() { transfers_.prepare(); }
   void run();
-  // With --verify, after all ranks have run. Returns the bytes checked.
-  Int read_back() { return transfers_.read_back(); }
+  Verifier& verifier() { return transfers_.verifier(); }
 
  private:
   void run(const Body& body);

@@ -58,11 +58,12 @@ Transfers::Transfers(Context& context, OpenFiles& files)
     : context_(context),
       files_(files),
       is_real_(context.storage.is_real()),
-      is_verifying_(is_real_ && context.settings.verify),
+      is_verifying_(is_real_ && (context.settings.verify || context.plan.verify)),
       payload_(mix(mix(context.plan.seed) ^ static_cast<Bits>(context.rank)), is_verifying_),
       verifier_(context, payload_) {}
 
 Int Transfers::memory_for(const Plan& plan, Int rank, bool verify) {
+  verify = verify || plan.verify;
   return plan.tables[plan.largest_read].at(rank) * (verify ? 2 : 1) + queue_memory(plan, rank) +
          Payload::memory_for(plan.tables[plan.largest_write].at(rank), verify);
 }
@@ -149,6 +150,7 @@ void Transfers::run(const step::Transfer& step) {
                  meets ? State::kMeeting : State::kCalling, [&] {
                    lay_out(step, file);
                    if (!step.writing) files_.sample_cache(file, start_, cursor_.volume());
+                   const Int padding = step.padded ? missing_calls(step, access) : 0;
                    if (step.seeks || step.syncs || step.pause) {
                      run_with_extras(step, access);
                    } else if (family.depth > 1 && ring_) {
@@ -158,7 +160,7 @@ void Transfers::run(const step::Transfer& step) {
                        transfer(access, cursor_.next());
                      }
                    }
-                   if (step.padded) pad(step, access);
+                   pad(access, padding);
                  });
   if (cursor_.volume() > 0) recorder.note_data_in(file.family, file.index);
 }
@@ -200,9 +202,13 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
   }
 }
 
-void Transfers::pad(const step::Transfer& step, const Access& access) {
+Int Transfers::missing_calls(const step::Transfer& step, const Access& access) {
   const Int own = cursor_.calls(access.largest_call);
-  for (Int left = context_.peers(step.file.team).maximum(own) - own; left > 0; --left) {
+  return context_.peers(step.file.team).maximum(own) - own;
+}
+
+void Transfers::pad(const Access& access, Int calls) {
+  for (Int left = calls; left > 0; --left) {
     if (access.writing) {
       access.bytes.write(0, incoming_.data(), 0, true);
     } else {

@@ -18,7 +18,7 @@ class Transfers {
   void run(const step::Transfer& step);
   void run(const step::Define& step);
   void run(const step::Slab& step);
-  Int read_back() { return verifier_.read_back(); }
+  Verifier& verifier() { return verifier_; }
 
  private:
   // One access under way.
@@ -37,7 +37,9 @@ class Transfers {
   Int call(const Access& access, Extent extent);
   void run_with_extras(const step::Transfer& step, const Access& access);
   void run_queued(const Access& access, Int depth);
-  void pad(const step::Transfer& step, const Access& access);
+  // Collective, and so asked before the first call.
+  Int missing_calls(const step::Transfer& step, const Access& access);
+  void pad(const Access& access, Int calls);
   [[nodiscard]] Dimensions dimensions(Int least, const std::vector<Term>& terms) const;
 
   Context& context_;

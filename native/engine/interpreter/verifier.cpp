@@ -84,6 +84,7 @@ Verifier::Written& Verifier::written_to(const OpenFile& file) {
 }
 
 void Verifier::remember(const OpenFile& file, Extent extent) {
+  if (!context_.settings.verify) return;
   std::vector<Extent>& extents = written_to(file).extents;
   if (!extents.empty() && extents.back().offset + extents.back().size == extent.offset) {
     extents.back().size += extent.size;
@@ -93,7 +94,7 @@ void Verifier::remember(const OpenFile& file, Extent extent) {
 }
 
 const std::byte* Verifier::remember(const OpenFile& file, const Hyperslab& slab) {
-  written_to(file).slabs.emplace_back(slab).collective = false;
+  if (context_.settings.verify) written_to(file).slabs.emplace_back(slab).collective = false;
   buffer_.reserve(slab_bytes(slab) + 1);
   std::byte* out = buffer_.data();
   auto visit = [&](Extent stretch) {
@@ -105,7 +106,7 @@ const std::byte* Verifier::remember(const OpenFile& file, const Hyperslab& slab)
   return buffer_.data();
 }
 
-Int Verifier::read_back() {
+void Verifier::read_back() {
   Activity& activity = context_.recorder.activity();
   activity.site.set(-1);
   activity.state.set(static_cast<Int>(State::kCalling));
@@ -117,7 +118,6 @@ Int Verifier::read_back() {
     read_back_bytes(location, written, family.is_unlinked);
     if (!written.slabs.empty()) read_back_arrays(family, location, written);
   }
-  return checked_;
 }
 
 void Verifier::read_back_bytes(const Location& location, const Written& written, bool may_be_gone) {

@@ -9,7 +9,7 @@
 
 namespace iotwin {
 
-// With --verify: checks what is read, and at the end reads back what this rank wrote.
+// Checks what is read and, with --verify, at the end reads back what this rank wrote.
 class Verifier {
  public:
   Verifier(Context& context, Payload& payload) : context_(context), payload_(payload) {}
@@ -19,8 +19,9 @@ class Verifier {
   void remember(const OpenFile& file, Extent extent);
   // Returns the slab's contents, which depend on each element's place in its dataset.
   const std::byte* remember(const OpenFile& file, const Hyperslab& slab);
-  // After all ranks have finished. Returns the bytes checked in the whole run.
-  Int read_back();
+  // After all ranks have finished.
+  void read_back();
+  [[nodiscard]] Int checked() const { return checked_; }
 
  private:
   struct Written {

@@ -120,13 +120,16 @@ class Rank {
     if (options_.settings.verify && !options_.is_null) {
       state.set(static_cast<Int>(State::kMeeting));
       job_.world().barrier_patiently();
-      recorder.add_fact(FactKind::kVerified, interpreter_.value().read_back());
+      interpreter_.value().verifier().read_back();
     }
+    recorder.add_fact(FactKind::kVerified, interpreter_.value().verifier().checked());
     files_.value().flush();
     state.set(static_cast<Int>(State::kFinished));
     job_.world().barrier_patiently();
     watchdog_.reset();
-    if (rank_ == 0) unseen::write_file(options_.records + "/complete.json", describe_engine());
+    if (rank_ != 0) return;
+    unseen::write_file(options_.records + "/complete.json",
+                       describe_engine().flag("moved_data", !options_.is_null).line());
   }
 
   void report(const std::string& cause) {
@@ -194,7 +197,7 @@ int run_rank(const Options& options, MpiJob& job) {
   return Rank(options, job).run();
 }
 
-std::string describe_engine() {
+JsonObject describe_engine() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> buffer{};
   int length = 0;
   MPI_Get_library_version(buffer.data(), &length);
@@ -205,8 +208,7 @@ std::string describe_engine() {
       .flag("io_uring", has_io_uring())
       .text("compiler", __VERSION__)
       .text("launcher", IOTWIN_LAUNCHER)
-      .flag("big_endian", __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
-      .line();
+      .flag("big_endian", __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
 }
 
 }  // namespace iotwin

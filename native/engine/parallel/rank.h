@@ -2,6 +2,7 @@
 
 #include "options.h"
 #include "parallel/mpi_job.h"
+#include "support/json.h"
 
 namespace iotwin {
 
@@ -9,7 +10,7 @@ namespace iotwin {
 // or ends the job.
 int run_rank(const Options& options, MpiJob& job);
 
-// Versions and capabilities, as one line of JSON.
-std::string describe_engine();
+// Versions and capabilities.
+JsonObject describe_engine();
 
 }  // namespace iotwin

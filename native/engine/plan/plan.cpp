@@ -60,6 +60,7 @@ class Reader {
   Plan read(const Document& root) {
     plan_.ranks = root["ranks"].integer();
     plan_.seed = root["seed"].integer();
+    plan_.verify = root["verify"].flag();
     plan_.slots = root["slots"].choice(kMaxSlots);
     if (plan_.ranks < 1 || plan_.ranks > kMaxRanks || plan_.slots <= kIndexSlot) {
       fail_damaged_plan("impossible numbers of ranks or slots");

@@ -249,6 +249,7 @@ struct Node {
 struct Plan {
   Int ranks = 0;
   Bits seed = 0;
+  bool verify = false;
   std::size_t slots = 0;
   std::vector<std::string> phases;
   std::vector<std::string> places;

@@ -1,6 +1,8 @@
 """What each phase of a run achieved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, stdev
 
 import polars as pl
 
@@ -25,7 +27,11 @@ class PhaseSummary:
     bytes_read: int
     bytes_written: int
     calls: int
+    # Opens, definitions and `meta` steps.
     metadata_calls: int
+    metadata_per_second: float | None
+    # Whether the phase includes a sync.
+    synced: bool
     # Percentiles of one call's seconds, by direction.
     latency: dict[str, dict[str, float]]
     # The share of sampled pages that were in the reader's page cache; None if none was sampled.
@@ -42,10 +48,10 @@ def working_rows(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSummary]:
-    """In order of start. The I/O outside all phases is listed if it moved data or is all there is."""
+    """In order of start. I/O outside all phases is listed if it moved data or is all there is."""
     rows = working_rows(rows)
     counts = rows.group_by("phase").agg(
-        pl.col("sampled_pages", "cached_pages").sum(),
+        pl.col("sampled_pages", "cached_pages", "sync_seconds").sum(),
         metadata_calls=(pl.col("metadata_calls") + pl.col("opens")).sum()
         / pl.col("repeat").n_unique(),
     )
@@ -72,6 +78,8 @@ def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSum
             bytes_written=round(row["bytes_written"]),
             calls=round(row["calls"]),
             metadata_calls=round(row["metadata_calls"]),
+            metadata_per_second=rate(row["metadata_calls"], row["seconds"]),
+            synced=row["sync_seconds"] > 0,
             latency=percentiles.get(row["phase"], {}),
             cached_share=row["cached_pages"] / row["sampled_pages"]
             if row["sampled_pages"]
@@ -79,6 +87,19 @@ def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSum
         )
         for row in phases.iter_rows(named=True)
     ]
+
+
+def run_seconds(repeats: Sequence[float]) -> tuple[float | None, float | None]:
+    """The mean and its standard error, as far as there are repeats for them."""
+    error = stdev(repeats) / len(repeats) ** 0.5 if len(repeats) > 1 else None
+    return fmean(repeats) if repeats else None, error
+
+
+def differ_clearly(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Welch's test of two means, at the 5% level."""
+    from scipy.stats import ttest_ind
+
+    return bool(ttest_ind(first, second, equal_var=False).pvalue < 0.05)
 
 
 def latency_percentiles(latency: pl.DataFrame) -> dict[str, dict[str, dict[str, float]]]:

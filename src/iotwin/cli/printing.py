@@ -64,7 +64,7 @@ def present(
 
 @contextmanager
 def progress_bar(*, in_bytes: bool = True) -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a function of stage, done and expected. Without a terminal it names each stage once."""
+    """Yields a function of stage, done and expected. Off a terminal, it names each stage once."""
     if not sys.stderr.isatty():
         named: set[str] = set()
 

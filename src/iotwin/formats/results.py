@@ -1,6 +1,7 @@
 """A results directory: Parquet tables beside a manifest, and the Workload that was run."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +9,8 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
+from iotwin.formats.kit import is_kit_results, read_kit_results
+from iotwin.formats.records import Measurement
 from iotwin.formats.text import read_text
 from iotwin.formats.workload_file import format_workload, read_workload
 from iotwin.model.errors import InputError
@@ -77,7 +80,37 @@ class Results:
 
 
 def is_results(path: Path) -> bool:
-    return _manifest_data(path).get("format") == "iotwin-results"
+    return is_kit_results(path) or _manifest_data(path).get("format") == "iotwin-results"
+
+
+def assemble_results(
+    manifest: Manifest, workload: Workload, measurements: Sequence[Measurement]
+) -> Results:
+    """Join the measurements of the repeats of one run, and enter them in its manifest."""
+    repeats = [
+        Repeat(
+            seconds=one.seconds,
+            totals=one.totals,
+            verified_bytes=one.verified_bytes,
+            peak_memory=one.peak_memory,
+        )
+        for one in measurements
+        if one.engine
+    ]
+    return Results(
+        manifest.model_copy(update={"repeats": repeats}),
+        workload,
+        by_repeat([one.rows for one in measurements]),
+        by_repeat([one.latency for one in measurements]),
+    )
+
+
+def by_repeat(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One frame, whose first column says which of these each row came from."""
+    return pl.concat(
+        frame.select(pl.lit(number, pl.Int64).alias("repeat"), pl.all())
+        for number, frame in enumerate(frames)
+    )
 
 
 def write_results(results: Results, directory: Path) -> None:
@@ -92,6 +125,11 @@ def write_results(results: Results, directory: Path) -> None:
 
 
 def read_results(directory: Path) -> Results:
+    """Of `iotwin run`, or of a kit's run.sh."""
+    if is_kit_results(directory):
+        run = read_kit_results(directory)
+        manifest = validate(Manifest, run.manifest, str(directory))
+        return assemble_results(manifest, read_workload(directory / WORKLOAD), run.measurements)
     data = _manifest_data(directory)
     if data.get("format") != "iotwin-results":
         raise InputError(f"holds no readable {MANIFEST} of an iotwin run", place=directory)

@@ -20,7 +20,20 @@ def read_workload(path: Path) -> Workload:
 
 
 def format_workload(workload: Workload) -> str:
-    return format_yaml(workload.to_dict())
+    data = workload.to_dict()
+    pending = [*data.get("prepare", ()), *data.get("steps", ())]
+    while pending:
+        pending += (step := pending.pop()).get("do", ())
+        _abbreviate(step)
+    return format_yaml(data)
+
+
+def _abbreviate(step: dict[str, Any]) -> None:
+    if "sync" in step and "file" not in step["sync"]:
+        step["sync"] = step["sync"].get("to", "storage")
+    for direction in ("read", "write"):
+        if step.get(direction, {}).keys() == {"bytes"}:
+            step[direction] = step[direction]["bytes"]
 
 
 def write_workload(workload: Workload, path: Path, *, force: bool = False) -> None:

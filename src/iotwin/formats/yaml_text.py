@@ -96,6 +96,7 @@ def _scalar(text: str) -> Any:
 
 def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
     """One document, and the line of each key and item. Other spellings of numbers stay text."""
+    # Text pasted from a web page has no-break spaces, which YAML does not take for spaces.
     text = text.replace("\u00a0", " ")
     builder = _Builder(source, iter(YAML(typ="safe").parse(text)))
     data = None
@@ -137,10 +138,13 @@ class _Representer(SafeRepresenter):
 
     def text(self, value: str) -> Any:
         style = "|" if "\n" in value else None if _scalar(value) == value else '"'
+        if not value.replace("\n", "").isprintable():
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
     def mapping(self, value: dict[str, Any]) -> Any:
         flow = _fits_one_line(value) and "iotwin" not in value
+        flow &= len(value) != 1 or not isinstance(next(iter(value.values())), dict | list)
         return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), flow)
 
     def sequence(self, value: list[Any]) -> Any:

@@ -15,6 +15,8 @@ from iotwin.lowering.plan_file import encode_program
 from iotwin.model.errors import InputError, RunError
 
 _ABOUT_SECONDS = 60
+# UCX spends a third of a second at start-up on memory hooks that only RDMA networks need.
+QUICK_START = {"UCX_MEM_EVENTS": "no"}
 
 
 def installed_file(relative: str) -> Path | None:
@@ -38,7 +40,11 @@ def describe_engine() -> dict[str, Any]:
     """Its `mpi`, `hdf5` (empty without), `io_uring`, `compiler` and matching `launcher`."""
     try:
         answer = subprocess.run(
-            [engine_path(), "about"], capture_output=True, text=True, timeout=_ABOUT_SECONDS
+            [engine_path(), "about"],
+            capture_output=True,
+            text=True,
+            timeout=_ABOUT_SECONDS,
+            env=QUICK_START | dict(os.environ),
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise RunError(f"the engine does not start: {error}", place=engine_path()) from None
@@ -61,7 +67,12 @@ def list_operations(plan: Plan, rank: int) -> Iterator[dict[str, Any]]:
         file.flush()
         command = [str(engine_path()), "list", file.name, "--rank", str(rank)]
         with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace"
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env=QUICK_START | dict(os.environ),
         ) as process:
             assert process.stdout and process.stderr
             try:

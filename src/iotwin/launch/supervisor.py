@@ -22,6 +22,7 @@ _POLL_SECONDS = 0.05
 _STOPPED_SECONDS = 5
 _SILENT_SECONDS = 60
 _AFTER_FAILURE_SECONDS = 3
+_MOST_FILES_CHECKED = 10_000
 
 
 class Interrupted(RunError):
@@ -68,6 +69,8 @@ class Supervisor:
                     f"the ranks finished, but the launch ended with status {process.returncode}",
                     remedy=self.log_tail(),
                 )
+            if records.read_completion(self.directory).get("moved_data"):
+                self.check_files_remain()
         except KeyboardInterrupt:
             rank = self.busiest_rank()
             raise Interrupted(
@@ -77,6 +80,19 @@ class Supervisor:
             processes.stop(process)
             self.local.kill()
             self.local.close()
+
+    def check_files_remain(self) -> None:
+        """Writes to a file that someone has removed still succeed, and may never reach storage."""
+        transient = self.plan.spaces_of("unlink") | self.plan.spaces_of("rename")
+        for files in () if self.plan.uncertain else self.plan.files:
+            # Another launch may remove what this one published.
+            if files.family.space in transient or files.family.latest >= 0:
+                continue
+            written = np.flatnonzero(files.use.bytes_written)
+            for row in written[:: len(written) // _MOST_FILES_CHECKED + 1].tolist():
+                path = self.path_in(files.roots[row]) / files.paths[row]
+                if not path.exists():
+                    raise RunError("the file was removed while the run was using it", place=path)
 
     def watch(self, process: subprocess.Popen[bytes]) -> None:
         next_look = 0.0

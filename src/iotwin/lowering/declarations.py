@@ -49,7 +49,7 @@ class Declarations:
 
 
 def declare(workload: Workload, binding: Binding) -> Declarations:
-    scope, ranks = _parameters(workload, binding)
+    scope, ranks = parameters(workload, binding)
     node_of = np.zeros(ranks, np.int64) if binding.node_of is None else np.array(binding.node_of)
     scope = _tables(workload, _with_layout(scope, node_of))
     for number, requirement in enumerate(workload.require):
@@ -78,10 +78,10 @@ def rank_lanes(ranks: int) -> Lanes:
 
 
 def count_ranks(workload: Workload, binding: Binding) -> int:
-    return _parameters(workload, binding)[1]
+    return parameters(workload, binding)[1]
 
 
-def _parameters(workload: Workload, binding: Binding) -> tuple[Scope, int]:
+def parameters(workload: Workload, binding: Binding) -> tuple[Scope, int]:
     for name in binding.params.keys() - workload.params.keys():
         raise InputError(
             f"no parameter '{name}'",
@@ -96,19 +96,24 @@ def _parameters(workload: Workload, binding: Binding) -> tuple[Scope, int]:
         scope = scope.with_built_ins(ranks=constant(ranks))
     for name, default in workload.params.items():
         with located(workload.place(("params", name))):
-            term = scope.term(default)
-        with located(
-            f"--set {name}" if name in binding.params else workload.place(("params", name))
-        ):
-            if name in binding.params:
-                given = binding.params[name]
-                term = scope.duration(given) if term.is_time else scope.term(given)
-            scope = scope.define(name, Term("const", value=value_of(term), is_time=term.is_time))
+            is_time = scope.fraction(default) is None and scope.term(default).is_time
+            if name not in binding.params:
+                scope = _with_parameter(scope, name, default, is_time)
+                continue
+        with located(f"--set {name}"):
+            scope = _with_parameter(scope, name, binding.params[name], is_time)
     with located(workload.place(("ranks",)) if binding.ranks is None else "-n"):
         ranks = scope.fixed(ranks, "the number of ranks", least=1)
         if ranks > MAX_RANKS:
             raise InputError(f"{ranks:,} ranks are more than the limit of {MAX_RANKS:,}")
     return scope.with_built_ins(ranks=constant(ranks), rank=slot(RANK_SLOT)), ranks
+
+
+def _with_parameter(scope: Scope, name: str, value: int | str, is_time: bool) -> Scope:
+    if not is_time and (ratio := scope.fraction(value)) is not None:
+        return scope.define_fraction(name, ratio)
+    term = scope.duration(value) if is_time else scope.number(value)
+    return scope.define(name, Term("const", value=value_of(term), is_time=is_time))
 
 
 def _with_layout(scope: Scope, node_of: Ints) -> Scope:

@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from iotwin.lowering import program as nodes
-from iotwin.lowering.declarations import Binding, declare
+from iotwin.lowering.declarations import Binding, count_ranks, declare
 from iotwin.lowering.files import FileSet, by_space, check_paths, collect_files, index_lanes
+from iotwin.lowering.graph.expansion import expand_graph
+from iotwin.lowering.ledger import Hindsight, Ledger
 from iotwin.lowering.program import Family, Program
 from iotwin.lowering.resolver import descendants, resolve
 from iotwin.lowering.scope import located
 from iotwin.lowering.tally import PhaseTotals
 from iotwin.lowering.terms import Ints, Table, evaluate, ints, total
-from iotwin.lowering.walk import Hindsight, Walk
+from iotwin.lowering.walk import walk
 from iotwin.model.errors import InputError
 from iotwin.model.totals import LAYERS, Totals
 from iotwin.model.units import NANOSECONDS
@@ -116,10 +118,24 @@ def lower(workload: Workload, binding: Binding | None = None, *, sharing: bool =
     """Check a Workload and count what it does. `sharing` also counts the ranks of each file."""
     binding = binding or Binding()
     with located(workload.source):
+        workload = expand_graph(workload, binding)
         preparation = (
             _lower(workload, "prepare", binding, None, False) if workload.prepare else None
         )
         return _lower(workload, "steps", binding, preparation, sharing)
+
+
+def lower_for_any_layout(workload: Workload, binding: Binding) -> Plan:
+    """Where no launcher tells the layout: all ranks on one node, or else each on its own."""
+    try:
+        return lower(workload, binding)
+    except InputError as error:
+        if binding.node_of is not None or not depends_on_layout(workload):
+            raise
+        try:
+            return lower(workload, replace(binding, node_of=range(count_ranks(workload, binding))))
+        except InputError:
+            raise error from None
 
 
 def _lower(
@@ -131,38 +147,42 @@ def _lower(
         program.node_of = declared.node_of
     prepared = {f.family.space: f for f in preparation.files} if preparation else {}
 
-    walk = Walk(program, None, sharing=sharing).run()
-    files = collect_files(program.families, walk.footprint, prepared)
-    if any(map(_needs_hindsight, walk.nodes)):
-        walk = Walk(program, _hindsight(walk, files), sharing=sharing).run()
-        files = collect_files(program.families, walk.footprint, prepared)
-    if walk.wait_order is not None:
-        walk.wait_order.check()
-    _check_publishers(walk)
+    ledger = walk(program, None, sharing=sharing)
+    files = collect_files(program.families, ledger.footprint, prepared)
+    if any(map(_needs_hindsight, ledger.nodes)):
+        ledger = walk(program, _hindsight(ledger, files), sharing=sharing)
+        files = collect_files(program.families, ledger.footprint, prepared)
+    if ledger.wait_order is not None:
+        ledger.wait_order.check()
+    if workload.verify and _spaces_of("rename", program.body):
+        raise InputError("'verify' cannot follow a file that is renamed")
+    _check_publishers(ledger)
     check_paths(list(files.values()))
-    _check_reads(walk, files)
-    _note_run_time_facts(walk, files)
+    _check_reads(ledger, files)
+    _note_run_time_facts(ledger, files)
 
     totals: Totals = {}
     ranks_per_file = {}
-    for layer in (layer for layer in LAYERS if layer in walk.tally.layers):
+    for layer in (layer for layer in LAYERS if layer in ledger.tally.layers):
         spaces = by_space([family for family in program.families if family.api == layer]).values()
-        uses = map(walk.footprint.use, spaces)
+        uses = map(ledger.footprint.use, spaces)
         moving = sum(int(np.count_nonzero(use.bytes_read | use.bytes_written)) for use in uses)
-        totals[layer] = replace(walk.tally.layers[layer], files=moving)
+        totals[layer] = replace(ledger.tally.layers[layer], files=moving)
         if sharing:
-            ranks_per_file[layer] = np.concatenate(list(map(walk.footprint.ranks_per_file, spaces)))
+            ranks_per_file[layer] = np.concatenate(
+                list(map(ledger.footprint.ranks_per_file, spaces))
+            )
     return Plan(
         workload=workload,
         program=program,
         totals=totals,
-        phases={program.phases[n]: counts for n, counts in sorted(walk.tally.phases.items())},
+        phases={program.phases[n]: counts for n, counts in sorted(ledger.tally.phases.items())},
         files=list(files.values()),
-        bytes_by_rank=walk.tally.bytes_by_rank,
+        bytes_by_rank=ledger.tally.bytes_by_rank,
         ranks_per_file=ranks_per_file,
-        compute_seconds=int(walk.tally.compute_by_rank.max()) / NANOSECONDS,
-        largest_transfer=int(walk.tally.largest_transfers.max()),
-        uncertain=sorted(walk.uncertain),
+        compute_seconds=int(ledger.tally.compute_by_rank.max()) / NANOSECONDS,
+        largest_transfer=int(ledger.tally.largest_transfers.max()),
+        uncertain=sorted(ledger.uncertain),
         preparation=preparation,
     )
 
@@ -175,15 +195,15 @@ def _needs_hindsight(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Await) or _reads_all(node)
 
 
-def _published(walk: Walk) -> dict[int, Ints]:
+def _published(ledger: Ledger) -> dict[int, Ints]:
     published: dict[int, Ints] = {}
-    for node, publishers in walk.publishers.items():
+    for node, publishers in ledger.publishers.items():
         space = node.family.space
         published[space] = np.union1d(published.get(space, ints()), publishers.result()[0])
     return published
 
 
-def _hindsight(walk: Walk, files: dict[int, FileSet]) -> Hindsight:
+def _hindsight(ledger: Ledger, files: dict[int, FileSet]) -> Hindsight:
     def file_sizes(family: Family, indices: Ints) -> Ints:
         file_set = files[family.space]
         sizes = file_set.use.lookup(file_set.final_size, indices)
@@ -191,12 +211,12 @@ def _hindsight(walk: Walk, files: dict[int, FileSet]) -> Hindsight:
             return np.maximum(sizes, evaluate(file_set.family.size, index_lanes(indices)))
         return sizes
 
-    return Hindsight(file_sizes, _published(walk))
+    return Hindsight(file_sizes, _published(ledger))
 
 
-def _check_publishers(walk: Walk) -> None:
+def _check_publishers(ledger: Ledger) -> None:
     """Refuses a publication that could come before another writer's close."""
-    for node, publishers in walk.publishers.items():
+    for node, publishers in ledger.publishers.items():
         index, lowest, highest = publishers.result()
         groups = node.team.groups
         apart = groups[lowest] != groups[highest] if node.together else lowest != highest
@@ -205,16 +225,16 @@ def _check_publishers(walk: Walk) -> None:
             raise InputError(
                 f"ranks {lowest[row]} and {highest[row]} each publish "
                 f"{node.family.name}[{index[row]}] without waiting for the other",
-                place=walk.program.places[node.site],
+                place=ledger.program.places[node.site],
                 remedy="Publish by one team, all of whose members reach this step.",
             )
 
 
-def _check_reads(walk: Walk, files: dict[int, FileSet]) -> None:
+def _check_reads(ledger: Ledger, files: dict[int, FileSet]) -> None:
     for space, file_set in files.items():
         family, use = file_set.family, file_set.use
         short = np.flatnonzero(use.read_end > file_set.final_size)
-        if len(short) and family.origin != "external" and space not in walk.footprint.approximate:
+        if len(short) and family.origin != "external" and space not in ledger.footprint.approximate:
             row = short[0]
             raise InputError(
                 f"{family.name}[{use.index[row]}] is read up to byte {use.read_end[row]:,}, "
@@ -224,23 +244,23 @@ def _check_reads(walk: Walk, files: dict[int, FileSet]) -> None:
             )
 
 
-def _note_run_time_facts(walk: Walk, files: dict[int, FileSet]) -> None:
-    program, published = walk.program, _published(walk)
+def _note_run_time_facts(ledger: Ledger, files: dict[int, FileSet]) -> None:
+    program, published = ledger.program, _published(ledger)
     program.largest_read, program.largest_write = (
-        Table.of("largest transfer", sizes) for sizes in walk.tally.largest_transfers
+        Table.of("largest transfer", sizes) for sizes in ledger.tally.largest_transfers
     )
     unlinked = _spaces_of("unlink", program.body)
-    for family in walk.program.families:
+    for family in ledger.program.families:
         file_set = files[family.space]
         filled = file_set.initial_size + file_set.use.bytes_written
         family.has_holes = bool((filled < file_set.final_size).any())
         family.is_unlinked = family.space in unlinked
         family.latest = int(published.get(family.space, ints()).max(initial=-1))
-    for node in walk.nodes:
+    for node in ledger.nodes:
         if isinstance(node, nodes.Transfer) and _reads_all(node):
             family, file_set = node.family, files[node.family.space]
             family.known_indices = Table.of("indices", file_set.use.index)
             family.known_sizes = Table.of("sizes", file_set.final_size)
             unsized = file_set.family.origin == "external" and file_set.family.size is None
-            if unsized or family.space in walk.footprint.approximate:
-                walk.uncertain.add(f"the size of '{family.name}' is found at run time")
+            if unsized or family.space in ledger.footprint.approximate:
+                ledger.uncertain.add(f"the size of '{family.name}' is found at run time")

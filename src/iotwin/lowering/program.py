@@ -265,3 +265,4 @@ class Program:
     # By rank, so that each allocates only what it needs.
     largest_read: Table | None = None
     largest_write: Table | None = None
+    verify: bool = False

@@ -37,6 +37,7 @@ def resolve(workload: Workload, section: str, declared: Declarations) -> Program
         families=list(declared.families.values()),
         node_of=None,
         body=body,
+        verify=workload.verify,
     )
 
 
@@ -169,6 +170,8 @@ class _Resolver:
             site, found = self.actions.site(), self.new_slot()
             into.append(nodes.Await(site, family, index, found, deadline, context.team))
             into, index = _last_body(into), slot(found)
+            if step.found is not None:
+                context = replace(context, scope=context.scope.define(step.found, index))
         if index is None:
             raise InputError("the index 'latest' needs 'wait'", remedy="Add 'wait: optional'.")
         if step.open is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import reduce
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from iotwin.lowering.terms import Ints, Lanes, Table, Term, combine, constant, evaluate
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.expressions import KEYWORDS, Field, Syntax, parse, parse_template
+from iotwin.model.units import INT64_MAX
 
 BUILT_INS = frozenset(
     {"rank", "ranks", "member", "members", "team", "node", "nodes", "seat", "ranks_per_node"}
 )
+_FINEST_FRACTION = 10**9
 _FUNCTIONS = {"min": None, "max": None, "before": 2, "perm": 3, "len": 1}
 _RESERVED = BUILT_INS | KEYWORDS | {"all", "latest", "optional"}
 
@@ -75,6 +78,8 @@ class Scope:
     variables: Mapping[str, Term] = field(default_factory=dict)
     tables: Mapping[str, Table] = field(default_factory=dict)
     time_tables: frozenset[str] = frozenset()
+    # Parameters that are no whole numbers, and so can only multiply.
+    fractions: Mapping[str, Fraction] = field(default_factory=dict)
     names: Mapping[str, NameList] = field(default_factory=dict)
 
     def with_built_ins(self, **variables: Term) -> "Scope":
@@ -84,6 +89,29 @@ class Scope:
         if name in _RESERVED:
             raise InputError(f"'{name}' is a built-in name", remedy="Choose another.")
         return replace(self, variables={**self.variables, name: term})
+
+    def define_fraction(self, name: str, ratio: Fraction) -> "Scope":
+        self.define(name, constant(0))
+        return replace(self, fractions={**self.fractions, name: ratio})
+
+    def fraction(self, value: int | str) -> Fraction | None:
+        """The value, if it is a fraction on its own."""
+        syntax = parse(str(value))
+        if syntax.kind == "fraction":
+            return syntax.ratio
+        return self.fractions.get(syntax.name) if syntax.kind == "name" else None
+
+    def _factors(self, syntax: Syntax) -> tuple[Term, Fraction]:
+        """A product as its whole factors and its fractional ones."""
+        if syntax.kind == "fraction":
+            return constant(1), syntax.ratio
+        if syntax.kind == "name" and syntax.name in self.fractions.keys() - self.variables.keys():
+            return constant(1), self.fractions[syntax.name]
+        if syntax.kind != "*":
+            return self._resolve(syntax), Fraction(1)
+        (left, first), (right, second) = map(self._factors, syntax.operands)
+        product = Term("*", (left, right), is_time=left.is_time or right.is_time)
+        return _fold(product), first * second
 
     def term(self, value: int | str) -> Term:
         return constant(value) if isinstance(value, int) else self._resolve(parse(value))
@@ -131,8 +159,10 @@ class Scope:
     def _resolve(self, syntax: Syntax) -> Term:
         if syntax.kind == "number":
             return Term("const", value=syntax.value, is_time=syntax.dimension == "time")
-        if syntax.kind == "name":
+        if syntax.kind in ("name", "fraction"):
             return self._variable(syntax.name)
+        if syntax.kind == "*":
+            return _scaled(*self._factors(syntax))
         if syntax.kind == "call":
             return self._call(syntax)
         args = tuple(map(self._resolve, syntax.operands))
@@ -147,6 +177,11 @@ class Scope:
     def _variable(self, name: str) -> Term:
         if name in self.variables:
             return self.variables[name]
+        if name in self.fractions or not name[0].isidentifier():
+            raise InputError(
+                f"'{name}' is not a whole number",
+                remedy="A fraction needs a unit, as in 0.5s, or something to multiply: size*0.5.",
+            )
         if name in self.tables:
             raise InputError(f"'{name}' is a table", remedy=f"Pick an entry: {name}[i].")
         if name in BUILT_INS:
@@ -180,10 +215,28 @@ class Scope:
         return reduce(lambda a, b: _fold(Term(function, (a, b), is_time=timed)), args)
 
 
+def _scaled(whole: Term, ratio: Fraction) -> Term:
+    """Rounds down, and divides first so that no step overflows where the result would not."""
+    if ratio == 1:
+        return whole
+    ratio = ratio.limit_denominator(_FINEST_FRACTION)
+    if ratio.numerator > INT64_MAX:
+        raise InputError("a factor does not fit in 64 bits")
+
+    def apply(op: str, left: Term, right: int) -> Term:
+        return _fold(combine(op, left, constant(right)))
+
+    above, below = ratio.numerator, ratio.denominator
+    rest = apply("//", apply("*", apply("%", whole, below), above), below)
+    return _fold(
+        Term("+", (apply("*", apply("//", whole, below), above), rest), is_time=whole.is_time)
+    )
+
+
 def _yields_time(op: str, args: tuple[Term, ...]) -> bool:
     if op == "//":
         return args[0].is_time and not args[1].is_time
-    return op in ("+", "-", "*", "%", "if") and any(term.is_time for term in args[-2:])
+    return op in ("+", "-", "%", "if") and any(term.is_time for term in args[-2:])
 
 
 def value_of(term: Term) -> int:

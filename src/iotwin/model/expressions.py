@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 
 from iotwin.model.errors import InputError
@@ -30,13 +31,14 @@ _STRAY_REMEDIES = {
 
 @dataclass(frozen=True, slots=True)
 class Syntax:
-    """A node: `number`, `name`, `index` (name[x]), `call`, `if` (test, yes, no) or an operator."""
+    """`number`, `fraction`, `name`, `index`, `call`, `if` (test, yes, no) or an operator."""
 
     kind: str
     operands: tuple["Syntax", ...] = ()
     name: str = ""
     value: int = 0
     dimension: Dimension = "number"
+    ratio: Fraction = Fraction(1)
     depth: int = 1
 
 
@@ -111,6 +113,10 @@ class _Parser:
         if token == "not":
             return self.node("==", self.expression(4), Syntax("number"))
         if token[0].isdigit() or token[0] == ".":
+            if re.fullmatch(NUMBER, token):
+                ratio = Fraction(token.replace("_", ""))
+                if ratio.denominator != 1:
+                    return Syntax("fraction", name=token, ratio=ratio)
             value, dimension = parse_quantity(token)
             return Syntax("number", value=value, dimension=dimension)
         if token in KEYWORDS or not (token[0].isalpha() or token[0] == "_"):

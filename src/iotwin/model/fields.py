@@ -39,7 +39,7 @@ def _text(given: Any) -> str:
 Value = Annotated[
     int | str,
     PlainValidator(_value),
-    WithJsonSchema({"type": ["integer", "string", "boolean"]}),
+    WithJsonSchema({"type": ["number", "string", "boolean"]}),
 ]
 Text = Annotated[str, PlainValidator(_text), WithJsonSchema({"type": ["string", "number"]})]
 

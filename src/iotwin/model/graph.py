@@ -19,6 +19,8 @@ class Graph(Strict):
     # What each of several writers of one file writes: its share, or all of it.
     writers: Literal["split", "whole"] = "split"
     iterations: Number = 1
+    # Whether an edge that was cut waits for the iteration before, or is skipped if that is late.
+    await_feedback: Number = 0
     fsync: Number = 0
     evict: Number = 0
     # How much longer than the whole schedule should take a task waits for an input.

@@ -148,6 +148,7 @@ class Step(Strict):
     open: FileReference | None = None
     mode: Literal["read", "write", "update"] | None = None
     wait: Duration | None = None
+    found: Identifier | None = None
     publish: bool | FileReference = False
     close: FileReference | None = None
     define: Define | None = None
@@ -187,6 +188,7 @@ class Step(Strict):
             (self.catch_up, self.deadline is not None, "'catch_up' needs 'deadline'"),
             (bool(self.reached), self.deadline is not None, "'reached' needs 'deadline'"),
             (bool(self.mode), self.open is not None, "'mode' needs 'open'"),
+            (bool(self.found), self.wait is not None, "'found' needs 'wait'"),
             (self.await_ is not None, self.wait is not None, "'await' needs 'wait'"),
             (self.wait is not None, bool(self.open or self.await_), "'wait' needs 'open'"),
             (self.wait == "optional", self.do is not None, "'wait: optional' needs 'do'"),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, PrivateAttr, Tag, model_validator
 
 from iotwin.model.fields import Identifier, Name, Number, RankValue, Size, Strict, Text, Value
+from iotwin.model.graph import Graph
 from iotwin.model.steps import Step
 
 FORMAT_VERSION = 1
@@ -114,17 +115,25 @@ class Workload(Strict):
     fit: list[Fitted] = []
     ranks: RankValue
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    verify: bool = False
     params: dict[Identifier, Value] = {}
     require: list[Requirement] = []
     teams: dict[Identifier, Team] = {}
     files: dict[Identifier, FileFamily] = {}
     prepare: list[Step] = []
-    steps: list[Step]
+    steps: list[Step] = []
     tables: dict[Identifier, Table] = {}
     names: dict[Identifier, list[Name] | str] = {}
+    graph: Graph | None = None
 
     _source: str = PrivateAttr("workload")
     _lines: dict[KeyPath, int] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _says_what_to_do(self) -> Self:
+        if "steps" not in self.model_fields_set and self.graph is None:
+            raise ValueError("'steps' is missing")
+        return self
 
     @property
     def source(self) -> str:
@@ -142,7 +151,8 @@ class Workload(Strict):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data as the YAML holds it, without defaults."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        data = self.model_dump(mode="json", exclude_defaults=True)
+        return data if self.steps or self.graph else data | {"steps": []}
 
     def name_list(self, name: str) -> list[str]:
         """One of `names`, which as block text holds a name on each line."""

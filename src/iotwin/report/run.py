@@ -1,91 +1,202 @@
 """The report of one run."""
 
-from dataclasses import asdict
-from statistics import fmean
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
 
-from iotwin.analysis.phases import PhaseSummary, summarise_phases
+import polars as pl
+
+from iotwin.analysis.comparison.differences import Comparison
+from iotwin.analysis.phases import PERCENTILES, PhaseSummary, run_seconds, summarise_phases
+from iotwin.analysis.timeline import phase_instances
 from iotwin.formats.results import Manifest, Results
 from iotwin.model.totals import calls_json, moved_bytes, totals_json
 from iotwin.model.units import format_bytes, format_rate, format_seconds
-from iotwin.report.page import Facts, Page, Section, Table, Toned
+from iotwin.report import run_charts
+from iotwin.report.comparison import (
+    Titles,
+    comparison_cautions,
+    comparison_json,
+    comparison_sections,
+    comparison_verdict,
+)
+from iotwin.report.page import Block, Facts, Page, Section, Table, Toned
+from iotwin.report.placement import with_placement
 from iotwin.report.totals import totals_table
+from iotwin.report.workflow import workflow_report
+
+_MOST_INSTANCE_CHARTS = 4
+_MOST_INSTANCES = 1000
+_IN_MEMORY = ("tmpfs", "ramfs")
 
 
 def run_page(results: Results) -> Page:
-    manifest = results.manifest
-    phases = summarise_phases(results.rows, results.latency)
+    manifest, rows = results.manifest, results.rows
+    phases = summarise_phases(rows, results.latency)
     totals = manifest.repeats[0].totals if manifest.repeats else {}
-    seconds = fmean(repeat.seconds for repeat in manifest.repeats) if manifest.repeats else None
-    verdict = Toned(
-        f"{manifest.ranks:,} ranks moved {format_bytes(moved_bytes(totals))} "
-        f"in {format_seconds(seconds)}",
-        "good",
+    data = run_data(results, phases)
+    verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
+    if results.is_complete:
+        text = f"{manifest.ranks:,} ranks moved {format_bytes(moved_bytes(totals))} in "
+        text += with_error(data["seconds"], data["seconds_standard_error"])
+        if data["verified_bytes"]:
+            text += f"; {format_bytes(data['verified_bytes'])} verified"
+        verdict = Toned(text, "good")
+
+    workflow_sections, workflow_data = workflow_report(results)
+    sections = [Section("Totals", [totals_table(totals)] if totals else [])]
+    if phases:
+        first = rows.filter(pl.col("repeat") == 0)
+        columns = {"read": "bytes_read", "write": "bytes_written"}
+        curves = {name: (first, column) for name, column in columns.items() if first[column].sum()}
+        over_time: list[Block] = [run_charts.timeline_chart(first, manifest.ranks)]
+        by_phase: list[Block] = [_phase_table(phases)]
+        if any(phase.bytes_per_second for phase in phases):
+            over_time.append(run_charts.cumulative_chart(curves))
+            by_phase = [run_charts.bandwidth_chart({"": phases}), *by_phase]
+        sections = [
+            Section("Timeline", over_time),
+            Section("Phases", by_phase),
+            *workflow_sections,
+            Section("Repeated phases", [] if workflow_data else instance_charts({"": results})),
+            *sections,
+            Section("Latency of one call", _latency_table(phases), in_terminal=False),
+        ]
+    sections.append(Section("Setting", [Facts(setting(manifest))], in_terminal=False))
+    title = f"Run of {manifest.workload}"
+    page = Page(title, verdict, sections, data["cautions"], data | workflow_data)
+    return with_placement(page, results.placement)
+
+
+def beside_original(page: Page, comparison: Comparison, titles: Titles) -> Page:
+    """A run's page, led by how well the run matches what it stands for."""
+    fidelity = comparison_verdict(comparison, titles)
+    position = next((n for n, s in enumerate(page.sections) if s.title == "Phases"), -1) + 1
+    return replace(
+        page,
+        verdict=Toned(f"{fidelity.text.rstrip('.')}. {page.verdict.text}", fidelity.tone),
+        sections=[
+            *page.sections[:position],
+            *comparison_sections(comparison, titles),
+            *page.sections[position:],
+        ],
+        cautions=[*comparison_cautions(comparison), *page.cautions],
+        data=page.data | {"comparison": comparison_json(comparison)},
     )
-    if not results.is_complete:
-        verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
-    cautions = run_cautions(manifest, phases)
-    sections = [
-        Section("Phases", [_phase_table(phases)] if phases else []),
-        Section("Totals", [totals_table(totals)] if totals else []),
-        Section("Setting", [_setting(manifest)], in_terminal=False),
-    ]
-    data = {
+
+
+def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:
+    manifest = results.manifest
+    totals = manifest.repeats[0].totals if manifest.repeats else {}
+    seconds, error = run_seconds([repeat.seconds for repeat in manifest.repeats])
+    return {
         "complete": results.is_complete,
         "ranks": manifest.ranks,
         "seconds": seconds,
+        "seconds_standard_error": error,
         "totals": totals_json(totals),
         "calls": calls_json(totals),
         "phases": [asdict(phase) for phase in phases],
         "repeats": len(manifest.repeats),
         "verified_bytes": sum(repeat.verified_bytes for repeat in manifest.repeats),
         "kept": manifest.kept,
-        "cautions": cautions,
+        "cautions": _cautions(results, phases),
     }
-    return Page(f"Run of {manifest.workload}", verdict, sections, cautions, data)
 
 
-def run_cautions(manifest: Manifest, phases: list[PhaseSummary]) -> list[str]:
+def with_error(seconds: float | None, error: float | None) -> str:
+    return format_seconds(seconds) + ("" if error is None else f" ± {format_seconds(error)}")
+
+
+def bandwidth_text(phase: PhaseSummary) -> str:
+    error = "" if phase.standard_error is None else f" ± {format_rate(phase.standard_error)}"
+    return format_rate(phase.bytes_per_second) + error
+
+
+def instance_charts(runs: Mapping[str, Results]) -> list[Block]:
+    """For the largest of the phases that happen several times, but not so often as to be noise."""
+    visits = pl.col("instance").n_unique().over("phase")
+    instances = {
+        name: phase_instances(results.rows.filter(visits.is_between(2, _MOST_INSTANCES)))
+        for name, results in runs.items()
+    }
+    volumes = pl.concat(instances.values()).group_by("phase").agg(pl.col("bytes").sum())
+    largest = volumes.sort("bytes", "phase", descending=[True, False])["phase"]
+    return [
+        run_charts.instances_chart(
+            phase, {n: f.filter(phase=pl.lit(phase)) for n, f in instances.items()}
+        )
+        for phase in largest[:_MOST_INSTANCE_CHARTS]
+    ]
+
+
+def setting(manifest: Manifest) -> list[tuple[str, str]]:
+    hosts = ", ".join(manifest.hosts[:8]) + (", ..." if len(manifest.hosts) > 8 else "")
+    storage = (f"{system.path} ({system.type})" for system in manifest.file_systems.values())
+    params = ", ".join(f"{name}={value}" for name, value in manifest.params.items())
+    return [
+        ("Workload", f"{manifest.workload} {params}".strip()),
+        ("Started", manifest.started),
+        ("Ranks", f"{manifest.ranks:,}"),
+        ("Nodes", f"{len(manifest.hosts):,} ({hosts})"),
+        ("Storage", ", ".join(storage)),
+        ("MPI", manifest.mpi),
+        ("Seed", str(manifest.seed)),
+        ("Time scale", f"{manifest.time_scale:g}"),
+        ("Repeats", str(len(manifest.repeats))),
+    ]
+
+
+def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+
+    manifest = results.manifest
     cautions = list(manifest.warnings)
     if manifest.null:
-        cautions.append("The null back end moved no data: these times say nothing of storage.")
+        return [*cautions, "The null back end moved no data: these times say nothing of storage."]
     if manifest.oversubscribed:
         cautions.append("There were more ranks than cores, so times include waiting for a core.")
+    if any(system.type in _IN_MEMORY for system in manifest.file_systems.values()):
+        return [*cautions, "The files lay in memory (tmpfs), not on storage."]
     if cached := [phase.name for phase in phases if phase.has_cached_reads]:
-        names = ", ".join(cached[:5]) + (", ..." if len(cached) > 5 else "")
-        cautions.append(f"Reads came from the page cache, not from storage, in: {names}.")
+        cautions.append(f"Reads came from the page cache, not from storage, in: {listed(cached)}.")
+    if unsynced := [p.name for p in phases if p.bytes_written and not p.synced]:
+        direct = [family.direct for family in results.workload.files.values()]
+        if not (direct and all(direct)):
+            cautions.append(
+                f"Writes were not synced, so may show the page cache's speed, in: {listed(unsynced)}."
+            )
     return cautions
 
 
 def _phase_table(phases: list[PhaseSummary]) -> Table:
-    def bandwidth(phase: PhaseSummary) -> str:
-        error = "" if phase.standard_error is None else f" ± {format_rate(phase.standard_error)}"
-        return format_rate(phase.bytes_per_second) + error
+    def metadata_rate(phase: PhaseSummary) -> str:
+        if phase.bytes or not phase.metadata_per_second:
+            return "-"
+        return f"{phase.metadata_per_second:,.0f}/s"
 
-    return Table(
-        ("Phase", "Read", "Written", "Time", "Bandwidth"),
+    columns = ["Phase", "Read", "Written", "Time", "Bandwidth", "Metadata calls"]
+    rows = [
         [
-            (
-                p.name,
-                format_bytes(p.bytes_read),
-                format_bytes(p.bytes_written),
-                format_seconds(p.seconds),
-                bandwidth(p),
-            )
-            for p in phases
-        ],
-    )
-
-
-def _setting(manifest: Manifest) -> Facts:
-    hosts = ", ".join(manifest.hosts[:8]) + (", ..." if len(manifest.hosts) > 8 else "")
-    storage = (f"{system.path} ({system.type})" for system in manifest.file_systems.values())
-    return Facts(
-        [
-            ("Started", manifest.started),
-            ("Nodes", f"{len(manifest.hosts):,}: {hosts}"),
-            ("Storage", ", ".join(storage)),
-            ("MPI", manifest.mpi),
-            ("Seed", str(manifest.seed)),
-            ("Time scale", f"{manifest.time_scale:g}"),
+            phase.name,
+            format_bytes(phase.bytes_read),
+            format_bytes(phase.bytes_written),
+            format_seconds(phase.seconds),
+            bandwidth_text(phase),
+            metadata_rate(phase),
         ]
-    )
+        for phase in phases
+    ]
+    shown = len(columns) - all(row[-1] == "-" for row in rows)
+    return Table(columns[:shown], [row[:shown] for row in rows])
+
+
+def _latency_table(phases: list[PhaseSummary]) -> list[Block]:
+    rows = [
+        (phase.name, direction, *map(format_seconds, percentiles.values()))
+        for phase in phases
+        for direction, percentiles in phase.latency.items()
+    ]
+    titles = (f"{100 * level:g}%" for level in PERCENTILES.values())
+    return [Table(("Phase", "Call", *titles), rows)] if rows else []

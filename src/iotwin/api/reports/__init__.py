@@ -4,9 +4,10 @@ All of them are imported for every report, so they import heavy libraries inside
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from iotwin.formats.darshan import is_darshan_log
 from iotwin.model.discovery import collect
 from iotwin.model.errors import InputError
 from iotwin.report.page import Page
@@ -34,6 +35,10 @@ class ReportKind:
 
 
 def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
+    logs = [path for path in inputs if path.is_file() and is_darshan_log(path)]
+    if 0 < len(logs) < len(inputs):
+        inputs = [path for path in inputs if path not in logs]
+        options = replace(options, original=[*options.original, *logs])
     kinds: list[ReportKind] = sorted(collect(__name__, "KINDS"), key=lambda kind: kind.order)
     found = {path: _kind_of(path, kinds) for path in inputs}
     if not found:

@@ -5,12 +5,31 @@ from pathlib import Path
 
 from iotwin.api.reports import ReportKind, ReportOptions
 from iotwin.formats.results import is_results, read_results
+from iotwin.model.errors import InputError
 from iotwin.report.page import Page
-from iotwin.report.run import run_page
 
 
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
-    return run_page(read_results(inputs[0]))
+    from iotwin.api.comparing import compare
+    from iotwin.report.comparison import ORIGINAL_AND_TWIN
+    from iotwin.report.run import beside_original, run_page
+    from iotwin.report.side_by_side import side_by_side_page
+
+    runs = {str(path): read_results(path) for path in inputs}
+    if len(runs) > 1:
+        if options.original:
+            raise InputError("goes with the results of one run", place="--original")
+        return side_by_side_page(runs)
+    (results,) = runs.values()
+    page = run_page(results)
+    if original := list(options.original):
+        comparison = compare(original if len(original) > 1 else original[0], results)
+        return beside_original(page, comparison, ORIGINAL_AND_TWIN)
+    # A twin carries its original's figures, so it can stand in for the log that stayed at home.
+    if results.workload.fit and results.is_complete and not results.manifest.params:
+        twin = results.workload.model_copy(update={"ranks": results.manifest.ranks})
+        return beside_original(page, compare(twin, results), ("Twin as fitted", "Its run"))
+    return page
 
 
-KINDS = [ReportKind("the results of a run", is_results, _page)]
+KINDS = [ReportKind("the results of a run", is_results, _page, options=("original",))]

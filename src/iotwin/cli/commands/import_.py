@@ -23,12 +23,13 @@ def command(
     from iotwin.api.importers import ImportOptions, import_workload
     from iotwin.formats.output import check_output
     from iotwin.formats.workload_file import write_workload
-    from iotwin.lowering.plan import lower
+    from iotwin.lowering.declarations import Binding
+    from iotwin.lowering.plan import lower_for_any_layout
     from iotwin.report.plan import plan_page
 
     check_output(output, force=force, inputs=[Path(words[0])])
     workload = import_workload(words, ImportOptions(ranks, options.parse_sets(sets), seed))
-    plan = lower(workload)
+    plan = lower_for_any_layout(workload, Binding())
     write_workload(workload, output, force=force)
     present(plan_page(plan), as_json=as_json)
     say(f"Workload: {output}")

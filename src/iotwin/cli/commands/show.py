@@ -27,7 +27,7 @@ def command(
     from iotwin.launch.engine import list_operations
     from iotwin.launch.workloads import load_workload
     from iotwin.lowering.declarations import count_ranks
-    from iotwin.lowering.plan import lower
+    from iotwin.lowering.plan import lower_for_any_layout
     from iotwin.report.plan import plan_page
     from iotwin.report.terminal import printable
 
@@ -37,7 +37,7 @@ def command(
     if ranks_per_node is not None:
         nodes = [number // ranks_per_node for number in range(count_ranks(loaded, binding))]
         binding = replace(binding, node_of=nodes)
-    plan = lower(loaded, binding)
+    plan = lower_for_any_layout(loaded, binding)
     if rank is None:
         present(plan_page(plan), as_json=as_json)
         return

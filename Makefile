@@ -1,0 +1,83 @@
+# `make demo` builds all that it needs, into .conda-env/ or else .venv/, and runs the main job.
+
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+ENV := $(CURDIR)/$(if $(CONDA),.conda-env,.venv)
+export PATH := $(ENV)/bin:$(PATH)
+
+NATIVE := $(shell find native -name '*.c' -o -name '*.cpp' -o -name '*.h')
+PYTEST := pytest -q -n 2 --dist worksteal
+CMAKE_OPTIONS := -DCMAKE_PREFIX_PATH="$(ENV)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+.PHONY: demo install test test-slow test-cluster test-sanitizers test-openmpi lint format bench
+
+demo: install
+	iotwin demo
+
+install: $(ENV)/.installed
+
+$(ENV)/.created: environment.yml
+ifeq ($(CONDA),)
+	python3 -m venv "$(ENV)"
+else ifeq ($(notdir $(CONDA)),micromamba)
+	"$(CONDA)" $(if $(wildcard $(ENV)/conda-meta),install,create) -q -y -p "$(ENV)" -f $<
+else
+	"$(CONDA)" env $(if $(wildcard $(ENV)/conda-meta),update,create) -q -p "$(ENV)" -f $<
+endif
+	touch "$@"
+
+$(ENV)/.installed: $(ENV)/.created pyproject.toml CMakeLists.txt $(NATIVE) $(wildcard native/*/CMakeLists.txt)
+ifeq ($(CONDA),)
+	pip install -q -e '.[dev]'
+else
+	pip install -q 'scikit-build-core>=1.2,<2'
+	pip install -q --no-build-isolation -Cbuild-dir=build/package -e '.[dev]'
+endif
+	touch "$@"
+
+test: install
+	$(PYTEST)
+
+test-slow: install
+	$(PYTEST) -m 'slow and not cluster'
+
+test-cluster: install
+	python tests/bed run --slurm -- pytest -q -m cluster
+
+# The engine's tests, against a build with AddressSanitizer and UBSan.
+test-sanitizers: install
+	cmake -S native/engine -B build/sanitizers $(CMAKE_OPTIONS) -DIOTWIN_TESTS=ON \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='$(SANITIZERS)' >/dev/null
+	cmake --build build/sanitizers -j 2
+	build/sanitizers/tests/interpreter-tests
+	IOTWIN_ENGINE=$(CURDIR)/build/sanitizers/iotwin-engine ASAN_OPTIONS=detect_leaks=0 \
+	  $(PYTEST) tests/engine tests/lowering -k 'not memory and not darshan'
+
+# The engine's tests, against a build for Open MPI.
+test-openmpi: install build/openmpi-env/bin/mpicc
+	cmake -S native/engine -B build/openmpi -DIOTWIN_HDF5=OFF -DCMAKE_BUILD_TYPE=None \
+	  -DMPI_HOME=$(CURDIR)/build/openmpi-env \
+	  -DMPI_C_COMPILER=$(CURDIR)/build/openmpi-env/bin/mpicc \
+	  -DMPIEXEC_EXECUTABLE=$(CURDIR)/build/openmpi-env/bin/mpiexec >/dev/null
+	cmake --build build/openmpi -j 2
+	IOTWIN_ENGINE=$(CURDIR)/build/openmpi/iotwin-engine \
+	  $(PYTEST) tests/engine tests/faults -k 'not darshan'
+
+build/openmpi-env/bin/mpicc:
+	"$(CONDA)" create -q -y -p "$(CURDIR)/build/openmpi-env" -c conda-forge openmpi=5.0
+
+lint: install
+	ruff format --check .
+	ruff check .
+	mypy
+	lint-imports
+	clang-format --dry-run -Werror $(NATIVE)
+	.ci/clang-tidy
+
+format: install
+	ruff format .
+	clang-format -i $(NATIVE)
+
+bench: install
+	python benchmarks/engine_speed.py
+	python benchmarks/engine_scale.py

@@ -1,0 +1,79 @@
+"""What a walk over a program finds out."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from iotwin.lowering import program as nodes
+from iotwin.lowering.collectives import Collectives, Control
+from iotwin.lowering.footprint import Footprint, Groups
+from iotwin.lowering.program import Family, Node, Program
+from iotwin.lowering.resolver import descendants
+from iotwin.lowering.tally import Tally
+from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints
+from iotwin.lowering.waits import WaitOrder
+from iotwin.model.errors import InputError
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """What an earlier walk found out about the whole program."""
+
+    file_sizes: Callable[[Family, Ints], Ints]
+    published: dict[int, Ints]
+
+
+@dataclass(frozen=True)
+class Where:
+    control: Control = field(default_factory=Control)
+    phase: int = 0
+    loops: tuple[nodes.For, ...] = ()
+
+
+class Ledger:
+    def __init__(self, program: Program, hindsight: Hindsight | None) -> None:
+        self.program = program
+        self.hindsight = hindsight
+        self.nodes = list(descendants(program.body))
+        self.tally = Tally(program.ranks)
+        self.footprint = Footprint()
+        self.collectives = Collectives(program.places)
+        self.wait_order = WaitOrder(program.places) if any(map(is_strict, self.nodes)) else None
+        # For each index, the lowest and the highest rank that publishes it.
+        self.publishers: dict[nodes.Publish, Groups] = defaultdict(
+            lambda: Groups(np.minimum, np.maximum)
+        )
+        self.uncertain: set[str] = set()
+
+    def collective(
+        self, what: str, node: Node, team: nodes.Team, lanes: Lanes, where: Where, *same: Ints
+    ) -> None:
+        self.collectives.require(what, team, lanes, where.control, *same)
+        if not team.is_solitary:
+            self.event(node, team, lanes, where, ints(0))
+
+    def event(self, node: Node, team: nodes.Team, lanes: Lanes, where: Where, index: Ints) -> None:
+        if self.wait_order is not None:
+            keys = [
+                key for loop in where.loops for key in (ints(loop.site), lanes.values[loop.slot])
+            ]
+            self.wait_order.record(node, team, lanes, keys, index)
+
+
+def is_strict(node: Node) -> bool:
+    return (
+        isinstance(node, nodes.Await)
+        and node.deadline is not None
+        and node.family.origin != "external"
+    )
+
+
+def at_least(least: int, term: Term, lanes: Lanes, what: str) -> Ints:
+    values = evaluate(term, lanes)
+    if (values < least).any():
+        lane = int(np.argmax(values < least))
+        rank = lanes.spread(lanes.values[RANK_SLOT])[lane]
+        raise InputError(f"{what} is {values[lane]} on rank {rank}, but must be at least {least}")
+    return values

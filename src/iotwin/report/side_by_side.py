@@ -1,0 +1,65 @@
+"""Several runs, of different machines or settings, in one report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from iotwin.analysis.phases import differ_clearly, summarise_phases
+from iotwin.formats.results import Results
+from iotwin.report import run_charts
+from iotwin.report.page import Block, Page, Section, Table, Toned
+from iotwin.report.run import bandwidth_text, instance_charts, run_data, setting, with_error
+
+
+def side_by_side_page(runs: Mapping[str, Results]) -> Page:
+    phases = {name: summarise_phases(run.rows, run.latency) for name, run in runs.items()}
+    data = {name: run_data(run, phases[name]) for name, run in runs.items()}
+    texts = [{phase.name: bandwidth_text(phase) for phase in found} for found in phases.values()]
+    names = dict.fromkeys(name for by_name in texts for name in by_name)
+    times = [with_error(d["seconds"], d["seconds_standard_error"]) for d in data.values()]
+    rows = [
+        ["Run time", *times],
+        *([n, *(by_name.get(n, "-") for by_name in texts)] for n in names),
+    ]
+
+    overview: list[Block] = [Table(["", *runs], rows)]
+    if any(phase.bytes_per_second for found in phases.values() for phase in found):
+        overview.append(run_charts.bandwidth_chart(phases))
+    output = {
+        name: (first, "bytes_written")
+        for name, run in runs.items()
+        if (first := run.rows.filter(pl.col("repeat") == 0))["bytes_written"].sum()
+    }
+    facts = zip(*(setting(run.manifest) for run in runs.values()), strict=True)
+    settings = Table(["", *runs], [[row[0][0], *(value for _, value in row)] for row in facts])
+    sections = [
+        Section("Time and bandwidth, with standard errors", overview),
+        Section("Output over time", [run_charts.cumulative_chart(output)] if output else []),
+        Section("Repeated phases", instance_charts(runs)),
+        Section("Settings", [settings], in_terminal=False),
+    ]
+    cautions = [f"{name}: {caution}" for name, d in data.items() for caution in d["cautions"]]
+    document = {"runs": [{"name": name, **d} for name, d in data.items()]}
+    return Page("Runs side by side", _verdict(runs, data), sections, cautions, document)
+
+
+def _verdict(runs: Mapping[str, Results], data: Mapping[str, dict[str, Any]]) -> Toned:
+    if failed := [name for name, run in runs.items() if not run.is_complete]:
+        return Toned(f"{failed[0]} is incomplete, so the runs cannot be ranked", "bad")
+    if (
+        len({(repr(data[name]["totals"]), run.manifest.time_scale) for name, run in runs.items()})
+        > 1
+    ):
+        return Toned("The runs did different work: compare bandwidths, not run times", "caution")
+    best, second = sorted(runs, key=lambda name: data[name]["seconds"])[:2]
+    times = [[repeat.seconds for repeat in runs[name].manifest.repeats] for name in (best, second)]
+    saving = 1 - data[best]["seconds"] / max(data[second]["seconds"], 1e-9)
+    lead = f"{best} took {saving:.0%} less time than {second}"
+    if min(map(len, times)) < 2:
+        return Toned(
+            f"{lead}, in a single run; --repeat would show whether that is noise", "caution"
+        )
+    if differ_clearly(*times):
+        return Toned(f"{lead}, which is beyond the noise between repeats", "good")
+    return Toned(f"{lead}, which is within the noise between repeats", "caution")

@@ -1,0 +1,131 @@
+import pytest
+from support import EXAMPLES, workload
+
+from iotwin.formats.workload_file import read_workload
+from iotwin.lowering.declarations import Binding
+from iotwin.lowering.plan import lower
+from iotwin.model.errors import InputError
+
+HEAD = """ranks: 4
+teams: {solo: {size: 1}, pairs: {size: 2}, low: {count: 2}, high: {from: 2}}
+tables: {same: [2, 2, 5, 5]}
+files:
+  m: {path: "m{i}", api: mpiio}
+  h: {path: "h{i}", api: hdf5}
+  p: {path: "p{i}"}
+  d: {path: "d{i}", direct: true}
+steps:
+"""
+PUBLISH = "open: p, publish: true, do: [write: 1]"
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ("- {if: rank > 0, barrier: all}", "would deadlock"),
+        ("- {for: {k: rank}, barrier: all}", "would deadlock"),
+        ("- {for: {k: 4}, do: [{if: k == rank, barrier: all}]}", "same iterations"),
+        ("- {by: low, barrier: all}", "would deadlock"),
+        ("- {open: 'm[rank]', do: []}", "different values"),
+        ("- {open: m, do: [{if: rank, sync: storage}]}", "would deadlock"),
+        ("- {open: m, do: [{by: pairs, write: {bytes: 1, collective: true}}]}", "which opened"),
+        ("- {open: m}\n- {by: low, close: m}", "which opened"),
+        ("- {open: m, do: [write: {bytes: 1, syncs: rank}]}", "different values"),
+        ("- {open: h, do: [define: {name: 'x{rank}', shape: [1]}]}", "different values"),
+        ("- {open: h, do: [define: {name: x, shape: [rank]}]}", "different values"),
+        ("- {turns: true, open: m, do: []}", "inside 'turns'"),
+        ("- {by: solo, for: {k: 9}, deadline: 1s, barrier: all}", "decides at"),
+        (
+            "- {by: solo, for: {k: 9}, deadline: 1s, reached: n, compute: 1s}\n"
+            "- {for: {k: n}, barrier: all}",
+            "decides at",
+        ),
+        (
+            "- {by: solo, publish: 'p[rank]'}\n"
+            "- {await: 'p[rank]', wait: optional, do: [barrier: all]}",
+            "decides this for itself",
+        ),
+        ("- {open: p, wait: 1s, do: []}", "wait forever for p\\[0\\]"),
+        (f"- {{await: p, wait: 1s}}\n- {{{PUBLISH}}}", "wait forever"),
+        (
+            f"- {{by: low, await: p, wait: 1s}}\n- barrier: all\n- {{by: high, {PUBLISH}}}",
+            "forever",
+        ),
+        (f"- {{by: solo, {PUBLISH}}}", "each publish"),
+        ("- {open: p, do: [read: 10]}", "holds only 0"),
+        ("- {open: 'p[same[rank + 1]]', do: []}", "index 4 is outside table 'same'"),
+        ("- {open: p, do: [write: 10 // rank]}", "division by zero"),
+        ("- {open: p, do: [write: {bytes: 1, start: 4e18 * (rank + 1)}]}", "64 bits"),
+        ("- {open: d, do: [write: 1000]}", "multiples of 512"),
+    ],
+)
+def test_refused(steps, words):
+    with pytest.raises(InputError, match=words):
+        lower(workload(HEAD + steps))
+
+
+@pytest.mark.parametrize(
+    ("steps", "opens"),
+    [
+        ("- {by: pairs, for: {k: 'same[rank]'}, open: 'm[rank // 2]', do: []}", 14),
+        ("- {by: solo, open: 'm[rank]', do: [{if: rank, sync: storage}]}", 4),
+        ("- {turns: true, do: [{by: solo, open: m, do: []}]}", 4),
+        ("- {for: {k: 3}, deadline: 1s, open: m, do: []}", 12),
+        (f"- {{by: low, await: p, wait: 1s}}\n- {{by: high, {PUBLISH}}}", 2),
+    ],
+)
+def test_accepted(steps, opens):
+    assert sum(layer.opens for layer in lower(workload(HEAD + steps)).totals.values()) == opens
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "../x",
+        "/etc/x",
+        "a/../../x",
+        "a//b",
+        ".iotwin-failed",
+        "",
+        "x" * 300,
+        "{name[i]}",
+        "f{i//2}",
+    ],
+)
+def test_paths_stay_inside_and_apart(path):
+    text = f"ranks: 2\nnames: {{name: [ok, ../up]}}\nfiles: {{f: {{path: '{path}'}}}}\n"
+    index = "rank" if "{" in path else "0"
+    with pytest.raises(InputError, match="path"):
+        lower(workload(text + f"steps: [{{open: 'f[{index}]', do: [write: 1]}}]"))
+
+
+def test_unequal_collective_ranks_are_padded_apart():
+    steps = "- {open: m, do: [write: {sizes: [[8, rank]], start: rank*64, collective: true}]}"
+    totals = lower(workload(HEAD + steps)).totals["mpiio"]
+    assert (totals.writes, totals.collective_writes, totals.padding) == (6, 6, 6)
+
+
+def test_transfers_beyond_one_call_are_counted_in_pieces():
+    totals = lower(workload(HEAD + "- {if: rank == 0, open: p, do: [write: 5GiB]}")).totals["posix"]
+    assert (totals.writes, totals.bytes_written) == (3, 5 * 2**30)
+
+
+def test_disk_space_leaves_out_holes_and_overwrites():
+    sparse = "- {open: p, do: [write: {bytes: 10, start: rank*1GB}]}\n"
+    again = "- {for: {k: 9}, open: 'p[1]', do: [write: 100]}"
+    assert lower(workload(HEAD + sparse + again)).disk_bytes == 40 + 100
+
+
+def test_layout_names_follow_the_real_nodes():
+    text = "ranks: 4\nfiles: {f: {path: f}}\nsteps: [{open: f, do: [write: 10*node + seat]}]"
+    plan = lower(workload(text), Binding(node_of=[0, 1, 0, 1]))
+    assert plan.bytes_by_rank["posix"].tolist() == [0, 12, 1, 13]
+
+
+def test_a_hundred_thousand_unequally_owned_files():
+    plan = lower(read_workload(EXAMPLES / "unequal-files.yaml"), sharing=True)
+    each = 4096 * 30 + 70001 * 2 + 70002
+    assert (plan.totals["posix"].files, plan.disk_bytes) == (100_000, 100_000 * each)
+    assert plan.bytes_by_rank["posix"][[0, 999]].tolist() == [550 * each, 50 * each]
+    assert set(plan.ranks_per_file["posix"].tolist()) == {1}
+    assert len(plan.directories) == 100
