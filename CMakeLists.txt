@@ -36,3 +36,6 @@ add_subdirectory(native/engine)
 install(DIRECTORY native/engine DESTINATION iotwin/share
   PATTERN tests EXCLUDE PATTERN build EXCLUDE PATTERN ".*" EXCLUDE)
 install(FILES LICENSE DESTINATION iotwin/share)
+
+set(IOTWIN_VOL_DIRECTORY iotwin/lib CACHE STRING "")
+add_subdirectory(native/vol)

@@ -1,0 +1,103 @@
+#include "recording/describe.h"
+
+#include "recording/recorder.h"
+
+enum { kFixedNumbers = 8 };
+
+typedef struct {
+  int rank;
+  hsize_t extent[H5S_MAX_RANK];
+  hsize_t start[H5S_MAX_RANK];
+  hsize_t count[H5S_MAX_RANK];
+  hsize_t stride[H5S_MAX_RANK];
+  hsize_t block[H5S_MAX_RANK];
+} Selection;
+
+static uint64_t at_least_zero(int64_t value) { return value < 0 ? 0 : (uint64_t)value; }
+
+static uint64_t* append(uint64_t* out, const hsize_t* values, int rank) {
+  for (int axis = 0; axis < rank; ++axis) *out++ = values[axis];
+  return out;
+}
+
+void describe_array(const Library* library, Object* object, hid_t type, hid_t space,
+                    hid_t creation) {
+  hsize_t shape[H5S_MAX_RANK];
+  hsize_t chunks[H5S_MAX_RANK];
+  const int rank = (int)at_least_zero(library->H5Sget_simple_extent_dims(space, shape, NULL));
+  const H5T_class_t type_class = library->H5Tget_class(type);
+  const int layout = creation > 0 ? (int)library->H5Pget_layout(creation) : 0;
+  const bool is_chunked =
+      layout == H5D_CHUNKED && library->H5Pget_chunk(creation, H5S_MAX_RANK, chunks) == rank;
+
+  const uint64_t id = object_id(object);
+  object->is_described = true;
+  object->element_size = library->H5Tget_size(type);
+  object->elements = at_least_zero(library->H5Sget_simple_extent_npoints(space));
+  uint64_t numbers[kFixedNumbers + (2 * H5S_MAX_RANK)] = {
+      id,
+      at_least_zero(type_class),
+      object->element_size,
+      type_class == H5T_INTEGER && library->H5Tget_sign(type) == H5T_SGN_2,
+      at_least_zero(layout),
+      is_chunked ? at_least_zero(library->H5Pget_nfilters(creation)) : 0,
+      object->elements,
+      (uint64_t)rank,
+  };
+  const uint64_t* end =
+      append(append(numbers + kFixedNumbers, shape, rank), chunks, is_chunked ? rank : 0);
+  recorder_array(numbers, (size_t)(end - numbers));
+}
+
+static SelectionKind read_selection(const Library* library, hid_t space, Selection* selection,
+                                    uint64_t* elements) {
+  const H5S_sel_type type = library->H5Sget_select_type(space);
+  if (type == H5S_SEL_HYPERSLABS && library->H5Sis_regular_hyperslab(space) > 0 &&
+      library->H5Sget_regular_hyperslab(space, selection->start, selection->stride,
+                                        selection->count, selection->block) >= 0) {
+    *elements = 1;
+    for (int axis = 0; axis < selection->rank; ++axis) {
+      *elements *= selection->count[axis] * selection->block[axis];
+    }
+    return kHyperslab;
+  }
+
+  // Any other selection is recorded as the box around it.
+  *elements = at_least_zero(library->H5Sget_select_npoints(space));
+  for (int axis = 0; axis < selection->rank; ++axis) {
+    selection->start[axis] = 0;
+    selection->count[axis] = type == H5S_SEL_ALL ? selection->extent[axis] : 0;
+    selection->stride[axis] = selection->block[axis] = 1;
+  }
+  if (type == H5S_SEL_ALL && (*elements > 0 || selection->rank > 0)) return kAll;
+  if (*elements == 0) return kNone;
+  library->H5Sget_select_bounds(space, selection->start, selection->count);
+  for (int axis = 0; axis < selection->rank; ++axis) {
+    selection->count[axis] += 1 - selection->start[axis];
+  }
+  return type == H5S_SEL_POINTS ? kPoints : kIrregular;
+}
+
+// A loop moves one form through a dataset, so its start is kept apart, as a row-major index.
+uint64_t describe_selection(const Library* library, hid_t space, Event* event) {
+  Selection selection;
+  const int rank = library->H5Sget_simple_extent_dims(space, selection.extent, NULL);
+  if (rank < 0) return 0;
+  selection.rank = rank;
+  uint64_t elements = 0;
+  uint64_t form[2 + (4 * H5S_MAX_RANK)];
+  form[0] = read_selection(library, space, &selection, &elements);
+  form[1] = (uint64_t)rank;
+
+  uint64_t origin = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    origin = (origin * selection.extent[axis]) + selection.start[axis];
+  }
+  // The index does not need the first extent, which is the one that usually grows.
+  selection.extent[0] = 0;
+  uint64_t* end = append(append(form + 2, selection.extent, rank), selection.count, rank);
+  end = append(append(end, selection.stride, rank), selection.block, rank);
+  event->at[kForm] = recorder_form(form, (size_t)(end - form));
+  event->at[kOrigin] = origin;
+  return elements;
+}

@@ -1,0 +1,12 @@
+// Types, shapes and selections, put into the numbers of a trace.
+#pragma once
+
+#include "library.h"
+
+// Records the type and shape of a dataset or an attribute. `creation` is a dataset's creation
+// property list, and 0 for an attribute.
+void describe_array(const Library* library, Object* object, hid_t type, hid_t space,
+                    hid_t creation);
+
+// Sets the event's form and origin from the selection in `space`, and returns its elements.
+uint64_t describe_selection(const Library* library, hid_t space, Event* event);

@@ -1,0 +1,13 @@
+// Paths of files and of objects inside them.
+#pragma once
+
+enum { kPathSize = 4096, kFileSystemSize = 64 };
+
+// `name` as seen from `base`, without "." and doubled slashes, and cut off if too long.
+void path_join(char joined[kPathSize], const char* base, const char* name);
+
+// The same from the working directory, with ".." resolved too.
+void path_absolute(char absolute[kPathSize], const char* name);
+
+// The type of the file system that holds a file, found without asking the file system itself.
+void path_file_system(char type[kFileSystemSize], const char* absolute);

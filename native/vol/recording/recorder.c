@@ -1,0 +1,280 @@
+#include "recording/recorder.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "recording/trace_file.h"
+
+enum {
+  kRows = 4096,
+  kSummarySlots = 2 * kRows,
+  kRememberedForms = 4096,
+  kDefinitionBytes = 65536,
+  kLongestNumber = 10,
+  kLongestText = 4096,
+  kOutputBytes = (2 * kDefinitionBytes) + ((kRows + 2) * kColumns * kLongestNumber) + 256,
+};
+static const uint64_t kEventPatience = 1000000000U;
+static const uint64_t kSummaryPatience = 30000000000U;
+
+typedef struct {
+  uint64_t hash;
+  uint64_t id;
+} Form;
+
+// All that a forked child starts afresh.
+static struct {
+  bool has_file;
+  bool has_news;
+  bool has_ended;
+  uint64_t origin;
+  uint64_t last_flush;
+  uint64_t unbooked_overhead;
+  uint64_t last_object;
+  uint64_t last_form;
+  Event previous;
+  size_t row_count;
+  size_t number_bytes;
+  size_t text_bytes;
+  uint16_t slots[kSummarySlots];  // One more than the row that sums a kind of event.
+  Form forms[kRememberedForms];
+} trace;
+
+static Event rows[kRows];
+static uint8_t defined_numbers[kDefinitionBytes];
+static uint8_t defined_texts[kDefinitionBytes];
+static uint8_t output[kOutputBytes];
+static bool is_summarising;
+static int open_files;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+unsigned recorder_generation = 1;
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+static void restart_in_child(void) {
+  trace_file_forget();
+  memset(&trace, 0, sizeof trace);
+  ++recorder_generation;
+  unlock();
+}
+
+void recorder_start(void) { pthread_atfork(lock, unlock, restart_in_child); }
+
+void recorder_set_summarising(bool summarising) {
+  lock();
+  if (!trace.has_file) is_summarising = summarising;
+  unlock();
+}
+
+static uint8_t* put_number(uint8_t* out, uint64_t number) {
+  for (; number >= 0x80; number >>= 7U) *out++ = (uint8_t)(number | 0x80U);
+  *out++ = (uint8_t)number;
+  return out;
+}
+
+static void put_word(uint8_t* out, size_t word) {
+  for (unsigned n = 0; n < 4; ++n) out[n] = (uint8_t)(word >> (8 * n));
+}
+
+static uint8_t* put_definitions(uint8_t* block) {
+  uint8_t* out = block + kBlockFrame;
+  put_word(out, trace.number_bytes);
+  out = mempcpy(out + 4, defined_numbers, trace.number_bytes);
+  out = mempcpy(out, defined_texts, trace.text_bytes);
+  trace_file_frame(block, kDefinitionBlock, out);
+  return out;
+}
+
+// Each value as its difference from the one before. A column without any takes no room.
+static uint8_t* put_column(uint8_t* start, int column) {
+  uint8_t* out = start;
+  uint64_t previous = trace.previous.at[column];
+  uint64_t any_change = 0;
+  for (size_t row = 0; row < trace.row_count; ++row) {
+    const uint64_t change = rows[row].at[column] - previous;
+    previous = rows[row].at[column];
+    any_change |= change;
+    out = put_number(out, (change << 1U) ^ (0 - (change >> 63U)));
+  }
+  trace.previous.at[column] = previous;
+  return any_change ? out : start;
+}
+
+static uint8_t* put_events(uint8_t* block) {
+  uint8_t* sizes = block + kBlockFrame;
+  uint8_t* out = sizes + (sizeof(uint32_t) * (1 + kColumns));
+  put_word(sizes, trace.row_count);
+  for (int column = 0; column < kColumns; ++column) {
+    uint8_t* end = put_column(out, column);
+    put_word(sizes += 4, (size_t)(end - out));
+    out = end;
+  }
+  trace_file_frame(block, kEventBlock, out);
+  return out;
+}
+
+static uint8_t* put_status(uint8_t* block) {
+  put_word(block + kBlockFrame, trace.has_ended);
+  put_word(block + kBlockFrame + 4, (size_t)open_files);
+  trace_file_frame(block, kStatusBlock, block + kBlockFrame + 8);
+  return block + kBlockFrame + 8;
+}
+
+static void flush(void) {
+  if (!trace.has_file || !trace.has_news) return;
+  const int program_errno = errno;
+  const uint64_t began = clock_now();
+  if (trace.row_count > 0) {
+    rows[trace.row_count - 1].at[kOverhead] += trace.unbooked_overhead;
+    trace.unbooked_overhead = 0;
+  }
+  uint8_t* end = output;
+  if (trace.number_bytes > 0) end = put_definitions(end);
+  if (trace.row_count > 0) end = put_events(end);
+  end = put_status(end);
+  trace_file_write(output, (size_t)(end - output));
+
+  trace.row_count = trace.number_bytes = trace.text_bytes = 0;
+  trace.has_news = false;
+  if (is_summarising) memset(trace.slots, 0, sizeof trace.slots);
+  trace.last_flush = clock_now();
+  trace.unbooked_overhead += trace.last_flush - began;
+  errno = program_errno;
+}
+
+// Precedes every addition.
+static void note_news(void) {
+  if (!trace.has_file) {
+    const int program_errno = errno;
+    trace.has_file = true;
+    trace.origin = trace.last_flush = clock_now();
+    trace_file_create(trace.origin, is_summarising);
+    errno = program_errno;
+  }
+  trace.has_news = true;
+  trace.has_ended = false;
+}
+
+static void define(Definition kind, const uint64_t* numbers, size_t count) {
+  if (trace.number_bytes + ((count + 2) * kLongestNumber) > kDefinitionBytes ||
+      trace.text_bytes + 2 * (size_t)(kLongestText + 1) > kDefinitionBytes) {
+    flush();
+  }
+  note_news();
+  uint8_t* out = put_number(put_number(defined_numbers + trace.number_bytes, kind), count);
+  for (size_t n = 0; n < count; ++n) out = put_number(out, numbers[n]);
+  trace.number_bytes = (size_t)(out - defined_numbers);
+}
+
+static void put_text(const char* text) {
+  const size_t length = strnlen(text, kLongestText);
+  memcpy(defined_texts + trace.text_bytes, text, length);
+  defined_texts[trace.text_bytes + length] = 0;
+  trace.text_bytes += length + 1;
+}
+
+uint64_t recorder_object(ObjectKind kind, uint64_t file_id, const char* path, const char* detail) {
+  lock();
+  const uint64_t id = ++trace.last_object;
+  const uint64_t numbers[] = {kind, file_id};
+  define(kObjectDefinition, numbers, 2);
+  put_text(path);
+  put_text(detail);
+  unlock();
+  return id;
+}
+
+void recorder_array(const uint64_t* numbers, size_t count) {
+  lock();
+  define(kArrayDefinition, numbers, count);
+  unlock();
+}
+
+uint64_t recorder_form(const uint64_t* numbers, size_t count) {
+  if (is_summarising) return 0;
+  uint64_t hash = count;
+  for (size_t n = 0; n < count; ++n) hash = hash_step(hash_step(hash, numbers[n]), n);
+  lock();
+  Form* form = &trace.forms[hash % kRememberedForms];
+  if (form->hash != hash || form->id == 0) {
+    define(kFormDefinition, numbers, count);
+    *form = (Form){hash, ++trace.last_form};
+  }
+  const uint64_t id = form->id;
+  unlock();
+  return id;
+}
+
+// Darshan's ten bins. A summary keeps them apart, so that it still gives exact histograms.
+static uint64_t size_bin(const Event* event) {
+  static const uint64_t kLimits[] = {100,     1024,     10240,     102400,    1048576,
+                                     4194304, 10485760, 104857600, 1073741824};
+  const uint64_t size = event->at[kBytes] / event->at[kCalls];
+  uint64_t bin = 0;
+  while (bin < sizeof kLimits / sizeof *kLimits && size > kLimits[bin]) ++bin;
+  return bin;
+}
+
+static bool are_alike(const Event* first, const Event* second) {
+  return first->at[kOperation] == second->at[kOperation] &&
+         first->at[kObject] == second->at[kObject] && first->at[kFlags] == second->at[kFlags] &&
+         first->at[kThread] == second->at[kThread] && first->at[kCause] == second->at[kCause] &&
+         size_bin(first) == size_bin(second);
+}
+
+// Adds the event to the row of its kind. If there is none, the next row will be it.
+static bool summarise(const Event* event) {
+  static const int kSums[] = {kDuration, kNested, kOverhead, kBytes, kCalls};
+  size_t slot = hash_step(hash_step(0, event->at[kObject]), event->at[kOperation]) % kSummarySlots;
+  for (; trace.slots[slot] != 0; slot = (slot + 1) % kSummarySlots) {
+    Event* row = &rows[trace.slots[slot] - 1];
+    if (!are_alike(row, event)) continue;
+    for (size_t n = 0; n < sizeof kSums / sizeof *kSums; ++n) {
+      row->at[kSums[n]] += event->at[kSums[n]];
+    }
+    return true;
+  }
+  trace.slots[slot] = (uint16_t)(trace.row_count + 1);
+  return false;
+}
+
+void recorder_event(const Event* event) {
+  lock();
+  note_news();
+  if (!is_summarising || !summarise(event)) {
+    Event* row = &rows[trace.row_count++];
+    *row = *event;
+    row->at[kStart] -= trace.origin;
+    if (is_summarising) row->at[kOrigin] = 0;
+  }
+  const uint64_t due = trace.last_flush + (is_summarising ? kSummaryPatience : kEventPatience);
+  if (trace.row_count == kRows || event->at[kStart] + event->at[kDuration] > due) flush();
+  unlock();
+}
+
+void recorder_count_open_files(int change) {
+  lock();
+  open_files += change;
+  unlock();
+}
+
+void recorder_flush(void) {
+  lock();
+  flush();
+  unlock();
+}
+
+void recorder_end(void) {
+  // A signal handler may call exit() while this thread holds the lock, so the wait is bounded.
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += 2;
+  if (pthread_mutex_timedlock(&mutex, &deadline) != 0) return;
+  if (!trace.has_ended) {
+    trace.has_ended = trace.has_news = true;
+    flush();
+  }
+  unlock();
+}
