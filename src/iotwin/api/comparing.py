@@ -1,21 +1,27 @@
 """`compare`: each side is a log, a folder of one job's logs, a Workload, results or a trace."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isfinite
 from pathlib import Path
+
+import numpy as np
 
 from iotwin.analysis.comparison.differences import Comparison, compare_profiles
 from iotwin.analysis.comparison.logged import log_profile
 from iotwin.analysis.comparison.planned import results_profile, workload_profile
-from iotwin.analysis.comparison.profile import Profile
+from iotwin.analysis.comparison.profile import LayerProfile, Profile, RankBytes, View
+from iotwin.analysis.diagnosis.change import explain_change
 from iotwin.formats.darshan import Log, find_logs, is_darshan_log, read_log
 from iotwin.formats.results import Results, is_results, read_results
+from iotwin.formats.trace import is_trace
 from iotwin.launch.workloads import load_workload
 from iotwin.lowering.declarations import Binding
 from iotwin.lowering.plan import lower
 from iotwin.model.errors import InputError
 from iotwin.model.workload import Workload
 from iotwin.report.comparison import comparison_page
+from iotwin.report.diagnosis.change import change_json, change_section
 from iotwin.report.page import Page
 from iotwin.sources.presets import all_presets
 
@@ -32,7 +38,12 @@ def compare(a: Side, b: Side, *, tolerance: float = 0) -> Comparison:
 def compare_page(a: Side, b: Side, *, tolerance: float = 0) -> tuple[Comparison, Page]:
     first, second = _load(a), _load(b)
     comparison = _compare_loaded(first, second, tolerance)
-    return comparison, comparison_page(comparison)
+    logs = [log for side in (first, second) if isinstance(side, tuple) for log in side[1][:2]]
+    if not (isinstance(first, tuple) and isinstance(second, tuple) and len(logs) == 2):
+        return comparison, comparison_page(comparison)
+    change = explain_change(*logs)
+    page = comparison_page(comparison, explanation=[change_section(change)])
+    return comparison, replace(page, data=page.data | {"change": change_json(change)})
 
 
 def _compare_loaded(a: _Loaded, b: _Loaded, tolerance: float) -> Comparison:
@@ -56,6 +67,8 @@ def _load(side: Side) -> _Loaded:
     path = Path(side)
     if path.is_dir() and is_results(path):
         return _of_results(str(path), read_results(path))
+    if is_trace(path):
+        return _of_trace(path)
     if is_darshan_log(path) or (path.is_dir() and str(side) not in all_presets()):
         return _logs([path])
     return _of_workload(str(side), side)
@@ -70,6 +83,28 @@ def _logs(inputs: Sequence[Path]) -> _Loaded:
 
 def _of_workload(name: str, source: str | Path | Workload) -> Profile:
     return workload_profile(name, lower(*load_workload(source), sharing=True))
+
+
+def _of_trace(path: Path) -> Profile:
+    from iotwin.api.tracing import trace_totals
+
+    traced = trace_totals(path)
+    layer = LayerProfile.of(
+        "hdf5",
+        traced.totals["hdf5"],
+        np.array(traced.ranks_per_file, np.int64),
+        RankBytes.of(np.array(traced.bytes_by_rank)),
+    )
+    cut_short = f"{path} is incomplete: only what was recorded is compared."
+    return Profile(
+        str(path),
+        "trace",
+        traced.ranks,
+        [View({"hdf5": layer})],
+        run_seconds=traced.seconds,
+        io_seconds=traced.io_seconds,
+        cautions=[] if traced.is_complete else [cut_short],
+    )
 
 
 def _of_results(name: str, results: Results) -> Profile:

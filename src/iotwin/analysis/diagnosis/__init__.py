@@ -1,0 +1,1 @@
+"""Where a job's I/O time went, in seconds that its slowest rank could save."""

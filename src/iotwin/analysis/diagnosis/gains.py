@@ -1,0 +1,53 @@
+"""What a remedy gained when it was tried."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Speedup:
+    low: float
+    estimate: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`change` says what was done to the twin or, for a remedy that was not tried, why not."""
+
+    kind: str
+    change: str
+    verdict: Literal["gain", "loss", "undecided", "not_tried"] = "not_tried"
+    speedup: Speedup | None = None
+    seconds_before: Sequence[float] = ()
+    seconds_after: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Trials:
+    """The twin as it was run, and each remedy's outcome."""
+
+    ranks: int
+    bytes: int
+    seed: int
+    trials: Sequence[Trial]
+    cautions: Sequence[str]
+
+
+def judge_trial(kind: str, change: str, before: Sequence[float], after: Sequence[float]) -> Trial:
+    """The geometric mean of the rounds' ratios, with Student's interval. Runs of one round are
+    neighbours in time, so a drift in the storage's load cancels out."""
+    from scipy.special import stdtrit
+
+    logs = np.log(np.array(before) / np.array(after))
+    error = logs.std(ddof=1) / np.sqrt(len(logs))
+    margin = stdtrit(len(logs) - 1, (1 + CONFIDENCE) / 2) * error
+    speedup = Speedup(*(float(np.exp(logs.mean() + side * margin)) for side in (-1, 0, 1)))
+    if speedup.low <= 1 <= speedup.high:
+        return Trial(kind, change, "undecided", speedup, before, after)
+    return Trial(kind, change, "gain" if speedup.low > 1 else "loss", speedup, before, after)

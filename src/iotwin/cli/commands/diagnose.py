@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import check_page_output, present, progress_bar, say
+from iotwin.model.errors import InputError
+from iotwin.model.units import parse_size
+
+
+def command(
+    inputs: Annotated[list[Path], typer.Argument(metavar="LOG|DIR...")],
+    output: options.PageOutput = None,
+    export: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Also write the tables, as .csv or .parquet."),
+    ] = None,
+    try_: Annotated[
+        bool, typer.Option("--try", help="Measure each remedy on the job's twin, under --dir.")
+    ] = False,
+    directory: Annotated[
+        Path | None, typer.Option("--dir", metavar="SCRATCH", help="--try: the storage to run on.")
+    ] = None,
+    ranks: Annotated[
+        int | None,
+        typer.Option("-n", "--ranks", min=1, help="--try: the twin's ranks.  [default: what fits]"),
+    ] = None,
+    max_bytes: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="--try: the most that a run moves.  [default: 256MiB]"),
+    ] = None,
+    repeat: Annotated[
+        int | None, typer.Option(min=3, help="--try: runs of each variant.  [default: 5]")
+    ] = None,
+    launcher: options.LauncherCommand = None,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """Find where a job's I/O time went, and what to do; or rank a folder of jobs."""
+    from iotwin.api.diagnosing import check_table_outputs, diagnose_page, write_tables
+
+    of_trial = {"--dir": directory, "--ranks": ranks, "--max-bytes": max_bytes, "--repeat": repeat}
+    for flag, value in (of_trial | {"--launcher": launcher, "--seed": seed}).items():
+        if value is not None and not try_:
+            raise InputError("goes with --try", place=flag)
+    trial = None
+    if try_:
+        from iotwin.studies.trials import TrialSettings
+
+        if directory is None:
+            raise InputError("needs --dir, the storage to run on", place="--try")
+        trial = TrialSettings(
+            directory.expanduser(),
+            ranks,
+            TrialSettings.max_bytes if max_bytes is None else parse_size(max_bytes),
+            repeat or TrialSettings.repeat,
+            launcher,
+            TrialSettings.seed if seed is None else seed,
+        )
+    check_page_output(output, force=force, inputs=inputs)
+    check_table_outputs(export or (), force=force, inputs=inputs)
+    with progress_bar(in_bytes=False) as progress:
+        page = diagnose_page(inputs, traces=output is not None, trial=trial, progress=progress)
+    present(page, as_json=as_json, output=output, force=force)
+    if export:
+        say(f"Tables: {', '.join(map(str, write_tables(page, export, force=force)))}")
+    if not page.data["jobs"]:
+        raise typer.Exit(InputError.exit_status)
