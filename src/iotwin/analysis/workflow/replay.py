@@ -44,17 +44,20 @@ class Saving:
 class Replay:
     """The first nodes are the spans; the others stand for a complete file or a task's end."""
 
-    def __init__(self, spans: pl.DataFrame, structure: Structure, *, whole_tasks: bool) -> None:
+    def __init__(
+        self, spans: pl.DataFrame, structure: Structure, *, whole_tasks: bool, await_feedback: bool
+    ) -> None:
         """With `whole_tasks`, a file counts as complete only when its writers have ended."""
         spans = spans.filter(pl.col("phase") != WAIT)
         self.structure = structure
+        self.await_feedback = await_feedback
         self.keys = list(zip(spans["iteration"].to_list(), spans["task"].to_list(), strict=True))
         self.phases: list[str] = spans["phase"].to_list()
         self.data: list[int | None] = spans["datum"].to_list()
         self.durations: list[float] = spans.select(DURATION).to_series().to_list()
         self.earlier: list[list[int]] = [[] for _ in self.keys]
-        self.ends: dict[tuple[int, int], int] = {}
-        self.files: dict[tuple[int, int], int] = {}
+        self.ends: dict[tuple[int, ...], int] = {}
+        self.files: dict[tuple[int, ...], int] = {}
         self.written: dict[tuple[int, int, int | None], int] = {}
         self._link(spans["rank"].to_list(), whole_tasks)
         self.order = topological_order(self.earlier)[::-1]
@@ -64,7 +67,7 @@ class Replay:
     def seconds(self) -> float:
         return max(self.finishes, default=0)
 
-    def _node(self, nodes: dict[tuple[int, int], int], key: tuple[int, int]) -> int:
+    def _node(self, nodes: dict[tuple[int, ...], int], key: tuple[int, ...]) -> int:
         if key not in nodes:
             nodes[key] = len(self.earlier)
             self.earlier.append([])
@@ -85,21 +88,23 @@ class Replay:
             iteration, task = self.keys[first]
             self.earlier[self._node(self.ends, (iteration, task))].append(stop - 1)
             needed = [
-                self._file(iteration, datum)
+                node
                 for datum, need in self.structure.reads[task]
-                if need is Need.STRICT and self.structure.writers[datum]
+                if self.earlier[node := self._file(iteration, datum, need)]
             ]
             needed += (self._node(self.ends, (iteration, t)) for t in self.structure.after[task])
             # First in the list, so that of a file and its writer's rank the file is named.
             self.earlier[first][:0] = needed
 
-    def _file(self, iteration: int, datum: int) -> int:
-        is_new = (iteration, datum) not in self.files
-        node = self._node(self.files, (iteration, datum))
-        for writer, need in self.structure.writers[datum] if is_new else ():
-            if need is Need.STRICT:
-                span = self.written.get((iteration, writer, datum))
-                end = self._node(self.ends, (iteration, writer))
+    def _file(self, iteration: int, datum: int, need: Need) -> int:
+        """Follows the writes for which a reader with this need waits."""
+        is_new = (datum, iteration, need) not in self.files
+        node = self._node(self.files, (datum, iteration, need))
+        for writer, offered in self.structure.writers[datum] if is_new else ():
+            lag = int(max(need, offered) is Need.PREVIOUS)
+            if max(need, offered) is Need.STRICT or (self.await_feedback and 0 < lag <= iteration):
+                span = self.written.get((iteration - lag, writer, datum))
+                end = self._node(self.ends, (iteration - lag, writer))
                 self.earlier[node].append(end if span is None else span)
         return node
 
@@ -118,7 +123,7 @@ class Replay:
         return nodes[-2::-1]
 
     def critical_path(self) -> list[PathStep]:
-        datum_at = {node: datum for (_, datum), node in self.files.items()}
+        datum_at = {node: key[0] for key, node in self.files.items()}
         steps: list[PathStep] = []
         before = _NONE
         for node in self._critical_nodes():

@@ -7,6 +7,8 @@ import polars as pl
 from iotwin.analysis.workflow.replay import PathStep, Replay, Saving
 from iotwin.analysis.workflow.spans import median_repeat, spans_of, stage_figures, task_times
 from iotwin.formats.results import Results
+from iotwin.lowering.declarations import Binding
+from iotwin.lowering.graph.expansion import graph_settings
 from iotwin.lowering.graph.structure import Structure, structure_of
 
 
@@ -38,7 +40,14 @@ def summarise_workflow(results: Results) -> WorkflowSummary | None:
         return None
     repeat = median_repeat(every)
     spans = every.filter(pl.col("repeat") == repeat)
-    replay = Replay(spans, structure, whole_tasks=bool(results.workload.steps))
+    binding = Binding(ranks=results.manifest.ranks, params=results.manifest.params)
+    settings, _ = graph_settings(results.workload, binding)
+    replay = Replay(
+        spans,
+        structure,
+        whole_tasks=bool(results.workload.steps),
+        await_feedback=settings.await_feedback,
+    )
     seconds, found, skipped = spans.select(pl.max("end"), pl.sum("hits", "misses")).row(0)
     return WorkflowSummary(
         structure=structure,

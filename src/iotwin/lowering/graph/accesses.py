@@ -30,9 +30,14 @@ class Access(NamedTuple):
     lag: int = 0
 
 
+class Wait(NamedTuple):
+    mark: int
+    lag: int = 0
+
+
 @dataclass
 class TaskAccesses:
-    waits: list[int] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
     inputs: list[Access] = field(default_factory=list)
     reads: list[Access] = field(default_factory=list)
     writes: list[Access] = field(default_factory=list)
@@ -43,12 +48,19 @@ class Accesses:
     """`names` and `roots` list the data items, then the marks that are no files."""
 
     def __init__(
-        self, structure: Structure, plan: Schedule, sizes: Sequence[int], *, split: bool
+        self,
+        structure: Structure,
+        plan: Schedule,
+        sizes: Sequence[int],
+        *,
+        split: bool,
+        await_feedback: bool,
     ) -> None:
         self.structure = structure
         self.plan = plan
         self.sizes = sizes
         self.split = split
+        self.awaited = (Need.STRICT, Need.PREVIOUS) if await_feedback else (Need.STRICT,)
         self.position = {task: position for position, task in enumerate(plan.order)}
         self.roots = [datum.tier or datum.id for datum in structure.data]
         self.names: list[str] = []
@@ -57,7 +69,7 @@ class Accesses:
             self.add_name(datum.id)
         self.marks: dict[tuple[int, int], int] = {}
         self.complete_on: dict[int, set[int]] = defaultdict(set)
-        self.awaited_on: dict[int, set[int]] = defaultdict(set)
+        self.awaited_on: dict[int, set[Wait]] = defaultdict(set)
         self.last_writers: dict[int, list[int]] = {}
         self.count = 0
 
@@ -91,14 +103,14 @@ class Accesses:
             self.marks[task, datum] = number
         return self.marks[task, datum]
 
-    def wait(self, task: int, other: int, datum: int) -> None:
+    def wait(self, task: int, other: int, datum: int, lag: int = 0) -> None:
         """Needless if the rank ran the other task itself, or has waited for this already."""
         rank = self.plan.rank_of[task]
         if self.plan.rank_of[other] != rank:
-            mark = self.mark(other, datum)
-            if mark not in self.awaited_on[rank]:
-                self.awaited_on[rank].add(mark)
-                self.tasks[task].waits.append(mark)
+            wait = Wait(self.mark(other, datum), lag)
+            if wait not in self.awaited_on[rank]:
+                self.awaited_on[rank].add(wait)
+                self.tasks[task].waits.append(wait)
 
     def region(self, datum: int, position: int) -> tuple[int, int]:
         """The start and size of what the writer at this position writes."""
@@ -140,13 +152,13 @@ class Accesses:
         """A file that may be unfinished is read writer by writer, each part only if complete."""
         parts = []
         for position, (writer, offered) in enumerate(self.structure.writers[datum]):
-            parts.append((max(need, offered), writer, position))
-            if max(need, offered) is Need.STRICT:
-                self.wait(task, writer, datum)
+            parts.append((joint := max(need, offered), writer, position))
+            if joint in self.awaited:
+                self.wait(task, writer, datum, int(joint is Need.PREVIOUS))
         if not self.split:
             parts = [min(parts, key=lambda part: (part[0], -self.position[part[1]]))]
         for joint, writer, position in parts:
-            mark = NO_MARK if joint is Need.STRICT else self.mark(writer, datum)
+            mark = NO_MARK if joint in self.awaited else self.mark(writer, datum)
             lag = int(joint is Need.PREVIOUS)
             self.tasks[task].reads.append(Access(datum, *self.region(datum, position), mark, lag))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from iotwin.lowering.declarations import Binding, parameters
-from iotwin.lowering.graph.accesses import NO_MARK, Access, Accesses
+from iotwin.lowering.graph.accesses import NO_MARK, Access, Accesses, Wait
 from iotwin.lowering.graph.schedule import Schedule, schedule
 from iotwin.lowering.graph.structure import Structure, structure_of
 from iotwin.lowering.scope import located, value_of
@@ -31,13 +31,14 @@ Steps = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class _Settings:
+class GraphSettings:
     unit: int
     scale: int
     transfer: int
     iterations: int
-    fsync: int
-    evict: int
+    await_feedback: bool
+    fsync: bool
+    evict: bool
     wait: int
 
 
@@ -49,7 +50,7 @@ def expand_graph(workload: Workload, binding: Binding) -> Workload:
     for key in ("teams", "files", "prepare", "tables", "names"):
         if getattr(workload, key):
             raise InputError(f"a graph takes no '{key}'", place=workload.place((key,)))
-    settings, ranks = _settings(workload, graph, binding)
+    settings, ranks = graph_settings(workload, binding)
     structure = structure_of(workload)
     sizes = [int(d.size * settings.unit * settings.scale // _SCALE_STEPS) for d in structure.data]
     with located(workload.place(("graph",))):
@@ -57,7 +58,9 @@ def expand_graph(workload: Workload, binding: Binding) -> Workload:
             raise InputError("the sizes do not fit in 64 bits")
         split = graph.writers == "split"
         plan = schedule(structure, ranks, _moved(structure, sizes, split))
-        accesses = Accesses(structure, plan, sizes, split=split)
+        accesses = Accesses(
+            structure, plan, sizes, split=split, await_feedback=settings.await_feedback
+        )
     deadline = settings.wait + _SLOWDOWN_ALLOWED * plan.nanoseconds * settings.iterations
     count = structure.index_stride
     kept = workload.model_dump(mode="json", exclude_defaults=True, exclude={"graph"})
@@ -78,7 +81,10 @@ def _lines_of(workload: Workload) -> dict[tuple[str | int, ...], int]:
     return {(key,): int(line) for key in keys}
 
 
-def _settings(workload: Workload, graph: Graph, binding: Binding) -> tuple[_Settings, int]:
+def graph_settings(workload: Workload, binding: Binding) -> tuple[GraphSettings, int]:
+    """The values of the graph's keys, and the number of ranks."""
+    graph = workload.graph
+    assert graph is not None
     scope, ranks = parameters(workload, binding)
 
     def number(key: str, least: int, factor: int = 1) -> int:
@@ -92,13 +98,14 @@ def _settings(workload: Workload, graph: Graph, binding: Binding) -> tuple[_Sett
         wait = scope.duration(graph.wait)
         if wait.op != "const" or wait.value < 0:
             raise InputError("'wait' must be one duration for all ranks")
-    settings = _Settings(
+    settings = GraphSettings(
         unit=number("unit", 1),
         scale=number("scale", 1, _SCALE_STEPS),
         transfer=number("transfer", 1),
         iterations=number("iterations", 1),
-        fsync=number("fsync", 0),
-        evict=number("evict", 0),
+        await_feedback=bool(number("await_feedback", 0)),
+        fsync=bool(number("fsync", 0)),
+        evict=bool(number("evict", 0)),
         wait=value_of(wait),
     )
     return settings, ranks
@@ -138,20 +145,17 @@ def _tables(structure: Structure, plan: Schedule, accesses: Accesses, ranks: int
         "number": numbers,
         "compute": [structure.tasks[number].nanoseconds for number in numbers],
         "mark": [task.end_mark for task in own],
-        "waits": [len(task.waits) for task in own],
     }
-    tables = {
-        "share": f"{table_text(shares)}0*{ranks - len(shares)}\n",
-        "waits": table_text([*(mark for task in own for mark in task.waits), 0]),
-    }
-    for kind in ("inputs", "reads", "writes"):
+    tables = {"share": f"{table_text(shares)}0*{ranks - len(shares)}\n"}
+    for kind in ("waits", "inputs", "reads", "writes"):
+        columns = Wait._fields if kind == "waits" else Access._fields
         tasks[kind] = [len(getattr(task, kind)) for task in own]
-        rows = [access for task in own for access in getattr(task, kind)] or [Access(0, 0, 0)]
-        tables[kind] = columns_text(dict(zip(Access._fields, zip(*rows, strict=True), strict=True)))
+        rows = [access for task in own for access in getattr(task, kind)] or [[0] * len(columns)]
+        tables[kind] = columns_text(dict(zip(columns, zip(*rows, strict=True), strict=True)))
     return {"task": columns_text(tasks)} | tables
 
 
-def _steps(settings: _Settings, tasks: int, files: int, deadline: int) -> Steps:
+def _steps(settings: GraphSettings, tasks: int, files: int, deadline: int) -> Steps:
     def each(kind: str, *body: dict[str, Any]) -> dict[str, Any]:
         row = {"let": {"row": f"before(task.{kind}, t) + k"}}
         return {"for": {"k": f"task.{kind}[t]"}, "do": [row, *body]}
@@ -166,13 +170,17 @@ def _steps(settings: _Settings, tasks: int, files: int, deadline: int) -> Steps:
     def publish(mark: str) -> dict[str, Any]:
         return {"if": f"{mark} != {NO_MARK}", "publish": f"{DATA}[base + {mark}]"}
 
-    waits = each("waits", {"await": f"{DATA}[base + waits[row]]", "wait": f"{deadline}ns"})
+    def source(kind: str) -> dict[str, Any]:
+        return {"let": {"source": f"base - {kind}.lag[row] * {files}"}}
+
+    wait = {"await": f"{DATA}[source + waits.mark[row]]", "wait": f"{deadline}ns"}
+    waits = each("waits", source("waits"), {"if": "source >= 0"} | wait)
     read_input = {"open": f"{INPUT}[inputs.file[row]]", "do": [{"read": access("inputs")}]}
     read = {"open": f"{DATA}[source + reads.file[row]]", "do": [{"read": access("reads")}]}
     if_ready = {"await": f"{DATA}[source + reads.mark[row]]", "wait": "optional", "do": [read]}
     written = f"{DATA}[base + writes.file[row]]"
-    write: Steps = [{"write": access("writes")}] + [{"sync": "storage"}] * bool(settings.fsync)
-    evict: Steps = [{"meta": {"evict": written}}] * bool(settings.evict)
+    write: Steps = [{"write": access("writes")}] + [{"sync": "storage"}] * settings.fsync
+    evict: Steps = [{"meta": {"evict": written}}] * settings.evict
     task = [
         {"let": {"t": "before(share, rank) + j", "base": f"iteration * {files}"}},
         {"let": {"label": f"iteration * {tasks} + task.number[t]"}},
@@ -180,8 +188,8 @@ def _steps(settings: _Settings, tasks: int, files: int, deadline: int) -> Steps:
         each("inputs", phase(READ) | read_input),
         each(
             "reads",
-            {"let": {"source": f"base - reads.lag[row] * {files}"}},
-            {"if": f"reads.mark[row] == {NO_MARK}"} | phase(READ) | read,
+            source("reads"),
+            {"if": f"reads.mark[row] == {NO_MARK} and source >= 0"} | phase(READ) | read,
             {"if": f"reads.mark[row] != {NO_MARK} and source >= 0"} | phase(READ) | if_ready,
         ),
         phase(COMPUTE) | {"compute": "task.compute[t] * 1ns"},

@@ -21,8 +21,9 @@ def graph_workload(
     options: Mapping[str, int | str] = {},
 ) -> dict[str, Any]:
     """`options` are keys of the graph, and `params` add to or replace the usual parameters."""
-    iterations = ITERATIONS_OF_A_CYCLE if link(tasks, data, place, place).is_cyclic else 1
-    usual = {"scale": 1, "iterations": iterations, "transfer": "1MiB", "fsync": 0, "evict": 0}
+    usual = {"scale": 1, "iterations": 1, "transfer": "1MiB", "fsync": 0, "evict": 0}
+    if link(tasks, data, place, place).is_cyclic:
+        usual |= {"iterations": ITERATIONS_OF_A_CYCLE, "await_feedback": 0}
     tables = {"data": format_data(data), "tasks": format_tasks(tasks)}
     return {
         "iotwin": 1,

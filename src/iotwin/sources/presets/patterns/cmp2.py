@@ -20,6 +20,7 @@ class Cmp2(Parameters):
     nodes: Annotated[Positive, Field(le=MAX_NODES)] = Field(1, description="Eight tasks to each")
     size: PositiveSize = Field(4 * 2**20, description="Of each file")
     iterations: Positive = Field(2, description="Of the cycle")
+    await_feedback: bool = Field(True, description="Else the macro model runs ahead without it")
     compute: Seconds = Field(0.1, description="By each task")
     api: Literal["posix", "mpiio"] = Field("posix", description="posix or mpiio")
     transfer: PositiveSize = Field(2**20, description="The most that one call moves")
@@ -43,6 +44,7 @@ def build(given: Cmp2, request: Request) -> dict[str, Any]:
         "scale": given.scale,
         "iterations": given.iterations,
         "transfer": size_literal(given.transfer),
+        "await_feedback": int(given.await_feedback),
         "fsync": int(given.fsync),
         "evict": int(given.evict),
     }

@@ -1,20 +1,22 @@
 """The preset dl-training."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from iotwin.model.errors import InputError
 from iotwin.sources.presets.patterns.common import FileParameters, Positive
 from iotwin.sources.presets.preset import ByteSize, Request, Seconds
 from iotwin.sources.workflows.file_steps import Content, Step, share_of
 
+Text = Annotated[str, BeforeValidator(str)]
+
 _OF_GENERATED_DATA = ("files", "size", "files_per_directory", "scale")
 
 
 class Training(FileParameters):
-    dataset: str = Field("", description="An existing directory tree, only read; else generated")
+    dataset: Text = Field("", description="An existing directory tree, only read; else generated")
     files: Positive = Field(320, description="Of a generated data set")
     size: ByteSize = Field(2**20, description="Of each generated file")
     files_per_directory: Positive = Field(1024, description="Of a generated data set")
