@@ -69,7 +69,16 @@ def times(*values: Value) -> Value:
     factors = {f"x{n}": value for n, value in enumerate(values) if known[n] != 1}
     if len(factors) < 2:
         return next(iter(factors.values()), 1)
-    return formula("*".join(f"{{{name}}}" for name in factors), **factors)
+    # A product is rounded only at its end, so one with a fraction must be closed off first.
+    fields = (
+        f"({{{n}}}//1)" if _has_fraction(parse(str(v))) else f"{{{n}}}" for n, v in factors.items()
+    )
+    return formula("*".join(fields), **factors)
+
+
+def _has_fraction(syntax: Syntax) -> bool:
+    is_product = syntax.kind == "*"
+    return syntax.kind == "fraction" or (is_product and any(map(_has_fraction, syntax.operands)))
 
 
 def factor_literal(factor: float) -> str:

@@ -12,7 +12,6 @@ from iotwin.transforms import survey
 from iotwin.transforms.conversion import bytes_to_datasets, datasets_to_bytes
 from iotwin.transforms.datasets import check_slabs
 from iotwin.transforms.draft import Draft, Site
-from iotwin.transforms.fields import Data
 from iotwin.transforms.inputs import settle
 from iotwin.transforms.teams import declare_team, regroup, team_named
 
@@ -58,9 +57,19 @@ def set_api(draft: Draft, api: Api) -> None:
     written = {name for space in spaces if space.writes.any() for name in space.names}
     # Ranks that open one HDF5 file apart would each write metadata of their own into it.
     bound = shared & written if api == "hdf5" else set()
-    apart = draft.where_possible(
-        lambda chosen: _open(draft, joining, chosen | bound, preparation), shared - bound
-    )
+    ranks = draft.plan.ranks
+    cohorts = {name: space.cohorts(ranks) for space in spaces for name in shared & {*space.names}}
+
+    def open_together(chosen: set[str]) -> None:
+        # Opens become collective, so each family needs a team whose members open the same file.
+        groups = {n: cohorts[n] if n in chosen | bound else np.arange(ranks) for n in joining}
+        teams = {name: declare_team(draft, "sharing", groups[name]) for name in sorted(joining)}
+        regroup(draft, lambda site: teams.get(site.family or ""))
+        if preparation:
+            draft.data["prepare"] = deepcopy(preparation) + draft.data.get("prepare", [])
+        check_slabs(settle(draft))
+
+    apart = draft.where_possible(open_together, shared - bound)
     draft.lose("Ranks open a shared file each on their own, since their steps differ", apart)
 
 
@@ -96,25 +105,6 @@ def _position_instead(draft: Draft, seek: Site) -> None:
     sites = (s for s in draft.sites() if s.family == seek.family and s.opening is seek.opening)
     directions = {site.direction for site in sites if site.access and "start" not in site.access}
     seek.become(*({direction: dict(access)} for direction in sorted(filter(None, directions))))
-
-
-def _open(draft: Draft, families: set[str], together: set[str], preparation: list[Data]) -> None:
-    """Opens become collective, so each family needs a team whose members open the same file."""
-
-    def opener(site: Site) -> str | None:
-        if site.family not in families:
-            return None
-        team = team_named(draft, site.team)
-        if site.family not in together:
-            return declare_team(draft, "alone", np.arange(draft.plan.ranks))
-        return (
-            declare_team(draft, "sharing", np.minimum(team.groups, 0)) if team.is_solitary else None
-        )
-
-    regroup(draft, opener)
-    if preparation:
-        draft.data["prepare"] = deepcopy(preparation) + draft.data.get("prepare", [])
-    check_slabs(settle(draft))
 
 
 def _parallel_families(draft: Draft, option: str) -> set[str]:

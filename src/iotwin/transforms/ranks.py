@@ -84,13 +84,14 @@ def _is_alike(before: Plan, after: Plan) -> bool:
     return ("rank" in text or "member" in text) and survey.slabs_fit(after)
 
 
-def _holes_and_overlap(plan: Plan) -> tuple[float, float]:
-    """Bytes of files that are skipped, and that are written again, for each byte moved."""
-    holes = overlap = 0.0
+def _holes_and_overlap(plan: Plan) -> tuple[float, float, bool]:
+    """The shares of bytes that are skipped and overwritten, and whether some are read again."""
+    holes = overlap = reread = 0.0
     for files in (files for files in plan.files if files.family.api != "hdf5"):
         use = files.use
         skipped = files.final_size - use.bytes_written - use.bytes_read
         holes += np.maximum(skipped, 0).sum(dtype=float)
         overlap += np.maximum(use.bytes_written - use.write_end, 0).sum(dtype=float)
+        reread += np.maximum(use.bytes_read - use.read_end, 0).sum(dtype=float)
     moved = max(moved_bytes(plan.totals), 1)
-    return holes / moved, overlap / moved
+    return holes / moved, overlap / moved, reread / moved > _TOLERANCE

@@ -18,6 +18,8 @@ def reindex(draft: Draft, families: Collection[str], index: Callable[[str, Value
             if site.family in families and not action.keys() & set(META_CALLS):
                 # Two opens of what was one constant file would now look like two files.
                 action["file"] = f"{site.family}[{site.index}]"
+        if "close" in step and site.family in families and site.opening is None:
+            step["close"] = f"{site.family}[{site.index}]"
         for number, (holder, key) in enumerate([*naming, *using, (step, "close")]):
             if not isinstance(holder.get(key), str):
                 continue

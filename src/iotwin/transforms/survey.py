@@ -15,7 +15,7 @@ from iotwin.lowering.plan import Plan
 from iotwin.lowering.program import ELEMENT_BYTES, Node
 from iotwin.lowering.resolver import descendants
 from iotwin.lowering.scope import render
-from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints
+from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints, mix
 from iotwin.lowering.walk import terms_of
 
 
@@ -106,6 +106,16 @@ class Space:
         lowest = highest.copy()
         np.minimum.at(lowest, self.index[holds], self.rank[holds])
         return lowest, highest
+
+    def cohorts(self, ranks: int) -> Ints:
+        """A number for each rank, equal for those that write the same files, or else read them."""
+        is_writer = np.isin(self.rank, self.rank[self.writes > 0])
+        counted = (self.writes > 0) | ~is_writer
+        rank, index = np.unique(np.stack([self.rank[counted], self.index[counted]]), axis=1)
+        marks = np.zeros(ranks, np.int64)
+        np.add.at(marks, rank, mix(index))
+        _, first, cohort = np.unique(marks, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[cohort].astype(np.int64)
 
     @property
     def is_shared(self) -> bool:

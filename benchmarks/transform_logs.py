@@ -1,0 +1,77 @@
+"""Shrinks the twin of every Darshan log in a folder to 4 ranks and 200 MB, and runs it.
+
+python benchmarks/transform_logs.py FOLDER --dir SCRATCH [--by-hand] [--plan-only]
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from iotwin.api.replicating import replicate
+from iotwin.formats.darshan import find_logs
+from iotwin.launch.execution import RunSettings, execute
+from iotwin.model.errors import IotwinError
+from iotwin.model.totals import moved_bytes, totals_json
+from iotwin.transforms.variant import Change, transform
+
+RANKS, MOST_BYTES = 4, 200 * 10**6
+
+
+def shrunk(twin, by_hand):
+    if not by_hand:
+        return transform(twin, Change(ranks=RANKS, max_bytes=MOST_BYTES)).plan
+    fewer = transform(twin, Change(ranks=RANKS))
+    factor = min(1, MOST_BYTES / max(moved_bytes(fewer.plan.totals), 1))
+    return transform(fewer.workload, Change(volume=factor)).plan
+
+
+def trial(log, options):
+    """A line of the table, or None for a log without I/O. Raises if the variant does not do."""
+    replica = replicate([log])
+    if not (original := moved_bytes(replica.plan.totals)):
+        return None
+    start = time.perf_counter()
+    plan = shrunk(replica.workload, options.by_hand)
+    planned = time.perf_counter()
+    if not 0 < (moved := moved_bytes(plan.totals)) <= MOST_BYTES:
+        raise IotwinError(f"moves {moved:,} bytes")
+    if not options.plan_only:
+        with tempfile.TemporaryDirectory() as records:
+            run = execute(plan, RunSettings({"": options.dir}, time_scale=0), Path(records))
+        if run.failure is not None:
+            raise run.failure
+        if totals_json(run.measurement.totals) != totals_json(plan.totals):
+            raise IotwinError("the run counted other totals than the plan")
+    calls = sum(t.reads + t.writes + t.opens + t.seeks + t.syncs for t in plan.totals.values())
+    return (
+        f"{replica.plan.ranks:6} {original / 1e6:12.1f} {moved / 1e6:8.1f} "
+        f"{plan.disk_bytes / 1e6:8.1f} {calls:9} {planned - start:6.1f} "
+        f"{time.perf_counter() - planned:6.1f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", type=Path, nargs="+")
+    parser.add_argument("--dir", type=Path, required=True)
+    parser.add_argument("--by-hand", action="store_true", help="--ranks 4, then --volume F")
+    parser.add_argument("--plan-only", action="store_true")
+    options = parser.parse_args()
+    print(" ranks  original MB       MB  disk MB     calls plan s  run s")
+    passed = failed = 0
+    for log in find_logs(options.logs):
+        try:
+            if (line := trial(log, options)) is not None:
+                print(line, log.name[:60], flush=True)
+                passed += 1
+        except IotwinError as error:
+            print(f"FAILED {log}: {error}", flush=True)
+            failed += 1
+    print(f"{passed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import present, print_json, progress_bar
+
+
+def command(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="DIR", help="A new directory; by default iotwin-demo[-N]."
+        ),
+    ] = None,
+    storage: Annotated[
+        Path | None,
+        typer.Option("--dir", metavar="PATH", help="The storage to run on; by default the output."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Make a twin of a bundled Darshan log, run it, and show how well it matches."""
+    from shlex import join
+
+    from iotwin.api.demo import demo
+    from iotwin.report.comparison import ORIGINAL_AND_TWIN, comparison_page
+
+    with progress_bar() as progress:
+        done = demo(output, storage, progress)
+    page = comparison_page(done.comparison, ORIGINAL_AND_TWIN)
+    paths = {name: str(getattr(done, name)) for name in ("log", "twin", "results", "report")}
+    if as_json:
+        print_json(paths | {"comparison": page.data})
+    else:
+        present(page, as_json=False)
+        print("\nThese commands do the same, and take any other log:")
+        for words in (
+            ["replicate", paths["log"], "-o", "twin.yaml"],
+            ["run", "twin.yaml", "--dir", "scratch", "-o", "results"],
+            ["report", "results", "--original", paths["log"], "-o", "report.html"],
+        ):
+            print(f"  iotwin {join(words)}")
+        print(f"\nReport: {done.report.absolute()}")
+    if done.comparison.outcome != "match":
+        raise typer.Exit(1)

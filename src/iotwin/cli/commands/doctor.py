@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import present
+
+
+def command(
+    directory: Annotated[
+        Path | None, typer.Option("--dir", metavar="PATH", help="The storage for the trial run.")
+    ] = None,
+    launcher: options.LauncherCommand = None,
+    as_json: options.Json = False,
+) -> None:
+    """Try this installation on two ranks, and say how to get what it lacks."""
+    from iotwin.launch.installation import check_installation
+    from iotwin.launch.launcher import Launcher
+    from iotwin.report.installation import installation_page
+
+    page = installation_page(check_installation(Launcher(launcher), directory))
+    present(page, as_json=as_json)
+    if not page.data["ok"]:
+        raise typer.Exit(1)
