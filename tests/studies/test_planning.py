@@ -14,7 +14,7 @@ from iotwin.studies.planning import plan_run
 from iotwin.studies.siting import hosts_for, settings_for
 from iotwin.studies.spec import Shape, StudyFile
 from iotwin.studies.study_file import read_study
-from iotwin.studies.templates import all_templates, bottlenecks
+from iotwin.studies.templates import bottlenecks
 from iotwin.studies.templates.template import doublings
 
 
@@ -47,6 +47,12 @@ def test_the_cost_counts_every_instance(write, tmp_path):
     assert cost.bytes_written == 10 * (1000 + 2000 + 3000 + 6000)
     assert (cost.disk_bytes, cost.least_seconds) == (6000, 4 * 3600)
     assert not (tmp_path / "scratch").exists()
+
+
+def test_a_workload_keeps_its_ranks_unless_the_study_sizes_it(write, tmp_path):
+    (tmp_path / "w.yaml").write_text("iotwin: 1\nranks: 3\nsteps: [{barrier: all}]")
+    assert plan_study(write("workload: w.yaml")).cost.ranks_per_node == 3
+    assert plan_study(write("workload: w.yaml\nnodes: 1")).cost.ranks_per_node == 1
 
 
 def test_an_option_fixes_what_the_file_varies(write):
@@ -99,6 +105,7 @@ def test_small_jobs_move_through_the_allocation():
         ("workload: burst\nvary: {burst: []}", "s.yaml:2"),
         ("workload: burst\nnodes: 1\nvary: {nodes: [1]}", "both fixed and varied"),
         ("workload: burst\nnodes: 2", "need 2 nodes, but this is one machine"),
+        ("workload: burst\nranks_per_node: 99999", "too many for the"),
         ("workload: burst\nstripes: 2", "cannot be honoured"),
         ("workload: burst\nspacing: 5m", "Minutes are 'min'"),
         ("workload: burst\nslurm: {time: soon}", "is no time limit"),
@@ -149,7 +156,6 @@ def test_each_template_fits_a_lustre_cluster(name, tmp_path, monkeypatch):
     proposal = read_study(name, site | ({"params": sizes} if sizes else {}))
     assert max(setting.nodes for setting in proposal.settings) <= 8
     assert max(setting.ranks_per_node for setting in proposal.settings) <= 4
-    assert name in all_templates()
     largest = {key: values[-1:] for key, values in proposal.vary.items()}
     if "burst" in largest:
         largest["burst"] = ["1MiB"]

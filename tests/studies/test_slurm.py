@@ -15,8 +15,6 @@ from iotwin.model.errors import InputError, RunError
 from iotwin.studies.store import is_study, open_study
 from iotwin.studies.tables import read_tables
 
-pytestmark = pytest.mark.cluster
-
 
 def small(tmp_path, **changes):
     site = {"dir": tmp_path / "scratch", "targets": list(map(str, target_paths())), "slurm": {}}
@@ -32,6 +30,7 @@ def assert_each_once(study, runs, rounds):
     assert not [path for target in target_paths() for path in target.glob("iotwin-run-*")]
 
 
+@pytest.mark.cluster
 def test_the_slow_target_is_found(tmp_path):
     flags = [f"--target={path}" for path in target_paths()]
     with throttled("t2", RATE // 2):
@@ -47,6 +46,7 @@ def test_the_slow_target_is_found(tmp_path):
 
 
 @pytest.mark.parametrize("signal", [[], ["--signal=KILL", "--full"]])
+@pytest.mark.cluster
 def test_scancel_and_resume(tmp_path, signal):
     study = small(tmp_path, launcher="srun --mpi=pmi2")
     assert resume_study(study.directory, wait=False).data["state"] in ("queued", "running")
@@ -66,7 +66,8 @@ def test_scancel_and_resume(tmp_path, signal):
 
 @pytest.mark.slow
 def test_time_limit_and_resume(tmp_path):
-    """Slurm counts limits in minutes and looks twice a minute, so this takes two."""
+    """Slurm counts limits in minutes and looks twice a minute, so this takes two.
+    It needs the bed, but is not marked `cluster`, to keep that suite short."""
     (tmp_path / "w.yaml").write_text(
         "iotwin: 1\nranks: 1\nfiles: {f: {path: f}}\n"
         "steps: [{open: f, do: [{write: 1k}, {compute: 10s}]}]"
@@ -85,6 +86,7 @@ def test_time_limit_and_resume(tmp_path):
     assert_each_once(study, 1, 10)
 
 
+@pytest.mark.cluster
 def test_jobs_outlive_kill_and_are_not_submitted_twice(tmp_path):
     path = tmp_path / "study"
     command = [IOTWIN, "study", "run", "pipeline", "--dir", tmp_path, "--set", "burst=1MiB"]
@@ -98,6 +100,7 @@ def test_jobs_outlive_kill_and_are_not_submitted_twice(tmp_path):
     assert len(study.run(1).jobs()) == 1
 
 
+@pytest.mark.cluster
 def test_a_job_that_slurm_calls_completed_can_have_failed(tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/sh\necho no licence\ntrue || {command}\n")
     study = small(tmp_path, slurm={"template": tmp_path / "job.sh", "partition": "debug"})
@@ -106,11 +109,13 @@ def test_a_job_that_slurm_calls_completed_can_have_failed(tmp_path):
 
 
 @pytest.mark.parametrize("changes", [{"slurm": {"partition": "none"}}, {"vary": {"nodes": [5]}}])
+@pytest.mark.cluster
 def test_a_job_that_could_never_start_is_refused(tmp_path, changes):
     with pytest.raises(InputError, match="Slurm would not run this job"):
         small(tmp_path, **changes)
 
 
+@pytest.mark.cluster
 def test_a_study_inside_an_allocation_samples_all_its_nodes(tmp_path):
     target_paths()
     (tmp_path / "s.yaml").write_text(
@@ -124,6 +129,7 @@ def test_a_study_inside_an_allocation_samples_all_its_nodes(tmp_path):
 
 
 @pytest.mark.parametrize("launcher", [[], ["--launcher", "srun --mpi=pmi2"]])
+@pytest.mark.cluster
 def test_run_inside_an_allocation(tmp_path, launcher):
     run = [IOTWIN, "run", "burst", "--set", "burst=1k", "--dir", target_paths()[0], *launcher]
     call("salloc", "-N4", "-n8", *run, "--ranks-per-node", 2, "-o", tmp_path / "r")

@@ -16,6 +16,8 @@ _MPICH_THROTTLE = {
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "16",
 }
+# Far beyond this, mpiexec deadlocks.
+_MOST_RANKS_ON_A_CORE = 128
 
 
 def split_command(text: str, option: str) -> list[str]:
@@ -73,7 +75,13 @@ class Launcher:
         return knows_cores and ranks > available_cores()
 
     def check_nodes(self, ranks: int) -> None:
-        """mpiexec would wrap around, and put more ranks on a node than were asked for."""
+        """Refuses a job that is too large for the nodes at hand."""
+        if self.is_local() and ranks > _MOST_RANKS_ON_A_CORE * available_cores():
+            raise InputError(
+                f"{ranks:,} ranks are too many for the {available_cores()} cores of this machine",
+                remedy="Use fewer with -n or 'iotwin transform --ranks', or run in an allocation.",
+            )
+        # Short of nodes, mpiexec wraps around and puts more ranks on each than were asked for.
         present = 1 if self.is_local() else allocated_node_count()
         needed = -(-ranks // (self.ranks_per_node or ranks))
         if present is not None and needed > present:

@@ -1,15 +1,11 @@
 """Running a Workload, once or repeatedly, into Results."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-import polars as pl
-
-from iotwin.formats.records import Measurement
-from iotwin.formats.results import FileSystem, Manifest, Repeat, Results
+from iotwin.formats.results import FileSystem, Manifest, Results, assemble_results, by_repeat
 from iotwin.launch.engine import describe_engine
 from iotwin.launch.execution import (
     Execution,
@@ -83,36 +79,7 @@ def run_workload(
     )
     layouts = [execution.placement for execution in executions if execution.placement is not None]
     results = assemble_results(manifest, workload, measurements)
-    return replace(results, placement=_numbered(layouts) if layouts else None), failure
-
-
-def _numbered(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(
-        frame.select(pl.lit(number, pl.Int64).alias("repeat"), pl.all())
-        for number, frame in enumerate(frames)
-    )
-
-
-def assemble_results(
-    manifest: Manifest, workload: Workload, measurements: Sequence[Measurement]
-) -> Results:
-    """Join the measurements of the repeats of one run, and enter them in its manifest."""
-    repeats = [
-        Repeat(
-            seconds=one.seconds,
-            totals=one.totals,
-            verified_bytes=one.verified_bytes,
-            peak_memory=one.peak_memory,
-        )
-        for one in measurements
-        if one.engine
-    ]
-    return Results(
-        manifest.model_copy(update={"repeats": repeats}),
-        workload,
-        _numbered([one.rows for one in measurements]),
-        _numbered([one.latency for one in measurements]),
-    )
+    return replace(results, placement=by_repeat(layouts) if layouts else None), failure
 
 
 def _labelled(progress: Progress, label: str) -> Progress:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from iotwin.formats.workload_file import format_workload
 from iotwin.launch.execution import check_runnable
 from iotwin.launch.workloads import load_workload
-from iotwin.lowering.declarations import Binding
+from iotwin.lowering.declarations import Binding, count_ranks
 from iotwin.lowering.plan import Plan, lower
 from iotwin.model.errors import InputError
 from iotwin.model.validation import validate
@@ -89,14 +89,23 @@ def design(manifest: Manifest, settings: Sequence[Setting]) -> Design:
     return Design(conditions, workloads)
 
 
+def own_ranks(manifest: Manifest, source: str, params: Mapping[str, str]) -> int:
+    """The number that a Workload has when none is imposed on it."""
+    return count_ranks(*load_workload(_located(manifest, source), params=params))
+
+
+def _located(manifest: Manifest, source: str) -> str:
+    path = manifest.base / source
+    return str(path) if path.is_file() or path.suffix else source
+
+
 def _load(
     manifest: Manifest, source: str | Workload, params: dict[str, str], shape: Shape
 ) -> tuple[Plan, str, bool]:
     is_preset = False
     if isinstance(source, str):
-        path = manifest.base / source
-        is_preset = source in all_presets() and not path.is_file()
-        source = source if is_preset or not path.exists() else str(path)
+        is_preset = source in all_presets() and not (manifest.base / source).is_file()
+        source = _located(manifest, source)
     workload, _ = load_workload(source, ranks=shape.ranks, params=params)
     by_blocks = [rank // shape.ranks_per_node for rank in range(shape.ranks)]
     binding = Binding(ranks=shape.ranks, params={} if is_preset else params, node_of=by_blocks)

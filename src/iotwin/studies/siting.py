@@ -52,7 +52,9 @@ def _placement(manifest: Manifest, shape: Shape, turn: int) -> Placement:
     stripes = shape.stripes
     if isinstance(stripes, str):
         stripes = shape.nodes if stripes == "per-node" else shape.ranks
-        stripes = min(stripes, len(targets) or stripes)
+        # Numbered targets each hold one stripe of a file; a pool holds any number.
+        if targets and targets[0].isdigit():
+            stripes = min(stripes, len(targets))
     return Placement(
         stripes, shape.stripe_size, start, tuple(targets), shape.target_count, manifest.base
     )

@@ -76,8 +76,8 @@ class Site(Strict):
             lambda given: ({} if given else None) if isinstance(given, bool) else given
         ),
     ] = None
-    time_scale: float = Field(1, ge=0, le=1e9)
-    stall_timeout: Seconds = Field(600, gt=0, le=1e9)
+    time_scale: float = Field(default=1, ge=0, le=1e9)
+    stall_timeout: Seconds = Field(default=600, gt=0, le=1e9)
 
 
 class Shape(Strict):
@@ -104,9 +104,9 @@ class Shape(Strict):
 
 
 class Schedule(Strict):
-    seed: int = Field(1, ge=0, lt=2**63)
+    seed: int = Field(default=1, ge=0, lt=2**63)
     # The least time between the starts of two runs.
-    spacing: Seconds = Field(0, le=366 * 86400)
+    spacing: Seconds = Field(default=0, le=366 * 86400)
     shuffle: bool = True
     shift_limit: ShiftLimit = DEFAULT_SHIFT_LIMIT
 

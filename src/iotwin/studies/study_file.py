@@ -19,7 +19,7 @@ from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.validation import validate
 from iotwin.model.workload import KeyPath, describe_place
-from iotwin.studies.planning import Setting
+from iotwin.studies.planning import Setting, own_ranks
 from iotwin.studies.spec import FORMAT_VERSION, MAX_INSTANCES, Schedule, Shape, Site, StudyFile
 from iotwin.studies.store import Manifest, make_manifest
 from iotwin.studies.templates import all_templates
@@ -64,7 +64,8 @@ def read_study(source: str, changes: Mapping[str, Any]) -> Proposal:
         manifest = _manifest(given, name, base)
     if given.workload is None and "workload" not in given.vary:
         raise InputError("names neither a 'template' nor a 'workload'", place=source)
-    return Proposal(manifest, _settings(given, source, lines), given.runs, given.rounds, given.vary)
+    settings = _settings(given, manifest, source, lines)
+    return Proposal(manifest, settings, given.runs, given.rounds, given.vary)
 
 
 def _given(source: str) -> tuple[Data, dict[KeyPath, int], Path]:
@@ -158,11 +159,15 @@ def _with_template(given: StudyFile, data: Data, manifest: Manifest) -> Data:
     return _overlaid(proposed, own | {"targets": targets})
 
 
-def _settings(given: StudyFile, source: str, lines: dict[KeyPath, int]) -> list[Setting]:
+def _settings(
+    given: StudyFile, manifest: Manifest, source: str, lines: dict[KeyPath, int]
+) -> list[Setting]:
     for name, values in given.vary.items():
         place = describe_place(source, lines, ("vary", name))
         if name in given.params or (name in given.model_fields_set and name in Shape.model_fields):
             raise InputError(f"'{name}' is both fixed and varied", place=place)
+        if name == "ranks":
+            raise InputError("vary 'nodes' or 'ranks_per_node' instead of 'ranks'", place=place)
         if len(set(values)) < len(values):
             raise InputError(f"a value of '{name}' is listed twice", place=place)
     count = prod(map(len, given.vary.values()))
@@ -173,11 +178,14 @@ def _settings(given: StudyFile, source: str, lines: dict[KeyPath, int]) -> list[
             remedy=f"The limits are {MAX_SETTINGS:,} settings and {MAX_INSTANCES:,} instances.",
         )
     in_vary = {path[1:]: line for path, line in lines.items() if path[0] == "vary"}
+    is_sized = given.template or {*given.model_fields_set, *given.vary} & {*_CAPACITY}
     settings = []
-    for values in product(*given.vary.values()):
-        chosen = dict(zip(given.vary, values, strict=True))
+    for combination in product(*given.vary.values()):
+        chosen = dict(zip(given.vary, combination, strict=True))
         workload = chosen.pop("workload", str(given.workload))
         shaping = {name: chosen.pop(name) for name in Shape.model_fields if name in chosen}
+        if not is_sized:
+            shaping["ranks_per_node"] = str(own_ranks(manifest, workload, given.params | chosen))
         shape = validate(Shape, given.part(Shape) | shaping, source, in_vary)
         settings.append(Setting(workload, params=given.params | chosen, **dict(shape)))
     return settings

@@ -1,5 +1,6 @@
 """A study's finished instances as tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +37,8 @@ _KEY = ("run", "instance")
 
 @dataclass(frozen=True)
 class StudyTables:
-    """docs/studies.md lists the columns. `pairs` and `ranks` lack the runs that are left out."""
+    """`instances` has a row for each instance and phase, `ranks` one for each rank in those, and
+    `pairs` is a pair table. The last two lack the runs that are left out."""
 
     name: str
     # The columns of `instances` in which the settings differ.
@@ -104,7 +106,7 @@ def _headers(study: Study) -> tuple[pl.DataFrame, list[str], int]:
     everything = [one for conditions in described.values() for one in conditions]
     names = list(dict.fromkeys(name for one in everything for name in one))
     varied = [name for name in names if len({one.get(name) for one in everything}) > 1]
-    records = []
+    records: list[Mapping[str, object]] = []
     for number, plan in plans.items():
         run = study.run(number)
         outcomes = {n: run.outcome(n) for n in run.finished() if 0 < n <= len(plan.instances)}

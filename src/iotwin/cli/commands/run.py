@@ -56,7 +56,6 @@ def command(
     from iotwin.launch.launcher import Launcher, split_command
     from iotwin.launch.placement.layout import Placement, expand_targets
     from iotwin.launch.workloads import load_workload
-    from iotwin.report.placement import with_placement
     from iotwin.report.run import run_page
 
     settings = RunSettings(
@@ -83,7 +82,7 @@ def command(
         results = run_and_store(
             loaded, binding, settings, output, repeat=repeat, force=force, progress=progress
         )
-    present(with_placement(run_page(results), results.placement), as_json=as_json)
+    present(run_page(results), as_json=as_json)
     for directory in results.manifest.kept:
         say(f"Files: {directory}")
     if output is not None:

@@ -66,7 +66,7 @@ def assign(plan: Plan, placement: Placement, directories: Mapping[str, Path]) ->
     if not is_overridden and not placed:
         return Assignment()
 
-    with located(directories[""] if is_overridden else placed[0].place):
+    with located(str(directories[""]) if is_overridden else placed[0].place):
         stripers = {root: striper_for(path) for root, path in directories.items()}
         in_directories = _are_directories(placement, stripers[""], directories)
         files = tuple(_files(plan, placement))
@@ -142,7 +142,8 @@ def _files(plan: Plan, placement: Placement) -> Iterator[File]:
                 continue
             own = {key: values[row] for key, values in place.items()}
             target = own.get("target", len(seen) if targets else None)
-            target = target % count if targets and target >= 0 else target
+            if target is not None and target >= count > 0:
+                target %= count
             seen.add(file)
             wanted = layout(own.get("stripes", 0), own.get("stripe_size", 0), target)
             yield File(files, index, *file, wanted, size)

@@ -18,16 +18,14 @@ from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError
 from iotwin.model.units import format_bytes
 
-SCHEMA = pl.Schema(
-    {
-        "family": pl.String,
-        "file_index": pl.Int64,
-        "path": pl.String,
-        "stripe_count": pl.Int64,
-        "stripe_size": pl.Int64,
-        "targets": pl.List(pl.String),
-    }
-)
+_COLUMNS: dict[str, pl.DataType] = {
+    "family": pl.String(),
+    "file_index": pl.Int64(),
+    "path": pl.String(),
+    "stripe_count": pl.Int64(),
+    "stripe_size": pl.Int64(),
+    "targets": pl.List(pl.String),
+}
 _PROBE = ".iotwin-layout-probe"
 
 
@@ -43,7 +41,9 @@ def check_target_space(assignment: Assignment, placement: Placement) -> None:
     for target, size in by_target.items():
         directory = placement.directory_of(target)
         by_device[device := directory.stat().st_dev] += size
-        if by_device[device] > (free := shutil.disk_usage(directory).free):
+        total, _, free = shutil.disk_usage(directory)
+        # Some file systems report no size at all.
+        if total and by_device[device] > free:
             raise InputError(
                 f"not enough space: the run needs {format_bytes(by_device[device])}, "
                 f"but {format_bytes(free)} is free",
@@ -153,7 +153,7 @@ class Placer(ExitStack):
             if (found := self._layouts.get((root, path))) is not None
             for family in files.families
         }
-        return pl.DataFrame([key + row for key, row in rows.items()], SCHEMA, orient="row")
+        return pl.DataFrame([key + row for key, row in rows.items()], _COLUMNS, orient="row")
 
 
 @contextmanager

@@ -10,14 +10,14 @@ from iotwin.sources.presets.preset import ByteSize, Parameters, Preset, Request
 
 
 class Burst(Parameters):
-    burst: ByteSize = Field("64MiB", ge=1, description="The bytes to write")
+    burst: ByteSize = Field(64 * 2**20, ge=1, description="The bytes to write")
     per: Literal["rank", "job"] = Field(
         "rank", description="Each rank writes the burst, or an equal share of it"
     )
     sharing: Literal["independent", "shared"] = Field(
         "independent", description="A file for each rank, or a region each of one file"
     )
-    transfer: ByteSize = Field("1GiB", ge=1, description="The largest write call")
+    transfer: ByteSize = Field(2**30, ge=1, description="The largest write call")
     direct: bool = Field(False, description="Bypass the page cache with O_DIRECT")
 
 

@@ -58,7 +58,7 @@ def _slow_targets(machine: Machine) -> Data:
 
 def _pipeline(machine: Machine) -> Data:
     sizes = ["1MiB", "4MiB", "16MiB", "64MiB", "256MiB", "1GiB", "2GiB", "4GiB"]
-    return _on_one_target(machine) | {"vary": {"burst": sizes}}
+    return _unstriped(machine) | {"vary": {"burst": sizes}}
 
 
 def _pipeline_cores(machine: Machine) -> Data:
