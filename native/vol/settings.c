@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,6 +57,11 @@ static bool stack_on(Settings* settings, const char* connector, const char* info
   settings->is_native =
       !*connector || strcmp(connector, "0") == 0 || strcmp(connector, "native") == 0;
   if (settings->is_native) return true;
+  if (strcmp(connector, "pass_through") == 0 || strcmp(connector, "1") == 0) {
+    // It is part of HDF5 and no plugin, yet 1.14 finds it only once it has been registered.
+    hid_t (*register_built_in)(void) = dlsym(library->handle, "H5VL_pass_through_register");
+    if (register_built_in) register_built_in();
+  }
   char* end = NULL;
   const long value = strtol(connector, &end, 10);
   settings->under_id = *end ? library->H5VLregister_connector_by_name(connector, H5P_DEFAULT)

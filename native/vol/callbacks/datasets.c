@@ -140,6 +140,7 @@ static void* dataset_create(void* object, Location location, const char* name, h
   void* under = CALL_FOR_OBJECT(parent, dataset_cls.create, parent->under, location, name, linking,
                                 type, space, creation, access, transfer, request);
   span_stop(&span, under != NULL, request);
+  span.object->is_unnamed = !name;
   if (under) describe_array(parent->library, span.object, type, space, creation);
   return finish_open(&span, parent, under, access, request);
 }

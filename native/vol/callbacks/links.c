@@ -1,8 +1,19 @@
 // Callbacks on links, and on objects of any kind.
 #include "callbacks/callbacks.h"
+#include "recording/recorder.h"
 
 // Where a call has two locations, either may be left out to mean the other.
 static void* under_of(const Handle* handle) { return handle ? handle->under : NULL; }
+
+// h5py's `group[name] = array` writes a dataset without a name, and links it afterwards.
+static void give_name(Handle* dataset, const Handle* parent, Location location) {
+  Object* unnamed = dataset->object;
+  if (parent->object->file != unnamed->file) return;
+  dataset->object = object_at(parent, kDataset, location, "");
+  const uint64_t unnamed_id = object_id(unnamed);
+  recorder_naming(unnamed_id, object_id(dataset->object));
+  object_release(unnamed);
+}
 
 static herr_t link_create(H5VL_link_create_args_t* args, void* object, Location location,
                           hid_t creation, hid_t access, hid_t transfer, void** request) {
@@ -11,11 +22,17 @@ static herr_t link_create(H5VL_link_create_args_t* args, void* object, Location 
   if (!handle) return -1;
   if (target) args->args.hard.curr_obj = target->under;
   Span span;
-  span_begin(&span, handle->library, op_link_create, handle->object);
+  const bool is_naming = target && target->object->is_unnamed;
+  span_begin(&span, handle->library, is_naming ? op_object_link : op_link_create,
+             is_naming ? target->object : handle->object);
   const herr_t result = CALL(handle, link_cls.create, args, under_of(object), location, creation,
                              access, transfer, request);
   if (target) args->args.hard.curr_obj = target;
-  return finish_call(&span, handle, result, request);
+  span_stop(&span, result >= 0, request);
+  if (is_naming && result >= 0) give_name(target, handle, location);
+  wrap_request(handle, request);
+  span_end(&span);
+  return result;
 }
 
 static herr_t link_copy(void* source, Location from, void* destination, Location to, hid_t creation,

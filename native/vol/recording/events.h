@@ -18,8 +18,8 @@
   X(datatype_close) \
   X(link_create) X(link_copy) X(link_move) X(link_delete) X(link_exists) X(link_iterate) \
   X(link_get) X(link_optional) \
-  X(object_open) X(object_copy) X(object_get) X(object_specific) X(object_optional) \
-  X(request_wait) X(connector_optional)
+  X(object_open) X(object_link) X(object_copy) X(object_get) X(object_specific) \
+  X(object_optional) X(request_wait) X(connector_optional)
 #define ENUMERATE(name) op_##name,
 typedef enum { OPERATIONS(ENUMERATE) } Operation;
 #undef ENUMERATE
@@ -58,7 +58,7 @@ typedef struct {
   uint64_t at[kColumns];
 } Event;
 
-typedef enum { kObjectDefinition = 1, kArrayDefinition, kFormDefinition } Definition;
+typedef enum { kObjectDefinition = 1, kArrayDefinition, kFormDefinition, kNaming } Definition;
 typedef enum { kFile = 1, kGroup, kDataset, kAttribute, kDatatype } ObjectKind;
 typedef enum { kAll = 1, kNone, kHyperslab, kIrregular, kPoints } SelectionKind;
 

@@ -21,6 +21,7 @@ typedef struct Object {
   unsigned generation;
 
   // Datasets and attributes.
+  bool is_unnamed;
   bool is_described;
   uint64_t element_size;
   uint64_t elements;

@@ -192,6 +192,13 @@ void recorder_array(const uint64_t* numbers, size_t count) {
   unlock();
 }
 
+void recorder_naming(uint64_t unnamed_id, uint64_t named_id) {
+  const uint64_t numbers[] = {unnamed_id, named_id};
+  lock();
+  define(kNaming, numbers, 2);
+  unlock();
+}
+
 uint64_t recorder_form(const uint64_t* numbers, size_t count) {
   if (is_summarising) return 0;
   uint64_t hash = count;

@@ -23,6 +23,8 @@ void recorder_set_summarising(bool summarising);
 uint64_t recorder_object(ObjectKind kind, uint64_t file_id, const char* path, const char* detail);
 uint64_t recorder_form(const uint64_t* numbers, size_t count);
 void recorder_array(const uint64_t* numbers, size_t count);
+// The object that had no name has become the other one.
+void recorder_naming(uint64_t unnamed_id, uint64_t named_id);
 void recorder_event(const Event* event);
 
 void recorder_count_open_files(int change);

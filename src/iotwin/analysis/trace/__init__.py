@@ -1,0 +1,1 @@
+"""What a trace of an HDF5 program shows."""

@@ -1,0 +1,43 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import say
+from iotwin.model.errors import InputError
+
+
+def command(
+    words: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...")] = None,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="The trace to write.")
+    ] = Path("iotwin-trace"),
+    level: Annotated[
+        str,
+        typer.Option(metavar="events|summary", help="Record every call, or sums for each object."),
+    ] = "events",
+    print_env: Annotated[
+        bool,
+        typer.Option("--print-env", help="Run nothing; print the variables for a batch script."),
+    ] = False,
+    force: options.Force = False,
+) -> None:
+    """Record the HDF5 calls of a command, and pass on its exit status."""
+    from iotwin.api.tracing import trace, trace_environment
+
+    if print_env:
+        if force:
+            raise InputError("does not apply with --print-env", place="--force")
+        for name, value in trace_environment(output, level=level, command=words or ()).items():
+            print(f"export {name}={shlex.quote(value)}")
+        return
+
+    traced = trace(words or (), output, level=level, force=force)
+    for reason in traced.reasons:
+        say(f"{'Not all' if traced.processes else 'Nothing'} was traced: {reason}.")
+    if traced.processes:
+        processes = f"{traced.processes:,} process{'es' * (traced.processes > 1)}"
+        say(f"Traced {processes}. Next: iotwin report {shlex.quote(str(output))}")
+    raise typer.Exit(traced.status)

@@ -1,0 +1,1 @@
+"""Reports on traces of HDF5 programs."""

@@ -1,0 +1,1 @@
+"""Twins of traced HDF5 programs."""

@@ -1,0 +1,38 @@
+"""Tracing small scripts, without starting iotwin itself."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import polars as pl
+
+from iotwin.api.tracing import trace_environment, trace_events
+
+PROGRAMS = Path(__file__).parent / "trace" / "programs"
+PRELUDE = "import os, sys, h5py, numpy as np\n"
+
+
+def run_traced(command, folder, *, name="trace", level="events", status=0, **variables):
+    environment = os.environ | trace_environment(folder / name, level=level) | variables
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def run_script(script, folder, **options):
+    return run_traced([sys.executable, "-c", PRELUDE + script], folder, **options)
+
+
+def run_varied(folder, **options):
+    with h5py.File(folder / "input.h5", "w") as file:
+        file["secret_mesh"] = np.zeros((10, 3))
+    run_traced([sys.executable, PROGRAMS / "varied.py"], folder, **options)
+
+
+def events_of(path, *operations):
+    return trace_events(path).filter(pl.col("operation").is_in(operations)).sort("start_seconds")
