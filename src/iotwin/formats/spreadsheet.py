@@ -194,8 +194,3 @@ def _parse(path: Path, body: str, delimiter: str, width: int, first_line: int) -
     except csv.Error:
         raise InputError("has a quote that is never closed", place=f"{path}:{line}") from None
     return pl.concat([*parts, pl.DataFrame(batch, typed, orient="row")])
-
-
-def format_csv(table: pl.DataFrame) -> str:
-    """CSV in which no text is taken for a formula by a spreadsheet."""
-    return table.with_columns(pl.col(pl.String).str.replace(r"^([=+@\t\r-])", "'$1")).write_csv()

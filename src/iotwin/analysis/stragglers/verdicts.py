@@ -29,8 +29,8 @@ class _Judgement:
     excuse: Floats | None = None
 
     @property
-    def chance(self) -> float:
-        return float(self.table["chance"].to_numpy().min(initial=1))
+    def weight(self) -> float:
+        return float(-np.log(self.table["chance"].to_numpy().clip(min=1e-300)).sum())
 
 
 def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
@@ -43,7 +43,7 @@ def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
     tied = _tied_to_one_partner(measures)
     judged = {kind: _judge(measures, kind, None, tied["node"]) for kind in _PARTNER}
     # A slow node makes its targets look bad, and the reverse: the clearer case explains first.
-    first = "node" if judged["node"].chance < judged["target"].chance / 3 else "target"
+    first = "node" if judged["node"].weight > judged["target"].weight + 1 else "target"
     for kind in (_PARTNER[first], first):
         if (excuse := judged[_PARTNER[kind]].excuse) is not None:
             judged[kind] = _judge(measures, kind, excuse, tied["node"])

@@ -1,0 +1,1 @@
+"""How bandwidth follows nodes and stripes, and which setting to choose (Sung et al. 2019)."""

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import check_page_output, present
+from iotwin.model.errors import InputError
+from iotwin.model.units import parse_seconds, parse_size
+
+
+def command(
+    size: Annotated[
+        str, typer.Option("--size", metavar="SIZE", help="Of one burst, from the whole job.")
+    ],
+    measured: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[MEASURED]",
+            help="Take the bandwidth from results, a study, a pair table or IOR output.",
+        ),
+    ] = None,
+    bandwidth: Annotated[
+        str | None, typer.Option(metavar="RATE", help="What storage absorbs, such as 20GB/s.")
+    ] = None,
+    interval: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The computation between two bursts.")
+    ] = None,
+    buffer: Annotated[
+        str, typer.Option(metavar="SIZE", help="The job's memory for buffering output.")
+    ] = "0",
+    efficiency: Annotated[
+        str, typer.Option(metavar="SHARE", help="The wanted share of time spent computing.")
+    ] = "90%",
+    output: options.PageOutput = None,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """Stall time and core efficiency of periodic output, and how often it is affordable."""
+    from iotwin.api.bursting import burst
+
+    source = measured if bandwidth is None else parse_size(bandwidth.removesuffix("/s"))
+    if source is None or (measured is not None and bandwidth is not None):
+        raise InputError("give either --bandwidth or a measurement to take it from")
+    try:
+        wanted = float(efficiency.removesuffix("%")) / (100 if efficiency.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f"'{efficiency}' is not like 0.9 or 90%", place="--efficiency") from None
+    check_page_output(output, force=force, inputs=[measured] if measured else [])
+    page = burst(
+        parse_size(size),
+        source,
+        interval=None if interval is None else parse_seconds(interval),
+        buffer=parse_size(buffer),
+        efficiency=wanted,
+    )
+    present(page, as_json=as_json, output=output, force=force)

@@ -1,0 +1,1 @@
+"""Reading what IOR prints: text, JSON, summary CSV and per-rank CSV."""

@@ -1,0 +1,52 @@
+"""The layout that new files in a directory would get. Nothing is written to find it."""
+
+import errno
+import os
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from iotwin.launch.placement import lustre
+from iotwin.launch.placement.assignment import striper_for
+from iotwin.model.errors import InputError
+
+_COMPOSITE_MAGIC = struct.pack("=I", 0x0BD60BD0)
+_STRIPE_COUNT = struct.Struct("=28xH")
+_MOST_STRIPES = 2000
+
+
+@dataclass(frozen=True)
+class DirectoryLayout:
+    """`file_system` is None where files cannot be striped, and `stripes` where it is unknown."""
+
+    directory: Path
+    file_system: str | None = None
+    stripes: int | None = None
+    is_progressive: bool = False
+
+
+def read_directory_layout(directory: Path) -> DirectoryLayout:
+    if not directory.is_dir():
+        raise InputError("is not a directory", place=directory)
+    striper = striper_for(directory)
+    if striper is None:
+        return DirectoryLayout(directory)
+    if layout := _inherited(directory, lustre.ATTRIBUTE):
+        if layout.startswith(_COMPOSITE_MAGIC):
+            return DirectoryLayout(directory, striper.name, is_progressive=True)
+        count = _STRIPE_COUNT.unpack_from(layout)[0] if len(layout) >= _STRIPE_COUNT.size else 0
+    else:
+        text = _inherited(directory, "ceph.dir.layout.stripe_count").strip(b"\0\n ")
+        count = int(text) if text.isdigit() else 0
+    return DirectoryLayout(directory, striper.name, count if 0 < count <= _MOST_STRIPES else None)
+
+
+def _inherited(directory: Path, attribute: str) -> bytes:
+    directory = directory.resolve()
+    for folder in (directory, *directory.parents):
+        try:
+            return os.getxattr(folder, attribute)
+        except OSError as error:
+            if error.errno != errno.ENODATA or os.path.ismount(folder):
+                break
+    return b""

@@ -1,0 +1,1 @@
+"""The report on synchronised bursts: pair tables and studies."""

@@ -1,0 +1,1 @@
+"""Reports on sweeps: trends, advice and tuning."""
