@@ -87,7 +87,7 @@ def extents(plan, operation="write"):
     for rank in range(plan.ranks):
         for call in list_operations(plan, rank):
             if call["operation"] == operation:
-                found.setdefault(call["path"], []).append((call["offset"], call["size"]))
+                found.setdefault(call["path"], []).append((call["offset"], call["bytes"]))
     return found
 
 
