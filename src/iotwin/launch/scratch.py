@@ -40,13 +40,24 @@ def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
             f"no file has the root '{name}'", place="--dir", remedy=did_you_mean(name, used)
         )
 
-    needed: dict[int, int] = defaultdict(int)
+    # Such a loop's count is only a bound, usually far above what the time allows.
+    if "a loop ends at a deadline" not in plan.uncertain:
+        _check_space(plan, directories)
+
+
+def _check_space(plan: Plan, directories: Mapping[str, Path]) -> None:
+    sizes: dict[str, int] = defaultdict(int)
     for root, size in plan.disk_bytes_by_root().items():
-        directory = directories.get(root, directories[""]).absolute()
+        sizes[root if root in directories else ""] += size
+    needed: dict[int, int] = defaultdict(int)
+    for root, size in sizes.items():
+        directory = directories[root].absolute()
         existing = next(path for path in (directory, *directory.parents) if path.exists())
         device = existing.stat().st_dev
         needed[device] += size
-        if needed[device] > (free := shutil.disk_usage(existing).free):
+        total, _, free = shutil.disk_usage(existing)
+        # Some FUSE mounts, CephFS among them, report no size at all.
+        if total and needed[device] > free:
             raise InputError(
                 f"not enough space: the run needs {format_bytes(needed[device])}, "
                 f"but {format_bytes(free)} is free",

@@ -23,7 +23,7 @@ def workflow_report(results: Results) -> tuple[list[Section], dict[str, Any]]:
     repeats = len(results.manifest.repeats)
     sections = [
         Section("Workflow", [_facts(summary, repeats), *graph_chart(summary)]),
-        Section("Timeline", [timeline_chart(summary)], in_terminal=False),
+        Section("Tasks over time", [timeline_chart(summary)], in_terminal=False),
         Section("Critical path", _path(summary)),
         Section("Stages", _stages(summary, repeats)),
         Section("On a faster tier", _savings(summary)),

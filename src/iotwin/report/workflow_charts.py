@@ -97,7 +97,7 @@ def _draw_edges(axes: "Axes", outline: Outline, points: dict[int, tuple[float, f
         axes.add_collection(LineCollection(lines, colors=IDLE_COLOUR, lw=0.4, linestyles=styles))
         return
     for (source, target), strict in outline.edges.items():
-        bend = 0.15 if points[target][0] <= points[source][0] else 0
+        bend = 0.06 if points[target][0] <= points[source][0] else 0
         arrow = FancyArrowPatch(
             points[source],
             points[target],
@@ -108,7 +108,7 @@ def _draw_edges(axes: "Axes", outline: Outline, points: dict[int, tuple[float, f
             shrinkB=6,
             color="#8b93a1",
             linewidth=0.6,
-            linestyle="-" if strict else "--",
+            linestyle="-" if strict else (0, (6, 5)),
         )
         axes.add_patch(arrow)
 
