@@ -1,20 +1,31 @@
 """What `replicate` made."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from iotwin.lowering.plan import Plan
 from iotwin.report.page import Page
 from iotwin.report.plan import plan_page
 
+if TYPE_CHECKING:
+    from iotwin.sources.workflows.jobs import JoinedJobs
 
-def replica_page(plan: Plan, output: Path) -> Page:
+
+def replica_page(
+    plan: Plan, output: Path, cautions: Sequence[str], joined: "JoinedJobs | None"
+) -> Page:
     """The twin as `show` has it. Its notes say what it lacks, so here they are cautions."""
     workload = plan.workload.located(str(output))
     page = plan_page(replace(plan, workload=workload))
+    sections = [section for section in page.sections if section.title != "About"]
+    data = page.data | {"twin": str(output)}
+    if joined is not None:
+        from iotwin.report.workflow_links import links_section
+
+        section, links = links_section(joined)
+        sections, data = [section, *sections], data | links
     return replace(
-        page,
-        sections=[section for section in page.sections if section.title != "About"],
-        cautions=[*workload.notes, *page.cautions],
-        data=page.data | {"twin": str(output)},
+        page, sections=sections, cautions=[*workload.notes, *cautions, *page.cautions], data=data
     )

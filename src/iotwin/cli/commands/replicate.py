@@ -10,7 +10,9 @@ from iotwin.cli.printing import present, say
 def command(
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="One job's Darshan logs, or a directory of them."),
+        typer.Argument(
+            metavar="INPUT...", help="Darshan logs, a directory of them, or an HDF5 trace."
+        ),
     ],
     output: options.WorkloadOutput,
     level: Annotated[
@@ -19,6 +21,10 @@ def command(
             help="bytes (the default for logs) keeps every call; hdf5 fits a checkpoint series."
         ),
     ] = None,
+    workflow: Annotated[
+        bool,
+        typer.Option("--workflow", help="Join several jobs by the files that they pass on."),
+    ] = False,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
@@ -29,8 +35,9 @@ def command(
     from iotwin.report.replica import replica_page
 
     check_output(output, force=force, inputs=inputs)
-    replica = replicate(inputs, level=level)
+    replica = replicate(inputs, level=level, workflow=workflow)
     check_output(output, force=force, inputs=replica.inputs)
     write_workload(replica.workload, output, force=force)
-    present(replica_page(replica.plan, output), as_json=as_json)
+    page = replica_page(replica.plan, output, replica.cautions, replica.joined)
+    present(page, as_json=as_json)
     say(f"Twin: {output}")

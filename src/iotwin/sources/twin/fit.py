@@ -1,5 +1,6 @@
 """From logs to a Workload."""
 
+import gc
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +38,18 @@ class Twin:
 
 def fit_twin(logs: Sequence[Log]) -> Twin:
     """The twin of one job's logs. Read them with their traces, if they have any."""
-    eras = eras_of(logs)
+    # A long trace makes a great many small objects, which the collector would scan again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _fit_twin(eras_of(logs))
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _fit_twin(eras: list[list[Log]]) -> Twin:
+    logs = [log for era in eras for log in era]
     ranks = max(sum(log.job.ranks for log in era) for era in eras)
     fit = _Fit()
     schedules = [fit.era(era) for era in eras]

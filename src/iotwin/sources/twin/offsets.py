@@ -105,11 +105,14 @@ def _arrange(transfer: Operation, pattern: Pattern, spread: float) -> int:
         stride = block + min(pattern.gap or room, room // (segments - 1))
         transfer.values |= {"block": block, "stride": stride}
         return -(-int(volumes[0]) // block) * stride
-    if segments < 2 or len(transfer.runs) > 1 or spread < 1 or not volumes.any():
+    sizes, counts = transfer.runs[0]
+    blocks = np.atleast_1d(-(-counts // max(segments, 1)) * sizes)
+    rounds = most(-(-volumes // np.maximum(blocks, 1)))
+    # Ranks with unequal numbers of blocks would leave holes that the original lacks.
+    fits = 0 < rounds * blocks.sum() <= 1.01 * spread * volumes.sum()
+    if segments < 2 or len(transfer.runs) > 1 or not fits:
         transfer.values["start"] = _before(volumes)
         return int(volumes.sum())
-    sizes, counts = transfer.runs[0]
-    blocks = np.atleast_1d(-(-counts // segments) * sizes)
     transfer.values |= {
         "start": _before(blocks),
         "block": np.maximum(blocks, 1),

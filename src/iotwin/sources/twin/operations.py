@@ -49,18 +49,24 @@ class Operation:
         return self.kind in DIRECTIONS
 
     @property
+    def width(self) -> int:
+        return 1 if isinstance(self.ranks, int) else len(self.ranks)
+
+    @property
     def calls(self) -> Value:
+        if len(self.runs) == 1:
+            return self.runs[0][1]
         return sum((count for _, count in self.runs), 0)
 
     @property
     def volume(self) -> Value:
+        if len(self.runs) == 1:
+            return self.runs[0][0] * self.runs[0][1]
         return sum((size * count for size, count in self.runs), 0)
 
     def total(self, value: Value) -> int:
         """A value summed over the operation's ranks."""
-        if isinstance(value, int):
-            return value if isinstance(self.ranks, int) else value * len(self.ranks)
-        return int(value.sum())
+        return value * self.width if isinstance(value, int) else int(value.sum())
 
     def reach(self) -> Value:
         """From the transfer's start to just past its last byte, or a little further."""

@@ -69,8 +69,11 @@ class Sessions:
         dealt: Value = 0
         for transfer, own in zip(transfers, calls, strict=True):
             done = done + own
-            share = np.where(total > 0, done / np.maximum(total, 1), 1)
-            reached = plain(np.ceil(amount * share - 1e-6).astype(np.int64))
+            if isinstance(amount, int) and isinstance(done, int) and isinstance(total, int):
+                reached: Value = -(-amount * done // total) if total else amount
+            else:  # In floating point, since the product may not fit 64 bits.
+                share = np.where(total > 0, done / np.maximum(total, 1), 1)
+                reached = plain(np.ceil(amount * share - 1e-6).astype(np.int64))
             transfer.values[name], dealt = reached - dealt, reached
 
     def groups(self) -> list[list[Operation]]:
@@ -102,7 +105,7 @@ class Sessions:
         spent = self.untraced_write_time(transfers)
         if most(data_syncs) > len(writing):  # Only fsync can be spread among the calls.
             syncs, data_syncs = syncs + data_syncs, 0
-        of_all = all(np.size(transfer.ranks) == len(self.usage.ranks) for transfer in transfers)
+        of_all = all(transfer.width == len(self.usage.ranks) for transfer in transfers)
         if most(syncs) > len(writing) and transfers and of_all:
             if self.usage.together:  # All ranks must sync equally often in each.
                 amounts = np.diff(np.arange(len(transfers) + 1) * syncs // len(transfers))
@@ -125,7 +128,7 @@ class Sessions:
 
     def untraced_write_time(self, transfers: list[Operation]) -> float:
         """Darshan counts syncs as time spent writing, but traces only the writes."""
-        traced = sum(op.busy * np.size(op.ranks) for op in transfers) / len(self.usage.ranks)
+        traced = sum(op.busy * op.width for op in transfers) / len(self.usage.ranks)
         return max(self.usage.windows["write"].busy - traced, 0.0)
 
     def after(self, before: list[Operation], kind: Kind, style: str, **values: Value) -> Operation:

@@ -5,6 +5,7 @@ busiest rank. Neither holds any time spent waiting for storage, so both carry ov
 """
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -71,7 +72,8 @@ def schedule(operations: list[Operation], ranks: int, run_time: float, quiet: fl
         for wave, (first, _), lead, idle in zip(waves, spans, leads, idles, strict=True):
             stages.append(Stage(wave, owed + lead * scale))
             owed = _place_idle_time(wave, ranks, first, idle * scale, quiet)
-        clock = end
+        # If the busiest rank needed longer than the burst seemed to last, the next gap is shorter.
+        clock = max(end, begin + max(busiest))
     _lift_lasting_files(stages)
     return Schedule(stages, owed + max(run_time - clock, 0))
 
@@ -91,11 +93,11 @@ def _bursts(operations: list[Operation], quiet: float) -> list[list[Operation]]:
     volumes = np.array([_written(operation) for operation in operations], dtype=np.float64)
     balances = np.diff(np.append(0, np.cumsum(volumes))[np.append(firsts, len(turns))])
     major = np.flatnonzero(np.abs(balances) > _MAJOR_SHARE * np.abs(volumes).sum())
-    for one, other in zip(major[:-1], major[1:], strict=True):
+    for one, other in pairwise(major):
         if balances[one] * balances[other] < 0 and not parted[one:other].any():
             parted[one + np.argmax(pauses[one:other])] = True
     cuts = [0, *firsts[1:][parted].tolist(), len(operations)]
-    return [operations[a:b] for a, b in zip(cuts[:-1], cuts[1:], strict=True) if b > a]
+    return [operations[a:b] for a, b in pairwise(cuts) if b > a]
 
 
 def _waves(burst: list[Operation], ranks: int) -> list[list[Operation]]:

@@ -51,7 +51,7 @@ class Writer:
         return fold_columns(columns)
 
     def shape(self, operation: Operation) -> Hashable:
-        shaping = tuple(name in operation.values for name in _SHAPING)
+        shaping = tuple(filter(operation.values.__contains__, _SHAPING))
         family = self.declarations.family(operation)
         return operation.kind, family, operation.style, operation.collective, shaping
 
@@ -94,7 +94,8 @@ class _Cells:
         self.writer = writer
         self.formulas = writer.formulas
         self.operations = [operation for column in columns for operation in column.operations]
-        self.widths = [np.size(operation.ranks) for operation in self.operations]
+        self.widths = [operation.width for operation in self.operations]
+        self.names = set().union(*(operation.values for operation in self.operations))
         every = np.concatenate([column.ranks for column in columns])
         self.ranks = np.unique(every)
         rows = np.repeat(np.arange(len(columns)), [len(column.ranks) for column in columns])
@@ -108,7 +109,7 @@ class _Cells:
 
     def grid(self, value_of: Callable[[Operation], Value]) -> Ints:
         values = [value_of(operation) for operation in self.operations]
-        if all(isinstance(value, int) for value in values):
+        if set(map(type, values)) == {int}:
             flat = np.repeat(np.array(values, dtype=np.int64), self.widths)
         else:
             flat = np.concatenate(
@@ -117,6 +118,8 @@ class _Cells:
         return np.asarray(flat[self.sources])
 
     def named(self, name: str) -> Ints:
+        if name not in self.names:
+            return np.zeros(self.sources.shape, np.int64)
         return self.grid(lambda operation: operation.values.get(name, 0))
 
     def number(self, hint: str, grid: Ints, *, is_size: bool = False) -> Formula:
