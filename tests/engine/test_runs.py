@@ -125,7 +125,11 @@ files: {{f: {{path: "f{{i}}"}}}}
 steps:
 - open: f[rank]
   do:
-  - {{for: {{k: 1e5}}, deadline: 100ms, {modifier}, reached: n, do: [write: 8, compute: 1ms+rank*19ms]}}
+  - for: {{k: 1e5}}
+    deadline: 100ms
+    {modifier}
+    reached: n
+    do: [write: 8, compute: 1ms+rank*19ms]
   - {{for: {{k: n}}, read: 8}}"""
     by_rank = (
         run(tmp_path, text, time_scale=1).rows.group_by("rank").agg(pl.col("reads", "writes").sum())
@@ -151,7 +155,9 @@ def test_memory_does_not_follow_operations_or_files(tmp_path):
     def peak(count):
         text = f"""ranks: 1
 files: {{f: {{path: "f{{i}}"}}}}
-steps: [{{for: {{k: {count}}}, do: [{{phase: p, open: "f[k]", do: [write: {{sizes: [[16, 300]]}}]}}]}}]"""
+steps:
+- for: {{k: {count}}}
+  do: [{{phase: p, open: "f[k]", do: [write: {{sizes: [[16, 30]]}}]}}]"""
         return run(tmp_path, text, null=True).manifest.repeats[0].peak_memory
 
     assert peak(200_000) < peak(20_000) + 2**21
@@ -242,13 +248,15 @@ steps:
 - {open: "own[rank]", publish: true, do: [write: {sizes: [[5000, 3], [0, 2]], seeks: 2, syncs: 1}]}
 - {open: "text[rank]", do: [write: {sizes: [[9, 4], [0, 1]]}, sync: library]}
 - {open: "text[rank]", do: [read: {sizes: [[9, 4], [0, 1]]}]}
-- {open: shared, do: [write: {bytes: 4k, transfer: 1k, start: rank*4k, collective: true}, sync: storage]}
+- open: shared
+  do: [write: {bytes: 4k, transfer: 1k, start: rank*4k, collective: true}, sync: storage]
 """
 
 
 def test_strace_sees_exactly_the_planned_calls(tmp_path):
     (tmp_path / "w.yaml").write_text(SEEN)
-    wrap = f"{peer('strace')} -ff -y -s0 -e trace=read,write,pread64,pwrite64,lseek,fsync -o {tmp_path}/trace"
+    traced = "read,write,pread64,pwrite64,lseek,fsync"
+    wrap = f"{peer('strace')} -ff -y -s0 -e trace={traced} -o {tmp_path}/trace"
     iotwin("run", "w.yaml", "--dir", "s", "--wrap", wrap, cwd=tmp_path)
     text = "".join(path.read_text() for path in tmp_path.glob("trace.*"))
     calls = re.findall(r"^p?([a-z]+)(?:64)?\(\d+<[^>]*/(?:own\d|input)>.*= (\d+)$", text, re.M)

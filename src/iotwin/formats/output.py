@@ -24,18 +24,24 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
 
 def write_output(path: Path, content: str | bytes, *, force: bool) -> None:
     """Write a file whole or not at all."""
+    with output_file(path, force=force) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def output_file(path: Path, *, force: bool) -> Iterator[Path]:
+    """Yield a draft's path, whose file takes the place of `path` if the block succeeds."""
     check_output(path, force=force)
     draft = _sibling(path, "draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
+        yield draft
+        with draft.open("rb") as file:
             os.fsync(file.fileno())
         _check_place(path, force)
         draft.replace(path)
     except OSError as error:
-        raise RunError(f"cannot be written: {error.strerror}", place=path) from None
+        raise RunError(f"cannot be written: {error.strerror or error}", place=path) from None
     finally:
         if os.path.lexists(draft):
             draft.unlink()

@@ -165,7 +165,7 @@ def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
         direct = [family.direct for family in results.workload.files.values()]
         if not (direct and all(direct)):
             cautions.append(
-                f"Writes were not synced, so may show the page cache's speed, in: {listed(unsynced)}."
+                f"Unsynced writes may show the page cache's speed in: {listed(unsynced)}."
             )
     return cautions
 

@@ -1,0 +1,196 @@
+"""The engine beside a bare system-call loop, IOR, mdtest and fio.
+
+The tools take turns, in an order that rotates, with the same pattern and the same span timed. Each
+figure is a tool's speed over the reference's in the same round; the table has medians and quartiles.
+Peers are found on PATH or in IOTWIN_PEERS/bin, and left out if absent.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from iotwin.analysis.phases import summarise_phases
+from iotwin.api.running import run_and_store
+from iotwin.launch.engine import describe_engine
+from iotwin.launch.execution import RunSettings
+from iotwin.launch.launcher import Launcher
+from iotwin.launch.workloads import load_workload
+from iotwin.model.validation import make_workload
+
+MIB = 2**20
+# Seconds by operation, given an empty directory.
+Tool = Callable[[Path], dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """The first tool is the reference."""
+
+    name: str
+    tools: dict[str, Tool | None]
+    on_disk: bool = False
+
+
+def output_of(*command):
+    return subprocess.run(
+        list(map(str, command)), check=True, capture_output=True, text=True, timeout=300
+    ).stdout
+
+
+def with_peer(name, tool, *arguments):
+    peers = Path(os.environ.get("IOTWIN_PEERS", "/nonexistent"), "bin")
+    program = shutil.which(name, path=f"{peers}{os.pathsep}{os.environ['PATH']}")
+    return partial(tool, program, *arguments) if program else None
+
+
+def iotwin(source, ranks, params, directory):
+    workload, binding = load_workload(source, ranks=ranks, params=params)
+    results = run_and_store(workload, binding, RunSettings({"": directory}), None)
+    return {p.name: p.seconds for p in summarise_phases(results.rows, results.latency)}
+
+
+def iotwin_like_ior(api, ranks, transfer, volume, collective=False):
+    params = {"api": api, "transfer": transfer, "block": volume, "collective": collective}
+    return partial(iotwin, "ior", ranks, params)
+
+
+def bare(program, transfer, volume, directory):
+    times = output_of(program, directory / "f", transfer, volume // transfer).split()
+    return dict(zip(("write", "read"), map(float, times), strict=True))
+
+
+def ior(program, api, ranks, transfer, volume, collective, directory):
+    summary = directory / "summary.json"
+    options = ["-a", api.upper(), "-t", transfer, "-b", volume, "-o", directory / "f"]
+    options += ["-O", "summaryFormat=JSON", "-O", f"summaryFile={summary}"] + ["-c"] * collective
+    output_of(*Launcher().words(ranks), program, *options)
+    found = re.findall(r'"operation": "(\w+)".*?"bwMeanMIB": *([\d.]+)', summary.read_text(), re.S)
+    return {operation: ranks * volume / MIB / float(rate) for operation, rate in found}
+
+
+def fio(program, transfer, volume, options, directory):
+    """fio's span leaves out open and close, which take microseconds here."""
+    seconds = {}
+    for operation, pattern in options["patterns"].items():
+        command = [program, "--name=f", f"--directory={directory}", f"--rw={pattern}"]
+        command += [f"--bs={transfer}", f"--size={volume}", "--output-format=json"]
+        report = output_of(*command, "--fallocate=none", "--invalidate=0", *options["flags"])
+        rate = json.loads(report[report.index("{") :])["jobs"][0][operation]["bw_bytes"]
+        seconds[operation] = volume / rate
+    return seconds
+
+
+def mdtest(program, files, directory):
+    report = output_of(*Launcher().words(1), program, "-F", "-n", files, "-d", directory / "d")
+    names = {"create": "creation", "stat": "stat", "remove": "removal"}
+    return {
+        operation: files / float(re.search(rf"File {name}\s*:?\s+([\d.]+)", report)[1])
+        for operation, name in names.items()
+    }
+
+
+def queued_workload(volume):
+    """Like fio, overwrites and reads a file that is already laid out, in random order."""
+    access = {"bytes": volume, "transfer": 4096, "order": "shuffled"}
+    family = {"path": "f", "direct": True, "depth": 16, "origin": "prepared"}
+    steps = [{"phase": way, "open": "f", "do": [{way: access}]} for way in ("write", "read")]
+    return make_workload({"iotwin": 1, "ranks": 1, "files": {"f": family}, "steps": steps})
+
+
+def cases(bare_program):
+    sequential = {"patterns": {"write": "write", "read": "read"}, "flags": ["--ioengine=psync"]}
+    for label, transfer, volume in (("256 B", 256, 64), ("4 KiB", 4096, 256), ("1 MiB", MIB, 512)):
+        volume *= MIB
+        tools = {
+            "bare loop": partial(bare, bare_program, transfer, volume),
+            "iotwin": iotwin_like_ior("posix", 1, transfer, volume),
+            "IOR": with_peer("ior", ior, "posix", 1, transfer, volume, False),
+            "fio": with_peer("fio", fio, transfer, volume, sequential),
+        }
+        yield Case(f"POSIX {label}", tools)
+    for title, api in (("MPI-IO", "mpiio"), ("HDF5", "hdf5")):
+        for label, transfer, volume, collective in (
+            ("4 KiB independent", 4096, 64 * MIB, False),
+            ("1 MiB collective", MIB, 256 * MIB, True),
+        ):
+            tools = {
+                "IOR": with_peer("ior", ior, api, 2, transfer, volume, collective),
+                "iotwin": iotwin_like_ior(api, 2, transfer, volume, collective),
+            }
+            if api != "hdf5" or describe_engine()["hdf5"]:
+                yield Case(f"{title} {label}", tools)
+    ours = partial(iotwin, "mdtest", 1, {"files": 50_000})
+    yield Case("metadata", {"mdtest": with_peer("mdtest", mdtest, 50_000), "iotwin": ours})
+    if describe_engine()["io_uring"]:
+        flags = ["--ioengine=io_uring", "--iodepth=16", "--direct=1", "--overwrite=1"]
+        random = {"patterns": {"write": "randwrite", "read": "randread"}, "flags": flags}
+        tools = {
+            "fio": with_peer("fio", fio, 4096, 64 * MIB, random),
+            "iotwin": partial(iotwin, queued_workload(64 * MIB), None, {}),
+        }
+        yield Case("O_DIRECT 4 KiB, depth 16", tools, on_disk=True)
+
+
+def measure(case, rounds, place):
+    tools = [(name, tool) for name, tool in case.tools.items() if tool]
+    seconds = {name: [] for name, _ in tools}
+    for turn in range(rounds):
+        for name, tool in tools[turn % len(tools) :] + tools[: turn % len(tools)]:
+            with tempfile.TemporaryDirectory(dir=place) as directory:
+                seconds[name].append(tool(Path(directory)))
+    reference, *others = seconds
+    for name in others:
+        for operation in seconds[reference][0]:
+            pairs = zip(seconds[reference], seconds[name], strict=True)
+            ratios = [theirs[operation] / own[operation] for theirs, own in pairs]
+            low, median, high = np.percentile(ratios, (25, 50, 75))
+            yield {
+                "case": case.name,
+                "operation": operation,
+                "tool": name,
+                "reference": reference,
+                "median": median,
+                "quartiles": [low, high],
+            }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--only", default="", help="cases whose name matches this pattern")
+    parser.add_argument("--memory", type=Path, default=Path("/dev/shm"), help="a tmpfs")
+    parser.add_argument("--build", type=Path, default=Path("build/bench"), help="on a disk")
+    arguments = parser.parse_args()
+    arguments.build.mkdir(parents=True, exist_ok=True)
+    program = arguments.build.absolute() / "bare_loop"
+    output_of("cc", "-O2", Path(__file__).with_name("bare_loop.c"), "-o", program)
+
+    figures = []
+    for case in (case for case in cases(program) if re.search(arguments.only, case.name)):
+        for absent in (name for name, tool in case.tools.items() if tool is None):
+            print(f"{case.name}: {absent} is not on PATH, and is left out")
+        if next(iter(case.tools.values())) is None:
+            continue
+        place = arguments.build.absolute() if case.on_disk else arguments.memory
+        for figure in measure(case, arguments.rounds, place):
+            figures.append(figure)
+            print(
+                "{case:26}{operation:7}{tool:7}{median:5.2f} of {reference} "
+                "({quartiles[0]:.2f} to {quartiles[1]:.2f})".format(**figure),
+                flush=True,
+            )
+    (arguments.build / "engine_speed.json").write_text(json.dumps(figures, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+import json
+import shutil
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import FIXTURES
+
+from iotwin.analysis.bandwidth import bandwidths
+from iotwin.analysis.phases import latency_percentiles
+from iotwin.analysis.timeline import cumulative_bytes
+from iotwin.formats.results import read_results
+from iotwin.model.errors import InputError
+from iotwin.report.html import render_html
+from iotwin.report.run import run_page
+from iotwin.report.side_by_side import side_by_side_page
+
+STORED = FIXTURES / "results-v1"
+SPANS = st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), min_size=1, max_size=8)
+
+
+def rows_of(spans):
+    return pl.DataFrame(
+        [
+            {"rank": rank, "phase": "p", "start": float(start), "end": float(start + length)}
+            | {"bytes_read": 0, "bytes_written": 100, "reads": 0, "writes": 1}
+            for rank, (start, length) in enumerate(spans)
+        ]
+    )
+
+
+@given(SPANS)
+def test_a_phase_lasts_while_any_rank_is_in_it(spans):
+    busy = {second for start, length in spans for second in range(start, start + length)}
+    (phase,) = bandwidths(rows_of(spans), ["phase"]).to_dicts()
+    assert phase["seconds"] == len(busy)
+    assert phase["bytes_per_second"] == pytest.approx(100 * len(spans) / len(busy))
+
+
+@given(SPANS)
+def test_cumulative_bytes_follow_each_row(spans):
+    for seconds, moved in cumulative_bytes(rows_of(spans), "bytes_written")[::29].iter_rows():
+        expected = sum(100 * min(max((seconds - at) / length, 0), 1) for at, length in spans)
+        assert moved == pytest.approx(expected, abs=1e-6)
+
+
+def test_percentiles_weigh_their_buckets():
+    histogram = {
+        "phase": "p",
+        "direction": "read",
+        "seconds": [9.0, 1.0, 2.0],
+        "calls": [5, 600, 395],
+    }
+    found = latency_percentiles(pl.DataFrame(histogram))
+    assert found == {"p": {"read": {"p50": 1, "p90": 2, "p99": 2, "p999": 9}}}
+
+
+def test_format_1_still_opens():
+    data = run_page(read_results(STORED)).data
+    assert (data["ranks"], data["repeats"], data["complete"]) == (2, 3, True)
+    assert [(phase["name"], phase["bytes"]) for phase in data["phases"]] == [("burst", 2 * 65536)]
+
+
+def test_newer_or_damaged_results_are_refused_by_name(tmp_path):
+    copy = shutil.copytree(STORED, tmp_path / "copy")
+    (copy / "rows.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"rows\.parquet: cannot be read"):
+        read_results(copy)
+    manifest = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))
+    with pytest.raises(InputError, match="format 2 is newer"):
+        read_results(copy)
+
+
+def test_names_stay_text_in_a_page():
+    results = read_results(STORED)
+    name = "<script>$x^$</script>"
+    page = render_html(
+        run_page(replace(results, rows=results.rows.with_columns(phase=pl.lit(name))))
+    )
+    assert "<script" not in page and page.count("&lt;script&gt;$x^$") >= 2
+
+
+@pytest.mark.parametrize(
+    ("times", "words"), [((5.0, 5.1, 4.9), "beyond the noise"), ((0.5, 3, 1), "within the noise")]
+)
+def test_side_by_side_tells_a_gain_from_noise(times, words):
+    def taking(seconds):
+        results = read_results(STORED)
+        pairs = zip(results.manifest.repeats, seconds, strict=True)
+        repeats = [repeat.model_copy(update={"seconds": time}) for repeat, time in pairs]
+        return replace(results, manifest=results.manifest.model_copy(update={"repeats": repeats}))
+
+    page = side_by_side_page({"slow": taking(times), "fast": taking((1.0, 1.1, 0.9))})
+    assert page.verdict.text.startswith("fast took") and words in page.verdict.text
