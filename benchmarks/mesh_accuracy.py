@@ -29,6 +29,13 @@ def targets(workload: Workload, output: str) -> list[int]:
     return np.repeat(runs.values, runs.repeats).tolist()
 
 
+def compute_before_checkpoints(workload: Workload) -> np.ndarray:
+    """In seconds; unlike start times, it does not depend on how fast the storage happens to be."""
+    step = parse_table_text(str(workload.tables["step"]))
+    gaps, dumps = (np.repeat(step[key].values, step[key].repeats) for key in ("gap", "checkpoint"))
+    return np.cumsum(gaps)[dumps == 1] / 1e9
+
+
 def run(
     workload: Workload, directory: Path, time_scale: float, wrap: Sequence[str] = ()
 ) -> tuple[np.ndarray, int, np.ndarray, float]:
@@ -66,14 +73,17 @@ def sizes(directory: Path) -> None:
 
 
 def replicate(directory: Path, darshan: Path, *, with_hdf5: bool) -> None:
-    original = new_workload("mphys-b", {"scale": 0.02, "duration": "2min"}, ranks=RANKS)
+    original = new_workload("mphys-b", {"scale": 0.01, "duration": "2min"}, ranks=RANKS)
     with tempfile.TemporaryDirectory(dir=directory) as folder:
         log = Path(folder, "b.darshan")
         wrap = ["env", f"LD_PRELOAD={darshan}", f"DARSHAN_LOGFILE={log}"]
         wrap += ["DARSHAN_MOD_DISABLE=H5F,H5D"] * (not with_hdf5)
         wanted, wanted_plots, starts, seconds = run(original, directory, 1, wrap)
         recorded = read_log(log, traces=True)
-    found, plots, twin_starts, twin_seconds = run(fit_mesh(recorded, measure_files), directory, 1)
+    twin = fit_mesh(recorded, measure_files)
+    drift = np.abs(compute_before_checkpoints(twin) - compute_before_checkpoints(original)).max()
+    print(f"compute before a checkpoint off by at most {drift / seconds:.2%} of the run time")
+    found, plots, twin_starts, twin_seconds = run(twin, directory, 1)
     print(f"modules: {', '.join(recorded.modules)}; partial: {', '.join(recorded.partial)}")
     print(errors(found, wanted.tolist(), plots, wanted_plots))
     print(

@@ -86,7 +86,9 @@ class _Pattern:
             family["hints"] = family["hints"] or _PARALLEL_DRIVER
             family["collective_metadata"] = test.collective_metadata
         if test.alignment > 1:
-            family["alignment"] = size_literal(test.alignment)
+            # IOR aligns only what is at least as large as the alignment.
+            piece, alignment = test.chunk * WORD or self.extent(), size_literal(test.alignment)
+            family["alignment"] = f"{alignment} if {piece} >= {alignment} else 1"
         place = {"stripes": test.stripes, "stripe_size": size_literal(test.stripe_size)}
         place = {key: value for key, value in place.items() if value}
         if test.target >= 0:

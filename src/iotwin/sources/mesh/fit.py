@@ -94,7 +94,9 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
     ]
     marks.append(Fitted(quantity="compute gaps", basis="inferred", note="the time between dumps"))
     marks.append(
-        Fitted(quantity="groups and types", basis="assumed", note="TyphonIO's, of doubles")
+        Fitted(
+            quantity="groups, types and metadata", basis="assumed", note="TyphonIO's, of doubles"
+        )
     )
     header = {"iotwin": 1, "description": "An HDF5 twin, fitted to a Darshan log.", "ranks": ranks}
     fit = {"notes": notes + data["notes"], "fit": [mark.model_dump() for mark in marks]}

@@ -35,7 +35,7 @@ class Dump:
 
 
 def appended_files(files: Sequence[WrittenFile]) -> list[WrittenFile]:
-    """Those whose writes go on while other files of their ranks come and go, or over long pauses."""
+    """Those that are written over long pauses, or while their ranks' other files come and go."""
     by_opening = sorted(files, key=lambda file: file.opened)
     openings = [file.opened for file in by_opening]
 
