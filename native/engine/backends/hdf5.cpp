@@ -67,30 +67,58 @@ hid_t native_type(ElementType type) {
   return integers.at(__builtin_ctzll(type.size) + (type.kind == 'u' ? 4 : 0));
 }
 
+Dimensions shape_of(const Local& space) {
+  std::array<hsize_t, H5S_MAX_RANK> extent{};
+  const int rank = check(H5Sget_simple_extent_dims(space.id(), extent.data(), nullptr), "H5Sget");
+  return {extent.begin(), extent.begin() + rank};
+}
+
+// An open dataset with its dataspace, which is selected anew for each transfer.
+struct Dataset {
+  explicit Dataset(hid_t opened) : id(opened), space(H5Dget_space(id)), shape(shape_of(space)) {}
+
+  hid_t id;
+  Local space;
+  Dimensions shape;
+};
+
 // The datasets opened last, closed in the order of their opening.
 class DatasetCache {
  public:
-  [[nodiscard]] std::optional<hid_t> find(const std::string& name) const {
-    const auto found = ids_.find(name);
-    return found == ids_.end() ? std::optional<hid_t>() : found->second;
+  [[nodiscard]] const Dataset* find(const std::string& name) const {
+    const auto found = datasets_.find(name);
+    return found == datasets_.end() ? nullptr : &found->second;
   }
 
-  hid_t add(const std::string& name, hid_t id) {
+  const Dataset& add(const std::string& name, hid_t id) {
     shrink_to(kOpenDatasets - 1);
     order_.push_back(name);
-    return ids_[name] = id;
+    return datasets_.try_emplace(name, id).first->second;
   }
 
   void shrink_to(std::size_t count) {
     for (; order_.size() > count; order_.pop_front()) {
-      check(H5Dclose(ids_.extract(order_.front()).mapped()), "H5Dclose", order_.front());
+      check(H5Dclose(datasets_.extract(order_.front()).mapped().id), "H5Dclose", order_.front());
     }
   }
 
  private:
-  std::unordered_map<std::string, hid_t> ids_;
+  std::unordered_map<std::string, Dataset> datasets_;
   std::deque<std::string> order_;
 };
+
+// HDF5's own complaint about a selection beyond the extent names neither the axis nor the sizes.
+void check_inside(const Hyperslab& slab, const Dimensions& shape) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Int last = checked_multiply(slab.count[axis] - 1, slab.stride[axis]);
+    const Int end = checked_add(checked_add(slab.start[axis], last), slab.block[axis]);
+    if (end > shape[axis]) {
+      throw Failure("the access ends at " + std::to_string(end) + " along axis " +
+                    std::to_string(axis) + " of '" + slab.name + "', whose extent is " +
+                    std::to_string(shape[axis]));
+    }
+  }
+}
 
 class Hdf5File final : public ArrayFile {
  public:
@@ -120,22 +148,20 @@ class Hdf5File final : public ArrayFile {
   }
 
   void define(const Definition& definition) override {
+    errno = 0;
     const std::string& name = definition.name;
     if (definition.attribute) {
       define_attribute(definition, *definition.attribute);
     } else if (definition.shape) {
       define_dataset(definition, *definition.shape);
-    } else {
+    } else if (!exists(name)) {
       const hid_t group =
           H5Gcreate2(file_, name.c_str(), with_parents_.id(), H5P_DEFAULT, H5P_DEFAULT);
       check(H5Gclose(check(group, "H5Gcreate", name)), "H5Gclose", name);
     }
   }
 
-  Dimensions shape(const Hyperslab& slab) override {
-    const Local space(H5Dget_space(dataset(slab)));
-    return shape_of(space);
-  }
+  Dimensions shape(const Hyperslab& slab) override { return dataset(slab).shape; }
 
   void write(const Hyperslab& slab, const std::byte* data) override {
     transfer(slab, "H5Dwrite", [&](auto... arguments) { return H5Dwrite(arguments..., data); });
@@ -172,10 +198,9 @@ class Hdf5File final : public ArrayFile {
     H5Pset_all_coll_metadata_ops(collective_access_.id(), true);
   }
 
-  static Dimensions shape_of(const Local& space) {
-    std::array<hsize_t, H5S_MAX_RANK> extent{};
-    const int rank = check(H5Sget_simple_extent_dims(space.id(), extent.data(), nullptr), "H5Sget");
-    return {extent.begin(), extent.begin() + rank};
+  // A group may have been made already, as the parent of something else.
+  [[nodiscard]] bool exists(const std::string& name) const {
+    return H5Oexists_by_name(file_, name.c_str(), H5P_DEFAULT) > 0;
   }
 
   void define_dataset(const Definition& definition, const Dimensions& shape) {
@@ -201,19 +226,24 @@ class Hdf5File final : public ArrayFile {
   void define_attribute(const Definition& definition, const std::string& attribute) const {
     const Local space(dataspace(definition.shape.value_or(Dimensions())));
     const hid_t type = native_type(definition.type);
-    const hid_t id =
-        check(H5Acreate_by_name(file_, definition.name.c_str(), attribute.c_str(), type, space.id(),
-                                H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
-              "H5Acreate", attribute);
+    const char* owner = definition.name.c_str();
+    // Programs rewrite attributes, such as the current time, with each dump.
+    if (H5Aexists_by_name(file_, owner, attribute.c_str(), H5P_DEFAULT) > 0) {
+      check(H5Adelete_by_name(file_, owner, attribute.c_str(), H5P_DEFAULT), "H5Adelete",
+            attribute);
+    }
+    const hid_t id = check(H5Acreate_by_name(file_, owner, attribute.c_str(), type, space.id(),
+                                             H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+                           "H5Acreate", attribute);
     const std::vector<Int> zeros(H5Sget_simple_extent_npoints(space.id()) + 1);
     check(H5Awrite(id, type, zeros.data()), "H5Awrite", attribute);
     check(H5Aclose(id), "H5Aclose", attribute);
   }
 
   // Only collective calls change `shared_`, so all ranks open and close its datasets alike.
-  hid_t dataset(const Hyperslab& slab) {
-    if (const auto id = shared_.find(slab.name)) return *id;
-    if (const auto id = slab.collective ? std::nullopt : own_.find(slab.name)) return *id;
+  const Dataset& dataset(const Hyperslab& slab) {
+    if (const Dataset* found = shared_.find(slab.name)) return *found;
+    if (const Dataset* found = slab.collective ? nullptr : own_.find(slab.name)) return *found;
     const hid_t access = slab.collective ? collective_access_.id() : H5P_DEFAULT;
     const hid_t id = check(H5Dopen2(file_, slab.name.c_str(), access), "H5Dopen", slab.name);
     return (slab.collective ? shared_ : own_).add(slab.name, id);
@@ -221,9 +251,8 @@ class Hdf5File final : public ArrayFile {
 
   template <typename Call>
   void transfer(const Hyperslab& slab, const char* name, Call call) {
-    const hid_t id = dataset(slab);
-    const Local in_file(H5Dget_space(id));
-    const Dimensions shape = shape_of(in_file);
+    errno = 0;
+    const auto& [id, in_file, shape] = dataset(slab);
     if (shape.size() != slab.count.size()) {
       throw Failure("'" + slab.name + "' has " + std::to_string(shape.size()) +
                     " dimensions, but the access gives " + std::to_string(slab.count.size()));
@@ -231,11 +260,16 @@ class Hdf5File final : public ArrayFile {
     // A memory space of the same shape spares HDF5 its slow element-by-element mapping.
     Dimensions selected = slab.count;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) selected[axis] *= slab.block[axis];
-    const Local in_memory(dataspace(selected));
+    if (!in_memory_ || selected != memory_shape_) {
+      in_memory_.emplace(dataspace(selected));
+      memory_shape_ = selected;
+    }
+    const Local& in_memory = *in_memory_;
     if (std::find(selected.begin(), selected.end(), 0) != selected.end()) {
       H5Sselect_none(in_file.id());
       H5Sselect_none(in_memory.id());
     } else if (!shape.empty()) {
+      check_inside(slab, shape);
       check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, sizes(slab.start).data(),
                                 sizes(slab.stride).data(), sizes(slab.count).data(),
                                 sizes(slab.block).data()),
@@ -250,6 +284,9 @@ class Hdf5File final : public ArrayFile {
   Local with_parents_{H5Pcreate(H5P_LINK_CREATE)};
   Local collective_transfer_{H5Pcreate(H5P_DATASET_XFER)};
   Local collective_access_{H5Pcreate(H5P_DATASET_ACCESS)};
+  // Kept from the last transfer, since most have its shape.
+  std::optional<Local> in_memory_;
+  Dimensions memory_shape_;
   DatasetCache shared_;
   DatasetCache own_;
 };
