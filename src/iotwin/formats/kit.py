@@ -64,7 +64,8 @@ def read_kit_results(directory: Path) -> KitRun:
         _Conditions, {key: text for key, _, text in lines}, str(directory / CONDITIONS)
     )
 
-    measurements, failure = [], None
+    measurements: list[Measurement] = []
+    failure = None
     while failure is None and len(measurements) < max(given.repeats, 1):
         measurement, failure = _repeat(directory / f"run{len(measurements) + 1}", kit)
         measurements.append(measurement)

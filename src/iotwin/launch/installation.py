@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from iotwin.formats.darshan import read_log
-from iotwin.launch.engine import describe_engine, engine_path, installed_file
+from iotwin.launch.engine import describe_engine, engine_path
 from iotwin.launch.execution import RunSettings, execute
 from iotwin.launch.kit.contents import engine_source_directory
 from iotwin.launch.launcher import Launcher, matching_mpiexec
+from iotwin.launch.tracing import connector_path
 from iotwin.lowering.plan import lower
 from iotwin.model.errors import IotwinError
 from iotwin.model.totals import LAYER_TITLES
@@ -137,8 +138,10 @@ def _optional_parts() -> Iterator[Check]:
         _darshan_runtime(),
         "To record logs, load your site's darshan module, or build darshan-runtime with your MPI.",
     )
-    connector = installed_file("lib/libiotwin_vol.so")
-    yield _optional("trace", connector, f"'iotwin trace' needs its HDF5 connector. {_REINSTALL}")
+    try:
+        yield Check("trace", True, str(connector_path()))
+    except IotwinError as error:
+        yield _failed("trace", error, _REINSTALL, required=False)
     yield _optional(
         "kit", engine_source_directory(), f"Kits need the engine's sources. {_REINSTALL}"
     )

@@ -49,7 +49,7 @@ def spell_out_whole_reads(draft: Draft, sizes: Mapping[str, Callable[[Value], Va
     for site in draft.sites():
         if site.family in sizes and site.access.get("bytes") == "all":
             access = site.access
-            size = sizes[site.family](0 if site.index == "latest" else site.index)
+            size = sizes[str(site.family)](0 if site.index == "latest" else site.index)
             start = access.setdefault("start", 0)
             access["bytes"] = size if start == 0 else formula("max({n} - {x}, 0)", n=size, x=start)
             access.setdefault("transfer", DEFAULT_TRANSFER)

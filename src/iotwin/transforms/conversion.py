@@ -32,7 +32,7 @@ def datasets_to_bytes(draft: Draft, families: Collection[str]) -> None:
     """Each hyperslab becomes one call, and each rank fills a region of its own in a shared file."""
     if not families:
         return
-    types = {}
+    types: dict[str, str] = {}
     moved: dict[str, dict[tuple[bool, int, int], int]] = defaultdict(lambda: defaultdict(int))
     for slab, lanes in survey.visits(draft.plan, nodes.Slab):
         assert isinstance(slab, nodes.Slab)

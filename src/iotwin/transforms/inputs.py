@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from iotwin.lowering.files import FileSet
 from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError
 from iotwin.transforms.algebra import formula
@@ -22,25 +21,25 @@ def settle(draft: Draft) -> Plan:
         short = _short_files(draft)
         if not short:
             raise
-    for files in short:
-        for family in files.families:
-            draft.files[family.name].pop("size", None)
-            draft.files[family.name]["origin"] = "prepared"
+    created = [name for name in short if "origin" not in draft.files[name]]
+    for name in short:
+        draft.files[name].pop("size", None)
+        draft.files[name]["origin"] = "prepared"
     draft.lose(
         "Some files are now read further than they are written, so they are filled before the run",
-        [files.family.name for files in short if files.family.origin == "created"],
+        created,
     )
     return draft.lower()
 
 
-def _short_files(draft: Draft) -> list[FileSet]:
+def _short_files(draft: Draft) -> list[str]:
     """Lowering lets external files be read to any length, which shows how far all are read."""
     restore = draft.checkpoint()
     origins = {}
-    for name, family in draft.files.items():
-        origin = family.get("origin", "created")
+    for name, declared in draft.files.items():
+        origin = declared.get("origin", "created")
         if draft.api(name) != "hdf5" and origin in ("created", "prepared"):
-            origins[name], family["origin"] = origin, "external"
+            origins[name], declared["origin"] = origin, "external"
     try:
         probe = draft.lower()
     finally:
@@ -52,15 +51,13 @@ def _short_files(draft: Draft) -> list[FileSet]:
         if None in kinds or ("prepared" in kinds and not has_size):
             continue
         if (files.use.read_end > files.final_size).any():
-            for family in files.families:
-                family.origin = origins[family.name]
-            short.append(files)
+            short += [family.name for family in files.families]
     return short
 
 
 def fold_sparse_reads(draft: Draft) -> None:
     """Brings reads together that lie so far apart that preparing their files would fill a disk."""
-    lengths = {}
+    lengths: dict[str, int] = {}
     for files in draft.plan.files:
         held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
         if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:

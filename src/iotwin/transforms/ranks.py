@@ -61,7 +61,7 @@ def _is_alike(before: Plan, after: Plan) -> bool:
     """Whether a Workload, given another number of ranks, still describes the same kind of job."""
     ratio = after.ranks / before.ranks
     loads, new_loads = bytes_of_ranks(before), bytes_of_ranks(after)
-    shares = [(np.count_nonzero(loads), np.count_nonzero(new_loads))]
+    shares = [(int(np.count_nonzero(loads)), int(np.count_nonzero(new_loads)))]
     shares += [
         (len(old.selected), len(new.selected))
         for old, new in zip(before.program.teams, after.program.teams, strict=True)

@@ -28,7 +28,8 @@ def scale_volume(draft: Draft, factor: float) -> None:
     if "graph" in draft.data:
         graph = draft.data["graph"]
         graph["scale"] = f"{formula('{x}', x=graph.get('scale', 1))}*{factor_literal(factor)}"
-    grains, given = {}, []
+    grains: dict[str, int] = {}
+    given = []
     for files in draft.plan.files:
         names = [family.name for family in files.families if family.name in draft.files]
         if files.family.origin in ("scanned", "external"):
@@ -104,7 +105,7 @@ def _scale_bytes(access: Data, factor: float, grain: int) -> None:
 
     if "sizes" in access:
         runs = [
-            run for given in access["sizes"] for run in _runs(*given, factor, grain, is_in_step)
+            run for size, n in access["sizes"] for run in _runs(size, n, factor, grain, is_in_step)
         ]
         access["sizes"] = [run for run in runs if run[1] != 0] or [[0, 0]]
     elif not is_whole:
@@ -187,7 +188,7 @@ def _scale_array(array: Data, factors: list[float], kind: survey.Arrays) -> None
             continue
         ones = [1] * len(factors)
         block = array.get("block", ones)[axis]
-        stride, count = array.get("stride", array.get("block", ones))[axis], array["count"][axis]
+        stride, count = array["stride"][axis] if "stride" in array else block, array["count"][axis]
         start = array["start"][axis] if "start" in array else 0
         if axis in kind.strides and constant(count) != 1:
             phase = formula("{x}%{s}", x=start, s=stride)
