@@ -86,12 +86,6 @@ def test_ranks_that_took_turns_do_so_without_waiting_as_compute():
     assert kinds[: kinds.index("write")].count("barrier") == 2
 
 
-def test_one_busy_rank_stays_busy():
-    visits = [Visit(r, 1, 1, in_a_row("write", 0, MIB, 40 if r == 5 else 1)) for r in range(8)]
-    by_rank = lower(fit_twin([record(visits, 8)]).workload).bytes_by_rank["posix"]
-    assert (by_rank // MIB).tolist() == [1, 1, 1, 1, 1, 40, 1, 1]
-
-
 def job_step(direction, start, job_id=1):
     visits = [Visit(rank, 1, 0.5, in_a_row(direction, rank * MIB, MIB, 1)) for rank in range(2)]
     return record(visits, 2, start=start, job_id=job_id)

@@ -4,6 +4,7 @@ It runs as a script on the standard library alone, so that it starts in millisec
 replies are marshalled, and a reply holds the library's records as raw bytes in native order.
 """
 
+import contextlib
 import ctypes
 import marshal
 import os
@@ -75,7 +76,9 @@ class _OpenLog:
             elif name == "HEATMAP":
                 reply[name] = [_heat(record) for record in records]
             elif name in TRACED and traces:
-                reply[name] = [_trace(record) for record in records]
+                # Darshan after 3.5.0 changed its traces, and the counters are of use without them.
+                with contextlib.suppress(_Unreadable):
+                    reply[name] = [_trace(record) for record in records]
         self.library.darshan_log_close(self.handle)
         return reply
 
@@ -141,7 +144,7 @@ class _OpenLog:
     def counter_names(self, module: str) -> list[str]:
         prefix, _, integers, floats = COUNTED[module]
         return [
-            counter.decode().split("_", 1)[1]
+            (counter or b"").decode().split("_", 1)[1]
             for table, count in (("counter_names", integers), ("f_counter_names", floats))
             for counter in (c_char_p * count).in_dll(self.library, f"{prefix}_{table}")
         ]

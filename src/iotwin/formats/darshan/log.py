@@ -146,7 +146,7 @@ class Log:
     h5d: Records
     layouts: dict[int, Layout]  # By file id.
     heatmaps: dict[str, Heatmap]  # By "posix", "mpiio", "stdio" and so on.
-    traces: dict[str, list[Trace]]  # By "posix" and "mpiio", if asked for and present.
+    traces: dict[str, list[Trace]]  # By "posix" and "mpiio", if asked for and readable.
 
     def driven(self) -> dict[str, Records]:
         """Each file at its topmost byte layer, without the standard streams: what a twin does."""

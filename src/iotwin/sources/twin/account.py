@@ -27,6 +27,12 @@ def notes(logs: Sequence[Log], evidence: Counter[str]) -> list[str]:
             f"The DXT trace is partial for {evidence['half_traced']:,} of the files, which are "
             "fitted to their counters instead."
         )
+    if any(
+        module in log.modules and layer not in log.traces
+        for log in logs
+        for module, layer in (("DXT_POSIX", "posix"), ("DXT_MPIIO", "mpiio"))
+    ):
+        said.append("The DXT trace was not read; its format may be newer than Darshan 3.5.0's.")
     if evidence["irregular"]:
         said.append(
             "The DXT trace is too irregular to keep, so files are fitted to their counters."

@@ -11,7 +11,7 @@ from iotwin.sources.twin.usage import Window
 
 MOST_BURSTS = 256  # Of one record in one direction.
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 Burst = tuple[Window, float]
 """A window, and its weight among the record's bursts."""
 
@@ -122,7 +122,7 @@ class Anchors:
 
     def __init__(self, windows: list[tuple[Window, int]], quiet: float) -> None:
         brief = [(w.begin, w.end, volume) for w, volume in windows if not is_sparse(w, quiet)]
-        begins, ends, volumes = np.array(brief or [(0.0, 0.0, 0.0)], dtype=np.float64).T
+        begins, ends, volumes = np.array(brief or [(0.0, 0.0, 0)], dtype=np.float64).T
         self.quiet = quiet
         self.begins, self.ends = stretches(begins, ends, quiet)
         self.volumes = np.bincount(np.searchsorted(self.begins, begins, "right") - 1, volumes)

@@ -124,14 +124,15 @@ class _Fit:
 
     def transfers(self, log: Log, quiet: float) -> list[tuple[File, Usage, list[Operation]]]:
         ranks = log.job.ranks
-        traced, counted = [], []
+        traced: list[tuple[FileRecords, File]] = []
+        counted: list[tuple[FileRecords, File]] = []
         for records in files_of(log):
             file = self.files.setdefault(records.identity, File(records.layer))
             file.in_turns |= _is_written_in_turns(records)
             whole = is_wholly_traced(records, ranks)
             (traced if whole else counted).append((records, file))
             self.note(records, is_traced=whole)
-        fitted = []
+        fitted: list[tuple[File, Usage, list[Operation]]] = []
         if traced:
             kept = traced_transfers(traced, ranks, 2 * log.job.run_time + 60, quiet, self.evidence)
             self.evidence["irregular" if kept is None else "traced"] += 1

@@ -143,7 +143,8 @@ class Formulas:
                 varying.append(axes[at])
             else:
                 grid = grid.take([0], axis=at)
-        terms, step = [], 1
+        terms: list[str] = []
+        step = 1
         for axis in reversed(varying):
             terms.insert(0, axis.position if step == 1 else f"{axis.position} * {step}")
             step *= axis.length

@@ -1,5 +1,6 @@
 """Which rank makes which of a file's calls."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +61,7 @@ def own_loads(records: list[Record]) -> list[Load]:
 def summed_loads(record: Record, job_ranks: int, ranks: int, together: bool) -> list[Load]:
     """Deals a record that sums all ranks to the first `ranks` of them."""
     weights = rank_weights(record, job_ranks) if ranks == job_ranks else np.ones(ranks)
+    weights = weights if weights.any() else np.ones(ranks)
     loads = []
     for direction, runs in fit_sizes(record).items():
         collective = record.collective_calls(direction)
@@ -68,34 +70,52 @@ def summed_loads(record: Record, job_ranks: int, ranks: int, together: bool) -> 
         for is_collective, own in ((True, collectives), (False, others)):
             if not own:
                 continue
-            sizes = np.array([[size] for size, _ in own])
-            in_step = is_collective and together
-            counts = _in_equal_numbers(own, weights) if in_step else _by_volume(own, owed, weights)
-            loads.append(
-                Load(direction, is_collective, np.broadcast_to(sizes, counts.shape), counts)
-            )
+            if is_collective and together:
+                # What the independent calls can make up for is left to them.
+                excess = owed - owed.min()
+                apart = sum(size * count for size, count in others)
+                counts = _in_equal_numbers(own, owed - excess * min(apart / (excess.sum() or 1), 1))
+            else:
+                counts = _by_volume(own, owed, weights)
+            sizes = np.broadcast_to([[size] for size, _ in own], counts.shape)
+            loads.append(Load(direction, is_collective, sizes, counts))
             owed = owed - loads[-1].volumes
     return loads
 
 
 def rank_weights(record: Record, ranks: int) -> NDArray[np.float64]:
-    """Two levels of bytes, with the record's mean and variance.
+    """Bytes by rank, with the record's mean and variance.
 
-    The lower level is that of the fastest or the slowest rank, if either is below the mean.
+    The log has the bytes of the fastest and the slowest rank. One that stands out above the mean
+    keeps its own. The others lie on two levels, the lower being that of one below the mean.
     """
     mean = sum(map(record.volume, DIRECTIONS)) / ranks
-    variance = record.real("VARIANCE_RANK_BYTES")
-    if not mean or variance <= (_EVEN_ENOUGH * mean) ** 2:
-        return np.ones(ranks)
+    squares = record.real("VARIANCE_RANK_BYTES") * ranks
     (low, _), (high, busy_rank) = sorted(
         (record.count(f"{which}_RANK_BYTES"), record.count(f"{which}_RANK"))
         for which in ("FASTEST", "SLOWEST")
     )
+    if not (1 + _EVEN_ENOUGH) * mean < high <= mean * ranks or not busy_rank < ranks:
+        return _two_levels(ranks, mean, squares / ranks, low, 0)
+    others = (mean * ranks - high) / (ranks - 1)
+    variance = (squares - (high - mean) ** 2) / (ranks - 1) - (others - mean) ** 2
+    if variance > (_EVEN_ENOUGH * others) ** 2:
+        weights = _two_levels(ranks, mean, squares / ranks, low, busy_rank)
+        if abs(weights.max() - high) <= _EVEN_ENOUGH * high:
+            return weights  # It is one of many alike.
+    return np.insert(_two_levels(ranks - 1, others, variance, low, 0), busy_rank, high)
+
+
+def _two_levels(
+    ranks: int, mean: float, variance: float, low: int, busy_rank: int
+) -> NDArray[np.float64]:
+    if not mean or variance <= (_EVEN_ENOUGH * mean) ** 2:
+        return np.full(ranks, mean)
     base = low if low < mean else 0
     heavy = min(max(round(ranks / (1 + variance / (mean - base) ** 2)), 1), ranks)
     # Busy ranks are spaced out, as aggregators are, so that they do not all share one node.
     spacing = ranks // heavy
-    first = busy_rank % spacing if high > mean else 0
+    first = busy_rank % spacing
     weights = np.full(ranks, float(base))
     weights[first : first + spacing * heavy : spacing] += (mean - base) * ranks / heavy
     return weights
@@ -115,16 +135,30 @@ def _by_volume(runs: Runs, owed: NDArray[np.float64], weights: NDArray[np.float6
     return np.array(rows)
 
 
-def _in_equal_numbers(runs: Runs, weights: NDArray[np.float64]) -> Ints:
+def _in_equal_numbers(runs: Runs, owed: NDArray[np.float64]) -> Ints:
     """Every rank joins each collective call, so the busier ranks can only take the larger ones."""
-    each = sum(count for _, count in runs) // len(weights)
-    rows = np.zeros((len(runs), len(weights)), np.int64)
-    ends = np.cumsum([0] + [count for _, count in runs])
-    dealt = 0
-    for level in np.unique(weights)[::-1]:
-        members = np.flatnonzero(weights == level)
-        calls = np.clip(ends - dealt, 0, each * len(members))[:, None]
-        reached = (calls + len(members) - 1 - np.arange(len(members))) // len(members)
+    sizes, left = np.array(runs).T
+    each, owed = int(left.sum()) // len(owed), np.rint(owed)
+    rows = np.zeros((len(runs), len(owed)), np.int64)
+    for level in np.unique(owed)[::-1]:
+        members = np.flatnonzero(owed == level)
+        taken = _with_volume(sizes, left, each * len(members), level * len(members))
+        ends = np.cumsum(np.append(0, taken))[:, None]
+        reached = (ends + len(members) - 1 - np.arange(len(members))) // len(members)
         rows[:, members] = np.diff(reached, axis=0)
-        dealt += each * len(members)
+        left = left - taken
     return rows
+
+
+def _with_volume(sizes: Ints, counts: Ints, calls: int, volume: float) -> Ints:
+    """Takes so many calls: a fair sample, but for enough of the largest to near the volume."""
+
+    def taking(largest: int) -> Ints:
+        top = np.diff(np.minimum(np.cumsum(np.append(0, counts)), largest))
+        return top + deal(calls - largest, counts - top)
+
+    def excess(largest: int) -> float:
+        return float((taking(largest) * sizes).sum() - volume)
+
+    enough = bisect_left(range(calls), 0, key=excess)
+    return taking(min(max(enough - 1, 0), enough, key=lambda largest: abs(excess(largest))))

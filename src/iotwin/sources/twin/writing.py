@@ -194,7 +194,7 @@ def _nested(steps: Sequence[Step]) -> list[Step]:
     """Makes one `open` with `do` of an open, the steps on that file alone, and its close."""
     done: list[Step] = []
     for step in steps:
-        head = {key: step[key] for key in ("by", "if") if key in step}
+        head: Step = {key: step[key] for key in ("by", "if") if key in step}
         at = len(done) - 1
         while "close" in step and at >= 0 and _inner(done[at], head, step["close"]) is not None:
             at -= 1
