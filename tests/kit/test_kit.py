@@ -12,8 +12,11 @@ from support import FIXTURES, ROOT, iotwin, iotwin_json
 
 from iotwin.api.comparing import compare
 from iotwin.api.kits import make_kit
+from iotwin.api.replicating import replicate
+from iotwin.formats.darshan import read_log
 from iotwin.formats.results import read_results
 from iotwin.launch.engine import engine_path
+from iotwin.launch.installation import DEMO_LOG
 from iotwin.model.errors import InputError
 
 WORKLOAD = """iotwin: 1
@@ -66,6 +69,15 @@ def test_a_kit_names_nothing_of_this_machine(tmp_path):
     disclosed = (kit / "DISCLOSURE.txt").read_text()
     assert "A remark for the reader." in disclosed and "-rf/deep/out" in disclosed
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=kit, check=True)
+
+
+def test_the_kit_of_a_twin_names_nothing_of_the_original(tmp_path):
+    make_kit(replicate([DEMO_LOG]).workload, tmp_path / "kit")
+    contents = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    ids = [key for key, name in read_log(DEMO_LOG).names.items() if name.startswith("/")]
+    for private in ("simulation", "/tmp/demo", "demo.darshan", "history.", "input.dat", *ids):
+        assert str(private).encode() not in contents
+    assert not any(key.to_bytes(8, "little") in contents for key in ids)
 
 
 def test_a_changed_kit_is_reported(tmp_path):
@@ -168,3 +180,14 @@ def test_a_kit_builds_and_runs_without_python(tmp_path):
         ["/bin/sh", "-ec", script], cwd=tmp_path / "kit", env={"PATH": str(tools)}, check=True
     )
     assert iotwin_json("report", tmp_path / "results")["totals"]["mpiio"]["bytes_written"] == 16384
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("words", [[], ["--launcher", "srun --mpi=pmi2"]])
+def test_the_batch_script_runs_on_two_nodes(tmp_path, words):
+    kit = new_kit(tmp_path, WORKLOAD.replace("rank*size", "seat*size"), ranks=4, ranks_per_node=2)
+    submit = ["sbatch", "--wait", "job.slurm", *command(kit, *words)[1:]]
+    done = subprocess.run(submit, cwd=kit, timeout=200)
+    assert done.returncode == 0, next(kit.glob("slurm-*.out")).read_text()
+    results = read_results(tmp_path / "results")
+    assert results.is_complete and len(set(results.manifest.hosts)) == 2

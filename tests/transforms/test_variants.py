@@ -188,6 +188,15 @@ def test_a_layout_moves_the_same_bytes_into_whole_files(text, outputs, layout, f
     assert moved_bytes(made.plan.totals) == moved_bytes(made.original.totals)
 
 
+@pytest.mark.parametrize("separate", [False, True])
+def test_files_are_removed_once_each_between_repetitions(separate):
+    ior, _ = load_workload("ior", params={"repetitions": 2, "file_per_process": separate})
+    plan = transform(ior, Change(layout=2)).plan
+    calls = [call for rank in range(plan.ranks) for call in list_operations(plan, rank)]
+    removed = sorted(call["path"] for call in calls if call["operation"] == "unlink")
+    assert removed == sorted(plan.files[0].paths) and len(removed) == 2
+
+
 def test_own_files_become_one_collective_file(tmp_path):
     made = variant(PRIVATE, layout="n-1", api="mpiio", collective=True)
     totals = made.plan.totals["mpiio"]

@@ -1,10 +1,12 @@
 """Keeps what a variant reads in step with what it writes or prepares."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError
-from iotwin.transforms.algebra import formula
+from iotwin.transforms.algebra import Value, formula
 from iotwin.transforms.draft import Draft
 
 _PAGE = 4096
@@ -57,17 +59,20 @@ def _short_files(draft: Draft) -> list[str]:
 
 def fold_sparse_reads(draft: Draft) -> None:
     """Brings reads together that lie so far apart that preparing their files would fill a disk."""
-    lengths: dict[str, int] = {}
+    lengths: dict[str, Callable[[Value], Value]] = {}
     for files in draft.plan.files:
         held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
         if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:
-            length = (int(np.max(files.use.bytes_read)) // _PAGE + 1) * _PAGE
-            lengths |= {family.name: length for family in files.families}
+            pages = np.ones(files.use.index.max() + 1, np.int64)
+            pages[files.use.index] += files.use.bytes_read // _PAGE
+            length = draft.lookup(f"{files.family.name}_length", pages * _PAGE)
+            lengths |= {f.name: length for f in files.families if f.name in draft.files}
     if not lengths:
         return
     for site in draft.sites():
-        if (limit := lengths.get(site.family or "")) is None:
+        if site.family not in lengths or site.index == "latest":
             continue
+        limit = lengths[site.family](site.index)
         if "seek" in site.step.get("meta", {}):
             site.step["meta"]["seek"] = formula("{x}%{n}", x=site.step["meta"]["seek"], n=limit)
         elif site.direction == "read":

@@ -69,6 +69,7 @@ def set_layout(draft: Draft, layout: Layout) -> None:
     pinned = {str(site.family) for site in draft.sites() if _pins_its_file(site)}
 
     split: set[str] = set()
+    everywhere: set[str] = set()
     merged: list[survey.Space] = []
     kept: set[str] = set()
     for space in survey.spaces(draft.plan):
@@ -86,6 +87,8 @@ def set_layout(draft: Draft, layout: Layout) -> None:
             merged.append(space)
         elif must_split:
             split.update(space.names)
+            parts = np.unique(space.index * count + groups.of_rank[space.rank])
+            everywhere.update(space.names if len(parts) == len(lowest) * count else ())
     if kept and not split and not merged:
         raise InputError(
             f"the files of '{min(kept)}' are published, renamed or made elsewhere, so they "
@@ -97,6 +100,7 @@ def set_layout(draft: Draft, layout: Layout) -> None:
         _merge(draft, merged, groups)
     if split:
         _split(draft, split, groups)
+        _unlink_all_parts(draft, everywhere, count)
 
 
 def _pins_its_file(site: Site) -> bool:
@@ -153,6 +157,15 @@ def _split(draft: Draft, families: set[str], groups: _Groups) -> None:
         )
     read = {str(site.family) for site in draft.sites() if site.direction == "read"}
     draft.lose("Ranks read only the files of their own group, which caches favour", read & families)
+
+
+def _unlink_all_parts(draft: Draft, families: set[str], count: int) -> None:
+    """One rank removed a shared file for all; it must now remove every group's."""
+    for site in draft.sites():
+        if site.family in families and "unlink" in site.step.get("meta", {}):
+            part = f"{site.family}[{operand(site.index)}//{count}*{count} + part]"
+            site.become({"for": {"part": count}, "meta": {"unlink": part}})
+    draft.lower()
 
 
 def _merge(draft: Draft, spaces: list[survey.Space], groups: _Groups) -> None:
