@@ -13,8 +13,12 @@ WORD = 8
 
 class IorTest(Parameters):
     api: Literal["posix", "mpiio", "hdf5"] = Field("posix", description="The interface (-a)")
-    block: ByteSize = Field("1m", ge=1, description="Contiguous bytes of a rank (-b)")
-    transfer: ByteSize = Field("256k", ge=1, description="Bytes of one call (-t)")
+    block: ByteSize = Field(
+        "1m", validate_default=True, ge=1, description="Contiguous bytes of a rank (-b)"
+    )
+    transfer: ByteSize = Field(
+        "256k", validate_default=True, ge=1, description="Bytes of one call (-t)"
+    )
     segments: Count = Field(1, ge=1, description="Blocks of a rank (-s)")
     scale: Factor = Field(1, le=1e9, description="Multiplies every volume")
     file_per_process: bool = Field(False, description="A file for each rank (-F)")

@@ -78,8 +78,9 @@ class _Probing:
         # A shared mesh has all its parts in the same datasets. With turns, each rank opens the
         # file anew, which leaves unused space behind.
         own = self.output.parts if self.output.turns else parts
-        values = (variables, parts * cells, parts, f"w*{own}", f"min({own}, {parts} - w*{own})")
-        state = State(self.output, self.name(probe), "s", *map(str, values))
+        sizes = (str(variables), str(parts * cells), str(parts))
+        share = (f"w*{own}", f"min({own}, {parts} - w*{own})")
+        state = State(self.output, self.name(probe), "s", *sizes, *share)
         flush = [{"sync": "library"}] * (self.output.appended and self.output.sync)
         states = {"for": {"s": self.states}, "do": [*state.steps("define"), *flush]}
         return {"for": {"w": -(-parts // own)}, "open": self.name(probe), "do": [states]}

@@ -245,7 +245,12 @@ def _find_restart(
     if inputs:
         start = min(float(records.known("F_OPEN_START_TIMESTAMP").min()) for records in inputs)
         end = max(float(records.known("F_READ_END_TIMESTAMP").max()) for records in inputs)
-        return "start", Span(start, end, sum(total(records, "BYTES_READ") for records in inputs))
+        # Every rank reads the metadata, so more may be read than the files hold.
+        posix = by_file(log.posix)
+        lowest = (posix.get(int(records.ids[0])) for records in inputs)
+        extent = sum(int(it.known("MAX_BYTE_READ").max()) + 1 for it in lowest if it)
+        read = sum(total(records, "BYTES_READ") for records in inputs)
+        return "start", Span(start, end, extent if 0.9 * read <= extent < read else read)
     last = first.files[-first.output.files :]
     if sum(file.bytes_read for file in last) >= first.spans[-1].size / 2:
         return "end", replace(first.spans[-1], start=first.spans[-1].end)

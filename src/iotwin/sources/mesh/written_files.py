@@ -13,6 +13,7 @@ from iotwin.formats.darshan.log import Records
 _FIRST_BULK_BIN = 3
 # A file that is open so many seconds longer than its I/O explains was open during compute.
 _LONG_IDLE = 1
+_TIMES = ("F_WRITE_TIME", "F_READ_TIME", "F_META_TIME")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def total(records: Records | None, *names: str) -> float:
 
 
 def _moments(records: Records, name: str) -> NDArray[np.float64]:
-    times = records.known(f"F_{name}_TIMESTAMP")
+    column = f"F_{name}_TIMESTAMP"
+    times = records.known(column) if column in records else np.zeros(0)
     return times[times > 0]
 
 
@@ -61,9 +63,8 @@ def written_files(log: Log) -> list[WrittenFile]:
     """In order of opening, and with no use of names or of the order of records."""
     driven = log.driven()
     posix, h5f, h5d = by_file(log.posix), by_file(log.h5f), by_file(log.h5d)
-    datasets = {} if "H5D" in log.partial else h5d
     files = [
-        _describe(file, top, posix.get(file), h5f.get(file), datasets.get(file), log.job.ranks)
+        _describe(file, top, posix.get(file), h5f.get(file), h5d.get(file), log)
         for layer in ("mpiio", "posix")
         for file, top in by_file(driven[layer]).items()
         if total(top, "BYTES_WRITTEN") > 0
@@ -77,25 +78,29 @@ def _describe(
     posix: Records | None,
     h5f: Records | None,
     h5d: Records | None,
-    job_ranks: int,
+    log: Log,
 ) -> WrittenFile:
     writers = None if SHARED in top.ranks else frozenset(top.ranks.tolist())
-    ranks = job_ranks if writers is None else len(writers)
+    ranks = log.job.ranks if writers is None else len(writers)
     written = round(total(top, "BYTES_WRITTEN"))
     extent = int(posix.known("MAX_BYTE_WRITTEN").max()) + 1 if posix else 0
     starts, ends = _moments(top, "WRITE_START"), _moments(top, "WRITE_END")
     first_write, last_write = float(starts.min()) if len(starts) else 0, float(ends.max(initial=0))
-    seconds = total(top, "F_WRITE_TIME", "F_READ_TIME", "F_META_TIME")
-    opened = float(_moments(top, "OPEN_START").min(initial=first_write))
-    closed = float(_moments(top, "CLOSE_END").max(initial=last_write))
+    seconds = total(top, *_TIMES)
+    layers = [top] if h5f is None else [top, h5f]
+    opened = min(float(_moments(it, "OPEN_START").min(initial=first_write)) for it in layers)
+    closed = max(float(_moments(it, "CLOSE_END").max(initial=last_write)) for it in layers)
     # Ranks that take turns cannot spend more time in the file than it is open.
     parallel = top.module == "MPI-IO" or (ranks > 1 and seconds > 1.1 * (closed - opened))
+    # HDF5's own times include its waits for other ranks, which the layers below do not see.
+    seconds = max(seconds, total(h5f, *_TIMES) + total(h5d, *_TIMES))
     busy = seconds / ranks if parallel else seconds
     collective_calls = total(top, "COLL_WRITES")
     bulk_calls = float(top.histogram("WRITE")[:, _FIRST_BULK_BIN:].sum())
     flushes = total(h5f, "FLUSHES") or total(top, "SYNCS", "FSYNCS", "FDSYNCS")
-    # Only a dataset's writers have its record, so each one counts once.
-    datasets = None if h5d is None else len(set(h5d.ids[_holds_bulk(h5d)].tolist()))
+    datasets = None
+    if h5d is not None and "H5D" not in log.partial:
+        datasets = len(set(h5d.ids[_holds_bulk(h5d)].tolist()))
     return WrittenFile(
         id=file,
         writers=writers,

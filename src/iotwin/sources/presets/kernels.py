@@ -31,7 +31,9 @@ _LOAD_PERIOD = 16
 class Kernel(Parameters):
     scale: Factor = Field(1, le=1e9, description="Multiplies every volume")
     steps: Count = Field(5, ge=1, description="Time steps, each with its I/O")
-    compute: Seconds = Field("1s", description="Compute time before each step's I/O")
+    compute: Seconds = Field(
+        "1s", validate_default=True, description="Compute time before each step's I/O"
+    )
 
     def scaled(self, amount: int) -> int:
         return min(max(1, round(amount * self.scale)), INT64_MAX)
@@ -48,7 +50,9 @@ class Writer(Kernel):
 
 
 class Particles(Kernel):
-    particles: Count = Field("8Mi", ge=1, description="Of each rank, at 32 bytes each")
+    particles: Count = Field(
+        "8Mi", validate_default=True, ge=1, description="Of each rank, at 32 bytes each"
+    )
     collective: bool = Field(False, description="Collective transfers")
 
 
@@ -58,7 +62,9 @@ class Vpic(Particles, Writer):
 
 class Hacc(Writer):
     steps: Count = Field(1, ge=1, description="Checkpoints")
-    particles: Count = Field("1e6", ge=1, description="Of each rank, at 38 bytes each")
+    particles: Count = Field(
+        "1e6", validate_default=True, ge=1, description="Of each rank, at 38 bytes each"
+    )
     layout: Layout = Field("shared", description="One file for all ranks, or one for each")
     api: Literal["posix", "mpiio"] = Field("posix", description="The interface")
     restart: bool = Field(False, description="Read the last checkpoint back, from storage")
@@ -70,7 +76,9 @@ class Xgc(Writer):
     )
     layout: Layout = Field("separate", description="One file for all ranks, or one for each")
     planes: Count = Field(0, description="Ranks that also write diagnostics, one for each plane")
-    diagnostics: ByteSize = Field("1MB", ge=1, description="Of each plane in each step")
+    diagnostics: ByteSize = Field(
+        "1MB", validate_default=True, ge=1, description="Of each plane in each step"
+    )
 
 
 class Chombo(Writer):

@@ -61,15 +61,22 @@ class Mphys(Layout):
 
 class Mesh(Layout):
     checkpoints: Count = Field(5, le=MAX_DUMPS, description="Their number")
-    size: ByteSize = Field("64MB", ge=1, description="Of the first checkpoint, on disk")
+    size: ByteSize = Field(
+        "64MB", validate_default=True, ge=1, description="Of the first checkpoint, on disk"
+    )
     growth: Annotated[tuple[Factor, ...], BeforeValidator(_split)] = Field(
         (), description="Factors from each checkpoint to the next, as 1.5,2; then no more growth"
     )
     gaps: Annotated[tuple[Seconds, ...], BeforeValidator(_split)] = Field(
-        "1s", min_length=1, description="Compute before each checkpoint, as 1s,5s; the last repeats"
+        "1s",
+        validate_default=True,
+        min_length=1,
+        description="Compute before each checkpoint, as 1s,5s; the last repeats",
     )
     plots: Count = Field(6, le=MAX_DUMPS, description="States of the visualisation file")
-    plot_size: ByteSize = Field("48MB", ge=1, description="Of the whole visualisation file")
+    plot_size: ByteSize = Field(
+        "48MB", validate_default=True, ge=1, description="Of the whole visualisation file"
+    )
 
     @model_validator(mode="after")
     def _uses_every_value(self) -> Self:
