@@ -68,7 +68,7 @@ def wemul(parents: list[list[int]]) -> str:
 
 def graphs(folder: Path, tasks: int) -> None:
     for form in (wfformat, wemul):
-        source, output = folder / form.__name__, folder / f"{form.__name__}.yaml"
+        source, output = folder / f"{form.__name__}.txt", folder / f"{form.__name__}.yaml"
         source.write_text(form(layered(tasks)))
         measured(f"import and lower {form.__name__}", "import", source, "-o", output)
     measured("read and lower it again for 128 ranks", "show", folder / "wfformat.yaml", "-n", 128)

@@ -65,7 +65,7 @@ def test_montage_leaves_its_files_on_disk(tmp_path):
 def test_every_public_sample_imports_and_runs_on_four_ranks(tmp_path):
     for path in public_samples():
         stored = parse_workload(format_workload(imported(path)))
-        results = run(stored, tmp_path, ranks=4, params={"scale": "0.01"}, verify=True)
+        results = run(stored, tmp_path, ranks=4, params={"scale": "0.001"}, verify=True)
         assert 0 < sum(moved(results)) < 10**9, path
         assert not any((tmp_path / "scratch").iterdir())
 

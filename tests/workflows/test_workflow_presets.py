@@ -132,11 +132,18 @@ def test_pairs_follow_the_real_nodes(placement, node_of):
 @pytest.mark.parametrize("distribution", ["block", "cyclic"])
 def test_producer_and_consumer_share_a_node_or_not_as_asked(tmp_path, placement, distribution):
     launcher = f"srun --mpi=pmi2 --distribution={distribution}"
-    command = ["salloc", "-N2", "-n4", IOTWIN, "run", "producer-consumer", "--dir", tmp_path]
+    command = [
+        "salloc",
+        "-N2",
+        "--ntasks-per-node=2",
+        IOTWIN,
+        "run",
+        "producer-consumer",
+        "--dir",
+        tmp_path,
+    ]
     command += ["--set", f"placement={placement}", "--set", "size=64k", "-o", tmp_path / "results"]
-    subprocess.run(
-        [*command, "--ranks-per-node", "2", "--launcher", launcher], check=True, timeout=120
-    )
+    subprocess.run([*command, "--launcher", launcher], check=True, timeout=120)
     rows = read_results(tmp_path / "results").rows
     pairs = rows.filter(phase="produce").join(rows.filter(phase="consume"), on="file_index")
     assert len(pairs) == 2 and rows["node"].n_unique() == 2

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
@@ -108,6 +109,7 @@ def parse_count(text: str, what: str, *, least: int) -> int:
     return int(text)
 
 
+@lru_cache(maxsize=4096)
 def _duration(text: str) -> int:
     if text == "0":
         return 0

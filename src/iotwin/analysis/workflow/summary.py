@@ -8,6 +8,7 @@ from iotwin.analysis.workflow.replay import PathStep, Replay, Saving
 from iotwin.analysis.workflow.spans import median_repeat, spans_of, stage_figures, task_times
 from iotwin.formats.results import Results
 from iotwin.lowering.declarations import Binding
+from iotwin.lowering.graph.bulk import in_bulk
 from iotwin.lowering.graph.expansion import graph_settings
 from iotwin.lowering.graph.structure import Structure, structure_of
 
@@ -30,6 +31,7 @@ class WorkflowSummary:
     skipped: int
 
 
+@in_bulk()
 def summarise_workflow(results: Results) -> WorkflowSummary | None:
     """None unless the results are of a graph that ran to its end."""
     if results.workload.graph is None or not results.is_complete:

@@ -14,7 +14,8 @@ from iotwin.lowering.graph.schedule import Schedule
 from iotwin.lowering.graph.structure import MAX_EDGES, Need, Structure
 from iotwin.model.errors import InputError
 
-NO_MARK = -1
+# Above any mark's number. Tables read a negative value far more slowly.
+NO_MARK = 999_999_999
 _LONGEST_NAME_BYTES = 220
 _END_OF_TASK = -1
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from iotwin.lowering.declarations import Binding, parameters
 from iotwin.lowering.graph.accesses import NO_MARK, Access, Accesses, Wait
+from iotwin.lowering.graph.bulk import in_bulk
 from iotwin.lowering.graph.schedule import Schedule, schedule
 from iotwin.lowering.graph.structure import Structure, structure_of
 from iotwin.lowering.scope import located, value_of
@@ -42,6 +43,7 @@ class GraphSettings:
     wait: int
 
 
+@in_bulk()
 def expand_graph(workload: Workload, binding: Binding) -> Workload:
     """A Workload of steps only. One that has steps already is returned as it is."""
     graph = workload.graph

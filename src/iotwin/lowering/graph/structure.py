@@ -150,7 +150,7 @@ def _copy_of(task: Task, copy: int) -> Task:
     return replace(task, id=f"{task.id}.{copy}", stage=task.stage or task.id, ranks=1, rank=rank)
 
 
-def _numbered(items: Sequence[Task] | Sequence[Datum], what: str, place: Place) -> dict[str, int]:
+def _numbered(items: Sequence[Task | Datum], what: str, place: Place) -> dict[str, int]:
     numbers: dict[str, int] = {}
     for number, item in enumerate(items):
         if numbers.setdefault(item.id, number) != number:

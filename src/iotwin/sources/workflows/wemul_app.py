@@ -58,7 +58,7 @@ def file_uses(
     if per_process:
         if flags.switch(f"shared_file_{way}"):
             raise InputError(f"contradicts --shared_file_{way}", place=f"--file_per_process_{way}")
-        listed = min(max(map(len, (names, directories, blocks, segments))), ranks)
+        listed = min(max(len(names), len(directories), len(blocks), len(segments)), ranks)
         return [
             replace(
                 use(rank),

@@ -11,8 +11,10 @@ from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.units import parse_size
 from iotwin.sources.workflows.json_text import parse_json, place_of
 
-_BY_DIRECTION = ("{}_input_dirs", "{}_filenames", "{}_block_size", "{}_segment_count")
-_BY_DIRECTION += ("num_procs_per_file_{}", "ranks_per_file_{}")
+_BY_DIRECTION = (
+    *("{}_input_dirs", "{}_filenames", "{}_block_size", "{}_segment_count"),
+    *("num_procs_per_file_{}", "ranks_per_file_{}"),
+)
 IOR_LAUNCHERS = tuple(
     f"{a}_task_{b}_data" for a in ("single", "multi") for b in ("single", "multi")
 )

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from iotwin.formats.graph_tables import parse_amount, parse_count
+from iotwin.lowering.graph.bulk import in_bulk
 from iotwin.lowering.graph.structure import MAX_EDGES, MAX_TASKS, unknown_id
 from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError, did_you_mean
@@ -35,6 +36,7 @@ def is_wemul_graph(text: str) -> bool:
     return _TELLING_LINE.search(text) is not None
 
 
+@in_bulk()
 def read_wemul_graph(text: str, source: str, unit: int | str = "1MiB") -> dict[str, Any]:
     """`unit` is the default of the parameter by which sizes are multiplied."""
     reader = _Reader()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from iotwin.formats.graph_tables import parse_count
+from iotwin.lowering.graph.bulk import in_bulk
 from iotwin.lowering.graph.structure import topological_order, unknown_id
 from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError, did_you_mean
@@ -38,6 +39,7 @@ def is_wemul_staged(text: str) -> bool:
     return _HEADER.search(text) is not None and ":" in text
 
 
+@in_bulk()
 def read_wemul_staged(
     text: str, source: str, block_size: int = BLOCK_SIZE, segment_count: int = SEGMENT_COUNT
 ) -> dict[str, Any]:

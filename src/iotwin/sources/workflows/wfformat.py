@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from iotwin.lowering.graph.bulk import in_bulk
 from iotwin.lowering.graph.structure import unknown_id
 from iotwin.model.errors import InputError
 from iotwin.model.graph import Datum, Edge, Task
@@ -34,6 +35,7 @@ def is_wfformat(text: str) -> bool:
     return text.lstrip().startswith("{") and ('"schemaVersion"' in text or '"workflow"' in text)
 
 
+@in_bulk()
 def read_wfformat(text: str, source: str) -> dict[str, Any]:
     return _Reader(text, source).read()
 
