@@ -1,7 +1,7 @@
 """A job's records at their topmost byte layer, as columns with a row for each record."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from iotwin.formats.darshan import SHARED, Layout, Log, Records
 
 Column = Callable[[Records], NDArray[Any]]
 DIRECTIONS = ("READ", "WRITE")
+_MOST_THREADS = 4096
 
 
 def ratio(part: Floats | float, whole: Floats) -> Floats:
@@ -32,6 +33,17 @@ def counter(*names: str) -> Column:
     return lambda records: sum(
         (records.known(name) for name in names if name in records), np.zeros(len(records))
     )
+
+
+def _without_garbage(records: Records, longest: float) -> Records:
+    """Some logs hold times that no number of threads could add up to. They count as unknown."""
+    times = [name for name in records.columns if name.endswith("_TIME") and "VARIANCE" not in name]
+    impossible = [name for name in times if (records[name] > longest).any()]
+    if impossible:
+        records = replace(records, words=records.words.copy())
+    for name in impossible:
+        records[name][records[name] > longest] = 0
+    return records
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,9 @@ class Activity:
 
     def __init__(self, log: Log) -> None:
         self.log, self.ranks = log, log.job.ranks
-        self._layers = log.driven()
+        longest = _MOST_THREADS * self.ranks * max(log.job.run_time, 1)
+        self._posix = _without_garbage(log.posix, longest)
+        self._layers = {name: _without_garbage(r, longest) for name, r in log.driven().items()}
         self.layer = np.repeat(list(self._layers), list(map(len, self._layers.values())))
         ids = np.concatenate([records.ids for records in self._layers.values()])
         self.file_ids, self.file = np.unique(ids, return_inverse=True)
@@ -75,8 +89,8 @@ class Activity:
         self.bytes = {way: self._top_bytes(way) for way in DIRECTIONS}
         self.moved = self.bytes["READ"] + self.bytes["WRITE"]
         # The threads of one rank wait side by side, and Darshan adds their times up.
-        longest, run_time = float(self.dealt_seconds.by_rank().max()), log.job.run_time
-        self.overlap = longest / run_time if longest > run_time > 0 else 1.0
+        slowest, run_time = float(self.dealt_seconds.by_rank().max()), log.job.run_time
+        self.overlap = slowest / run_time if slowest > run_time > 0 else 1.0
         self.rank_seconds = self.by_rank(self.seconds)
 
     def top(self, column: Column) -> Floats:
@@ -155,7 +169,7 @@ class Activity:
     @cached_property
     def _beneath(self) -> tuple[Records, NDArray[np.intp], NDArray[np.bool_]]:
         """The POSIX records of MPI-IO's files, their file numbers, and the rows above them."""
-        records = self.log.posix.where(np.isin(self.log.posix.ids, self._layers["mpiio"].ids))
+        records = self._posix.where(np.isin(self._posix.ids, self._layers["mpiio"].ids))
         files = np.searchsorted(self.file_ids, records.ids)
         return records, files, (self.layer == "mpiio") & np.isin(self.file, files)
 

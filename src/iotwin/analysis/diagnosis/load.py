@@ -108,8 +108,8 @@ def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
         "redundant_reads",
         "The same bytes are read again",
         f"{format_bytes(read[files].sum())} were read from {plural(files.sum(), 'file')}, though "
-        f"at most {format_bytes(fresh[files].sum())} of it was distinct. The slowest rank read there for "
-        f"{format_seconds(float(reading.max()))}.",
+        f"at most {format_bytes(fresh[files].sum())} of it was distinct. The slowest "
+        f"rank read there for {format_seconds(float(reading.max()))}.",
         "Read each part once: keep it in memory, and broadcast what several ranks need.",
         # Repeats may have come from a cache, and then cost less than their share.
         "low",

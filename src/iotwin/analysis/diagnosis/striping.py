@@ -16,7 +16,7 @@ _LEAST_TARGETS = 16
 _STRIPES_PER_TARGET = 8
 
 
-def stripe_counts(activity: Activity) -> tuple[Floats, Floats]:
+def _stripe_counts(activity: Activity) -> tuple[Floats, Floats]:
     """For each file, its stripe count (0 if unknown) and the count that it could use: no more than
     its ranks, its stripes of data, or its ranks' part of the file system's targets."""
     files = activity.files
@@ -32,12 +32,16 @@ def stripe_counts(activity: Activity) -> tuple[Floats, Floats]:
     return counts, np.floor(np.minimum(np.minimum(sharers, fair), stripes / _STRIPES_PER_TARGET))
 
 
-def check_striping(activity: Activity) -> Iterator[Estimate]:
+def narrowest_file(activity: Activity) -> tuple[int, int]:
+    """The two counts of the file that loses most."""
+    counts, usable = _stripe_counts(activity)
+    worst = activity.file[np.argmax(activity.slowest_rank(_saved(activity, counts, usable)))]
+    return int(counts[worst]), int(usable[worst])
+
+
+def _saved(activity: Activity, counts: Floats, usable: Floats) -> Floats:
     """The time spent moving bytes, as against making calls, shrinks as targets are added: by
     the root of their number, since clients, the network and other jobs set limits too."""
-    if not activity.log.layouts:
-        return
-    counts, usable = stripe_counts(activity)
     # Less than a doubling is within what the unknown number of targets could undo.
     gain = np.where((counts > 0) & (usable >= 2 * counts), 1 - np.sqrt(ratio(counts, usable)), 0)
     seconds = np.zeros(len(activity.file))
@@ -46,6 +50,14 @@ def check_striping(activity: Activity) -> Iterator[Estimate]:
         streaming = ratio(moved.bytes + (moved.calls - moved.surplus) * CALL, moved.weight)
         saved = activity.time[direction] * streaming * gain[activity.file]
         seconds += np.minimum(saved, moved.ceiling)
+    return seconds
+
+
+def check_striping(activity: Activity) -> Iterator[Estimate]:
+    if not activity.log.layouts:
+        return
+    counts, usable = _stripe_counts(activity)
+    seconds = _saved(activity, counts, usable)
     if not seconds.any():
         return
     worst = int(activity.file[np.argmax(activity.slowest_rank(seconds))])
@@ -59,8 +71,8 @@ def check_striping(activity: Activity) -> Iterator[Estimate]:
         f"{plural(counts[worst], 'OST')}, at {format_rate(volume / spent)}."
         + f" The same goes for {plural(others, 'other file')}."
         * bool(others),
-        f"Stripe wider before the file is created: 'lfs setstripe -c {usable[worst]:.0f} DIRECTORY',"
-        f" or the MPI hint striping_factor={usable[worst]:.0f}.",
+        f"Stripe wider before the file is created: 'lfs setstripe -c {usable[worst]:.0f} DIR', "
+        f"or the MPI hint striping_factor={usable[worst]:.0f}.",
         "medium",
         files=worst_files(activity, seconds),
     )

@@ -96,7 +96,7 @@ def trials_section(tried: Trials) -> Section:
                 ("Finding", "Change", "Before", "After", "Speed-up", interval, "Result"),
                 [_trial_row(trial) for trial in measured],
             ),
-            f"The job's twin ran on {plural(tried.ranks, 'rank')} with {format_bytes(tried.bytes)}, "
+            f"The twin ran on {plural(tried.ranks, 'rank')} with {format_bytes(tried.bytes)}, "
             f"{len(measured[0].seconds_before)} times each way, without compute time and with "
             "every file synced before it closed. The gain holds for this storage at this scale.",
             *(Toned(caution, "caution") for caution in tried.cautions),
