@@ -31,8 +31,6 @@ from iotwin.sources.mesh.written_files import WrittenFile, by_file, total, writt
 from iotwin.sources.presets.preset import MeasureFiles
 
 MAX_OUTPUTS = 8
-# Without HDF5's modules, smaller files are taken for logs and the like.
-_LEAST_SHARE_OF_LARGEST = 1e-3
 _OTHER_LEVEL = "Use --level bytes, which replicates any log."
 
 
@@ -55,8 +53,7 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
     if known_hdf5 and not {"H5F", "H5D"} & set(log.partial):
         files = known_hdf5
     else:
-        largest = max((file.size for file in files), default=0)
-        files = [file for file in files if file.size >= largest * _LEAST_SHARE_OF_LARGEST]
+        files = _substantial(files, set(log.mpiio.ids.tolist()))
     found = _find_outputs(log, files, is_hdf5=bool(known_hdf5))
     fitted = [file for one in found for file in one.files]
     written, read = (
@@ -101,6 +98,13 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
     header = {"iotwin": 1, "description": "An HDF5 twin, fitted to a Darshan log.", "ranks": ranks}
     fit = {"notes": notes + data["notes"], "fit": [mark.model_dump() for mark in marks]}
     return make_workload(header | data | fit, "twin")
+
+
+def _substantial(files: list[WrittenFile], mpiio_ids: set[int]) -> list[WrittenFile]:
+    """Without the small files that are probably a program's logs rather than its HDF5 output."""
+    largest = max((file.size for file in files), default=0)
+    least_serial = min(2**20, largest / 20)
+    return [file for file in files if file.size >= least_serial or file.id in mpiio_ids]
 
 
 def _find_outputs(log: Log, files: list[WrittenFile], *, is_hdf5: bool) -> list[_Found]:
