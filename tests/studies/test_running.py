@@ -11,13 +11,14 @@ import pytest
 from bed.host import wait_until
 from support import FIXTURES, IOTWIN, workload
 
+from iotwin.api.reports import ReportOptions, report_page
 from iotwin.api.studies import plan_study, resume_study, store_study, study_status
 from iotwin.model.errors import InputError, RunError
 from iotwin.studies.driver import run_study
 from iotwin.studies.lease import holder_of, lease
 from iotwin.studies.planning import Setting, add_run
 from iotwin.studies.spec import Site
-from iotwin.studies.store import create_study, open_study
+from iotwin.studies.store import Attempt, create_study, now, open_study
 from iotwin.studies.tables import read_tables
 
 TWO_FILES = """
@@ -116,6 +117,40 @@ def test_one_process_works_at_a_time_even_where_locks_stay_on_their_node(tmp_pat
 def stored(tmp_path):
     """Twelve bursts of four nodes on the test bed, the last target at half speed."""
     return shutil.copytree(FIXTURES / "study-1", tmp_path / "study")
+
+
+def test_what_began_in_an_allocation_is_not_resumed_on_a_login_node(tmp_path):
+    study = create_study(tmp_path / "study", Site(dir=tmp_path), name="t")
+    add_run(study, [Setting("burst")])
+    study.run(1).record_attempt(1, Attempt(started=now(), host="n1", job="7"))
+    with pytest.raises(InputError, match="began inside a Slurm allocation"):
+        run_study(study)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("template", "params"),
+    [
+        ("pipeline-cores", {"burst": "64k"}),
+        ("target-saturation", {"burst": "64k"}),
+        ("server-saturation", {"burst": "64k"}),
+        ("client-saturation", {"burst": "64k"}),
+        ("write-sharing", {"burst": "64k"}),
+        ("time-series", {"burst": "64k"}),
+        ("xgc", {"scale": "0.01"}),
+        ("hacc-sharing", {"particles": "1000"}),
+    ],
+)
+def test_templates_run_and_are_reported(tmp_path, site, template, params):
+    (tmp_path / "map.csv").write_text("target,server\n" + "".join(f"{t},s\n" for t in site.targets))
+    changes = {"dir": site.dir, "targets": site.targets, "map": tmp_path / "map.csv"}
+    changes |= {"params": params, "ranks_per_node": 2, "runs": 1, "rounds": 1}
+    study = store_study(planned := plan_study(template, changes), tmp_path / "study")
+    run_study(study)
+    pairs = read_tables(study.directory).pairs
+    assert pairs["bytes"].sum() == planned.cost.bytes_written
+    assert set(pairs["server"]) == {"s"}
+    assert report_page([study.directory], ReportOptions()).data["targets"]
 
 
 def test_format_1_loads_and_a_newer_one_is_refused(stored):

@@ -112,7 +112,7 @@ class Schedule(Strict):
 
 
 class StudyFile(Site, Shape, Schedule):
-    study: Literal[1] = 1
+    study: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: Text | None = None
     template: Text | None = None
     workload: Text | None = None

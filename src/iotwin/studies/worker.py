@@ -11,11 +11,12 @@ import polars as pl
 
 from iotwin.launch import slurm
 from iotwin.launch.engine import describe_engine
+from iotwin.launch.launcher import Launcher
 from iotwin.launch.supervisor import Interrupted
 from iotwin.launch.workspace import remove_abandoned
 from iotwin.model.errors import InputError, RunError
 from iotwin.studies.measuring import measure
-from iotwin.studies.store import Attempt, Run, Study, now
+from iotwin.studies.store import Attempt, Run, RunPlan, Study, now
 
 LEASE = ".worker"
 # One failure may be a setting's own, or a passing fault; this many in a row are the machine's.
@@ -32,19 +33,34 @@ def seconds_until_due(study: Study, run: Run) -> float:
     return max(0, (due - now()).total_seconds())
 
 
+def _check_room(study: Study, plan: RunPlan) -> None:
+    """Else a resume on a login node would measure its one-node instances there."""
+    first = next(iter(study.run(study.runs()[0]).attempts().values()), None)
+    if first is not None and first.job is not None and "SLURM_JOB_ID" not in os.environ:
+        raise InputError(
+            "began inside a Slurm allocation, and this is outside one",
+            place=study.directory,
+            remedy=f"Resume it in 'salloc -N{plan.nodes} --ntasks-per-node={plan.ranks_per_node}'.",
+        )
+    for shape in (condition.shape for condition in plan.conditions):
+        Launcher(study.site.launcher, shape.ranks_per_node).check_nodes(shape.ranks)
+
+
 def work_on(study: Study, run: Run, on_step: Callable[[str], None]) -> None:
     """The caller holds the study's lease. `on_step` is told the stage, and of each instance done.
     Goes on after an instance that fails, unless several do in a row."""
     remove_abandoned(run.directory)
     if not (unfinished := run.unfinished()):
         return
+    plan = run.plan()
+    _check_room(study, plan)
     stage = f"Run {run.number} of {len(study.runs())}"
     if (pause := seconds_until_due(study, run)) > 0:
         due = (now() + timedelta(seconds=pause)).astimezone()
         on_step(f"{stage} waits until {due:%a %H:%M:%S}")
         time.sleep(pause)
     engine = describe_engine()
-    number, plan = max(run.attempts(), default=0) + 1, run.plan()
+    number = max(run.attempts(), default=0) + 1
     attempt = Attempt(
         started=now(),
         host=socket.gethostname(),
