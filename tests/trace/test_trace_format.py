@@ -43,7 +43,7 @@ def test_version_1_still_loads():
         (lambda data: data[:8] + b"\2" + data[9:], "trace format 2 is newer"),
         (lambda data: b"a text file", "is not an iotwin trace"),
         (lambda data: b"", "empty"),
-        (lambda data: data[:-40] + b"\xff" + data[-39:], "is damaged.*checksum"),
+        (lambda data: data[:40] + b"\xff" + data[41:], "is damaged.*checksum"),
     ],
 )
 def test_refusals(scratch, change, cause):

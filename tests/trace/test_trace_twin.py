@@ -7,16 +7,22 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import iotwin, iotwin_json
+from support import iotwin
 from tracing_support import events_of, run_script, run_varied
 
 from iotwin.api.tracing import trace_environment, trace_totals, trace_twin
 from iotwin.formats.workload_file import format_workload, write_workload
+from iotwin.launch.engine import list_operations
+from iotwin.launch.workloads import load_workload
 from iotwin.lowering.plan import lower
-from iotwin.model.totals import totals_json
 from iotwin.sources.trace.folding import Formulas, fold
 
 MOVES = ("dataset_read", "dataset_write")
+VERBS = {
+    **{"file_create": "open", "file_open": "open", "file_flush": "sync", "file_close": "close"},
+    **{"group_create": "define", "dataset_create": "define"},
+    **{"dataset_read": "read", "dataset_write": "write"},
+}
 
 
 def run_traced_workload(folder, name, *arguments):
@@ -85,9 +91,17 @@ for n in range(3):
 def test_traces_of_presets_show_what_they_call_for(tmp_path, preset, ranks):
     arguments = (preset, "-n", ranks, "--set", "scale=0.001", "--set", "compute=0")
     trace = run_traced_workload(tmp_path, "trace", *arguments)
+    plan = lower(*load_workload(preset, ranks=ranks, params={"scale": "0.001"}))
     totals = trace_totals(trace)
-    assert totals.is_complete and totals.ranks == ranks
-    assert totals_json(totals.totals) == iotwin_json("show", *arguments)["totals"]
+    assert (totals.is_complete, totals.ranks, totals.totals) == (True, ranks, plan.totals)
+    for rank in range(ranks):
+        called_for = [
+            (call["operation"], call.get("name", "").strip("/"), call.get("bytes", 0))
+            for call in list_operations(plan, rank)
+            if call["operation"] in VERBS.values() and "attribute" not in call
+        ]
+        seen = events_of(trace, *VERBS).filter(rank=rank)["operation", "name", "bytes"].rows()
+        assert [(VERBS[op], name.strip("/"), size) for op, name, size in seen] == called_for
 
     columns = ("shape", "start", "count", "collective_asked")
     assert by_dataset(run_twin(tmp_path, trace), *columns) == by_dataset(trace, *columns)

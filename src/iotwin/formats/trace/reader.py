@@ -239,7 +239,7 @@ def _form(values: list[int]) -> Form:
 
 def _process(path: Path, header: dict[str, str], is_complete: bool, open_files: int) -> Process:
     def from_launcher(name: str) -> int | None:
-        return int(header[name]) if header[name].isdecimal() and len(header[name]) < 9 else None
+        return int(header[name]) if header[name].isdecimal() and len(header[name]) < 8 else None
 
     if not 0 <= int(header["epoch"]) < 2**62:
         raise DamageError("its clock is impossible")

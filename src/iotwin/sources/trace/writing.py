@@ -102,14 +102,14 @@ class Writer:
 
         guard = self._guard(outline.family.team, ranks)
         mean = float(gaps.mean())
+        share = len(ranks) / self._ranks
         if gaps.max() > 2 * mean + 20 * LEAST_GAP:
-            lengths = self._formulas.express(
-                np.round(gaps / LEAST_GAP).astype(np.int64), indices, ranks
-            )
-            return [guard | {"compute": f"({lengths})*1ms"}, guard | step], 0
+            milliseconds, rests = np.divmod(gaps, 10**6)
+            length = f"({self._formulas.express(milliseconds, indices, ranks)})*1ms"
+            return [guard | {"compute": length}, guard | step], float(rests.mean()) * share
         if mean >= LEAST_GAP:
             return [guard | {"compute": _duration(mean)}, guard | step], 0
-        return [guard | step], mean * len(ranks) / self._ranks
+        return [guard | step], mean * share
 
     def _family(self, family: Family) -> str:
         name = f"shared{len(self._families)}" if family.team else "own"
@@ -145,4 +145,5 @@ def _numbered(letter: str, number: int | str) -> str:
 
 
 def _duration(nanoseconds: float) -> str:
-    return duration_literal(float(f"{nanoseconds / 1e9:.3g}"))
+    digits = 3 if nanoseconds >= 100 * LEAST_GAP else 2
+    return duration_literal(float(f"{nanoseconds / 1e9:.{digits}g}"))
