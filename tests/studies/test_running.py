@@ -95,7 +95,9 @@ def test_a_launcher_that_exits_0_without_running_finishes_nothing(tmp_path):
 def test_runs_are_spaced(tmp_path):
     changes = {"dir": tmp_path, "vary": {"burst": [1]}, "runs": 2, "rounds": 1, "spacing": "1.5s"}
     study = store_study(plan_study("pipeline", changes), tmp_path / "study")
-    run_study(study)
+    states = set()
+    run_study(study, lambda *progress: states.add(study_status(study.directory).data["state"]))
+    assert states == {"running", "finished"}
     first, second = (study.run(number).attempts()[1].started for number in (1, 2))
     assert (second - first).total_seconds() >= 1.5
     with pytest.raises(InputError, match="already holds a study"):

@@ -48,7 +48,7 @@ def test_the_slow_target_is_found(tmp_path):
 @pytest.mark.parametrize("signal", [[], ["--signal=KILL", "--full"]])
 @pytest.mark.cluster
 def test_scancel_and_resume(tmp_path, signal):
-    study = small(tmp_path, launcher="srun --mpi=pmi2")
+    study = small(tmp_path, launcher="srun")
     assert resume_study(study.directory, wait=False).data["state"] in ("queued", "running")
     wait_until(study.run(1).finished, "an instance")
     call("scancel", *signal, *study.run(1).jobs())

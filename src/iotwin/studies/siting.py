@@ -1,9 +1,11 @@
 """The targets and nodes of one instance."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
+from iotwin.launch.engine import describe_engine
 from iotwin.launch.execution import RunSettings
 from iotwin.launch.launcher import Launcher
 from iotwin.launch.placement.layout import Placement
@@ -25,11 +27,19 @@ def settings_for(
     site = manifest.site
     return RunSettings(
         directories={"": site.dir},
-        launcher=Launcher(site.launcher, shape.ranks_per_node, tuple(hosts)),
+        launcher=Launcher(_launch_command(site.launcher), shape.ranks_per_node, tuple(hosts)),
         time_scale=site.time_scale,
         stall_seconds=site.stall_timeout,
         placement=_placement(manifest, shape, turn),
     )
+
+
+def _launch_command(given: str | None) -> str | None:
+    """The bare names stand for the launchers that suit the engine's MPI."""
+    is_mpich = describe_engine()["mpi"].startswith("MPICH")
+    if given == "srun" and is_mpich and "SLURM_MPI_TYPE" not in os.environ:
+        return "srun --mpi=pmi2"
+    return None if given == "mpiexec" else given
 
 
 def hosts_for(allocated: Sequence[str], nodes: int, node_turn: int) -> list[str]:

@@ -48,7 +48,8 @@ def run_statuses(study: Study) -> list[RunStatus]:
             unasked = f"Slurm could not be asked: {error}"
     holder = None if study.site.slurm else holder_of(study.directory / LEASE)
     begun = {run.number: a.started for run in runs for a in run.attempts().values()}
-    latest = max(begun, key=begun.__getitem__, default=None)
+    latest = max(begun, key=begun.__getitem__, default=0)
+    current = next((run.number for run in runs if run.number >= latest and run.unfinished()), 0)
     statuses = []
     for run in runs:
         finished, instances = len(run.finished()), len(run.plan().instances)
@@ -60,9 +61,9 @@ def run_statuses(study: Study) -> list[RunStatus]:
             state, detail = "unknown", unasked
         elif job is not None:
             state, detail = ("queued", job.reason) if job.state == "PENDING" else ("running", "")
-        elif holder and run.number == latest:
+        elif holder and run.number == current:
             state, detail = "running", holder
-        elif (run.number in begun or run.jobs()) and not (holder and run.number > (latest or 0)):
+        elif (run.number in begun or run.jobs()) and not (holder and run.number > current):
             state, detail = "stopped", why_stopped(run)
         else:
             state, detail = "waiting", ""

@@ -11,11 +11,11 @@ import polars as pl
 
 from iotwin.launch import slurm
 from iotwin.launch.engine import describe_engine
-from iotwin.launch.launcher import Launcher
 from iotwin.launch.supervisor import Interrupted
 from iotwin.launch.workspace import remove_abandoned
 from iotwin.model.errors import InputError, RunError
 from iotwin.studies.measuring import measure
+from iotwin.studies.siting import settings_for
 from iotwin.studies.store import Attempt, Run, RunPlan, Study, now
 
 LEASE = ".worker"
@@ -43,7 +43,7 @@ def _check_room(study: Study, plan: RunPlan) -> None:
             remedy=f"Resume it in 'salloc -N{plan.nodes} --ntasks-per-node={plan.ranks_per_node}'.",
         )
     for shape in (condition.shape for condition in plan.conditions):
-        Launcher(study.site.launcher, shape.ranks_per_node).check_nodes(shape.ranks)
+        settings_for(study.manifest, shape, 0).launcher.check_nodes(shape.ranks)
 
 
 def work_on(study: Study, run: Run, on_step: Callable[[str], None]) -> None:
