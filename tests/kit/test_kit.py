@@ -169,16 +169,16 @@ def test_a_kit_builds_and_runs_without_python(tmp_path):
                 (tools / program.name).symlink_to(program)
     (tmp_path / "job.yaml").write_text(WORKLOAD)
     iotwin("kit", tmp_path / "job.yaml", "-o", tmp_path / "kit")
+    environment = {name: text for name, text in os.environ.items() if name.startswith("CMAKE_")}
+    environment["PATH"] = str(tools)
     script = """
-        ! command -v python python3
+        if command -v python || command -v python3; then exit 1; fi
         sha256sum --quiet -c SHA256SUMS
         cmake -S . -B build
         cmake --build build -j 2
         ./run.sh --dir ../storage -o ../results
     """
-    subprocess.run(
-        ["/bin/sh", "-ec", script], cwd=tmp_path / "kit", env={"PATH": str(tools)}, check=True
-    )
+    subprocess.run(["/bin/sh", "-ec", script], cwd=tmp_path / "kit", env=environment, check=True)
     assert iotwin_json("report", tmp_path / "results")["totals"]["mpiio"]["bytes_written"] == 16384
 
 

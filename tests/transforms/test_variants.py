@@ -173,6 +173,18 @@ def test_reads_beyond_rounded_writes_are_prepared():
     assert made.workload.files["f"].origin == "prepared" and "filled before" in made.losses[0]
 
 
+def test_reads_beyond_rounded_writes_of_estimated_length_are_prepared():
+    merged = variant(PRIVATE, layout="n-1").workload
+    (files,) = transform(merged, Change(volume=0.12043)).plan.files
+    assert (files.use.read_end <= files.final_size).all()
+
+
+def test_unequal_collective_calls_become_independent_hyperslabs():
+    made = variant(BOUND.replace("[[1k, 8]]", '[[1k, "calls[rank]"]]'), api="hdf5")
+    assert made.plan.totals["hdf5"].collective_writes == 0
+    assert "become independent (out)" in " ".join(made.losses)
+
+
 def test_a_cap_folds_sparse_inputs_instead_of_starving_them():
     text = "ranks: 4\nfiles: {f: {path: f, origin: prepared}}\nsteps: [{open: f, do: [read: {bytes: 1m, start: rank*1t}]}]"  # noqa: E501
     made = variant(text, max_bytes=10**7)

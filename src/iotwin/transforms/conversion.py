@@ -103,9 +103,15 @@ def bytes_to_datasets(draft: Draft, spaces: list[survey.Space]) -> list[Data]:
         }
         for direction in ("read", "write"):
             _give_starts(body, direction, own, 0)
+    unequal, reordered = set(), set()
     writers = {id(site.opening) for site in sites if site.direction == "write"}
     for site in sites:
         if site.moves_bytes:
+            counts = names_in(*(count for _, count in runs_of(site.access)))
+            if counts & {"rank", "member", "team", *site.lets} and site.access.pop("collective", 0):
+                unequal.add(str(site.family))
+            if "syncs" in site.access or site.access.get("order") == "mixed":
+                reordered.add(str(site.family))
             site.become(*_hyperslabs(site))
         elif "open" in site.step and site.family in created:
             is_reading = id(site.step) not in writers and any(
@@ -116,6 +122,8 @@ def bytes_to_datasets(draft: Draft, spaces: list[survey.Space]) -> list[Data]:
                 shape = {"shape": [sizes[site.family](site.index)]}
                 site.precede_body({"define": file | _DATASET | shape})
     draft.lose("Each file is one flat dataset of bytes, without groups, types or chunks", sizes)
+    draft.lose("Collective calls whose number may differ among ranks become independent", unequal)
+    draft.lose("Calls of one size come together, and an access's syncs follow them", reordered)
     return preparation
 
 

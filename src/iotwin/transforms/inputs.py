@@ -18,11 +18,13 @@ _SPARSE_BYTES = 2**25
 def settle(draft: Draft) -> Plan:
     """Lowers the draft, after preparing the files that are now read further than they reach."""
     try:
-        return draft.lower()
+        plan = draft.lower()
     except InputError:
-        short = _short_files(draft)
-        if not short:
+        if not (short := _short_files(draft)):
             raise
+    else:
+        if not (short := _unchecked_short_files(plan)):
+            return plan
     created = [name for name in short if "origin" not in draft.files[name]]
     for name in short:
         draft.files[name].pop("size", None)
@@ -32,6 +34,16 @@ def settle(draft: Draft) -> Plan:
         created,
     )
     return draft.lower()
+
+
+def _unchecked_short_files(plan: Plan) -> list[str]:
+    """Where lowering can only estimate a file's length, it lets a read beyond it pass."""
+    return [
+        family.name
+        for files in ([] if plan.spaces_of("rename") else plan.files)
+        if files.family.origin == "created" and (files.use.read_end > files.final_size).any()
+        for family in files.families
+    ]
 
 
 def _short_files(draft: Draft) -> list[str]:

@@ -100,7 +100,9 @@ def _apply(draft: Draft, change: Change) -> None:
         draft.lose(
             f"The volume comes to {format_bytes(reached)}, not {format_bytes(round(wanted))}"
         )
-    scaled = draft.plan
+    if change.max_bytes is not None:
+        cap_volume(draft, change.max_bytes)
+    scaled, reached = draft.plan, moved_bytes(draft.plan.totals)
     if change.layout is not None:
         set_layout(draft, change.layout)
     if change.api is not None:
@@ -112,8 +114,8 @@ def _apply(draft: Draft, change: Change) -> None:
     if not math.isclose(moved_bytes(draft.plan.totals), reached, rel_tol=_NOTABLE):
         draft.lose("Ranks that read whole files now read another amount")
     if change.max_bytes is not None:
+        # Another layout may need more space.
         cap_volume(draft, change.max_bytes)
-        scaled = draft.plan
     _note_sizes(draft, unscaled, scaled)
 
 
