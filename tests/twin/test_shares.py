@@ -1,10 +1,10 @@
 """The bytes of each rank, from a record that only sums them."""
 
 import pytest
+from twin.recording import Visit, in_a_row, record
 
 from iotwin.lowering.plan import lower
 from iotwin.sources.twin import fit_twin
-from twin.recording import Visit, in_a_row, record
 
 MIB = 1 << 20
 

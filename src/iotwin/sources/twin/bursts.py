@@ -72,7 +72,7 @@ class Heat:
                 )
 
     def bursts(
-        self, layer: str, direction: Direction, rank: int | None, window: Window
+        self, layer: str, direction: Direction, rank: int | None, window: Window, limit: int
     ) -> list[Burst]:
         """Empty unless the heat map shows a pause within the window."""
         activity = self.activity.get((layer, direction))
@@ -83,6 +83,7 @@ class Heat:
             runs = runs[activity.is_active[activity.rows[rank], runs]]
         weights = activity.unclaimed[runs]
         keep = weights > 1e-4 * weights.sum()  # Darshan's rounding leaves a few bytes in a bin.
+        keep[np.argsort(-weights, kind="stable")[limit:]] = False
         runs, weights = runs[keep], weights[keep]
         if len(runs) < 2:
             return []

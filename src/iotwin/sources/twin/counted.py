@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from iotwin.formats.darshan import SHARED
 from iotwin.sources.twin.bursts import MOST_BURSTS, Anchors, Burst, Heat, evenly, is_sparse
 from iotwin.sources.twin.offsets import Pattern, confine, pattern_of, place
-from iotwin.sources.twin.operations import DIRECTIONS, Direction, File, Operation, most, plain
+from iotwin.sources.twin.operations import DIRECTIONS, Direction, File, Ints, Operation, most, plain
 from iotwin.sources.twin.records import FileRecords, Record
 from iotwin.sources.twin.shares import Load, own_loads, summed_loads
 from iotwin.sources.twin.usage import Usage, Window, cohorts, is_together, usage_of
@@ -29,12 +30,17 @@ class Cohort:
     loads: list[Load]
 
 
+@lru_cache(maxsize=4)
+def _first_ranks(count: int) -> Ints:
+    return np.arange(count)
+
+
 def cohorts_of(file: FileRecords, job_ranks: int) -> list[Cohort]:
     found = []
     for records in cohorts(file):
         if records[0].rank == SHARED:
             # Darshan also sums a file that some ranks only asked about.
-            ranks = np.arange(min(records[0].opens or job_ranks, job_ranks))
+            ranks = _first_ranks(min(records[0].opens or job_ranks, job_ranks))
             loads = summed_loads(records[0], job_ranks, len(ranks), is_together(records, job_ranks))
         else:
             ranks, loads = np.array([record.rank for record in records]), own_loads(records)
@@ -159,8 +165,7 @@ class CountedFit:
             return [(window, 1.0)]
         if window.end - window.begin - window.busy > self.quiet:
             rank = int(usage.ranks[0]) if len(usage.ranks) == 1 else None
-            bursts = self.heat.bursts(file.layer, direction, rank, window)
-            if 1 < len(bursts) <= self.most_bursts:
+            if bursts := self.heat.bursts(file.layer, direction, rank, window, limit):
                 self.evidence["heat"] += 1
                 return bursts
         # Ranks that do the same at the same time keep in step, whatever their own timestamps say.

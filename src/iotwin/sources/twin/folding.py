@@ -19,6 +19,7 @@ _MOST_CELLS = 4_000_000
 class Column:
     """One step of the program: an operation for each of some ranks. It may be empty in a loop."""
 
+    shape: Hashable
     key: Hashable
     operations: list[Operation]
     ranks: Ints
@@ -60,12 +61,14 @@ def line_up(
         latest[own] = candidates[at]
     lined_up = []
     for shape, members in columns:
-        every = ranks_of(members)
-        lined_up.append(Column((shape, np.sort(every).tobytes()), members, every))
+        every = _ranks_of(members)
+        lined_up.append(Column(shape, (shape, hash(np.sort(every).tobytes())), members, every))
     return lined_up
 
 
-def ranks_of(operations: list[Operation]) -> Ints:
+def _ranks_of(operations: list[Operation]) -> Ints:
+    if len(operations) == 1:
+        return np.atleast_1d(operations[0].ranks)
     if all(isinstance(operation.ranks, int) for operation in operations):
         return np.array([operation.ranks for operation in operations], dtype=np.int64)
     return np.concatenate([np.atleast_1d(operation.ranks) for operation in operations])
@@ -128,13 +131,13 @@ def _best_period(keys: list[int], at: int) -> tuple[int, int]:
 def _as_one_loop(columns: list[Column]) -> list[Item]:
     """A loop with a step of every shape, each taken or not; empty if its tables would be huge."""
     order = ("open", "stat", "read", "write", "sync", "close", "reopen")
-    shapes = {_shape(column): order.index(column.operations[0].kind) for column in columns}
+    shapes = {column.shape: order.index(column.operations[0].kind) for column in columns}
     slots = {shape: at for at, shape in enumerate(sorted(shapes, key=shapes.__getitem__))}
-    empty = [Column(shape, [], np.zeros(0, np.int64)) for shape in slots]
+    empty = [Column(shape, shape, [], np.zeros(0, np.int64)) for shape in slots]
     rows: list[list[Item]] = []
     last = len(slots)
     for column in columns:
-        slot = slots[_shape(column)]
+        slot = slots[column.shape]
         if slot <= last:
             rows.append(list(empty))
         rows[-1][slot], last = column, slot
@@ -142,9 +145,3 @@ def _as_one_loop(columns: list[Column]) -> list[Item]:
     if len(rows) * len(slots) * ranks > _MOST_CELLS:
         return []
     return [Loop(("any", len(rows), *slots), rows)]
-
-
-def _shape(column: Column) -> Hashable:
-    assert isinstance(column.key, tuple)
-    shape: Hashable = column.key[0]
-    return shape

@@ -66,7 +66,7 @@ def place(transfers: list[Operation], pattern: Pattern, offset: int | None) -> l
     shift = max(extent - end, 0) if offset is None else offset
     for transfer in placed:
         confine(transfer, extent)
-        transfer.values["start"] = transfer.values["start"] + shift
+        transfer.values["start"] = plain(transfer.values["start"] + shift)
     return placed
 
 
@@ -86,7 +86,7 @@ def _with_main_size_apart(transfer: Operation, pattern: Pattern) -> list[Operati
 
 def _arrange(transfer: Operation, pattern: Pattern, spread: float) -> int:
     """Gives the transfer offsets from zero, and returns the length that it takes up."""
-    volumes = np.atleast_1d(transfer.volume)
+    volumes = np.broadcast_to(transfer.volume, transfer.width)
     calls = most(transfer.calls)
     if calls > 1 and pattern.order != "sequential":
         transfer.style = pattern.order
@@ -106,7 +106,7 @@ def _arrange(transfer: Operation, pattern: Pattern, spread: float) -> int:
         transfer.values |= {"block": block, "stride": stride}
         return -(-int(volumes[0]) // block) * stride
     sizes, counts = transfer.runs[0]
-    blocks = np.atleast_1d(-(-counts // max(segments, 1)) * sizes)
+    blocks = np.broadcast_to(-(-counts // max(segments, 1)) * sizes, transfer.width)
     rounds = most(-(-volumes // np.maximum(blocks, 1)))
     # Ranks with unequal numbers of blocks would leave holes that the original lacks.
     fits = 0 < rounds * blocks.sum() <= 1.01 * spread * volumes.sum()
@@ -115,7 +115,7 @@ def _arrange(transfer: Operation, pattern: Pattern, spread: float) -> int:
         return int(volumes.sum())
     transfer.values |= {
         "start": _before(blocks),
-        "block": np.maximum(blocks, 1),
+        "block": plain(np.maximum(blocks, 1)),
         "stride": int(blocks.sum()),
     }
     return most(transfer.values["start"] + transfer.reach())

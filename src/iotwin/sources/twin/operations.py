@@ -87,10 +87,21 @@ class Operation:
 
 
 def plain(value: Value | np.integer) -> Value:
-    """An int wherever one will do: most operations are of one rank, and ints are far quicker."""
-    if isinstance(value, np.ndarray) and value.size > 1:
+    """An int wherever one will do, which is far smaller and quicker."""
+    if isinstance(value, int):
         return value
-    return int(value.item()) if not isinstance(value, int) else value
+    first = int(value.flat[0])
+    return (
+        value
+        if isinstance(value, np.ndarray) and value.size > 1 and (value != first).any()
+        else first
+    )
+
+
+def compact(by_rank: Ints) -> Ints:
+    """The same array, which takes no memory for each rank if they are all alike."""
+    first = by_rank[..., :1]
+    return np.broadcast_to(first.copy(), by_rank.shape) if (by_rank == first).all() else by_rank
 
 
 def most(value: Value) -> int:

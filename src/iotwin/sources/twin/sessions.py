@@ -20,7 +20,7 @@ class Sessions:
         self.transfers = sorted(transfers, key=lambda transfer: transfer.turn)
         if not transfers and most(self.counts["seeks"]):
             self.transfers = [self.call("read", usage.opened, usage.opened, start=0)]
-            self.transfers[0].runs = [(0, 0 * self.ranks)]
+            self.transfers[0].runs = [(0, 0)]
 
     def call(
         self, kind: Kind, at: float, turn: float, style: str = "", **values: Value

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.sources.twin.operations import DIRECTIONS, Direction, Ints, deal
+from iotwin.sources.twin.operations import DIRECTIONS, Direction, Ints, compact, deal
 from iotwin.sources.twin.records import Record
 from iotwin.sources.twin.sizes import Runs, fit_sizes, split_runs
 
@@ -78,7 +78,7 @@ def summed_loads(record: Record, job_ranks: int, ranks: int, together: bool) -> 
             else:
                 counts = _by_volume(own, owed, weights)
             sizes = np.broadcast_to([[size] for size, _ in own], counts.shape)
-            loads.append(Load(direction, is_collective, sizes, counts))
+            loads.append(Load(direction, is_collective, sizes, compact(counts)))
             owed = owed - loads[-1].volumes
     return loads
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iotwin.formats.darshan import SHARED
-from iotwin.sources.twin.operations import DIRECTIONS, Direction, Ints, deal
+from iotwin.sources.twin.operations import DIRECTIONS, Direction, Ints, compact, deal
 from iotwin.sources.twin.records import FileRecords, Record
 
 
@@ -75,7 +75,9 @@ def usage_of(
         if by_record[0]["syncs"] % len(ranks) == 0:
             syncing = even
         weights = {"seeks": writes + calls["read"], "syncs": syncing, "data_syncs": syncing}
-        counts = {name: deal(n, weights.get(name, even)) for name, n in by_record[0].items()}
+        counts = {
+            name: compact(deal(n, weights.get(name, even))) for name, n in by_record[0].items()
+        }
     times = [_time_in_calls(record, job_ranks) for record in records]
     opened = _earliest(records, "OPEN")
     windows = {}
