@@ -63,8 +63,8 @@ def errors(sizes: np.ndarray, wanted: Sequence[int], plots: int, wanted_plots: i
     )
 
 
-def sizes(directory: Path) -> None:
-    for letter in "abcde":
+def sizes(directory: Path, problems: str) -> None:
+    for letter in problems:
         workload = new_workload(f"mphys-{letter}", {"scale": 0.1}, ranks=RANKS)
         found, plots, _, _ = run(workload, directory, 0)
         wanted_plots = sum(targets(workload, "visualisation"))
@@ -96,11 +96,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=("sizes", "replicate"))
     parser.add_argument("directory", type=Path, help="with 7 GB free")
+    parser.add_argument("--problems", default="abcde", help="their letters, for sizes")
     parser.add_argument("--darshan", type=Path, help="libdarshan.so, for replicate")
     parser.add_argument("--without-hdf5", action="store_true", help="turn H5F and H5D off")
     arguments = parser.parse_args()
     if arguments.check == "sizes":
-        sizes(arguments.directory)
+        sizes(arguments.directory, arguments.problems)
     elif arguments.darshan is None:
         parser.error("replicate needs --darshan")
     else:

@@ -10,10 +10,12 @@ from iotwin.sources.mesh.simulation import Output
 from iotwin.sources.presets.preset import MeasureFiles
 
 # HDF5 packs datasets under 2 KiB together, which would blur the cost of a cell.
-_PROBE_CELLS = (256, 512)
+_DATASET_CELLS = 256
 # A probe holds at most so many datasets, so that calibration stays quick; the rest is extrapolated.
 _PROBE_DATASETS = 1500
 _PROBE_PARTS = 1024
+# A shared mesh costs little for each part, which shows only over so many.
+_PARTS_APART = 128
 
 Probe = tuple[int, int, int]
 
@@ -60,11 +62,13 @@ class _Probing:
         self.states = min(len(output.sizes), affordable) if output.appended else 1
         parts = -(-(output.writers or ranks) // output.files) * output.parts
         parts = min(parts, affordable if output.turns else _PROBE_PARTS)
-        self.parts = (parts, parts // 2 or 2)
+        self.parts = (parts, (parts // 2 or 2) if output.turns else parts + _PARTS_APART)
+        cells = _DATASET_CELLS if output.turns else -(-_DATASET_CELLS // parts)
+        self.cells = (cells, 2 * cells)
         self.variables = (output.variables, output.variables // 2 or 2)
 
     def probes(self) -> list[Probe]:
-        small, large = _PROBE_CELLS
+        small, large = self.cells
         return [
             *product(self.parts, [small], self.variables),
             *product(self.parts[:1], [large], self.variables),
@@ -87,7 +91,7 @@ class _Probing:
 
     def solve(self, sizes: dict[str, int]) -> SizeModel:
         (parts, other_parts), (variables, other_variables) = self.parts, self.variables
-        small, large = _PROBE_CELLS
+        small, large = self.cells
 
         def size(*probe: int) -> float:
             return sizes[self.name((probe[0], probe[1], probe[2]))] / self.states
