@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,11 @@ namespace iotwin {
 struct Extent {
   Int offset = 0;
   Int size = 0;
+};
+
+struct Batch {
+  Extent first;
+  Int count = 0;
 };
 
 struct Layout {
@@ -37,13 +43,17 @@ class AccessCursor {
   // Where an access without a start continues after this one.
   [[nodiscard]] Int following() const;
 
-  Extent next() {
-    if (!is_plain_) return next_in_general();
+  Extent next() { return next_adjacent(1).first; }
+
+  // Takes up to `most` transfers of one size that follow each other without a gap.
+  Batch next_adjacent(Int most) {
+    if (!is_plain_) return {next_in_general(), 1};
     while (taken_ == runs_[run_].first + runs_[run_].count) ++run_;
-    const Extent extent{position_, runs_[run_].size};
-    position_ += extent.size;
-    ++taken_;
-    return extent;
+    const Run& run = runs_[run_];
+    const Batch batch{{position_, run.size}, std::min(most, run.first + run.count - taken_)};
+    position_ += run.size * batch.count;
+    taken_ += batch.count;
+    return batch;
   }
 
  private:

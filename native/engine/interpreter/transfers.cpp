@@ -6,6 +6,9 @@
 namespace iotwin {
 namespace {
 
+// Small enough to stay in the first-level cache until it is written.
+constexpr Int kBatchedPayload = 2 * kPage;
+
 // Deals `events` out over `turns` as evenly as whole numbers allow.
 class Spread {
  public:
@@ -72,7 +75,7 @@ void Transfers::prepare() {
   if (!is_real_) return;
   const Plan& plan = context_.plan;
   incoming_.reserve(plan.tables[plan.largest_read].at(context_.rank) + 1);
-  payload_.reserve(plan.tables[plan.largest_write].at(context_.rank));
+  payload_.reserve(std::max(plan.tables[plan.largest_write].at(context_.rank), kBatchedPayload));
   queued_.reserve(queue_memory(plan, context_.rank));
   if (deepest_queue(plan) > 1) ring_ = std::make_unique<Ring>(deepest_queue(plan));
 }
@@ -138,6 +141,56 @@ inline void Transfers::transfer(const Access& access, Extent extent) {
   } while (extent.size > 0);
 }
 
+// The loop that short calls spend their time in: payload and counts are handled once for all.
+void Transfers::transfer_unsampled(const Access& access, Batch batch) {
+  const auto [offset, size] = batch.first;
+  ByteFile& file = access.bytes;
+  Int whole = 0;
+  Int moved = 0;
+  if (access.writing) {
+    const std::byte* data = payload_.computed(access.file.location.key, offset, size * batch.count);
+    while (whole < batch.count &&
+           (moved = file.write(offset + whole * size, data + whole * size, size, false)) == size) {
+      ++whole;
+    }
+  } else {
+    std::byte* data = incoming_.data();
+    while (whole < batch.count &&
+           (moved = file.read(offset + whole * size, data, size, false)) == size) {
+      ++whole;
+    }
+  }
+  Recorder& recorder = context_.recorder;
+  recorder.count_call(access.layer, access.writing, false, size, whole);
+  recorder.pass(access.writing, whole);
+  if (whole == batch.count) return;
+
+  // After a short call, the rest take the careful way.
+  if (moved == 0) fail_short(access.writing, {offset + whole * size, size});
+  recorder.count_call(access.layer, access.writing, false, moved);
+  transfer(access, {offset + whole * size + moved, size - moved});
+  while (++whole < batch.count) transfer(access, {offset + whole * size, size});
+}
+
+void Transfers::run_plainly(const Access& access) {
+  const Int largest = std::max(cursor_.largest(), Int{1});
+  const bool may_batch = is_real_ && !is_verifying_ && !access.collective && !access.is_stream;
+  const Int longest_batch =
+      may_batch ? (access.writing ? kBatchedPayload : kMebibyte) / largest : 0;
+  if (longest_batch > 0 && !access.writing) incoming_.reserve(largest);
+  for (Int left = cursor_.transfers(); left > 0;) {
+    const Int most = std::min(longest_batch, context_.recorder.unsampled(access.writing));
+    if (most == 0) {
+      transfer(access, cursor_.next());
+      --left;
+    } else {
+      const Batch batch = cursor_.next_adjacent(most);
+      transfer_unsampled(access, batch);
+      left -= batch.count;
+    }
+  }
+}
+
 void Transfers::run(const step::Transfer& step) {
   OpenFile& file = files_.find(step.file);
   const Family& family = context_.plan.families[file.family];
@@ -145,23 +198,22 @@ void Transfers::run(const step::Transfer& step) {
   const Access access{
       file,         files_.bytes_of(file), recorder.layer(family.api), largest_call(family.api),
       step.writing, step.collective,       family.api == Api::kStdio};
+  const auto work = [&] {
+    lay_out(step, file);
+    if (!step.writing) files_.sample_cache(file, start_, cursor_.volume());
+    const Int padding = step.padded ? missing_calls(step, access) : 0;
+    if (step.seeks || step.syncs || step.pause) {
+      run_with_extras(step, access);
+    } else if (family.depth > 1 && ring_) {
+      run_queued(access, family.depth);
+    } else {
+      run_plainly(access);
+    }
+    pad(access, padding);
+  };
   const bool meets = family.api == Api::kMpiio && (step.collective || step.syncs);
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
-                 meets ? State::kMeeting : State::kCalling, [&] {
-                   lay_out(step, file);
-                   if (!step.writing) files_.sample_cache(file, start_, cursor_.volume());
-                   const Int padding = step.padded ? missing_calls(step, access) : 0;
-                   if (step.seeks || step.syncs || step.pause) {
-                     run_with_extras(step, access);
-                   } else if (family.depth > 1 && ring_) {
-                     run_queued(access, family.depth);
-                   } else {
-                     for (Int left = cursor_.transfers(); left > 0; --left) {
-                       transfer(access, cursor_.next());
-                     }
-                   }
-                   pad(access, padding);
-                 });
+                 meets ? State::kMeeting : State::kCalling, work);
   if (cursor_.volume() > 0) recorder.note_data_in(file.family, file.index);
 }
 

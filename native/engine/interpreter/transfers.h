@@ -35,6 +35,8 @@ class Transfers {
   void lay_out(const step::Transfer& step, OpenFile& file);
   void transfer(const Access& access, Extent extent);
   Int call(const Access& access, Extent extent);
+  void transfer_unsampled(const Access& access, Batch batch);
+  void run_plainly(const Access& access);
   void run_with_extras(const step::Transfer& step, const Access& access);
   void run_queued(const Access& access, Int depth);
   // Collective, and so asked before the first call.

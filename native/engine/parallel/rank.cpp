@@ -1,5 +1,6 @@
 #include "parallel/rank.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -32,6 +33,13 @@ void allow_many_open_files() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// In a process with threads, which MPI starts, glibc brackets each read and write with two atomic
+// operations to allow cancellation. It skips them if the thread's type is already asynchronous.
+void make_calls_cheap() {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
 }
 
 // Unlike getrusage, this leaves out the program that started the engine.
@@ -194,6 +202,7 @@ int run_rank(const Options& options, MpiJob& job) {
   // A file-size limit should fail the write that hits it, with a message.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   allow_many_open_files();
+  make_calls_cheap();
   return Rank(options, job).run();
 }
 

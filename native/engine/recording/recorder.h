@@ -48,17 +48,23 @@ class Recorder {
     row_.time[static_cast<std::size_t>(to)] += time;
   }
 
-  void count_call(LayerCounters& layer, bool writing, bool collective, Int size) {
+  void count_call(LayerCounters& layer, bool writing, bool collective, Int size, Int calls = 1) {
     if (size != binned_size_) find_bin(size);
     const std::size_t way = writing ? 1 : 0;
-    layer.bytes[way] += size;
-    layer.collective_calls[way] += collective ? 1 : 0;
-    ++layer.histogram[way][bin_];
-    row_.bytes[way] += size;
-    ++row_.calls[way];
+    layer.bytes[way] += size * calls;
+    layer.collective_calls[way] += collective ? calls : 0;
+    layer.histogram[way][bin_] += calls;
+    row_.bytes[way] += size * calls;
+    row_.calls[way] += calls;
     activity_.beats.add(1);
-    activity_.bytes.add(size);
+    activity_.bytes.add(size * calls);
   }
+
+  // How many calls may pass before the next one is due to be sampled.
+  [[nodiscard]] Int unsampled(bool writing) const {
+    return samplers_[writing ? 1 : 0].countdown - 1;
+  }
+  void pass(bool writing, Int calls) { samplers_[writing ? 1 : 0].countdown -= calls; }
 
   // Makes one call, reading the clock around it only if it is due to be sampled.
   template <typename Call>

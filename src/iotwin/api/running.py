@@ -4,12 +4,14 @@ import secrets
 import tempfile
 from pathlib import Path
 
+from polars.exceptions import PolarsError
+
 from iotwin.formats.output import check_output_directory, output_directory
 from iotwin.formats.results import Results, write_results
 from iotwin.launch.execution import Progress, RunSettings, ignore_progress
 from iotwin.launch.runs import run_workload
 from iotwin.lowering.declarations import Binding
-from iotwin.model.errors import InputError, IotwinError
+from iotwin.model.errors import InputError, IotwinError, RunError
 from iotwin.model.workload import Workload
 
 
@@ -48,8 +50,11 @@ def run_and_store(
 
 
 def _store(results: Results, output: Path, force: bool) -> None:
-    with output_directory(output, force=force) as draft:
-        write_results(results, draft)
+    try:
+        with output_directory(output, force=force) as draft:
+            write_results(results, draft)
+    except (OSError, PolarsError) as error:
+        raise RunError(f"cannot be written: {error}", place=output) from None
 
 
 def _workspace(output: Path | None, settings: RunSettings) -> Path:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import select
 import signal
 import subprocess
@@ -14,6 +15,8 @@ from iotwin.model.errors import RunError
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 2
 _MOST_WATCHED = 512
+# The job's shared memory, which MPICH leaves behind when its ranks are killed.
+_SEGMENT = re.compile(rb"/dev/shm/mpich_sh\w+$", re.MULTILINE)
 
 
 def start(
@@ -45,6 +48,7 @@ class LocalRanks:
         self._considered: set[int] = set()
         self._watched: dict[int, tuple[int, int]] = {}
         self._poller = select.epoll()
+        self._segments: set[bytes] = set()
         self.ended: list[int] = []
 
     def watch(self, rank: int, pid: int) -> None:
@@ -56,6 +60,7 @@ class LocalRanks:
             if self._signature in Path(f"/proc/{pid}/cmdline").read_bytes():
                 self._watched[descriptor := _open_process(pid)] = rank, pid
                 self._poller.register(descriptor, select.EPOLLIN | select.EPOLLONESHOT)
+                self._segments.update(_SEGMENT.findall(Path(f"/proc/{pid}/maps").read_bytes()))
 
     def wait(self, seconds: float) -> None:
         self.ended += [self._watched[descriptor][0] for descriptor, _ in self._poller.poll(seconds)]
@@ -77,6 +82,9 @@ class LocalRanks:
         for _ in range(_GRACE_SECONDS * 10):
             if len(self.ended) < len(self._watched):
                 self.wait(0.1)
+        for segment in self._segments:
+            with suppress(OSError):
+                os.unlink(segment)
 
     def close(self) -> None:
         self._poller.close()

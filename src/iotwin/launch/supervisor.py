@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -55,9 +56,17 @@ class Supervisor:
         self.last_progress = time.monotonic()
         self.stopped_since: dict[int, float] = {}
         self.failed_at: float | None = None
+        self.log = Path()
+        self.printed = ""
 
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        process = processes.start(command, environment, self.directory / LOG)
+        # The log lies apart from the records, so that it can tell when their disk is full.
+        with tempfile.TemporaryDirectory(prefix="iotwin-") as folder:
+            self.log = Path(folder, LOG)
+            self.supervise(processes.start(command, environment, self.log))
+            self.printed = self.log_text()
+
+    def supervise(self, process: subprocess.Popen[bytes]) -> None:
         try:
             self.watch(process)
             self.local.wait(0)
@@ -185,6 +194,8 @@ class Supervisor:
             )
             return RunError(failure["cause"], place=", ".join(filter(None, where)))
         log = self.log_text()
+        if said := re.search(r"^iotwin-engine: (rank \d+.*?): (.*)", log, re.MULTILINE):
+            return RunError(said[2], place=said[1])
         if not len(self.status):
             return RunError(
                 f"no rank started; the launcher ended with status {exit_status}",
@@ -201,7 +212,7 @@ class Supervisor:
         return RunError(f"the process was killed{how}", place=self.place(rank))
 
     def log_text(self) -> str:
-        return (self.directory / LOG).read_text(errors="replace")
+        return self.log.read_text(errors="replace") if self.log.is_file() else self.printed
 
     def log_tail(self) -> str:
         lines = (line.strip("= ") for line in self.log_text().splitlines())

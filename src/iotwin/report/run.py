@@ -55,9 +55,9 @@ def run_page(results: Results) -> Page:
             over_time.append(run_charts.cumulative_chart(curves))
             by_phase = [run_charts.bandwidth_chart({"": phases}), *by_phase]
         sections = [
+            *workflow_sections,
             Section("Timeline", over_time),
             Section("Phases", by_phase),
-            *workflow_sections,
             Section("Repeated phases", [] if workflow_data else instance_charts({"": results})),
             *sections,
             Section("Latency of one call", _latency_table(phases), in_terminal=False),
