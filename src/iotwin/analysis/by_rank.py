@@ -65,17 +65,20 @@ def deal(records: Records, ranks: int, what: Literal["bytes", "seconds"]) -> Dea
     return Dealt(ranks, named, np.stack([first, second]), others)
 
 
+def _sum(records: Records, *names: str) -> NDArray[np.int64]:
+    return np.sum([records.known(name) for name in names], axis=0, dtype=np.int64)
+
+
 def count_opens(records: Records) -> NDArray[np.int64]:
     """Real opens: POSIX also counts each dup and fileno as one."""
     if records.module == "MPI-IO":
-        return records.known("INDEP_OPENS") + records.known("COLL_OPENS")
+        return _sum(records, "INDEP_OPENS", "COLL_OPENS")
     if records.module == "POSIX":
-        copies = records.known("DUPS") + records.known("FILENOS")
-        return np.maximum(records.known("OPENS") - copies, 0)
+        return (_sum(records, "OPENS") - _sum(records, "DUPS", "FILENOS")).clip(min=0)
     return records.known("OPENS")
 
 
 def count_syncs(records: Records) -> NDArray[np.int64]:
     if records.module == "POSIX":
-        return records.known("FSYNCS") + records.known("FDSYNCS")
+        return _sum(records, "FSYNCS", "FDSYNCS")
     return records.known("SYNCS" if records.module == "MPI-IO" else "FLUSHES")

@@ -145,7 +145,7 @@ def _rank_bytes(
     layer: str, a: RankBytes | None, b: RankBytes | None, tolerance: float
 ) -> Iterator[Difference]:
     if a is None or b is None:
-        first, second = (side and side.busiest for side in (a, b))
+        first, second = (side.busiest if side else None for side in (a, b))
         yield _judged(layer, "bytes_per_rank", first, second, None, tolerance)
     elif a.exact is not None and b.exact is not None:
         # Ranks are paired by their load, since renumbering them changes nothing for storage.

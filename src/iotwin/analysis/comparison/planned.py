@@ -40,7 +40,7 @@ def results_profile(name: str, results: "Results", plan: Plan | None) -> Profile
     moving = [layer for layer, one in totals.items() if one.bytes_read + one.bytes_written]
     by_rank = {moving[0]: counted} if len(moving) == 1 else {}
     sharing: Mapping[str, Ints] = {}
-    if plan is not None and (sum(plan.bytes_by_rank.values()) == counted).all():
+    if plan is not None and np.all(sum(plan.bytes_by_rank.values()) == counted):
         by_rank = plan.bytes_by_rank
         sharing = {
             layer: ranks

@@ -128,13 +128,13 @@ class Activity:
         moved = self.bytes[direction]
         spread = self.members**2 * self.top(counter("F_VARIANCE_RANK_BYTES")) * self.merged
         active = self.members * ratio(self.moved**2, self.moved**2 + spread)
-        return np.minimum(self.per_file(np.maximum(active, 1) * (moved > 0)), self.ranks).round()
+        return self.per_file(active.clip(min=1) * (moved > 0)).clip(max=self.ranks).round()
 
     @cached_property
     def copies(self) -> Floats:
         """For each row, how many rows get the same sums from `storage`."""
         rows = self._beneath[2]
-        return np.where(rows, self.per_file(1.0 * rows)[self.file], 1)
+        return np.where(rows, self.per_file(rows.astype(np.float64))[self.file], 1)
 
     @cached_property
     def opens(self) -> Floats:

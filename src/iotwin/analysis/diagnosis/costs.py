@@ -75,7 +75,8 @@ def traffic(activity: Activity, direction: str) -> Traffic:
     def breaking(order: str) -> Floats:
         def column(records: Records) -> Floats:
             kept = f"{order}_{direction}S"
-            return (records.known(kept) if kept in records else records.calls(direction)) * 1.0
+            counts = records.known(kept) if kept in records else records.calls(direction)
+            return counts.astype(np.float64)
 
         return np.maximum(later - activity.storage(column), 0)
 
@@ -126,7 +127,7 @@ def _contended(activity: Activity, volume: Floats, later: Floats, strided: Float
     written = activity.per_file(activity.bytes["WRITE"] / passes)
     reach = activity.reach("WRITTEN")
     overlapping = np.clip(1 - ratio(reach, written), 0, 1) * (reach > 0)
-    return np.maximum(interleaved, later * overlapping[activity.file]) * shared
+    return np.where(shared, np.maximum(interleaved, later * overlapping[activity.file]), 0)
 
 
 def _misaligned_writes(records: Records) -> Floats:
@@ -134,10 +135,10 @@ def _misaligned_writes(records: Records) -> Floats:
     if records.module != "POSIX":
         return np.zeros(len(records))
     block = records.known("FILE_ALIGNMENT")
-    writes, histogram = records.calls("WRITE") * 1.0, records.histogram("WRITE")
+    writes, histogram = records.calls("WRITE").astype(np.float64), records.histogram("WRITE")
     floors = np.array((0, *BIN_LIMITS))
     ceilings = np.array((*BIN_LIMITS, np.inf))
-    large_on_average = ratio(records.bytes("WRITE") * 1.0, writes) >= block
+    large_on_average = ratio(records.bytes("WRITE").astype(np.float64), writes) >= block
     is_large = (floors >= block[:, None]) | (
         (ceilings >= block[:, None]) & large_on_average[:, None]
     )

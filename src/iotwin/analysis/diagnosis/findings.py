@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, SupportsFloat
 
 import numpy as np
 
@@ -51,5 +51,5 @@ def worst_files(activity: Activity, seconds: Floats) -> list[str]:
     return [activity.files[n].name for n in worst if by_file[n] > 0.1 * by_file[worst[0]]]
 
 
-def plural(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+def plural(count: SupportsFloat, noun: str) -> str:
+    return f"{float(count):,.0f} {noun}{'' if round(float(count)) == 1 else 's'}"

@@ -105,7 +105,8 @@ _PATTERNS = (
         "{count} {calls} of {size} on average jump back and forth in {files}, which defeats "
         "read-ahead and write-behind. The slowest rank spent {seconds} on them.",
         "Sort requests by offset, or read whole regions and shuffle in memory. If the order "
-        "must stay, stage the files on node-local flash.",
+        "must stay, stage the files on node-local flash. If the small reads are HDF5's own "
+        "metadata, call H5Pset_all_coll_metadata_ops.",
     ),
     _Pattern(
         "misaligned",
@@ -156,6 +157,10 @@ def _flow(activity: Activity, direction: str) -> _Flow:
     collective = collective_share(activity, direction)
     independent = shared * (1 - collective)
     asked = activity.per_file(activity.bytes[direction])[activity.file]
+    if direction == "READ":
+        # To write around holes, MPI-IO first reads: that is the writes' cost, not the reads'.
+        written = activity.storage(lambda records: records.bytes("WRITE"))
+        asked += written * (written > activity.per_file(activity.bytes["WRITE"])[activity.file])
     # Pieces that lie end to end are for the rank itself to merge.
     scattered = ratio(moved.strided, np.maximum(moved.calls - activity.opens, 0))
     sieved = np.clip(1 - ratio(asked, moved.bytes), 0, 1) * (moved.bytes > 0)

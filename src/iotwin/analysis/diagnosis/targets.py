@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import log
 
 import numpy as np
@@ -123,7 +124,7 @@ def accuse(peers: Peers) -> Iterator[Accusation]:
         files[peers.file_of[peers.target_of == worst]] = True
         files &= ~explained
         common = np.bincount(peers.target_of, files[peers.file_of], len(counts)) == files.sum()
-        yield Accusation(peers, [peers.targets[n] for n in np.flatnonzero(common & is_slow)], files)
+        yield Accusation(peers, list(compress(peers.targets, common & is_slow)), files)
         explained |= files
 
 

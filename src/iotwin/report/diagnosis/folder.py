@@ -9,7 +9,7 @@ from iotwin.analysis.diagnosis.findings import plural
 from iotwin.analysis.diagnosis.fleet import TargetScore
 from iotwin.analysis.diagnosis.job import Diagnosis
 from iotwin.model.units import format_seconds
-from iotwin.report.diagnosis.findings import job_json, share, short_path
+from iotwin.report.diagnosis.findings import job_json, share
 from iotwin.report.page import (
     BAD_COLOUR,
     IDLE_COLOUR,
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Unreadable = Sequence[tuple[Path, str]]
 
-_LISTED_JOBS, _CHARTED_SYSTEMS = 100, 6
+_LISTED_JOBS, _CHARTED_SYSTEMS, _LONGEST_NAME = 50, 6, 48
 _STANDINGS: dict[str, tuple[Tone, str]] = {
     "slow_across_jobs": ("bad", BAD_COLOUR),
     "slow_in_some_jobs": ("caution", WRITE_COLOUR),
@@ -87,10 +87,15 @@ def _target_name(score: TargetScore) -> str:
     return f"OST {score.id} of {score.file_system}" if isinstance(score.id, int) else score.id
 
 
+def _short_name(log: Path) -> str:
+    """Darshan's names begin with the user, the program and the job, and end in a long hash."""
+    return log.name if len(log.name) <= _LONGEST_NAME else log.name[: _LONGEST_NAME - 3] + "..."
+
+
 def _job_blocks(losing: Sequence[Diagnosis]) -> list[Block]:
     rows = [
         (
-            short_path(job.log.name),
+            _short_name(job.log),
             f"{job.ranks:,}",
             format_seconds(job.run_seconds),
             format_seconds(job.io_seconds),
