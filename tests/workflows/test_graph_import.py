@@ -154,6 +154,13 @@ def test_wfformat_keeps_parents_without_files_and_updates_in_place(tmp_path):
     assert (a.reads[0].data, a.writes, b.after, c.after) == ("db", b.reads, [], ["a"])
 
 
+def test_json_may_have_comment_lines_and_numbers_as_text(tmp_path):
+    text = "// edited\n" + wfformat([{"id": "t", "outputFiles": ["f"]}], {"f": "12"})
+    assert volumes(imported_text(tmp_path, text)) == (0, 12)
+    configuration = '// edited\n{"subtype": " pc ", "block_size": 5, "segment_count": "2"}'
+    assert volumes(imported_text(tmp_path, configuration)) == (20, 20)
+
+
 def test_file_names_cannot_leave_the_run(tmp_path):
     files = {"../../up": 1, str(tmp_path / "absolute"): 2, "..": 3, "a/b": 4, "a_b": 5, "{i}": 6}
     text = wfformat([{"id": "t", "outputFiles": list(files)}], files)

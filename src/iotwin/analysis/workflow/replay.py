@@ -42,12 +42,12 @@ class Saving:
 
 
 class Replay:
-    """The first nodes are the spans; the others stand for a complete file or a task's end."""
+    """The first nodes are the spans; the others stand for a complete file, or a start or end."""
 
     def __init__(
         self, spans: pl.DataFrame, structure: Structure, *, whole_tasks: bool, await_feedback: bool
     ) -> None:
-        """With `whole_tasks`, a file counts as complete only when its writers have ended."""
+        """With `whole_tasks`, a task's ranks start together, and its files are ready at its end."""
         spans = spans.filter(pl.col("phase") != WAIT)
         self.structure = structure
         self.await_feedback = await_feedback
@@ -57,6 +57,7 @@ class Replay:
         self.durations: list[float] = spans.select(DURATION).to_series().to_list()
         self.earlier: list[list[int]] = [[] for _ in self.keys]
         self.ends: dict[tuple[int, ...], int] = {}
+        self.starts: dict[tuple[int, ...], int] = {}
         self.files: dict[tuple[int, ...], int] = {}
         self.written: dict[tuple[int, int, int | None], int] = {}
         self._link(spans["rank"].to_list(), whole_tasks)
@@ -93,6 +94,9 @@ class Replay:
                 if self.earlier[node := self._file(iteration, datum, need)]
             ]
             needed += (self._node(self.ends, (iteration, t)) for t in self.structure.after[task])
+            if whole_tasks:
+                needed.append(start := self._node(self.starts, (iteration, task)))
+                self.earlier[start] += self.earlier[first]
             # First in the list, so that of a file and its writer's rank the file is named.
             self.earlier[first][:0] = needed
 
@@ -124,14 +128,14 @@ class Replay:
 
     def critical_path(self) -> list[PathStep]:
         datum_at = {node: key[0] for key, node in self.files.items()}
+        ends = set(self.ends.values())
         steps: list[PathStep] = []
         before = _NONE
         for node in self._critical_nodes():
             if node < len(self.keys):
                 iteration, task = self.keys[node]
                 if not steps or (steps[-1].iteration, steps[-1].task) != (iteration, task):
-                    follows = before >= len(self.keys)
-                    steps.append(PathStep(task, iteration, datum_at.get(before), follows))
+                    steps.append(PathStep(task, iteration, datum_at.get(before), before in ends))
                 steps[-1].seconds[self.phases[node]] += self.durations[node]
             before = node
         return steps

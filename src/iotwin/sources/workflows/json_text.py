@@ -1,14 +1,23 @@
 """JSON with errors that name a line."""
 
 import json
+import re
 from typing import Any
 
 from iotwin.model.errors import InputError
 
+_COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
+_OBJECT = re.compile(r"(?:\s|//.*\n)*+\{")
+
+
+def begins_an_object(text: str) -> bool:
+    return _OBJECT.match(text) is not None
+
 
 def parse_json(text: str, source: str) -> Any:
+    """Lines that begin with // are comments, as Wemul's JSON library allows."""
     try:
-        return json.loads(text)
+        return json.loads(_COMMENT_LINE.sub("", text))
     except json.JSONDecodeError as error:
         raise InputError(f"not JSON: {error.msg}", place=f"{source}:{error.lineno}") from None
     except RecursionError:

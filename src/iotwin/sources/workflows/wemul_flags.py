@@ -9,7 +9,7 @@ from iotwin.formats.text import read_text
 from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.units import parse_size
-from iotwin.sources.workflows.json_text import parse_json, place_of
+from iotwin.sources.workflows.json_text import begins_an_object, parse_json, place_of
 
 _BY_DIRECTION = (
     *("{}_input_dirs", "{}_filenames", "{}_block_size", "{}_segment_count"),
@@ -105,7 +105,7 @@ def parse_flags(words: Sequence[str]) -> Flags:
 
 
 def is_wemul_configuration(text: str) -> bool:
-    return text.lstrip().startswith("{") and 'subtype"' in text.lower()
+    return begins_an_object(text) and 'subtype"' in text.lower()
 
 
 def add_configuration(flags: Flags, text: str, path: Path) -> None:
@@ -120,7 +120,7 @@ def add_configuration(flags: Flags, text: str, path: Path) -> None:
             raise InputError(f"'{key}' must be text, a number, true or false", place=place)
         if (name := _known(key, place)) == "config_file":
             raise InputError("a configuration cannot include another", place=place)
-        _set(flags, name, ":".join(map(str, items)), f"{place}, {key}")
+        _set(flags, name, ":".join(str(item).strip() for item in items), f"{place}, {key}")
 
 
 def _known(spelt: str, place: str) -> str:

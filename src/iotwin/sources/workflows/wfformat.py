@@ -11,10 +11,11 @@ from iotwin.model.errors import InputError
 from iotwin.model.graph import Datum, Edge, Task
 from iotwin.model.units import INT64_MAX, NANOSECONDS
 from iotwin.sources.workflows.graphs import graph_workload, some_of, summary
-from iotwin.sources.workflows.json_text import parse_json, place_of
+from iotwin.sources.workflows.json_text import begins_an_object, parse_json, place_of
 
 VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4", "1.5")
 _NUMBERING = re.compile(r"(?<=.)[_-](?:ID)?\d+$")
+_DECIMAL = re.compile(r"[0-9]{1,19}(?:\.[0-9]{1,30})?")
 _LONGEST_RUNTIME = 10**9
 
 Record = dict[str, Any]
@@ -32,7 +33,7 @@ class _Job:
 
 
 def is_wfformat(text: str) -> bool:
-    return text.lstrip().startswith("{") and ('"schemaVersion"' in text or '"workflow"' in text)
+    return begins_an_object(text) and ('"schemaVersion"' in text or '"workflow"' in text)
 
 
 @in_bulk()
@@ -74,6 +75,8 @@ class _Reader:
         return str(record[key])
 
     def amount(self, given: Any, what: str, most: int, *near: str) -> int | float:
+        if isinstance(given, str) and _DECIMAL.fullmatch(given):
+            given = int(given) if given.isdigit() else float(given)
         if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= most:
             problem = "is missing" if given is None else f"cannot be {str(given)[:60]}"
             raise self.error(f"the {what} of '{near[-1]}' {problem}", *near)
