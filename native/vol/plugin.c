@@ -1,6 +1,5 @@
 // What HDF5 looks for in a plugin, and a connector class for each copy of HDF5.
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +12,7 @@
 enum { kConnectorValue = 509, kConnectorVersion = 1 };
 
 static pthread_once_t started = PTHREAD_ONCE_INIT;
-static atomic_int running_libraries;
+static _Atomic int running_libraries;
 
 static herr_t initialize(hid_t settings) {
   (void)settings;

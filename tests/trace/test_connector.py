@@ -12,8 +12,9 @@ from tracing_support import PRELUDE, PROGRAMS, events_of, run_script, run_traced
 
 from iotwin.analysis.trace import findings, tables
 from iotwin.analysis.trace.summary import summarise
-from iotwin.api.tracing import trace_events, trace_totals
+from iotwin.api.tracing import trace_events, trace_totals, trace_twin
 from iotwin.formats.trace.reader import Trace
+from iotwin.lowering.plan import lower
 
 WRITE = "with h5py.File('a.h5', 'w') as f: f['x'] = np.arange(10)\n"
 
@@ -187,7 +188,10 @@ def test_collective_io_as_asked_for_and_as_used(tmp_path, monkeypatch):
         ("/transformed", [100], 400, True, False),
         ("/plain", [100], 400, False, False),
         ("/transformed", [100], 400, False, False),
+        ("/plain", [0], 0, True, True),
     ]
+    moved = lower(trace_twin(tmp_path / "trace")).totals["hdf5"]
+    assert (moved.collective_reads, moved.bytes_read, moved.bytes_written) == (2, 2000, 1600)
     monkeypatch.setattr(findings, "LEAST_RANKS_AT_SCALE", 2)
     found = {
         each.kind: each for each in findings.find_problems(summarise(Trace(tmp_path / "trace")))

@@ -19,9 +19,14 @@ from iotwin.sources.trace.folding import Formulas, fold
 
 MOVES = ("dataset_read", "dataset_write")
 VERBS = {
-    **{"file_create": "open", "file_open": "open", "file_flush": "sync", "file_close": "close"},
-    **{"group_create": "define", "dataset_create": "define"},
-    **{"dataset_read": "read", "dataset_write": "write"},
+    "file_create": "open",
+    "file_open": "open",
+    "file_flush": "sync",
+    "file_close": "close",
+    "group_create": "define",
+    "dataset_create": "define",
+    "dataset_read": "read",
+    "dataset_write": "write",
 }
 
 

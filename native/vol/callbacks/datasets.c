@@ -52,7 +52,10 @@ static void describe_access(const Handle* dataset, hid_t in_memory, hid_t in_fil
   const Library* library = dataset->library;
   describe_once(dataset);
   uint64_t elements = 0;
-  if (in_file == H5S_ALL) {
+  if (in_file == H5S_ALL && dataset->object->whole_form) {
+    event->at[kForm] = dataset->object->whole_form;
+    elements = dataset->object->elements;
+  } else if (in_file == H5S_ALL) {
     elements = describe_whole(dataset, event);
   } else if (in_file != H5S_PLIST) {
     elements = describe_selection(library, in_file, event);

@@ -1,5 +1,7 @@
 #include "recording/describe.h"
 
+#include <string.h>
+
 #include "recording/recorder.h"
 
 enum { kFixedNumbers = 8 };
@@ -20,11 +22,33 @@ static uint64_t* append(uint64_t* out, const hsize_t* values, int rank) {
   return out;
 }
 
+static void select_box(Selection* selection, bool is_whole) {
+  for (int axis = 0; axis < selection->rank; ++axis) {
+    selection->start[axis] = 0;
+    selection->count[axis] = is_whole ? selection->extent[axis] : 0;
+    selection->stride[axis] = selection->block[axis] = 1;
+  }
+}
+
+static uint64_t form_of(SelectionKind kind, const Selection* selection) {
+  const int rank = selection->rank;
+  uint64_t form[2 + (4 * H5S_MAX_RANK)];
+  form[0] = kind;
+  form[1] = (uint64_t)rank;
+  uint64_t* end = append(append(form + 2, selection->extent, rank), selection->count, rank);
+  end = append(append(end, selection->stride, rank), selection->block, rank);
+  // A row-major index does not need the first extent, which is the one that usually grows.
+  form[2] = 0;
+  return recorder_form(form, (size_t)(end - form));
+}
+
 void describe_array(const Library* library, Object* object, hid_t type, hid_t space,
                     hid_t creation) {
-  hsize_t shape[H5S_MAX_RANK];
+  Selection whole;
+  hsize_t* shape = whole.extent;
+  hsize_t largest[H5S_MAX_RANK];
   hsize_t chunks[H5S_MAX_RANK];
-  const int rank = (int)at_least_zero(library->H5Sget_simple_extent_dims(space, shape, NULL));
+  const int rank = (int)at_least_zero(library->H5Sget_simple_extent_dims(space, shape, largest));
   const H5T_class_t type_class = library->H5Tget_class(type);
   const int layout = creation > 0 ? (int)library->H5Pget_layout(creation) : 0;
   const bool is_chunked =
@@ -34,6 +58,13 @@ void describe_array(const Library* library, Object* object, hid_t type, hid_t sp
   object->is_described = true;
   object->element_size = library->H5Tget_size(type);
   object->elements = at_least_zero(library->H5Sget_simple_extent_npoints(space));
+  object->whole_form = 0;
+  if (layout == H5D_CONTIGUOUS && object->elements > 0 &&
+      memcmp(shape, largest, (size_t)rank * sizeof *shape) == 0) {
+    whole.rank = rank;
+    select_box(&whole, true);
+    object->whole_form = form_of(kAll, &whole);
+  }
   uint64_t numbers[kFixedNumbers + (2 * H5S_MAX_RANK)] = {
       id,
       at_least_zero(type_class),
@@ -64,11 +95,7 @@ static SelectionKind read_selection(const Library* library, hid_t space, Selecti
 
   // Any other selection is recorded as the box around it.
   *elements = at_least_zero(library->H5Sget_select_npoints(space));
-  for (int axis = 0; axis < selection->rank; ++axis) {
-    selection->start[axis] = 0;
-    selection->count[axis] = type == H5S_SEL_ALL ? selection->extent[axis] : 0;
-    selection->stride[axis] = selection->block[axis] = 1;
-  }
+  select_box(selection, type == H5S_SEL_ALL);
   if (type == H5S_SEL_ALL && (*elements > 0 || selection->rank > 0)) return kAll;
   if (*elements == 0) return kNone;
   library->H5Sget_select_bounds(space, selection->start, selection->count);
@@ -85,19 +112,12 @@ uint64_t describe_selection(const Library* library, hid_t space, Event* event) {
   if (rank < 0) return 0;
   selection.rank = rank;
   uint64_t elements = 0;
-  uint64_t form[2 + (4 * H5S_MAX_RANK)];
-  form[0] = read_selection(library, space, &selection, &elements);
-  form[1] = (uint64_t)rank;
-
+  const SelectionKind kind = read_selection(library, space, &selection, &elements);
   uint64_t origin = 0;
   for (int axis = 0; axis < rank; ++axis) {
     origin = (origin * selection.extent[axis]) + selection.start[axis];
   }
-  // The index does not need the first extent, which is the one that usually grows.
-  selection.extent[0] = 0;
-  uint64_t* end = append(append(form + 2, selection.extent, rank), selection.count, rank);
-  end = append(append(end, selection.stride, rank), selection.block, rank);
-  event->at[kForm] = recorder_form(form, (size_t)(end - form));
+  event->at[kForm] = form_of(kind, &selection);
   event->at[kOrigin] = origin;
   return elements;
 }

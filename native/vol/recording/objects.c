@@ -6,7 +6,7 @@
 #include "recording/paths.h"
 #include "recording/recorder.h"
 
-enum { kLeastBuckets = 8192 };
+enum { kLeastBuckets = 2048 };
 
 void object_table_start(ObjectTable* table) {
   table->unknown = (Object){.file = &table->unknown, .path = "?", .detail = "", .kind = kFile};

@@ -25,6 +25,7 @@ typedef struct Object {
   bool is_described;
   uint64_t element_size;
   uint64_t elements;
+  uint64_t whole_form;  // The selection of all of a dataset that cannot change its shape, or 0.
 
   // Files. Their objects are filed under `inner_scope`, which changes when names change meaning.
   uint64_t inner_scope;

@@ -10,7 +10,8 @@ static size_t append(char* path, size_t length, const char* name, bool resolves_
   while (*name) {
     const size_t part = strcspn(name, "/");
     if (resolves_parents && part == 2 && name[0] == '.' && name[1] == '.') {
-      while (length > 0 && path[--length] != '/') continue;
+      const char* slash = memrchr(path, '/', length);
+      length = slash ? (size_t)(slash - path) : 0;
     } else if ((part > 1 || (part == 1 && *name != '.')) && length + 2 < kPathSize) {
       const size_t kept = length + part + 2 > kPathSize ? kPathSize - length - 2 : part;
       path[length++] = '/';

@@ -1,4 +1,4 @@
-// A collective write that stays collective, one that falls back, and one call on two datasets.
+// For two ranks: collective calls that stay so and that fall back, and one call on two datasets.
 #include <hdf5.h>
 
 int main(int argc, char** argv) {
@@ -36,6 +36,14 @@ int main(int argc, char** argv) {
   }
   H5Dread_multi(2, sets, (hid_t[]){H5T_NATIVE_INT, H5T_NATIVE_INT}, (hid_t[]){in_memory, in_memory},
                 (hid_t[]){in_file, in_file}, H5P_DEFAULT, (void*[]){values[0], values[1]});
+  // Rank 0 reads every other element while the others take part with nothing.
+  const hsize_t stride = 2;
+  H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &(hsize_t){0}, &stride, &count, NULL);
+  if (rank > 0) H5Sselect_none(in_file);
+  if (rank > 0) H5Sselect_none(in_memory);
+  const hid_t together = H5Pcreate(H5P_DATASET_XFER);
+  H5Pset_dxpl_mpio(together, H5FD_MPIO_COLLECTIVE);
+  H5Dread(sets[0], H5T_NATIVE_INT, in_memory, in_file, together, values[0]);
   H5Dclose(sets[0]);
   H5Dclose(sets[1]);
   H5Dclose(H5Dopen2(file, "plain", H5P_DEFAULT));

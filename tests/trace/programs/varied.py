@@ -31,8 +31,8 @@ with h5py.File("secret_kinds.h5", "w") as file:
     file["picked"] = np.arange(50)
     file["picked"][[1, 2, 9, 30]]
     file["picked"][np.arange(50) % 7 == 0]
-    file["link"] = h5py.SoftLink("/cube")
-    file["link"][0]
+    file.create_group("links")["cube"] = h5py.SoftLink("/cube")
+    file["links/cube"][0]
     file["replaced"] = np.zeros(3, "u1")
     del file["replaced"]
     file["replaced"] = np.zeros((2, 2))

@@ -1,12 +1,12 @@
 """The charts of a trace's report."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from iotwin.model.units import format_seconds
-from iotwin.report.axes import plain_log_labels
 from iotwin.report.page import PALETTE, Chart
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def draw_latencies(axes: "Axes", rows: pl.DataFrame, labels: Sequence[str]) -> N
     for position, row in enumerate(rows.iter_rows(named=True)):
         colour = _colour(row["operation"])
         low, first, median, third, high, longest = (
-            max(row[name], 1e-9) * 1e6 for name in ("p05", "p25", "median", "p75", "p95", "longest")
+            max(row[name], 1e-9) for name in ("p05", "p25", "median", "p75", "p95", "longest")
         )
         axes.plot([low, high], [position] * 2, color=colour, linewidth=1)
         axes.barh(position, third - first, 0.55, first, color=colour, alpha=0.45)
@@ -49,10 +49,15 @@ def draw_latencies(axes: "Axes", rows: pl.DataFrame, labels: Sequence[str]) -> N
         axes.plot(longest, position, ".", color=PALETTE[3])
     axes.use_sticky_edges = False
     axes.set_xscale("log")
-    plain_log_labels(axes.xaxis)
+    # Whole decades, so that there are always two labels.
+    low, high = (math.log10(limit) for limit in axes.get_xlim())
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    axes.set_xlim(10.0 ** powers[0], 10.0 ** powers[-1])
+    ticks = [10.0**power for power in powers[:: 1 + len(powers) // 7]]
+    axes.set_xticks(ticks, list(map(format_seconds, ticks)))
+    axes.tick_params(which="minor", labelbottom=False)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.set_xlabel("Microseconds a call")
     axes.grid(axis="x")
 
 

@@ -107,7 +107,7 @@ def trace_page(summary: Summary) -> Page:
         "findings": list(map(asdict, findings)),
     }
     shown = [section for section in sections if section.blocks]
-    return Page(f"HDF5 trace {summary.trace.path}", verdict, shown, figures["cautions"], data)
+    return Page(f"HDF5 calls in {summary.trace.path}", verdict, shown, figures["cautions"], data)
 
 
 def _finding_blocks(finding: Finding) -> list[Block]:

@@ -25,6 +25,7 @@ class Node:
 
     letters: str = ""
     numbers: Numbers = ()
+    parent: "Node | None" = None
     children: dict[str, "Node"] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     is_created: bool = False
@@ -32,6 +33,7 @@ class Node:
     array: Array = field(default_factory=Array)
     shape: Numbers = ()
     is_read: bool = False
+    has_gaps: bool = False
     # A dataset whose accesses no hyperslab can repeat becomes a row of at least this many bytes.
     is_flat: bool = False
     least_bytes: int = 0
@@ -52,9 +54,13 @@ class Node:
         self.written_bytes += size * is_write
         if form.kind not in ("all", "none", "hyperslab") or len(form.counts) != len(self.shape):
             self.is_flat = True
+        elif form.kind == "none" and not self.shape:
+            # A scalar has no axis along which to select nothing.
+            self.is_flat = True
         elif form.elements * self.array.element_size != size:
             self.is_flat = self.has_variable_elements = True
         elif size:
+            self.has_gaps |= prod(form.spans) != form.elements
             self.grow(tuple(map(sum, zip(form.start(origin), form.spans, strict=True))))
 
     @property
@@ -73,8 +79,8 @@ class Node:
     def selection(self, form: Form, origin: int, size: int) -> tuple[Numbers, ...]:
         """The twin's start and count, and if the selection has gaps its stride and block."""
         if self.is_flat:
-            start = origin * self.flat_bytes // max(prod(self.shape), 1)
-            return (max(0, min(start, self.flat_bytes - size)),), (size,)
+            first = origin * self.flat_bytes // max(prod(self.shape), 1)
+            return (max(0, min(first, self.flat_bytes - size)),), (size,)
         last = element_of(self.array)[1]
         ones = (1,) * len(last)
         start = form.start(origin) + (0,) * len(last)
@@ -105,13 +111,18 @@ class File:
             is_replaced = is_creation and depth == len(parts)
             if child is None or is_replaced or wanted not in ("", child.letters[-1]):
                 wanted = wanted or "g"
-                child = Node(node.letters + wanted, (*node.numbers, node.take_number(wanted)))
+                child = Node(node.letters + wanted, (*node.numbers, node.take_number(wanted)), node)
+                # Creating an object creates the groups that lead to it.
+                child.is_created = is_creation
                 node.children[part] = child
                 self.nodes.append(child)
             node = child
-        node.is_created |= is_creation
         return node
 
-    def found_nodes(self) -> list[Node]:
-        """Those that the trace uses without creating them, parents first."""
+    def settle_found_nodes(self) -> list[Node]:
+        """Those that the trace uses without creating them, parents first. They must exist from
+        the start, so the groups above them no longer count as created."""
+        for node in reversed(self.nodes):
+            if not node.is_created and node.parent and node.parent is not self.root:
+                node.parent.is_created = False
         return [node for node in self.nodes if not node.is_created]

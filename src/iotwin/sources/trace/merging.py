@@ -63,6 +63,9 @@ def _draft(action: Action, family: Family) -> tuple[Outline, Numbers]:
         options["type"] = "u8" if node.is_flat else element_of(node.array)[0]
         options |= {"collective": True} if action.is_collective else {}
         selection = node.selection(action.form, action.origin, action.size)
+        if action.is_collective and node.has_gaps and not node.is_flat:
+            # All ranks share the step, so those without gaps need a stride and a block too.
+            selection = (*selection, *[(1,) * len(selection[0])] * 2)
         fields = dict(zip(("start", "count", "stride", "block"), selection, strict=False))
     lengths = tuple((key, len(values)) for key, values in fields.items())
     outline = Outline(action.verb, family, letters, tuple(options.items()), lengths)

@@ -21,10 +21,12 @@ def fit_trace(trace: Trace) -> Workload:
     trace.require_every_event("a twin")
     replay = replay_of(trace)
     files = list(dict.fromkeys(session.file for session in replay.sessions))
-    _define_linked_objects(replay)
+    found = {file: file.settle_found_nodes() for file in files}
+    _define_linked_objects(replay, found)
     writer = Writer(len(replay.by_rank))
     try:
-        inputs = [action for file in files if not file.is_created for action in _preparation(file)]
+        old = (file for file in files if not file.is_created)
+        inputs = [action for file in old for action in _preparation(file, found[file])]
         prepare = writer.write(solo_steps(inputs))
         steps = writer.write(merged_steps(replay))
     except InputError as error:
@@ -53,25 +55,26 @@ def fit_trace(trace: Trace) -> Workload:
     )
 
 
-def _define_linked_objects(replay: Replay) -> None:
+def _define_linked_objects(replay: Replay, found: dict[File, list[Node]]) -> None:
     """An object reached through a link, or after a move, has no creation under that name. In a
     file that the trace creates, it is defined right after the file."""
 
     def with_definitions(actions: list[Action]) -> Iterator[Action]:
         for action in actions:
-            yield action
+            if action.verb != "define" or (action.node and action.node.is_created):
+                yield action
             if action.verb == "open" and action.session.creates:
-                for node in action.session.file.found_nodes():
+                for node in found[action.session.file]:
                     yield action._replace(verb="define", gap=0, node=node)
 
     replay.by_rank = [list(with_definitions(actions)) for actions in replay.by_rank]
 
 
-def _preparation(file: File) -> Iterator[Action]:
+def _preparation(file: File, nodes: list[Node]) -> Iterator[Action]:
     """Makes a file that was there before the trace, with data in all that is read from it."""
     session = Session(file, is_parallel=False, has_collective_metadata=False, creates=True)
     yield Action("open", session, 0, 0)
-    for node in file.found_nodes():
+    for node in nodes:
         yield Action("define", session, 0, 0, node)
         for form, origin, size in _fills(node) if node.is_read else ():
             yield Action("write", session, 0, 0, node, form=form, origin=origin, size=size)
