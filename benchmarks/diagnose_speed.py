@@ -4,6 +4,7 @@ LOGS is the folder of public logs. PART is any of one, all, page and many; by de
 Drishti (`pip install drishti-io`, in an environment of its own) is found through $DRISHTI or PATH.
 """
 
+import compileall
 import os
 import shutil
 import statistics
@@ -13,6 +14,7 @@ import tempfile
 import threading
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
 
@@ -128,6 +130,8 @@ def main(logs, *names):
     parts = {"one": one, "all": all_logs, "page": page, "many": many}
     if not set(names) <= parts.keys():
         sys.exit(__doc__)
+    # pip compiles the peers' sources as it installs them, but not those of a checkout.
+    compileall.compile_dir(Path(find_spec("iotwin").origin).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         for name in names or parts:
             parts[name](Path(logs).resolve(), Path(scratch))

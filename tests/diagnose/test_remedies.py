@@ -25,7 +25,7 @@ from iotwin.transforms.remedies import REMEDIES, apply_remedy, synced_before_clo
         ("random_access", "reads", 32768),
         ("misaligned", "writes", 3000),
         ("redundant_reads", "bytes_read", 32 * MIB),
-        ("independent_io", "collective_writes", 200_000),
+        ("independent_io", "collective_writes", 16),
         ("write_sharing", "files", 4),
     ],
 )
@@ -37,6 +37,11 @@ def test_a_remedy_removes_its_fault_and_keeps_the_data(kind, counter, value):
     assert kind == "redundant_reads" or moved_bytes(plan.totals) == moved_bytes(
         lower(faulty).totals
     )
+
+
+def test_going_collective_fills_the_same_region():
+    faulty = workload(PLANTED["independent_io"])
+    assert lower(apply_remedy(faulty, REMEDIES["independent_io"])).disk_bytes == 4 * 256 * 50000
 
 
 def test_a_remedy_that_changes_nothing_is_not_tried():

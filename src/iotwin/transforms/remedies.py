@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from iotwin.model.errors import InputError
 from iotwin.model.workload import Workload
-from iotwin.transforms.accesses import runs_of, volume_of
-from iotwin.transforms.algebra import Value, formula
+from iotwin.transforms.accesses import runs_of, strides_of, volume_of
+from iotwin.transforms.algebra import Value, formula, plus
 from iotwin.transforms.draft import Draft, Site
 from iotwin.transforms.fields import Data
 from iotwin.transforms.interface import set_collective, set_hints
@@ -109,7 +109,19 @@ def _read_once(draft: Draft) -> None:
 
 
 def _go_collective(draft: Draft) -> None:
-    """Each rank hands the library its scattered pieces, a call at a time as before."""
+    """One collective call with a file view takes all of a rank's pieces, and aggregators write
+    them in large requests. A Workload has no views, so each rank's pieces are put end to end in
+    its part of the same region: the exchange and the requests are then the same."""
+    for site in _accesses(draft):
+        access = site.access
+        if draft.api(site.family) == "mpiio" and access.keys() & {"stride", "skip"}:
+            stride = access.get("stride") or plus(runs_of(access)[0][0], access["skip"])
+            where = {"x": access.get("start", 0), "s": formula("max({s}, 1)", s=stride)}
+            strides = strides_of(access)
+            access["start"] = formula("{x}//{s}*{s} + {x}%{s}*{n}", n=strides, **where)
+            _respell(access, volume_of(access), _LARGE_CALL)
+            for key in ("stride", "skip", "block"):
+                access.pop(key, None)
     set_collective(draft, True)
     set_hints(draft, {"romio_cb_write": "enable", "romio_cb_read": "enable"})
 
@@ -120,6 +132,6 @@ REMEDIES = {
     "random_access": Remedy("The same calls by offset", _sort_calls),
     "misaligned": Remedy("Writes padded to 4 KiB blocks", _align_writes),
     "redundant_reads": Remedy("Each byte read once", _read_once),
-    "independent_io": Remedy("Collective calls", _go_collective),
+    "independent_io": Remedy("Large collective calls", _go_collective),
     "write_sharing": Remedy("A file for each rank", lambda draft: set_layout(draft, "n-n")),
 }
