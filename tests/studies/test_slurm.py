@@ -134,3 +134,11 @@ def test_run_inside_an_allocation(tmp_path, launcher):
     run = [IOTWIN, "run", "burst", "--set", "burst=1k", "--dir", target_paths()[0], *launcher]
     call("salloc", "-N4", "-n8", *run, "--ranks-per-node", 2, "-o", tmp_path / "r")
     assert json.loads((tmp_path / "r" / "manifest.json").read_text())["hosts"] == ["n1", "n2"]
+
+
+@pytest.mark.cluster
+def test_an_uneven_layout_is_reported():
+    run = [IOTWIN, "run", "burst", "--set", "burst=1k", "--dir", target_paths()[0], "--json"]
+    launcher = ("--launcher", "srun --mpi=pmi2 --distribution=block")
+    done = call("salloc", "-N2", "-n4", *run, *launcher, "--ranks-per-node", 2)
+    assert "3 ranks on one node instead of 2" in " ".join(json.loads(done)["cautions"])

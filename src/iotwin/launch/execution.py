@@ -60,6 +60,14 @@ class Execution:
     # The layouts that were read back, where the file system has any.
     placement: pl.DataFrame | None = None
 
+    def crowding(self, ranks_per_node: int | None) -> str | None:
+        """srun follows an uneven allocation's counts, whatever it is told for each node."""
+        counts = self.measurement.rows.group_by("node").agg(pl.col("rank").n_unique())
+        most = max(counts["rank"], default=0)
+        if ranks_per_node is None or most <= ranks_per_node:
+            return None
+        return f"the launcher put {most} ranks on one node instead of {ranks_per_node}"
+
 
 def check_runnable(plan: Plan, settings: RunSettings) -> Assignment:
     """Refuse what this engine, or this storage, cannot honour. Returns where the files will lie."""

@@ -74,7 +74,7 @@ def run_workload(
             "compiler": engine["compiler"],
         },
         kept=[str(path) for execution in executions for path in execution.scratch.kept],
-        warnings=_warnings(plan, executions),
+        warnings=_warnings(plan, settings, executions),
         repeats=[],
     )
     layouts = [execution.placement for execution in executions if execution.placement is not None]
@@ -86,12 +86,14 @@ def _labelled(progress: Progress, label: str) -> Progress:
     return lambda stage, done, expected: progress(stage + label, done, expected)
 
 
-def _warnings(plan: Plan, executions: list[Execution]) -> list[str]:
+def _warnings(plan: Plan, settings: RunSettings, executions: list[Execution]) -> list[str]:
     warnings = [
         f"{path} was left in place, since iotwin did not create it."
         for execution in executions
         for path in execution.scratch.foreign[:5]
     ]
+    if crowding := executions[0].crowding(settings.launcher.ranks_per_node):
+        warnings.append(f"--ranks-per-node was not honoured: {crowding}.")
     counted = (totals_json(e.measurement.totals) for e in executions if e.failure is None)
     if not plan.uncertain and any(totals != totals_json(plan.totals) for totals in counted):
         warnings.append(

@@ -66,10 +66,12 @@ def measure(
 
 
 def _check_nodes(execution: Execution, shape: Shape) -> None:
+    cause = execution.crowding(shape.ranks_per_node)
     if (found := len(execution.measurement.hosts)) != shape.nodes:
+        cause = f"the launcher put the ranks on {found} nodes instead of {shape.nodes}"
+    if cause is not None:
         raise RunError(
-            f"the launcher put the ranks on {found} nodes instead of {shape.nodes}",
-            remedy="Use the engine's mpiexec, or srun, which are told the nodes to use.",
+            cause, remedy="Use mpiexec, or srun in an allocation with --ntasks-per-node."
         )
 
 
