@@ -1,6 +1,7 @@
 """Every bandwidth formula. docs/metrics.md defines them; a missing figure is never zero."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import polars as pl
 
@@ -67,16 +68,25 @@ PEAK_QUANTILE = 0.973
 _TOGETHER = rate_of(pl.col("bytes").sum(), pl.col("seconds").max())
 
 
+def are_distinct(rows: pl.DataFrame, keys: Sequence[str]) -> bool:
+    """Far quicker than grouping millions of rows, only to find each alone in its group."""
+    return rows.select(keys).hash_rows().n_unique() == len(rows)
+
+
 def pair_scores(pairs: pl.DataFrame) -> pl.DataFrame:
     """One row for each node and target of each instance, with its bandwidth, LEB and PEB.
 
     Rows of one pair are ranks that started together, so the slowest gives the pair's time.
     """
-    others = [pl.col(name).min() for name in ("start", "server") if name in pairs.columns]
+    keys = (*INSTANCE, "node", "target")
+    others = [name for name in ("start", "server") if name in pairs.columns]
+    if not are_distinct(pairs, keys):
+        pairs = pairs.group_by(keys, maintain_order=True).agg(
+            pl.col("bytes").sum(), pl.col("seconds").max(), pl.col(others).min()
+        )
     speed = pl.col("bytes_per_second")
     return (
-        pairs.group_by(*INSTANCE, "node", "target", maintain_order=True)
-        .agg(pl.col("bytes").sum(), pl.col("seconds").max(), *others)
+        pairs.select(*keys, "bytes", "seconds", *others)
         .with_columns(bytes_per_second=rate_of(pl.col("bytes"), pl.col("seconds")))
         .drop_nulls("bytes_per_second")
         .with_columns(
@@ -85,14 +95,15 @@ def pair_scores(pairs: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def burst_bandwidths(pairs: pl.DataFrame, component: str) -> pl.DataFrame:
-    """What each node, target or server of each instance moved, over its slowest pair's time."""
-    start = [pl.col("start").min()] if "start" in pairs.columns else []
-    return pairs.group_by(*INSTANCE, component, maintain_order=True).agg(
-        *start,
-        pl.col("seconds").max(),
-        targets=pl.col("target").n_unique(),
+def burst_bandwidths(scored: pl.DataFrame, component: Literal["node", "target"]) -> pl.DataFrame:
+    """What each node or target of each instance moved, over its slowest pair's time."""
+    keys, start = (*INSTANCE, component), pl.col("^start$")
+    if are_distinct(scored, keys):
+        return scored.select(*keys, start, "bytes_per_second", targets=pl.lit(1))
+    return scored.group_by(keys, maintain_order=True).agg(
+        start.min(),
         bytes_per_second=_TOGETHER,
+        targets=pl.len() if component == "node" else pl.lit(1),
     )
 
 

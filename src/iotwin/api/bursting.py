@@ -41,12 +41,11 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
     import polars as pl
 
     from iotwin.analysis.bandwidth import bandwidths
-    from iotwin.analysis.phases import summarise_phases
     from iotwin.api.surveying import survey_pair_tables
     from iotwin.api.sweeps import read_sweeps
     from iotwin.formats.pair_table import is_pair_table
     from iotwin.formats.results import is_results, read_results
-    from iotwin.report.run import run_cautions
+    from iotwin.report.run import run_page
     from iotwin.report.trends.words import place_text
 
     if is_results(path):
@@ -54,7 +53,7 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
         if not results.is_complete or results.manifest.null:
             raise InputError("is incomplete, or moved no data", place=path)
         writes = bandwidths(results.rows.filter(pl.col("bytes_written") > 0), ["repeat"])
-        cautions = run_cautions(results.manifest, summarise_phases(results.rows, results.latency))
+        cautions = list(run_page(results).cautions)
         speeds = writes["bytes_per_second"].drop_nulls().to_list()
         return {"": speeds} if speeds else {}, cautions
     if is_pair_table(path):

@@ -128,10 +128,10 @@ def _from_study(source: str, tables: StudyTables) -> list[Measurement]:
                 row["nodes"],
                 row["ranks"],
                 row["stripe_count"] or 0,
-                *(
-                    row[name]
-                    for name in ("bytes", "seconds", "slowest_rank_seconds", "mean_rank_seconds")
-                ),
+                row["bytes"],
+                row["seconds"],
+                row["slowest_rank_seconds"],
+                row["mean_rank_seconds"],
                 cached=bool(row["cached"]),
             )
         )

@@ -31,7 +31,9 @@ def read_machine_map(path: Path) -> MachineMap:
         "peak", whole=True, with_unit=lambda text: parse_size(text.removesuffix("/s"))
     )
     sheet.refuse("peak", peak <= 0, "is not above zero")
-    table = sheet.cells.with_columns(peak, *map(sheet.numbers, COORDINATES))
+    table = sheet.cells.with_columns(
+        peak, *map(sheet.names, _FACTS), *map(sheet.numbers, COORDINATES)
+    )
     parts = []
     for kind, facts in _FACTS.items():
         for fact in facts:

@@ -32,6 +32,11 @@ def is_pair_table(path: Path) -> bool:
     return len({*find_header(lines, REQUIRED)[2]} & {*REQUIRED}) >= 3
 
 
+def _names_our_units(volume: str | None, time: str | None) -> bool:
+    volume, time = ((unit or "").strip("[]()").lower() for unit in (volume, time))
+    return volume in ("", "b", "bytes") and time in ("", "s", "sec", "seconds")
+
+
 def read_pair_table(path: Path) -> PairTable:
     sheet = read_sheet(path, REQUIRED, OPTIONAL)
     cells = sheet.cells
@@ -39,11 +44,18 @@ def read_pair_table(path: Path) -> PairTable:
     is_total = pl.any_horizontal(pl.col(NAMES).str.contains(r"(?i)^(grand )?(totals?|sum)\b"))
     if len(cells) and cells.tail(1).select(is_total & pl.col("target").is_null()).item():
         sheet = type(sheet)(path, cells := cells.head(-1), sheet.delimiter)
+    if (
+        len(cells)
+        and cells["run"][0] is None
+        and _names_our_units(*cells.select(REQUIRED[-2:]).row(0))
+    ):
+        sheet = type(sheet)(path, cells := cells.slice(1), sheet.delimiter)
     if cells.is_empty():
         raise InputError("holds no measures", place=path)
     for name in NAMES:
         sheet.refuse(name, cells[name].is_null(), "is empty", "Every row must name its own.")
     pairs = cells.drop("line").with_columns(
+        *map(sheet.names, NAMES),
         bytes=sheet.numbers("bytes", whole=True, with_unit=parse_size),
         seconds=sheet.numbers("seconds", with_unit=parse_seconds),
     )

@@ -41,6 +41,10 @@ class Sheet:
         place = f"{self.path}:{self.cells['line'][row]}"
         raise InputError(f"{column}{shown} {cause}", place=place, remedy=remedy)
 
+    def names(self, column: str) -> pl.Series:
+        """Without the `.0` that a program adds when it takes a name for a number."""
+        return self.cells[column].str.replace(r"^(\d+)\.0+$", "$1")
+
     def numbers(
         self, column: str, *, whole: bool = False, with_unit: Callable[[str], float] | None = None
     ) -> pl.Series:
@@ -150,7 +154,7 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         raise InputError(f"has two columns '{twice[0]}'", place=f"{path}:{index + 1}")
 
     body = "\n".join([*head[index + 1 :], body])
-    raw = _parse(path, body, delimiter, len(names) + 1, index + 2)
+    raw = _parse(path, body.replace("\u00a0", " "), delimiter, len(names) + 1, index + 2)
     del body
     first, spill = pl.nth(1), pl.nth(len(names) + 1)
     filled = pl.sum_horizontal(pl.exclude("line").is_not_null())

@@ -40,7 +40,7 @@ class Effects:
 def fit_effects(component: Indices, group: Indices, value: Floats) -> Effects:
     """Both indices count from 0 without gaps; a group holds two or more components, once each."""
     counts, sizes = np.bincount(component), np.bincount(group)
-    members = sparse.csr_array((np.ones(len(value)), (group, component)))
+    members = sparse.csc_array((np.ones(len(value)), (group, component)))
     laplacian = LinearOperator(
         (len(counts),) * 2,
         lambda x: (counts + 1e-6) * x - members.T @ (members @ x / sizes),
@@ -65,8 +65,11 @@ def fit_effects(component: Indices, group: Indices, value: Floats) -> Effects:
         effect += step
         level += np.bincount(group, pull - step[component]) / sizes
 
-    graph = sparse.block_array([[None, members.T], [members, None]])
-    clique = connected_components(graph, directed=False)[1][: len(counts)].astype(np.int64)
+    # Linking each member to one of its group is enough to join them all.
+    anyone = np.empty(len(sizes), np.int64)
+    anyone[group] = component
+    links = sparse.coo_array((np.ones(len(group)), (anyone[group], component)), (len(counts),) * 2)
+    clique = connected_components(links, directed=False)[1].astype(np.int64)
     # A group's level absorbs part of each member's noise, which residuals then understate.
     kept = np.bincount(component, 1 - 1 / sizes[group]) / counts
     return Effects(
@@ -85,19 +88,19 @@ def _medians(index: Indices, value: Floats) -> Floats:
 
 
 def _chain_inflation(
-    members: sparse.csr_array, counts: Indices, sizes: Indices, clique: Indices
+    members: sparse.csc_array, counts: Indices, sizes: Indices, clique: Indices
 ) -> Floats:
     """Components that meet only their neighbours are compared along chains, where errors add up."""
     inflation = np.ones(len(counts))
-    by_component = members.T.tocsr()
+    company = members.T @ sizes
     order = np.argsort(clique, kind="stable")
     for inside in np.split(order, np.flatnonzero(np.diff(clique[order])) + 1):
         size = len(inside)
         if size <= 2 or size > _LARGEST_INVERSE:
             continue
-        rows = by_component[inside]
-        if sizes[rows.indices].mean() >= size / 2:
+        if company[inside].sum() / counts[inside].sum() >= size / 2:
             continue
+        rows = members[:, inside].T.tocsr()
         meetings = (rows.multiply(1 / sizes).tocsr() @ rows.T).toarray()
         inverse = np.linalg.inv(np.diag(counts[inside]) - meetings + 1 / size)
         inflation[inside] = (inverse.diagonal() - 1 / size) * counts[inside]

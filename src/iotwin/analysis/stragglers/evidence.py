@@ -15,7 +15,8 @@ Flags = NDArray[np.bool_]
 LEAST_MEASURES = 4
 # Speeds, as shares of the healthy peers': slow is at most SLOW and surely below SURELY_BELOW.
 SLOW, SURELY_BELOW, NORMAL_ABOVE = 0.9, 0.95, 0.85
-FALSE_DISCOVERIES = 0.025
+# The share of each verdict that may be false. Slow is the graver charge.
+FALSELY_SLOW, FALSELY_TRANSIENT = 0.01, 0.025
 _TRIM = 0.2
 _PRIOR_FREEDOM = 10
 # Straggling that is rarer than this, machine-wide, is the background against which each is tested.
@@ -59,7 +60,7 @@ def weigh(component: Indices, effects: Effects) -> Evidence:
         special.stdtr(freedom, (level - log(SURELY_BELOW)) / error),
         _at_least(tally(value < level[component] / 2), counts, by_luck),
     )
-    is_slower, significance = _discoveries(slow_chance, enough)
+    is_slower, significance = _discoveries(slow_chance, enough, FALSELY_SLOW)
     is_slower &= level <= log(SLOW)
 
     recovered = value > np.maximum(log(SLOW), level[component] + 2 * noise)
@@ -68,7 +69,7 @@ def weigh(component: Indices, effects: Effects) -> Evidence:
     )
     is_slow = is_slower & ~recovers
 
-    is_low = value < min(log(0.8), -1.5 * noise)
+    is_low = value < min(log(0.8), -noise)
     is_deep = value < min(log(0.7), -3 * noise)
     others = ~is_slow[component]
     background = float(is_deep[others].mean()) if others.any() else 0
@@ -79,7 +80,7 @@ def weigh(component: Indices, effects: Effects) -> Evidence:
     swings = is_deep & (residual < -2 * noise)
     frequent[(tally(swings) < _LEAST_SHARE * counts) & ~recovers] = 1
     spell_chance = _either(frequent, _clustered(component, is_low))
-    has_spells, _ = _discoveries(spell_chance, enough & ~is_slow)
+    has_spells, _ = _discoveries(spell_chance, enough & ~is_slow, FALSELY_TRANSIENT)
     is_transient = (has_spells & (tally(is_low) >= 3)) | (is_slower & recovers)
 
     margin = -special.stdtrit(freedom, significance) * error
@@ -133,12 +134,12 @@ def _healthy_levels(
     return found["level"].to_numpy(), found["error"].to_numpy()
 
 
-def _discoveries(chance: Floats, tested: Flags) -> tuple[Flags, float]:
+def _discoveries(chance: Floats, tested: Flags, share: float) -> tuple[Flags, float]:
     """Benjamini and Hochberg's selection, and the one-sided level of intervals that match it."""
     ordered = np.sort(chance[tested])
-    limits = FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
+    limits = share * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
     passing = limits[ordered <= limits]
-    limit = float(passing[-1]) if len(passing) else FALSE_DISCOVERIES / max(len(ordered), 1)
+    limit = float(passing[-1]) if len(passing) else share / max(len(ordered), 1)
     return tested & (chance <= limit), limit
 
 

@@ -22,33 +22,39 @@ def sequences(by_target: pl.DataFrame) -> pl.DataFrame:
     """A row for each unbroken sequence of low or normal measures of a target within a run.
 
     A measure is low if it is below the `threshold` quantile of its setting. A sequence lasts
-    until the next one starts; without start times, `seconds` is null.
+    until the next one starts, and the last for one more step. Without start times, `seconds` is
+    null.
     """
     series = ("target", "run", "setting")
-    rows = by_target.filter(pl.len().over(series) >= LEAST_SERIES)
+    rows = by_target.with_row_index("row").with_columns(series=pl.col("row").min().over(series))
+    rows = rows.filter(pl.len().over("series") >= LEAST_SERIES)
     clock = pl.lit(None, pl.Float64)
     if "start" in rows.columns:
         clock = pl.col("start").dt.epoch("us") / 1e6
-    rows = (
-        rows.with_row_index("row")
-        .with_columns(clock=clock, series=pl.col("row").min().over(series))
-        .sort("series", "clock", "row")
-    )
+    rows = rows.select("series", "row", "setting", "bytes_per_second", clock=clock)
+    rows = rows.sort("series", "clock", "row")
     continues = pl.col("series") == pl.col("series").shift(-1)
-    end = pl.when(continues).then(pl.col("clock").shift(-1) - pl.col("clock")).otherwise("seconds")
-    rows = rows.with_columns(lasts=end + 0 * pl.col("clock"))
-    speed = pl.col("bytes_per_second")
+    rows = rows.with_columns(lasts=pl.when(continues).then(-pl.col("clock").diff(-1)))
+    rows = rows.with_columns(pl.col("lasts").fill_null(pl.col("lasts").median().over("series")))
+    speed, lasts = pl.col("bytes_per_second"), pl.col("lasts")
+    rows = rows.select(
+        speed,
+        "series",
+        "setting",
+        place=pl.int_range(1, pl.len() + 1),
+        elapsed=lasts.fill_null(0).cum_sum(),
+        is_timed=lasts.is_not_null(),
+    )
+    state, place, elapsed = pl.col("series") * 2 + pl.col("low"), pl.col("place"), pl.col("elapsed")
     return pl.concat(
         rows.with_columns(low=speed < speed.quantile(threshold, "linear").over("setting"))
-        .group_by(
-            (pl.col("series") * 2 + pl.col("low")).rle_id().alias("sequence"), maintain_order=True
+        .filter(state.ne_missing(state.shift(-1)))
+        .select(
+            pl.lit(threshold).alias("threshold"),
+            "low",
+            measures=place - place.shift(fill_value=0),
+            seconds=pl.when("is_timed").then(elapsed - elapsed.shift(fill_value=0)),
         )
-        .agg(
-            pl.col("low").first(),
-            measures=pl.len(),
-            seconds=pl.when(~pl.col("lasts").has_nulls()).then(pl.col("lasts").sum()),
-        )
-        .select(pl.lit(threshold).alias("threshold"), "low", "measures", "seconds")
         for threshold in THRESHOLDS
     )
 

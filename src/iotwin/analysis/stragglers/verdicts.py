@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from iotwin.analysis.bandwidth import INSTANCE
-from iotwin.analysis.stragglers.effects import Floats, fit_effects
+from iotwin.analysis.bandwidth import INSTANCE, are_distinct
+from iotwin.analysis.stragglers.effects import Floats, Indices, fit_effects
 from iotwin.analysis.stragglers.evidence import LEAST_MEASURES, weigh
 
 ACCUSED = ("slow", "transient")
@@ -38,7 +38,7 @@ def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
     `scored` comes from `pair_scores`. `speed` is relative to healthy peers, with its interval.
     """
-    kinds = [kind for kind in ("target", "node", "server") if kind in scored.columns]
+    kinds = ["target", "node", *({"server"} & {*scored.columns})]
     measures = _coded(scored, kinds)
     tied = _tied_to_one_partner(measures)
     judged = {kind: _judge(measures, kind, None, tied["node"]) for kind in _PARTNER}
@@ -75,6 +75,11 @@ def _coded(scored: pl.DataFrame, kinds: list[str]) -> pl.DataFrame:
         run=_code("run", "setting"),
         setting=_code("setting"),
     )
+
+    def load(kind: str) -> pl.Expr:
+        keys = ("instance", kind)
+        return pl.lit(1) if are_distinct(frame, keys) else pl.len().over(keys)
+
     time = pl.col("instance")
     if "start" in scored.columns and not scored["start"].has_nulls():
         time = pl.col("start").dt.epoch("us")
@@ -84,8 +89,8 @@ def _coded(scored: pl.DataFrame, kinds: list[str]) -> pl.DataFrame:
         time=time,
         value=pl.col("bytes_per_second").log(),
         # Pairs that share a target or a node with others are compared only with their like.
-        target_load=pl.len().over("instance", "target"),
-        node_load=pl.len().over("instance", "node"),
+        target_load=load("target"),
+        node_load=load("node"),
     )
 
 
@@ -93,7 +98,9 @@ def _tied_to_one_partner(measures: pl.DataFrame) -> dict[str, list[int]]:
     """Components that only ever met one partner, and had it to themselves."""
     tied = {}
     for kind, partner in _PARTNER.items():
-        alone = (pl.col(partner).n_unique() == 1) & (pl.col(f"{partner}_load").max() == 1)
+        alone = (pl.col(partner).min() == pl.col(partner).max()) & (
+            pl.col(f"{partner}_load").max() == 1
+        )
         several = measures[partner].n_unique() > 1
         found = measures.group_by(kind).agg(tied=alone & several).filter("tied")
         tied[kind] = found[kind].to_list()
@@ -128,14 +135,14 @@ def _judge(
     rows = _comparisons(rows, kind)
     if rows.is_empty():
         return _Judgement(pl.DataFrame(schema=_FOUND))
-    rows = rows.with_columns(cell=_code(kind, "group", "unit"))
-    cells = (
-        rows.group_by("cell")
-        .agg(pl.col(kind, "group").first(), pl.col("time").min(), pl.col("value").median())
-        .sort(kind, "time", "cell")
-    )
-    codes, component = np.unique(cells[kind].to_numpy(), return_inverse=True)
-    group = np.unique(cells["group"].to_numpy(), return_inverse=True)[1]
+    cells = rows = rows.with_columns(cell=pl.col("row"))
+    if not are_distinct(rows, (kind, "group", "unit")):
+        rows = rows.with_columns(cell=_code(kind, "group", "unit"))
+        cells = rows.group_by("cell").agg(
+            pl.col(kind, "group").first(), pl.col("time").min(), pl.col("value").median()
+        )
+    cells = cells.select(kind, "time", "cell", "group", "value").sort(kind, "time", "cell")
+    (codes, component), (_, group) = _without_gaps(cells[kind]), _without_gaps(cells["group"])
     evidence = weigh(component, fit_effects(component, group, cells["value"].to_numpy()))
 
     verdict = evidence.verdict
@@ -162,6 +169,12 @@ def _judge(
     )
     owed[rows["row"]] = by_cell[rows["cell"]]
     return _Judgement(table, owed)
+
+
+def _without_gaps(codes: pl.Series) -> tuple[Indices, Indices]:
+    """The distinct codes, and each one's place among them."""
+    is_used = np.bincount(codes.to_numpy()) > 0
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[codes.to_numpy()]
 
 
 def _described(

@@ -124,7 +124,9 @@ class Trend:
     def largest_volume(self, nodes: int, ranks_per_node: int) -> int:
         """The largest measured, or its equal for this many ranks if the volume followed them."""
         volume = self._logs(self._places)[:, 3].max()
-        return round(np.exp(volume) * (nodes * max(ranks_per_node, 1) if self._is_weak else 1))
+        return round(
+            float(np.exp(volume)) * (nodes * max(ranks_per_node, 1) if self._is_weak else 1)
+        )
 
     def beyond(self, place: Place) -> list[str]:
         """The coordinates of `place` that lie outside what was measured."""

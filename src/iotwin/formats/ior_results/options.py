@@ -100,6 +100,9 @@ def setting_of(test: IorTest) -> IorSetting:
     if not counts["nodes"] and counts["ranks"] and density:
         counts["nodes"] = -(-counts["ranks"] // density)
     known = words | test.passed_hints | test.returned_hints
+    if known.get("romio_filesystem_type", "").startswith(("UFS", "NFS")):
+        # These drivers echo striping hints without applying them.
+        known = words
     for name, endings in _STRIPING.items():
         values = [value for key, value in known.items() if key.endswith(endings)]
         counts[name] = _size(values[-1]) if values else None

@@ -93,6 +93,9 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
             results.cautions.append(f"{path}: holds no result; IOR may have failed.")
             continue
         named = pattern.values(path) if pattern else {}
+        # CSV states no options, so only a pattern can say that two files hold the same test.
+        origin = "" if pattern else path.name
+        tested, ranked = ([_set_apart(one, origin) for one in part] for part in (tested, ranked))
         results.iterations += [_renamed(path, one, named, overruled) for one in tested]
         by_rank += [_renamed(path, one, named, overruled) for one in ranked]
     _join_ranks(results, by_rank)
@@ -105,6 +108,13 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
     return results
 
 
+def _set_apart(iteration: Iteration, origin: str) -> Iteration:
+    name = f"{origin}#{iteration.test}" if iteration.test else origin
+    if "api" in iteration.options or not name:
+        return iteration
+    return replace(iteration, options=iteration.options | {"test": name})
+
+
 def _iterations(path: Path, index: int, test: IorTest, cautions: list[str]) -> Iterator[Iteration]:
     if not test.results:
         return
@@ -112,7 +122,8 @@ def _iterations(path: Path, index: int, test: IorTest, cautions: list[str]) -> I
     if test.options.get("dryRun", "0") != "0" or setting.options.get("api") == "dummy":
         cautions.append(f"{path}: test {index} was a dry run, and is left out.")
         return
-    planned = (setting.bytes_per_rank or 0) * setting.counts.get("ranks", 0)
+    ranks = setting.counts.get("ranks", 0)
+    planned = (setting.bytes_per_rank or 0) * ranks or _whole_segments(test.results, ranks)
     unusable = 0
     for result in test.results:
         speed, seconds = number(result.get("bw(MiB/s)")), number(result.get("total(s)"))
@@ -120,12 +131,6 @@ def _iterations(path: Path, index: int, test: IorTest, cautions: list[str]) -> I
         # Times are printed with few digits, so they give the volume only where the plan does not.
         if speed and seconds and abs(volume / MEBIBYTE / speed - seconds) > 0.01 * seconds + 1e-4:
             volume = speed * MEBIBYTE * seconds
-            segment = (
-                (number(result.get("block(KiB)")) or 0) * 1024 * setting.counts.get("ranks", 0)
-            )
-            whole = round(volume / segment) * segment if segment else 0
-            if abs(whole / volume - 1) < 1e-3 + 1e-4 / seconds:
-                volume = whole or volume
         if not speed or not volume or "total(s)" not in result:
             unusable += 1
             continue
@@ -147,6 +152,16 @@ def _iterations(path: Path, index: int, test: IorTest, cautions: list[str]) -> I
         cautions.append(f"{path}: test {index} ends after {done} of its repetitions.")
 
 
+def _whole_segments(results: list[Row], ranks: int) -> float:
+    """The volume of a test that does not state its segments, from its most exactly timed result."""
+    longest = max(results, key=lambda result: number(result.get("total(s)")) or 0)
+    speed, seconds, block = (
+        number(longest.get(name)) or 0 for name in ("bw(MiB/s)", "total(s)", "block(KiB)")
+    )
+    segment = block * 1024 * ranks
+    return round(speed * MEBIBYTE * seconds / segment) * segment if segment else 0
+
+
 def _rank_iterations(path: Path, rows: list[Row]) -> Iterator[Iteration]:
     """IOR gives every rank the mean volume, so only the sum of the volumes means anything."""
     starts = [index for index, row in enumerate(rows) if row["rank"] == "0"]
@@ -156,9 +171,9 @@ def _rank_iterations(path: Path, rows: list[Row]) -> Iterator[Iteration]:
         seconds = tuple(time for time in times if time)
         if speed and len(seconds) == len(times):
             volume = speed * seconds[0] * len(seconds)
-            counts, options = {"ranks": len(seconds)}, {"file": path.name}
+            counts = {"ranks": len(seconds)}
             yield Iteration(
-                str(path), 0, rows[start]["access"], counts, options, volume, max(seconds), seconds
+                str(path), 0, rows[start]["access"], counts, {}, volume, max(seconds), seconds
             )
 
 

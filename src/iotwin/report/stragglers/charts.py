@@ -1,7 +1,7 @@
 """The box plots, distributions and heat map of a survey."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -65,17 +65,17 @@ def speeds(table: pl.DataFrame, kind: str) -> Chart:
         for verdict, colour in _COLOURS.items():
             rows = placed.filter(pl.col("verdict") == verdict).drop_nulls("speed")
             if len(rows):
-                style = {"color": colour, "rasterized": len(table) > 500}
+                style: dict[str, Any] = {"color": colour, "rasterized": len(table) > 500}
                 axes.vlines(
                     rows["place"], rows["speed_low"], rows["speed_high"], alpha=0.3, **style
-                )  # type: ignore[arg-type]
+                )
                 axes.scatter(
                     rows["place"],
                     rows["speed"],
                     s=6 if len(table) > 60 else 24,
                     label=verdict,
                     **style,
-                )  # type: ignore[arg-type]
+                )
         axes.axhline(1, color=IDLE_COLOUR, zorder=0)
         axes.set(ylabel="Speed, healthy peers = 1", ylim=(0, min(axes.get_ylim()[1], 2)))
         _name_ticks(axes.xaxis, table["id"].to_list())
@@ -106,12 +106,15 @@ def scores(table: pl.DataFrame, kind: str) -> Chart:
 def heat_map(survey: Survey) -> Chart:
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
+        grid = survey.heat_map()
+        # One freak measure sets a PEB of 1, and would leave all the others dark.
+        least, most = np.nanquantile(grid, (0.01, 0.99))
         image = axes.imshow(
-            survey.heat_map(),
+            grid,
             aspect="auto",
             cmap="viridis",
-            vmin=0,
-            vmax=1,
+            vmin=min(least, most / 2),
+            vmax=most,
             interpolation="nearest",
         )
         figure.colorbar(image, label="Median PEB")
@@ -139,7 +142,7 @@ def boxes(survey: Survey) -> Chart:
             values = _by_setting(survey.bursts, column, names).values()
             axes.boxplot(
                 [found.drop_nulls().to_numpy() / divisor for found in values],
-                vert=False,
+                orientation="horizontal",
                 widths=0.6,
                 tick_labels=[_short(name) if column != "eab" else "" for name in names],
                 flierprops={"markersize": 2, "rasterized": len(survey.bursts) > 5000},

@@ -102,10 +102,10 @@ def conclusions(survey: Survey) -> list[tuple[str, str]]:
             pace = "faster" if link.low > 0 else "slower"
             found.append(("Locality", f"Runs with {what} are {pace} in {link.setting}."))
     if len(survey.sharing):
-        ratio = survey.sharing["ratio"].median()
+        ratio = survey.sharing.select(pl.col("ratio").median()).item()
         found.append(
             ("Sharing", f"Independent files are {ratio:.2f} times as fast as a shared one.")
-        )  # type: ignore[str-bytes-safe]
+        )
     return found
 
 

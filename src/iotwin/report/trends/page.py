@@ -89,11 +89,10 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
 def _headline(series: Series) -> Toned:
     best = max([p for p in series.points if not p.cached] or series.points, key=lambda p: p.mean)
     where = f" with {text}" if (text := place_text(best.place)) else ""
-    which = series.label if len(series.label) < 60 else "the series with the most settings"
-    which = f" ({which})" if which else ""
-    highest = "The highest mean" if len(series.points) > 1 else "The mean"
+    which = series.label and "the series with the most settings"
+    highest = (f"In {which}, the" if which else "The") + " highest" * (len(series.points) > 1)
     return Toned(
-        f"{highest} {series.operation} bandwidth is {format_rate(best.mean)}{where}{which}",
+        f"{highest} mean {series.operation} bandwidth is {format_rate(best.mean)}{where}",
         "caution" if best.cached else "plain",
     )
 
