@@ -110,7 +110,8 @@ class Activity:
 
     def slowest_rank(self, seconds: Floats) -> Floats:
         """Of a part of each record's time, what falls to that record's slowest rank."""
-        return self.dealt_seconds.amounts[0] * ratio(seconds, self.seconds)
+        slowest: Floats = self.dealt_seconds.amounts[0]
+        return slowest * ratio(seconds, self.seconds)
 
     def per_file(self, values: Floats) -> Floats:
         return np.bincount(self.file, values, len(self.file_ids)).astype(np.float64)
