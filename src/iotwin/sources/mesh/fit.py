@@ -31,6 +31,7 @@ from iotwin.sources.mesh.written_files import WrittenFile, by_file, total, writt
 from iotwin.sources.presets.preset import MeasureFiles
 
 MAX_OUTPUTS = 8
+_MOST_STRETCH = 2
 _OTHER_LEVEL = "Use --level bytes, which replicates any log."
 
 
@@ -117,7 +118,13 @@ def _find_outputs(log: Log, files: list[WrittenFile], *, is_hdf5: bool) -> list[
     leading = found[0].spans if found else []
     others = [dump.span for dump in dumps]
     lasting = patterns.group_dumps(appended)
-    found += [_states(log, dump.files, leading, others) for dump in lasting[: MAX_OUTPUTS * 4]]
+    # Darshan times only calls, not the waits between them. The series show what those add.
+    timed = sum(max(file.busy for file in dump.files) for dump in dumps)
+    stretch = sum(span.end - span.start for span in others) / timed if timed else 1
+    found += [
+        _states(log, dump.files, leading, others, min(max(stretch, 1), _MOST_STRETCH))
+        for dump in lasting[: MAX_OUTPUTS * 4]
+    ]
     # One dump is a checkpoint only if something else says so.
     if not is_hdf5 and not any(one.spans[0].end <= one.spans[-1].start for one in found):
         return []
@@ -172,12 +179,14 @@ def _series(dumps: list[Dump], ranks: int) -> _Found:
     return _Found(output, spans, [file for dump in dumps for file in dump.files], marks)
 
 
-def _states(log: Log, files: list[WrittenFile], series: list[Span], others: list[Span]) -> _Found:
+def _states(
+    log: Log, files: list[WrittenFile], series: list[Span], others: list[Span], stretch: float
+) -> _Found:
     size = sum(file.size for file in files)
     whole = Span(min(f.first_write for f in files), max(f.last_write for f in files), size)
     flushes = median_low(file.flushes for file in files)
     count = flushes if flushes > 1 else None
-    busy = median(file.busy for file in files)
+    busy = stretch * median(file.busy for file in files)
     writes, source = patterns.traced_writes(log, files)
     marks: list[tuple[str, Basis, str]]
     if writes:
