@@ -1,7 +1,10 @@
-from support import iotwin, iotwin_json
+import pytest
+from support import iotwin, iotwin_json, shared
 from twin.twins import DEMO_LOG
 
+from iotwin.api.replicating import replicate
 from iotwin.formats.workload_file import read_workload
+from iotwin.model.errors import InputError
 
 
 def test_replicate_writes_a_twin_and_replaces_nothing(tmp_path):
@@ -20,3 +23,19 @@ def test_a_damaged_log_leaves_no_twin(tmp_path):
     refused = iotwin("replicate", log, "-o", tmp_path / "twin.yaml", status=2)
     assert "cut.darshan" in refused.stderr
     assert list(tmp_path.iterdir()) == [log]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [({"level": "hdf5", "workflow": True}, "takes one log"), ({"level": "hdf"}, "'hdf5'")],
+)
+def test_what_cannot_be_honoured_is_refused(options, said):
+    with pytest.raises(InputError, match=said):
+        replicate([DEMO_LOG], **options)
+
+
+def test_several_jobs_want_the_workflow_option():
+    logs = sorted(shared("darshan/pydarshan").glob("pq_app_*"))
+    assert "--workflow" in replicate(logs).cautions[0]
+    links = replicate(logs, workflow=True).joined.links
+    assert sorted(link.path[-1] for link in links if link.readers) == ["A", "B", "C"]

@@ -154,11 +154,11 @@ def _with_volume(sizes: Ints, counts: Ints, calls: int, volume: float) -> Ints:
     """Takes so many calls: a fair sample, but for enough of the largest to near the volume."""
 
     def taking(largest: int) -> Ints:
-        top = np.diff(np.minimum(np.cumsum(np.append(0, counts)), largest))
+        top: Ints = np.diff(np.minimum(np.cumsum(np.append(0, counts)), largest))
         return top + deal(calls - largest, counts - top)
 
     def excess(largest: int) -> float:
         return float((taking(largest) * sizes).sum() - volume)
 
-    enough = bisect_left(range(calls), 0, key=excess)
+    enough = bisect_left(range(calls), 0.0, key=excess)
     return taking(min(max(enough - 1, 0), enough, key=lambda largest: abs(excess(largest))))
