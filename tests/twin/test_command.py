@@ -36,6 +36,9 @@ def test_what_cannot_be_honoured_is_refused(options, said):
 
 def test_several_jobs_want_the_workflow_option():
     logs = sorted(shared("darshan/pydarshan").glob("pq_app_*"))
-    assert "--workflow" in replicate(logs).cautions[0]
+    with pytest.raises(InputError, match="--workflow"):
+        replicate(logs)
+    at_once = [log for log in logs if "_write_" in log.name]
+    assert "--workflow" in replicate(at_once).cautions[0]
     links = replicate(logs, workflow=True).joined.links
     assert sorted(link.path[-1] for link in links if link.readers) == ["A", "B", "C"]
