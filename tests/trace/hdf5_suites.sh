@@ -65,8 +65,12 @@ traced() { echo "HDF5_PLUGIN_PATH=$work/$1" HDF5_VOL_CONNECTOR=iotwin "IOTWIN_TR
 # Fails unless all that passes natively also passes traced, and was really traced.
 same_as() {
   [ "$(wc -l < "$1.passed")" -gt 500 ] || { tail -n 30 "$1/log"; exit 1; }
-  if comm -23 "$1.passed" "$2.passed" | head -n 20 | grep .; then
-    tail -n 60 "$2/log" && echo "These pass only natively, not in $2" && exit 1
+  comm -23 "$1.passed" "$2.passed" > lost.txt
+  if [ -s lost.txt ]; then
+    tail -n 20 "$2/log"
+    echo "These pass only natively, not in $2:"
+    head -n 20 lost.txt
+    exit 1
   fi
   python -c "
 import pathlib, sys

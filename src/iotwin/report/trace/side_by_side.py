@@ -20,7 +20,7 @@ _MOST_OPERATIONS = 8
 
 def traces_page(summaries: Sequence[Summary]) -> Page:
     ordered = sorted(summaries, key=lambda summary: (storage_of(summary), summary.ranks))
-    traces = [
+    traces: list[dict[str, Any]] = [
         {"trace": str(summary.trace.path), "storage": storage_of(summary)} | trace_figures(summary)
         for summary in ordered
     ]

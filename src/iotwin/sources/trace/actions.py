@@ -195,7 +195,7 @@ class _Builder:
         start, array = event["start"], self.trace.arrays[event["array"]]
         if operation in ("file_create", "file_open", "file_reopen"):
             session = self.open(rank, found.file, event["flags"], operation == "file_create", start)
-            return session and Action("open", session, start, gap)
+            return Action("open", session, start, gap) if session else None
         if operation == "file_close":
             self._handles[rank, found.file] = max(0, self._handles[rank, found.file] - 1)
             if not self._handles[rank, found.file]:

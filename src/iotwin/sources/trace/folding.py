@@ -91,7 +91,7 @@ class Formulas:
             if slope is None:
                 irregular.append((name, places))
                 continue
-            values = values.take(0, axis)
+            values = np.asarray(values.take(0, axis))
             constant -= slope * int(places[0])
             terms += [name if slope == 1 else f"{slope}*{name}"] * (slope != 0)
         if irregular:

@@ -55,7 +55,9 @@ class Writer:
         saved = 0.0
         for node in nodes:
             if node is None:
-                made, gap = self._step([steps[place] for place in places.flat], places.shape)
+                made, gap = self._step(
+                    [steps[place] for place in places.ravel().tolist()], places.shape
+                )
             else:
                 passes = places[..., None] + node.stride * np.arange(node.count)
                 inner, gap = self._body(steps, node.body, passes)
