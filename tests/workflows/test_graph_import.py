@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support import shared
 from workflow_support import imported, imported_text, moved, run, sizes_below
 
+from iotwin.cli.options import parse_directories
 from iotwin.formats.workload_file import format_workload, parse_workload
 from iotwin.lowering.declarations import Binding
 from iotwin.lowering.graph.structure import structure_of
@@ -127,6 +128,13 @@ def test_a_file_without_a_stage_follows_its_writers_inputs(tmp_path):
         (GRAPH.replace("1.5 TEMP", "TEMP"), 3, "size is missing"),
         (GRAPH.replace("DATA D2", "DATA T1"), 4, "already declared on line 1"),
         (GRAPH.replace("NS_", ""), 1, "T1 -> D1 -> T2 -> D2 -> T1"),
+        (GRAPH.replace("out 2", "out 2 GB"), 4, "no unit of its own"),
+        (GRAPH + "APP A sim 2 1\nTASK T3 a late 1", 10, "unknown application 'a'"),
+        ("tsk t sim 1\ndata d out 4", 1, "unknown keyword 'tsk'"),
+        (STAGED.replace("READ\nf", "READ\nF"), 2, "unknown data item 'F'"),
+        (wfformat([{"id": "t", "outputFile": ["a"]}], {"a": 1}), 9, "unknown key 'outputFile'"),
+        (wfformat([{"id": "t", "Parents": []}], {}), 9, "unknown key 'Parents'"),
+        (wfformat([], {}).replace('"tasks"', '"task"'), 5, "unknown key 'task'"),
         (STAGED.replace("2:g", "2:h"), 8, "unknown data item 'h'"),
         (STAGED.replace("STAGES", "STAGS"), 6, "unknown section"),
         (STAGED + "NONSTRICT\nf:C", 10, "unknown reader"),
@@ -152,6 +160,48 @@ def test_wfformat_keeps_parents_without_files_and_updates_in_place(tmp_path):
     ]
     a, b, c = structure_of(imported_text(tmp_path, wfformat(tasks, {"db": 5}))).tasks
     assert (a.reads[0].data, a.writes, b.after, c.after) == ("db", b.reads, [], ["a"])
+
+
+def test_wfformat_reads_the_version_that_the_nearest_ancestor_wrote(tmp_path):
+    tasks = [
+        {"id": "late", "inputFiles": ["f"], "parents": ["idle", "read"]},
+        {"id": "idle", "parents": ["rewrite"]},
+        {"id": "rewrite", "outputFiles": ["f"], "parents": ["read"]},
+        {"id": "read", "inputFiles": ["f"], "parents": ["make"]},
+        {"id": "aside", "inputFiles": ["f"], "parents": ["make"]},
+        {"id": "make", "outputFiles": ["f"]},
+    ]
+    structure = structure_of(imported_text(tmp_path, wfformat(tasks, {"f": 5})))
+    files = [[edge.data for edge in (*t.reads, *t.writes)] for t in structure.tasks]
+    assert files == [["f@rewrite"], [], ["f@rewrite"], ["f"], ["f"], ["f"]]
+    assert [datum.size for datum in structure.data] == [5, 5]
+
+
+def test_a_dropped_edge_between_tasks_is_noted(tmp_path):
+    assert "T2 -> T1" in imported_text(tmp_path, GRAPH + "NS_PARENT T2 NS_CHILD T1").notes[-1]
+
+
+def test_sections_may_end_in_a_colon(tmp_path):
+    text = STAGED.replace("READ", "READ:").replace("WRITE", "WRITE :").replace("GES", "GES:")
+    assert imported_text(tmp_path, text).graph == imported_text(tmp_path, STAGED).graph
+
+
+def test_a_file_may_have_a_tools_name(tmp_path):
+    (path := tmp_path / "wemul").write_text(GRAPH)
+    path.chmod(0o755)
+    assert imported(path).graph == imported_text(tmp_path, GRAPH).graph
+    with pytest.raises(InputError, match="one file is imported at a time"):
+        imported(tmp_path / "input", path)
+    path.write_text("#!/bin/sh\n")
+    with pytest.raises(InputError, match="--subtype: is missing"):
+        imported(path)
+
+
+def test_dir_can_name_a_file_whose_id_is_a_path(tmp_path):
+    text = wfformat([{"id": "t", "outputFiles": ["/w/k=1", "b"]}], {"/w/k=1": 3, "b": 4})
+    roots = parse_directories([f"_w_k_1={tmp_path}/fast"])
+    run(imported_text(tmp_path, text), tmp_path, ranks=1, keep=True, roots=roots)
+    assert sizes_below(tmp_path / "fast") == {"_w_k=1": 3}
 
 
 def test_json_may_have_comment_lines_and_numbers_as_text(tmp_path):

@@ -48,6 +48,13 @@ def test_each_mode_moves_what_wemul_would(line, expected):
     assert totals(wemul(line, ranks=4)) == expected
 
 
+@pytest.mark.parametrize("line", ["--subtype cr", "--subtype cr --ck_error_rate 100"])
+def test_a_checkpoint_comes_before_the_crash(line):
+    for seed in range(1, 6):
+        _, files, read, written = totals(wemul(line, ranks=4, seed=seed))
+        assert (read, written) == (1200, 300 * files) and files
+
+
 def test_inter_node_needs_two_nodes():
     workload = wemul("--subtype pc --inter_node --ranks_per_node 2")
     assert totals(workload, node_of=[0, 0, 1, 1])[1:] == (2, 600, 600)

@@ -41,9 +41,13 @@ class Datum:
     id: str
     size: int | Fraction
     name: str = ""
-    # The name that `--dir NAME=PATH` binds; the id if empty.
     tier: str = ""
     line: int = 0
+
+    @property
+    def root(self) -> str:
+        """The name that `--dir NAME=PATH` binds, which would read a / or = as part of a path."""
+        return (self.tier or self.id).replace("/", "_").replace("=", "_")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """What the report of a run adds for a workflow: where it waited, and what would shorten it."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -126,11 +127,15 @@ def _savings(summary: WorkflowSummary) -> list[Block]:
                 datum.id,
                 format_seconds(saving.io_seconds),
                 f"{format_seconds(saving.seconds)} ({saving.seconds / summary.seconds:.1%})",
-                f"--dir {datum.tier or datum.id}=PATH",
+                f"--dir {shlex.quote(datum.root)}=PATH",
             )
         )
     return [
-        Table(("Data item", "Its I/O", "Saves at most", "To move it"), rows, terminal_rows=5),
+        Table(
+            ("Data item", "Its I/O, all ranks", "Saves at most", "To move it"),
+            rows,
+            terminal_rows=5,
+        ),
         "Each saving is for that item alone, on storage that takes no time; they do not add up.",
     ]
 

@@ -37,13 +37,26 @@ class FileImporter:
     order: int = 0
 
 
+def _is_document(path: Path) -> bool:
+    """A file that is no program, whatever its name and mode."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return not file.read(4).startswith((b"\x7fELF", b"#!"))
+    except OSError:
+        return False
+
+
 def import_workload(words: Sequence[str], options: ImportOptions) -> Workload:
     """From one file, or from a tool's name and its arguments."""
     importers = collect(__name__, "IMPORTERS")
     tools = {name: i for i in importers if isinstance(i, ToolImporter) for name in i.names}
     path = Path(words[0])
-    if path.name.lower() in tools:
+    if path.name.lower() in tools and (len(words) > 1 or not _is_document(path)):
         return tools[path.name.lower()].convert(words[1:], options)
+    if len(words) > 1 and _is_document(path):
+        raise InputError(f"one file is imported at a time, but '{words[1]}' follows", place=path)
     if len(words) > 1:
         raise InputError(f"no importer for '{words[0]}'", remedy=did_you_mean(path.name, tools))
     text = read_text(path)

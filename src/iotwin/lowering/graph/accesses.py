@@ -63,7 +63,7 @@ class Accesses:
         self.split = split
         self.awaited = (Need.STRICT, Need.PREVIOUS) if await_feedback else (Need.STRICT,)
         self.position = {task: position for position, task in enumerate(plan.order)}
-        self.roots = [datum.tier or datum.id for datum in structure.data]
+        self.roots = [datum.root for datum in structure.data]
         self.names: list[str] = []
         self.taken: set[str] = set()
         for datum in structure.data:

@@ -16,7 +16,7 @@ from iotwin.sources.presets.preset import P, Request
 from iotwin.sources.workflows import wemul_app
 from iotwin.sources.workflows.application import Application, application_workload
 from iotwin.sources.workflows.file_steps import Api
-from iotwin.sources.workflows.graphs import DEFAULT_RANKS
+from iotwin.sources.workflows.graphs import DEFAULT_RANKS, count_of
 from iotwin.sources.workflows.wemul_flags import IOR_LAUNCHERS, Flags
 from iotwin.sources.workflows.wemul_graph import read_wemul_graph
 from iotwin.sources.workflows.wemul_staged import (
@@ -141,7 +141,10 @@ def _checkpoint_restart(run: _Run) -> dict[str, Any]:
 
 
 def _checkpoints_before_crash(run: _Run) -> int:
-    """Wemul stops at its first crash, and allows one checkpoint more than --num_ck_iter."""
+    """Wemul stops at its first crash, and allows one checkpoint more than --num_ck_iter.
+
+    It may also crash before the first, but a Workload made from that would never do any I/O.
+    """
     flags = run.flags
     given = {"error_rate": flags.text("ck_error_rate", "20")}
     rate = validate(checkpoints.CheckpointRestart, given, flags.place("ck_error_rate")).error_rate
@@ -154,9 +157,11 @@ def _checkpoints_before_crash(run: _Run) -> int:
         )
     most = _MOST_CHECKPOINTS if unlimited else flags.count("num_ck_iter", 0, least=0) + 1
     draw = random.Random(run.seed)
-    crashes = (n for n in range(min(most, _MOST_CHECKPOINTS)) if draw.random() * 100 < rate)
+    crashes = (n for n in range(1, min(most, _MOST_CHECKPOINTS)) if draw.random() * 100 < rate)
     count = next(crashes, most)
-    run.notes.append(f"With seed {run.seed}, the job ends after {count} checkpoints and restarts.")
+    run.notes.append(
+        f"With seed {run.seed}, the job ends after {count_of(count, 'checkpoint')} and restarts."
+    )
     return count
 
 

@@ -13,8 +13,8 @@ from iotwin.lowering.graph.structure import MAX_EDGES, MAX_TASKS, unknown_id
 from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.graph import Datum, Edge, Task
-from iotwin.model.units import NANOSECONDS, NUMBER, parse_seconds
-from iotwin.sources.workflows.graphs import graph_workload, summary
+from iotwin.model.units import NANOSECONDS, NUMBER, is_unit, parse_seconds
+from iotwin.sources.workflows.graphs import graph_workload, some_of, summary
 from iotwin.sources.workflows.wemul_text import content_lines
 
 _FORMS = {
@@ -27,6 +27,7 @@ _FORMS = {
 _CHILD_KEYWORDS = ("CHILD", "NS_CHILD")
 _TELLING_LINE = re.compile(
     r"^[^\S\n]*(?:(?:task|app)(?:[^\S\n]+\S+){2,3}[^\S\n]+[-\d.]"
+    r"|data(?:[^\S\n]+\S+){2}[^\S\n]+[-\d.]"
     r"|(?:ns_)?parent\s[^\n]*\s(?:ns_)?child\s|(?-i:TASK|APP|DATA)[^\S\n])",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -52,6 +53,11 @@ def read_wemul_graph(text: str, source: str, unit: int | str = "1MiB") -> dict[s
                 relations.append((number, words))
             else:
                 reader.declare(keyword, words[1:], number)
+    # Without APP lines, the TASK lines alone declare the applications.
+    for name, members in reader.members.items() if reader.apps else ():
+        with located(f"{source}:{reader.lines[members[0]]}"):
+            if name not in reader.apps:
+                raise unknown_id(name, "application", reader.apps)
     for app in reader.apps.values():
         with located(f"{source}:{app.line}"):
             reader.add_processes(app)
@@ -67,6 +73,11 @@ def read_wemul_graph(text: str, source: str, unit: int | str = "1MiB") -> dict[s
         options={"unit": "unit"},
     )
     notes = ["Sizes count in the parameter 'unit'. Times were taken to be seconds."]
+    if reader.loose:
+        notes.append(
+            "A non-strict edge between tasks carries no data, and is left out: "
+            f"{some_of(reader.loose)}."
+        )
     return workload | {"description": summary("A Wemul graph", tasks, data), "notes": notes}
 
 
@@ -81,6 +92,7 @@ class _Reader:
         self.writes: dict[str, list[Edge]] = defaultdict(list)
         self.after: dict[str, list[str]] = defaultdict(list)
         self.edges = 0
+        self.loose: list[str] = []
 
     def declare(self, keyword: str, fields: list[str], line: int) -> None:
         counts = {"APP": (4,), "TASK": (3, 4), "DATA": range(3, 1000)}[keyword]
@@ -96,6 +108,11 @@ class _Reader:
                 raise InputError(
                     f"the size is missing: '{fields[2][:60]}' is not a plain number",
                     remedy=f"Write: {_FORMS[keyword]}. '--set unit=1GB' gives sizes their unit.",
+                )
+            if len(fields) > 3 and is_unit(fields[3]):
+                raise InputError(
+                    f"a size takes no unit of its own, but '{fields[3]}' follows it",
+                    remedy="Give all sizes in one unit, and name it with '--set unit=1GB'.",
                 )
             self.data[name] = Datum(name, parse_amount(fields[2]), name=fields[1], line=line)
             return
@@ -172,6 +189,8 @@ class _Reader:
             self.writes[parent].append(Edge(child, strict))
         elif strict:
             self.after[child].append(parent)
+        else:
+            self.loose.append(f"{parent} -> {child}")
 
     def finished_tasks(self) -> list[Task]:
         return [

@@ -18,7 +18,7 @@ from iotwin.sources.workflows.wemul_text import content_lines
 BLOCK_SIZE, SEGMENT_COUNT = 1_000_000, 10
 
 _SECTIONS = ("READ", "WRITE", "NONSTRICT", "STAGES")
-_HEADER = re.compile(r"^[^\S\n]*(?:read|write|stages)[^\S\n]*(?:#.*|//.*)?$", re.I | re.M)
+_HEADER = re.compile(r"^[^\S\n]*(?:read|write|stages)[\t :]*(?:#.*|//.*)?$", re.I | re.M)
 _WRITE, _READ = 0, 1
 
 
@@ -116,6 +116,11 @@ def _check_ids(sections: _Sections, source: str) -> None:
                 raise unknown_id(task, f"reader of '{name}',", sections.readers[name])
     if not sections.stages:
         raise InputError("no file has a stage", place=source, remedy="Add a STAGES section.")
+    # Otherwise a misspelt name would become an input of the workflow, which nobody waits for.
+    for name, line in sections.data.items():
+        if name not in sections.stages and not sections.writers[name]:
+            with located(f"{source}:{line}"):
+                raise unknown_id(name, "data item", sections.stages)
 
 
 def _stages(sections: _Sections) -> dict[str, int]:

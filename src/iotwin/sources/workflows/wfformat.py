@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from iotwin.lowering.graph.bulk import in_bulk
@@ -12,24 +14,27 @@ from iotwin.model.graph import Datum, Edge, Task
 from iotwin.model.units import INT64_MAX, NANOSECONDS
 from iotwin.sources.workflows.graphs import graph_workload, some_of, summary
 from iotwin.sources.workflows.json_text import begins_an_object, parse_json, place_of
+from iotwin.sources.workflows.versions import RecordedTask, separate_versions
 
 VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4", "1.5")
 _NUMBERING = re.compile(r"(?<=.)[_-](?:ID)?\d+$")
 _DECIMAL = re.compile(r"[0-9]{1,19}(?:\.[0-9]{1,30})?")
 _LONGEST_RUNTIME = 10**9
+# Keys that may be left out, so that a misspelt one would otherwise go unnoticed.
+_OPTIONAL_KEYS = (
+    *("execution", "tasks", "files", "inputFiles", "outputFiles", "parents", "children"),
+    *("runtime", "runtimeInSeconds"),
+)
 
 Record = dict[str, Any]
 
 
-@dataclass
-class _Job:
-    id: str
-    stage: str
-    seconds: float
-    inputs: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    parents: list[str] = field(default_factory=list)
-    children: list[str] = field(default_factory=list)
+@lru_cache(maxsize=1024)
+def _meant(key: str) -> str:
+    """The known key that this one resembles, else itself."""
+    lowered = {name.lower(): name for name in _OPTIONAL_KEYS}
+    close = get_close_matches(key[:100].lower(), lowered, n=1, cutoff=0.8)
+    return lowered[close[0]] if close else key
 
 
 def is_wfformat(text: str) -> bool:
@@ -45,7 +50,7 @@ class _Reader:
     def __init__(self, text: str, source: str) -> None:
         self.text = text
         self.source = source
-        self.jobs: dict[str, _Job] = {}
+        self.jobs: dict[str, RecordedTask] = {}
         self.sizes: dict[str, int] = {}
         self.notes: list[str] = []
 
@@ -56,10 +61,19 @@ class _Reader:
         error = unknown_id(name, what, known)
         return self.error(error.cause, *near, name, remedy=error.remedy)
 
+    def check_keys(self, record: Record, *near: str) -> None:
+        """Other keys are allowed, since recorders add their own."""
+        for key in record:
+            if (meant := _meant(key)) not in record:
+                raise self.error(
+                    f"unknown key '{key[:60]}'", *near, key, remedy=f"Did you mean '{meant}'?"
+                )
+
     def part(self, record: Any, key: str) -> Record:
         if not isinstance(record, dict) or not isinstance(record.get(key), dict):
             raise self.error(f"the object '{key}' is missing", key)
         found: Record = record[key]
+        self.check_keys(found, key)
         return found
 
     def listed(self, record: Record, key: str, kind: type, *near: str) -> list[Any]:
@@ -86,6 +100,7 @@ class _Reader:
         return int(self.amount(file.get("sizeInBytes", file.get("size")), "size", INT64_MAX, *near))
 
     def runtime(self, task: Record, *near: str) -> float:
+        self.check_keys(task, *near)
         given = task.get("runtimeInSeconds", task.get("runtime"))
         return 0 if given is None else self.amount(given, "runtime", _LONGEST_RUNTIME, *near)
 
@@ -119,12 +134,12 @@ class _Reader:
         title = f"The WfFormat workflow '{str(document.get('name', ''))[:200]}'"
         return workload | {"description": summary(title, tasks, data), "notes": self.notes}
 
-    def add_job(self, task: Record, key: str, section: str) -> _Job:
+    def add_job(self, task: Record, key: str, section: str) -> RecordedTask:
         name = self.name(task, key, section)
         if name in self.jobs:
             raise self.error(f"the task '{name}' is declared twice", section, name)
         stage = task.get("category") or _NUMBERING.sub("", str(task.get("name", name)))
-        job = self.jobs[name] = _Job(name, str(stage), self.runtime(task, section, name))
+        job = self.jobs[name] = RecordedTask(name, str(stage), self.runtime(task, section, name))
         job.parents = list(self.listed(task, "parents", str, section, name))
         job.children = self.listed(task, "children", str, section, name)
         return job
@@ -185,20 +200,10 @@ class _Reader:
                 self.jobs[child].parents.append(job.id)
 
     def separate_updates(self) -> None:
-        """A task that reads and writes one file makes a new version, which its children read."""
-        updated: dict[str, None] = {}
-        versions: dict[str, dict[str, str]] = {}
-        for job in self.jobs.values():
-            for name in sorted(set(job.inputs) & set(job.outputs)):
-                version = versions.setdefault(job.id, {})[name] = f"{name}@{job.id}"
-                self.sizes[version], updated[name] = self.sizes[name], None
-                job.outputs = [version if own == name else own for own in job.outputs]
-        if not updated:
-            return
-        for job in self.jobs.values():
-            newer = {k: v for parent in job.parents for k, v in versions.get(parent, {}).items()}
-            job.inputs = [newer.get(name, name) for name in job.inputs]
-        self.notes.append(f"A file updated in place is written anew: {some_of(list(updated))}.")
+        versions = separate_versions(list(self.jobs.values()))
+        self.sizes |= {version: self.sizes[name] for version, name in versions.items()}
+        if updated := list(dict.fromkeys(versions.values())):
+            self.notes.append(f"A file updated in place is written anew: {some_of(updated)}.")
 
     def tasks(self) -> list[Task]:
         """A parent is named only if no file that it passes on already makes the task wait."""
