@@ -34,6 +34,20 @@ def is_unit(word: str) -> bool:
     return word.lower() in _SIZE_UNITS or word.lower() in _TIME_UNITS
 
 
+def mixed_durations() -> InputError:
+    return InputError(
+        "durations are mixed with a value that has no unit of time",
+        remedy="Give each a unit: 2s, 5min, n*1ms.",
+    )
+
+
+def grouped_digits(text: str) -> InputError:
+    return InputError(
+        f"'{text}' would be read as two values",
+        remedy="Leave the comma out of a number, or put a space after it.",
+    )
+
+
 def parse_quantity(text: str) -> tuple[int, Dimension]:
     """A non-negative literal as a whole number, in bytes or nanoseconds if it has a unit."""
     match = _QUANTITY.fullmatch(text)
@@ -119,3 +133,7 @@ def format_seconds(seconds: float | None) -> str:
         if abs(seconds) >= factor * 0.9995:
             return f"{seconds / factor:.3g} {unit}"
     return "0 s"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
