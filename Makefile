@@ -9,7 +9,8 @@ PYTEST := pytest -q -n 2 --dist worksteal
 CMAKE_OPTIONS := -DCMAKE_PREFIX_PATH="$(ENV)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: demo install test test-slow test-cluster test-sanitizers test-openmpi lint format bench
+.PHONY: demo install test test-slow test-cluster test-sanitizers test-openmpi test-hdf5
+.PHONY: lint format bench
 
 demo: install
 	iotwin demo
@@ -65,6 +66,10 @@ test-openmpi: install build/openmpi-env/bin/mpicc
 
 build/openmpi-env/bin/mpicc:
 	"$(CONDA)" create -q -y -p "$(CURDIR)/build/openmpi-env" -c conda-forge openmpi=5.0
+
+# The connector against real HDF5 headers and h5py's own test suite.
+test-hdf5: install
+	tests/trace/hdf5_suites.sh build/hdf5-suites
 
 lint: install
 	ruff format --check .

@@ -1,6 +1,6 @@
 """The engine beside a bare system-call loop, IOR, mdtest and fio.
 
-The tools take turns, in an order that rotates, with the same pattern and the same span timed. Each
+The tools take turns, in a seeded order, with the same pattern and the same span timed. Each
 figure is a tool's speed over the reference's in the same round; the table has medians and quartiles.
 Peers are found on PATH or in IOTWIN_PEERS/bin, and left out if absent.
 """
@@ -8,6 +8,7 @@ Peers are found on PATH or in IOTWIN_PEERS/bin, and left out if absent.
 import argparse
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -28,6 +29,7 @@ from iotwin.launch.workloads import load_workload
 from iotwin.model.validation import make_workload
 
 MIB = 2**20
+SEED = 1
 # Seconds by operation, given an empty directory.
 Tool = Callable[[Path], dict[str, float]]
 
@@ -133,20 +135,31 @@ def cases(bare_program):
     yield Case("metadata", {"mdtest": with_peer("mdtest", mdtest, 50_000), "iotwin": ours})
     if describe_engine()["io_uring"]:
         flags = ["--ioengine=io_uring", "--iodepth=16", "--direct=1", "--overwrite=1"]
-        random = {"patterns": {"write": "randwrite", "read": "randread"}, "flags": flags}
+        shuffled = {"patterns": {"write": "randwrite", "read": "randread"}, "flags": flags}
         tools = {
-            "fio": with_peer("fio", fio, 4096, 64 * MIB, random),
+            "fio": with_peer("fio", fio, 4096, 64 * MIB, shuffled),
             "iotwin": partial(iotwin, queued_workload(64 * MIB), None, {}),
         }
         yield Case("O_DIRECT 4 KiB, depth 16", tools, on_disk=True)
 
 
+def warm_memory(directory):
+    """A virtual machine's first touch of a page is slow, and would fall on whichever tool came."""
+    with (directory / "warm").open("wb") as file:
+        for _ in range(640):
+            file.write(bytes(MIB))
+    (directory / "warm").unlink()
+
+
 def measure(case, rounds, place):
     tools = [(name, tool) for name, tool in case.tools.items() if tool]
     seconds = {name: [] for name, _ in tools}
-    for turn in range(rounds):
-        for name, tool in tools[turn % len(tools) :] + tools[: turn % len(tools)]:
+    order = random.Random(SEED)
+    for _ in range(rounds):
+        for name, tool in order.sample(tools, len(tools)):
             with tempfile.TemporaryDirectory(dir=place) as directory:
+                if not case.on_disk:
+                    warm_memory(Path(directory))
                 seconds[name].append(tool(Path(directory)))
     reference, *others = seconds
     for name in others:

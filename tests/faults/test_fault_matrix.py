@@ -191,6 +191,22 @@ def test_clean_removes_what_a_killed_run_left_and_only_that(tmp_path):
     assert left == {"f0", "iotwin-run-mine", run.directory.name, "notes"}
 
 
+def test_a_full_disk_under_the_results_is_named(tmp_path):
+    run = Run(tmp_path, "posix")
+    (tmp_path / "out").mkdir()
+    with mounted(tmp_path / "out", "size=4k"):
+        (tmp_path / "out" / "filler").write_bytes(bytes(4096))
+        arguments = ("run", "w.yaml", "--dir", "scratch", "-o", "out/r")
+        message = iotwin(*arguments, cwd=tmp_path, status=1).stderr
+    assert re.search("/out: .*No space left", message) and not any(run.scratch.iterdir())
+
+
+def test_a_colon_is_refused_for_mpi_io_before_any_io(tmp_path):
+    Run(tmp_path, "mpiio")
+    assert "colon" in iotwin("run", "w.yaml", "--dir", "a:b", cwd=tmp_path, status=2).stderr
+    assert not (tmp_path / "a:b").exists()
+
+
 def test_a_written_file_that_was_removed_fails_the_run(tmp_path):
     steps = "[{open: f, do: [write: 10, compute: 1500ms, write: 10]}]"
     run = Run(tmp_path, "posix")

@@ -37,11 +37,33 @@ class File {
   [[nodiscard]] virtual int descriptor() const { return -1; }
 };
 
+// How a series of calls ended: how many moved all their bytes, and what the next one moved.
+struct Series {
+  Int whole = 0;
+  Int last = 0;
+};
+
+template <typename Call>
+Series call_while_whole(Int size, Int count, Call call) {
+  Series series;
+  while (series.whole < count && (series.last = call(series.whole * size)) == size) ++series.whole;
+  return series;
+}
+
 class ByteFile : public File {
  public:
   // Each makes one call and returns the bytes that it moved.
   virtual Int write(Int offset, const std::byte* data, Int size, bool collective) = 0;
   virtual Int read(Int offset, std::byte* data, Int size, bool collective) = 0;
+  // Independent calls of one size at adjacent offsets. Reads all go to the start of `data`.
+  virtual Series write_series(Int offset, const std::byte* data, Int size, Int count) {
+    return call_while_whole(size, count,
+                            [&](Int at) { return write(offset + at, data + at, size, false); });
+  }
+  virtual Series read_series(Int offset, std::byte* data, Int size, Int count) {
+    return call_while_whole(size, count,
+                            [&](Int at) { return read(offset + at, data, size, false); });
+  }
   virtual void seek(Int offset) = 0;
   virtual Int size() = 0;
   // Whether a transfer here must be preceded by a seek.

@@ -11,7 +11,7 @@ namespace iotwin {
 namespace {
 
 template <typename Call>
-Int retry_interrupted(const char* name, Call call) {
+[[gnu::always_inline]] inline Int retry_interrupted(const char* name, Call call) {
   for (;;) {
     const Int result = call();
     if (result >= 0) return result;
@@ -44,6 +44,23 @@ class PosixFile final : public ByteFile {
     const bool is_there = take_seek(offset);
     return retry_interrupted("read", [&] {
       return is_there ? ::read(descriptor_, data, size) : ::pread(descriptor_, data, size, offset);
+    });
+  }
+
+  // Every return that follows a system call is mispredicted, so these loops have no call between.
+  Series write_series(Int offset, const std::byte* data, Int size, Int count) override {
+    if (sought_ >= 0) return ByteFile::write_series(offset, data, size, count);
+    return call_while_whole(size, count, [&](Int at) {
+      return retry_interrupted("write",
+                               [&] { return ::pwrite(descriptor_, data + at, size, offset + at); });
+    });
+  }
+
+  Series read_series(Int offset, std::byte* data, Int size, Int count) override {
+    if (sought_ >= 0) return ByteFile::read_series(offset, data, size, count);
+    return call_while_whole(size, count, [&](Int at) {
+      return retry_interrupted("read",
+                               [&] { return ::pread(descriptor_, data, size, offset + at); });
     });
   }
 

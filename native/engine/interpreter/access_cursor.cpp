@@ -20,9 +20,10 @@ void AccessCursor::add_run(Int size, Int count) {
 
 void AccessCursor::begin(const Layout& layout, Bits key, Bits seed) {
   layout_ = layout;
-  is_plain_ =
-      layout.order == Order::kSequential && !layout.stride && layout.skip == 0 && layout.wrap == 0;
-  position_ = is_plain_ ? layout.start : 0;
+  if (!layout.stride) layout_.block = 0;
+  is_plain_ = layout.order == Order::kSequential && (!layout.stride || layout.block != 0) &&
+              layout.skip == 0 && layout.wrap == 0;
+  position_ = 0;
   if (layout.order == Order::kShuffled || layout.order == Order::kMixed) {
     shuffle_ = Permutation(transfers_, key, seed);
   }

@@ -50,7 +50,15 @@ class AccessCursor {
     if (!is_plain_) return {next_in_general(), 1};
     while (taken_ == runs_[run_].first + runs_[run_].count) ++run_;
     const Run& run = runs_[run_];
-    const Batch batch{{position_, run.size}, std::min(most, run.first + run.count - taken_)};
+    Batch batch{{layout_.start + position_, run.size},
+                std::min(most, run.first + run.count - taken_)};
+    if (layout_.block != 0) {
+      const Int within = position_ % layout_.block;
+      batch.first.offset =
+          layout_.start + position_ / layout_.block * layout_.stride.value_or(0) + within;
+      if (run.size > 0)
+        batch.count = std::min(batch.count, (layout_.block - within - 1) / run.size + 1);
+    }
     position_ += run.size * batch.count;
     taken_ += batch.count;
     return batch;
@@ -69,6 +77,7 @@ class AccessCursor {
   std::vector<Run> runs_;
   Layout layout_;
   Permutation shuffle_{1, 0, 0};
+  // In order and packed, at least within each block.
   bool is_plain_ = true;
   Int transfers_ = 0;
   Int volume_ = 0;

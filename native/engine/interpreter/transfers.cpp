@@ -7,7 +7,7 @@ namespace iotwin {
 namespace {
 
 // Small enough to stay in the first-level cache until it is written.
-constexpr Int kBatchedPayload = 2 * kPage;
+constexpr Int kBatchedPayload = 4 * kPage;
 
 // Deals `events` out over `turns` as evenly as whole numbers allow.
 class Spread {
@@ -144,22 +144,12 @@ inline void Transfers::transfer(const Access& access, Extent extent) {
 // The loop that short calls spend their time in: payload and counts are handled once for all.
 void Transfers::transfer_unsampled(const Access& access, Batch batch) {
   const auto [offset, size] = batch.first;
-  ByteFile& file = access.bytes;
-  Int whole = 0;
-  Int moved = 0;
-  if (access.writing) {
-    const std::byte* data = payload_.computed(access.file.location.key, offset, size * batch.count);
-    while (whole < batch.count &&
-           (moved = file.write(offset + whole * size, data + whole * size, size, false)) == size) {
-      ++whole;
-    }
-  } else {
-    std::byte* data = incoming_.data();
-    while (whole < batch.count &&
-           (moved = file.read(offset + whole * size, data, size, false)) == size) {
-      ++whole;
-    }
-  }
+  const Bits key = access.file.location.key;
+  auto [whole, moved] =
+      access.writing
+          ? access.bytes.write_series(offset, payload_.computed(key, offset, size * batch.count),
+                                      size, batch.count)
+          : access.bytes.read_series(offset, incoming_.data(), size, batch.count);
   Recorder& recorder = context_.recorder;
   recorder.count_call(access.layer, access.writing, false, size, whole);
   recorder.pass(access.writing, whole);

@@ -32,6 +32,19 @@ TEST(AccessCursor, LaysBlocksAStrideApart) {
   EXPECT_EQ(offsets(layout, 10, 5), (std::vector<Int>{5, 15, 105, 115, 205}));
 }
 
+TEST(AccessCursor, EndsABatchWithItsBlock) {
+  Layout layout;
+  layout.stride = 100;
+  layout.block = 25;
+  AccessCursor cursor;
+  cursor.add_run(10, 9);
+  cursor.begin(layout, 0, 0);
+  EXPECT_EQ(cursor.next_adjacent(8).count, 3);
+  const Batch second = cursor.next_adjacent(8);
+  EXPECT_EQ(second.first.offset, 105);
+  EXPECT_EQ(second.count, 2);
+}
+
 TEST(AccessCursor, WrapsWithoutLeavingItsRange) {
   Layout layout;
   layout.wrap = 25;

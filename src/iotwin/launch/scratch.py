@@ -33,12 +33,24 @@ class Scratch:
 def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
     """Refuse names that the Workload does not use, and too little space."""
     if "" not in directories:
-        raise InputError("no plain directory is given", place="--dir", remedy="Add --dir PATH.")
+        raise InputError(
+            "no plain directory is given",
+            place="--dir",
+            remedy="Add --dir PATH, or ./a=b for a path that looks like NAME=PATH.",
+        )
     used = {root for files in plan.all_files if files.family.root for root in files.roots}
     for name in directories.keys() - used - {""}:
         raise InputError(
             f"no file has the root '{name}'", place="--dir", remedy=did_you_mean(name, used)
         )
+
+    if any(family.opens_collectively for family in plan.program.families):
+        for directory in (path for path in directories.values() if ":" in str(path.resolve())):
+            raise InputError(
+                "MPI-IO takes what precedes a colon for a driver's name",
+                place=directory,
+                remedy="Choose a directory without a colon in its path.",
+            )
 
     # Such a loop's count is only a bound, usually far above what the time allows.
     if "a loop ends at a deadline" not in plan.uncertain:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from iotwin.launch import run_directory
+from iotwin.model.errors import RunError
 
 _PREFIX = ".iotwin-records-"
 _MADE = "directories.jsonl"
@@ -16,12 +17,26 @@ _MADE = "directories.jsonl"
 
 @contextmanager
 def records_directory(workspace: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=workspace) as temporary:
+    with _writing_to(workspace):
+        folder = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=workspace)
+    with folder as temporary:
         yield Path(temporary).absolute()
 
 
+@contextmanager
+def _writing_to(workspace: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"the run's records cannot be written: {error.strerror}",
+            place=workspace,
+            remedy="Give -o a place that is writable and has free space.",
+        ) from None
+
+
 def note_directory(records: Path, made: Path) -> None:
-    with (records / _MADE).open("a") as listing:
+    with _writing_to(records.parent), (records / _MADE).open("a") as listing:
         listing.write(json.dumps(str(made)) + "\n")
 
 

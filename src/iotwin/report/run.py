@@ -11,7 +11,7 @@ from iotwin.analysis.phases import PERCENTILES, PhaseSummary, run_seconds, summa
 from iotwin.analysis.timeline import phase_instances
 from iotwin.formats.results import Manifest, Results
 from iotwin.model.totals import calls_json, moved_bytes, totals_json
-from iotwin.model.units import format_bytes, format_rate, format_seconds
+from iotwin.model.units import counted, format_bytes, format_rate, format_seconds
 from iotwin.report import run_charts
 from iotwin.report.comparison import (
     Titles,
@@ -37,7 +37,7 @@ def run_page(results: Results) -> Page:
     data = run_data(results, phases)
     verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
     if results.is_complete:
-        text = f"{manifest.ranks:,} ranks moved {format_bytes(moved_bytes(totals))} in "
+        text = f"{counted(manifest.ranks, 'rank')} moved {format_bytes(moved_bytes(totals))} in "
         text += with_error(data["seconds"], data["seconds_standard_error"])
         if data["verified_bytes"]:
             text += f"; {format_bytes(data['verified_bytes'])} verified"
@@ -74,7 +74,10 @@ def beside_original(page: Page, comparison: Comparison, titles: Titles) -> Page:
     position = next((n for n, s in enumerate(page.sections) if s.title == "Phases"), -1) + 1
     return replace(
         page,
-        verdict=Toned(f"{fidelity.text.rstrip('.')}. {page.verdict.text}", fidelity.tone),
+        verdict=Toned(
+            f"{fidelity.text}{'' if fidelity.text.endswith('.') else '.'} {page.verdict.text}",
+            fidelity.tone,
+        ),
         sections=[
             *page.sections[:position],
             *comparison_sections(comparison, titles),
