@@ -118,3 +118,23 @@ def test_report_command():
     assert (verdicts["5"], verdicts["2"], verdicts["0"]) == ("slow", "transient", "normal")
     assert set(found["nodes"][0]["leb"]) == {"min", "median", "mean", "max"}
     assert [server["id"] for server in found["servers"]] == ["oss0", "oss1"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "volume"),
+    [
+        (HEADER, "1,1,s,n,t,64.000 MiB,1,", 64 * 2**20),
+        (HEADER, "1,1,s,n,t,1.250GB,1,", 1.25e9),
+        (SEMICOLONS, "1;1;s;n;t;1,250 GB;1;", 1.25e9),
+        (SEMICOLONS, "1;1;s;n;t;1.250 B;1;", 1250),
+    ],
+)
+def test_three_decimals_before_a_unit_are_no_thousands(tmp_path, header, row, volume):
+    assert read_pair_table(saved(tmp_path, header + row)).pairs["bytes"].item() == volume
+
+
+def test_a_peak_keeps_its_decimals_and_may_not_be_in_bits(tmp_path):
+    machine = read_machine_map(saved(tmp_path, "target,peak\n0,1.247 GB/s\n"))
+    assert machine.targets["peak"].item() == 1.247e9
+    with pytest.raises(InputError, match=":2: peak '10Gb/s'"):
+        read_machine_map(saved(tmp_path, "target,peak\n0,10Gb/s\n"))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from support import FIXTURES, iotwin_json
+from support import FIXTURES, iotwin, iotwin_json
 
 from iotwin.analysis.burst import Bursts
 from iotwin.analysis.stragglers.survey import Survey
@@ -15,6 +15,7 @@ from iotwin.api.bursting import burst
 from iotwin.formats.machine_map import read_machine_map
 from iotwin.formats.pair_table import REQUIRED
 from iotwin.model.errors import InputError
+from iotwin.report.stragglers.conclusions import conclusions
 
 
 def table(rows, *more):
@@ -151,3 +152,26 @@ def test_burst_takes_a_measured_bandwidth(tmp_path):
     assert from_ior == approx((97.33 + 36.15) / 2 * 2**20)
     with pytest.raises(InputError, match="--efficiency"):
         burst(1, 1.0, efficiency=90)
+
+
+def test_a_bandwidth_in_bits_is_refused():
+    assert "bits" in iotwin("burst", "--size", "1TB", "--bandwidth", "100Gb/s", status=2).stderr
+
+
+def test_sharing_is_found_between_underscores_and_across_runs():
+    rows = [
+        ("r", "1", "small_shared", "a", "0", 100, 3.0),
+        ("r", "2", "small_fpp", "a", "0", 100, 2.0),
+        ("r", "3", "shared_large", "a", "0", 100, 4.0),
+        ("later", "1", "fpp_large", "a", "0", 100, 2.0),
+    ]
+    assert Survey(table(rows)).sharing.rows() == [("*_large", 2), ("small_*", approx(1.5))]
+
+
+def test_the_slowest_hour_is_not_one_that_was_measured_once():
+    visits = [(day, hour, hour) for day in range(1, 11) for hour in (1, 2)] + [(1, 3, 100)]
+    rows = [
+        (f"{day} {hour}", "1", "s", "a", "0", 100, float(seconds), datetime(2024, 1, day, hour))
+        for day, hour, seconds in visits
+    ]
+    assert "lowest 2:00" in dict(conclusions(Survey(table(rows, "start"))))["Hour"]

@@ -177,3 +177,9 @@ def test_a_users_text_stays_text_in_the_batch_script():
     lines = slurm.batch_script(template, options, ["x", "a $(b) {run}"], nodes=2).splitlines()
     assert lines[1] == "# ${HOME} 2"
     assert lines[3:] == ["module load 'hdf5/1.14; reboot' || exit", "x 'a $(b) {run}'"]
+
+
+@pytest.mark.parametrize("name", ["slow-targets", "many-pairs", "time-series", "xgc"])
+def test_a_template_keeps_within_the_ranks_that_it_is_given(write, name):
+    proposal = read_study(write(f"template: {name}\ntargets: [a, b, c, d]"), {"ranks_per_node": 2})
+    assert max(setting.ranks_per_node for setting in proposal.settings) == 2

@@ -186,3 +186,53 @@ def test_a_damaged_file_is_an_input_error(stored, name):
     path.write_bytes(path.read_bytes()[:40])
     with pytest.raises(InputError, match="is damaged"):
         read_tables(stored)
+
+
+def test_one_of_two_targets_turning_slow_leaves_no_run_out(stored):
+    for number in range(1, 13):
+        path = open_study(stored).run(1).rows_path(number)
+        factor = pl.when(pl.col("target").str.ends_with("t0") & (number > 6)).then(10).otherwise(1)
+        rows = pl.read_parquet(path).filter(pl.col("target").str.contains("t[01]$"))
+        rows.with_columns(start=0.0, end=factor * 1.0).write_parquet(path)
+    assert not read_tables(stored).left_out
+
+
+WRITE_THEN_READ = """
+ranks: 1
+files: {f: {path: f}}
+steps:
+- {phase: write, do: [{open: f, do: [{write: 100}]}]}
+- {phase: read, do: [{open: f, do: [{read: 100}]}]}
+"""
+
+
+def test_a_report_has_the_reads_and_cautions_about_unsynced_writes(tmp_path):
+    study = create_study(tmp_path / "study", Site(dir=tmp_path), name="t")
+    add_run(study, [Setting("burst", params={"burst": 1})])
+    run_study(study)
+    assert "without a sync" not in str(read_tables(study.directory).cautions)
+    add_run(study, [Setting(workload(WRITE_THEN_READ), name="both")])
+    run_study(study)
+    data = report_page([study.directory], ReportOptions()).data
+    assert "without a sync" in str(data["cautions"])
+    # The directory counts as the one target.
+    assert [(row["stage"], row["eab"] > 0) for row in data["settings"]] == [("pipeline", True)] * 2
+    read = read_tables(study.directory).instances.filter(phase="read")
+    assert [(row["setting"], row["bytes_per_second"]) for row in data["reads"]] == [
+        ("workload=both", 100 / read["seconds"].item())
+    ]
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="needs a tmpfs")
+def test_a_target_in_memory_is_a_caution(tmp_path):
+    study = create_study(tmp_path / "study", Site(dir=tmp_path, targets=["/dev/shm"]), name="t")
+    add_run(study, [Setting("burst", params={"burst": 1})])
+    run_study(study)
+    assert "tmpfs" in str(read_tables(study.directory).cautions)
+
+
+def test_an_export_says_which_instance_each_row_is(stored, tmp_path):
+    report_page([stored], ReportOptions(export=[tmp_path / "x.parquet"]))
+    columns = ("run", "instance", "round", "setting", "start", "seconds")
+    exported = pl.read_parquet(tmp_path / "x.parquet").select(columns)
+    assert exported.equals(read_tables(stored).instances.select(columns))

@@ -9,7 +9,7 @@ import polars as pl
 from iotwin.analysis.stragglers.survey import Survey
 from iotwin.api.reports import ReportOptions
 from iotwin.api.surveying import joined, survey_report
-from iotwin.api.sweeps import read_sweeps
+from iotwin.api.sweeps import Sweeps, read_sweeps
 from iotwin.api.tuning import tuning_result
 from iotwin.formats.machine_map import read_machine_map
 from iotwin.formats.table_export import check_exports, export_table
@@ -32,12 +32,13 @@ def survey_studies(studies: Sequence[StudyTables], machine_map: Path | None = No
         return joined(tables)
 
     instances = of_all("instances").filter(~pl.col("left_out")).drop_nulls("bytes_per_second")
+    reads = None
     if instances["bytes_written"].sum():
+        reads = instances.filter(bytes_written=0)
+        reads = reads.with_columns(_setting_by_phase(reads))
         instances = instances.filter(pl.col("bytes_written") > 0)
     ranks = of_all("ranks").join(instances, on=["run", "instance", "phase"], how="semi")
-    setting = pl.col("setting")
-    if instances["phase"].n_unique() > 1:
-        setting = pl.format("{} phase={}", setting, "phase")
+    setting = _setting_by_phase(instances)
     path = machine_map or next((study.machine_map for study in studies if study.machine_map), None)
     return Survey(
         of_all("pairs"),
@@ -45,13 +46,34 @@ def survey_studies(studies: Sequence[StudyTables], machine_map: Path | None = No
         instances.select(
             "run",
             "instance",
-            setting.alias("setting"),
+            setting,
             "nodes",
             "bytes_per_second",
             targets="target_count",
         ),
-        ranks.with_columns(setting=setting),
+        ranks.with_columns(setting),
+        reads,
     )
+
+
+def _setting_by_phase(instances: pl.DataFrame) -> pl.Expr:
+    if instances["phase"].n_unique() > 1:
+        return pl.format("{} phase={}", "setting", "phase").alias("setting")
+    return pl.col("setting")
+
+
+def _exported(sweeps: Sweeps) -> pl.DataFrame:
+    """Studies' measurements come first, in the order of their instances."""
+    if not sweeps.studies:
+        return sweeps.table()
+    keys = pl.concat(
+        study.instances.filter(~pl.col("left_out"))
+        .drop_nulls("bytes_per_second")
+        .select("run", "instance", "round", "setting", "start")
+        for study in sweeps.studies
+    )
+    table, keys = (part.with_row_index("#") for part in (sweeps.table(), keys))
+    return table.join(keys, "#", "left", maintain_order="left").drop("#")
 
 
 def measurements_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
@@ -79,5 +101,5 @@ def measurements_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
             sections = [*tuned.sections, *page.sections]
             page = replace(page, verdict=tuned.verdict, sections=sections)
             page.data["tuning"] = tuned.data
-    export_table(sweeps.table(), options.export, force=options.force)
+    export_table(_exported(sweeps), options.export, force=options.force)
     return page

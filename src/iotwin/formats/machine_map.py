@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from iotwin.formats.rates import parse_rate
 from iotwin.formats.spreadsheet import Sheet, read_sheet
 from iotwin.model.errors import InputError
-from iotwin.model.units import parse_size
 
 COORDINATES = ("x", "y", "z")
 _FACTS = {"target": ("server", "peak"), "node": (*COORDINATES, "router")}
@@ -27,9 +27,7 @@ def read_machine_map(path: Path) -> MachineMap:
     given = read_sheet(path, (), columns)
     absent = (pl.lit(None, pl.String).alias(name) for name in columns if name not in given.cells)
     sheet = Sheet(path, given.cells.with_columns(absent), given.delimiter)
-    peak = sheet.numbers(
-        "peak", whole=True, with_unit=lambda text: parse_size(text.removesuffix("/s"))
-    )
+    peak = sheet.numbers("peak", whole=True, with_unit=parse_rate)
     sheet.refuse("peak", peak <= 0, "is not above zero")
     table = sheet.cells.with_columns(
         peak, *map(sheet.names, _FACTS), *map(sheet.numbers, COORDINATES)

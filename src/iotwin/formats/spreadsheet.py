@@ -55,6 +55,8 @@ class Sheet:
         if values.null_count() > text.null_count() or dotted:
             text = text.str.replace_all(_GROUPING, "").str.replace("\u2212", "-")
             text = text.set(text.str.to_lowercase().is_in(_MISSING), None)
+            # 1.500 bytes can only be thousands, but 1.500 GB is a fraction like any other.
+            whole = whole and not text.str.contains(r"(?i)\d[kmgtp]").any()
             comma = self._has_decimal_comma(column, text, whole)
             grouped = rf"^[+-]?[1-9]\d{{0,2}}([{'.' if comma else ','}]\d{{3}})+([^\d]|$)"
             text = text.str.replace_all("." if comma else ",", "", literal=True).zip_with(

@@ -7,11 +7,13 @@ import polars as pl
 
 from iotwin.analysis.bandwidth import MOVED
 from iotwin.analysis.phases import working_rows
-from iotwin.launch.execution import Execution, execute, probe_nodes
+from iotwin.launch.execution import Execution, RunSettings, execute, probe_nodes
+from iotwin.launch.file_systems import file_system_type
 from iotwin.launch.placement.placer import can_stripe
 from iotwin.lowering.declarations import Binding
 from iotwin.lowering.plan import Plan, depends_on_layout, lower
 from iotwin.model.errors import RunError
+from iotwin.model.workload import Workload
 from iotwin.studies.siting import hosts_for, settings_for
 from iotwin.studies.spec import Shape
 from iotwin.studies.store import Condition, Instance, Outcome, Run, Study, now
@@ -53,16 +55,31 @@ def measure(
         values = [] if layouts is None else layouts[column].unique().to_list()
         return values[0] if len(values) == 1 else None
 
-    listed = [] if layouts is None else layouts["targets"].to_list()
+    by_file = [] if layouts is None else layouts["targets"].to_list()
+    listed = list(dict.fromkeys(target for targets in by_file for target in targets))
     outcome = Outcome(
         attempt=attempt,
         started=started,
         stripe_count=common("stripe_count"),
         stripe_size=common("stripe_size"),
-        targets=list(dict.fromkeys(target for targets in listed for target in targets)),
+        targets=listed if whole is None else [whole],
         oversubscribed=settings.launcher.oversubscribes(shape.ranks),
+        unsynced=_has_unsynced_writes(rows, workload),
+        in_memory=_lies_in_memory(settings, listed),
     )
     return outcome, rows.select(*_KEPT_COLUMNS, "target", node="host", visit="instance")
+
+
+def _has_unsynced_writes(rows: pl.DataFrame, workload: Workload) -> bool:
+    phases = rows.group_by("phase").agg(pl.col("bytes_written", "sync_seconds").sum())
+    unsynced = phases.filter(pl.col("bytes_written") > 0, pl.col("sync_seconds") == 0)
+    return len(unsynced) > 0 and not all(family.direct for family in workload.files.values())
+
+
+def _lies_in_memory(settings: RunSettings, targets: Sequence[str]) -> bool:
+    homes = [home for home in map(settings.placement.directory_of, targets) if home.is_dir()]
+    kinds = map(file_system_type, homes or settings.directories.values())
+    return any(kind in ("tmpfs", "ramfs") for kind in kinds)
 
 
 def _check_nodes(execution: Execution, shape: Shape) -> None:

@@ -112,6 +112,9 @@ class Outcome(BaseModel):
     stripe_size: int | None
     targets: list[str]
     oversubscribed: bool
+    # Its figures may be those of memory: a phase wrote without a sync, or the files lay in tmpfs.
+    unsynced: bool = False
+    in_memory: bool = False
 
 
 @dataclass(frozen=True)

@@ -153,6 +153,7 @@ def _with_template(given: StudyFile, data: Data, manifest: Manifest) -> Data:
         targets=len(targets),
         servers=len({manifest.servers.get(target) for target in targets} - {None}),
         can_stripe=can_stripe(directory) and not any(os.sep in target for target in targets),
+        is_capped="ranks_per_node" in data,
     )
     own = {key: value for key, value in data.items() if key not in _CAPACITY}
     proposed = all_templates()[str(given.template)].build(machine)

@@ -22,11 +22,18 @@ _ROWS = pl.Schema(
     | dict.fromkeys(("phase", "node", "target"), pl.String())
     | dict.fromkeys(("start", "end"), pl.Float64())
 )
+# By the flag of an instance's outcome.
+_DOUBTS = {
+    "oversubscribed": "There were more ranks than cores, so times include waiting for a core.",
+    "unsynced": "Some phases wrote without a sync, and may show the page cache's speed.",
+    "in_memory": "Files lay in memory (tmpfs), not on storage.",
+}
 _HEADER = pl.Schema(
     dict.fromkeys(("run", "instance", "round", "nodes", "ranks_per_node", "ranks"), pl.Int64())
     | dict.fromkeys(("stripe_count", "stripe_size", "target_count"), pl.Int64())
     | dict.fromkeys(("allocation", "setting", "workload", "stripes"), pl.String())
-    | {"started": _TIME, "oversubscribed": pl.Boolean()}
+    | dict.fromkeys(_DOUBTS, pl.Boolean())
+    | {"started": _TIME}
 )
 _MEASURES = (
     *("phase", "bytes", "bytes_read", "bytes_written", "seconds", "slowest_rank_seconds"),
@@ -76,7 +83,7 @@ def read_tables(path: Path) -> StudyTables:
     return StudyTables(
         name=study.manifest.name,
         varied=varied,
-        instances=_named(instances).drop("started", "oversubscribed"),
+        instances=_named(instances).drop("started", *_DOUBTS),
         pairs=_pairs(rows, kept, study.manifest.servers),
         ranks=_named(ranks.join(kept, on=_KEY, how="semi", maintain_order="left")),
         machine_map=study.map_path,
@@ -134,8 +141,8 @@ def _headers(study: Study) -> tuple[pl.DataFrame, list[str], int]:
                     "stripe_size": outcome.stripe_size,
                     "target_count": len(outcome.targets) or None,
                     "started": outcome.started,
-                    "oversubscribed": outcome.oversubscribed,
                 }
+                | {flag: getattr(outcome, flag) for flag in _DOUBTS}
             )
     schema = pl.Schema(dict.fromkeys(names, pl.String()) | dict(_HEADER))
     expected = sum(len(plan.instances) for plan in plans.values())
@@ -210,7 +217,8 @@ def _shifted(ranks: pl.DataFrame, limit: float | None) -> dict[str, str]:
         .agg(rate=rate_of(pl.col("bytes").sum(), pl.col("seconds").sum()))
         .drop_nulls("rate")
         .group_by("allocation", "instance", "setting")
-        .agg(pl.col("rate").median())
+        # Of two ranks the faster, or one slow target would drag the median down.
+        .agg(pl.col("rate").quantile(0.5, "higher"))
         .sort("allocation", "instance")
     )
     reasons = {}
@@ -232,8 +240,7 @@ def _cautions(
     ]
     if len(headers) < expected:
         cautions.append(f"Only {len(headers):,} of {expected:,} instances have finished.")
-    if headers["oversubscribed"].any():
-        cautions.append("There were more ranks than cores, so times include waiting for a core.")
+    cautions += [text for flag, text in _DOUBTS.items() if headers[flag].any()]
     if instances["cached"].any():
         cautions.append("Some reads came from the page cache, not from storage.")
     return cautions

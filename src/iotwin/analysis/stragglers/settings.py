@@ -7,9 +7,11 @@ from iotwin.analysis.stragglers.verdicts import natural_key
 # A stage that delivers less than this share of its targets' peak is what limits them.
 LIMITING = 0.8
 STAGES = ("pipeline", "target", "node", "server", "system")
-_SHARED = r"(?i)\b(shared=(1|true|yes)|file_per_process=(0|false|no)|shared)\b"
-_INDEPENDENT = (
-    r"(?i)\b(shared=(0|false|no)|file_per_process=(1|true|yes)|independent|separate|unshared|fpp)\b"
+# An underscore parts words too. The two groups are what surrounds the word.
+_WORD = r"(?i)(\b|_)(?:{})(\b|_)"
+_SHARED = _WORD.format("shared=(?:1|true|yes)|file_per_process=(?:0|false|no)|shared")
+_INDEPENDENT = _WORD.format(
+    "shared=(?:0|false|no)|file_per_process=(?:1|true|yes)|independent|separate|unshared|fpp"
 )
 
 
@@ -35,13 +37,28 @@ def setting_summary(bursts: pl.DataFrame, by_node: pl.DataFrame) -> pl.DataFrame
         .agg(
             pl.col("nodes", "targets", "servers").max(),
             pl.col("bytes_per_second", "eab").median(),
-            instances=pl.len(),
-            lower_quartile=speed.quantile(0.25, "linear"),
-            upper_quartile=speed.quantile(0.75, "linear"),
+            **_spread(),
         )
         .join(per_node, on="setting", how="left")
         .with_columns(stage=stage)
     )
+    return _by_name(table)
+
+
+def read_summary(reads: pl.DataFrame) -> pl.DataFrame:
+    return _by_name(reads.group_by("setting").agg(pl.col("bytes_per_second").median(), **_spread()))
+
+
+def _spread() -> dict[str, pl.Expr]:
+    speed = pl.col("bytes_per_second")
+    return {
+        "instances": pl.len(),
+        "lower_quartile": speed.quantile(0.25, "linear"),
+        "upper_quartile": speed.quantile(0.75, "linear"),
+    }
+
+
+def _by_name(table: pl.DataFrame) -> pl.DataFrame:
     names = table["setting"].to_list()
     return table[sorted(range(len(names)), key=lambda row: natural_key(names[row]))]
 
@@ -72,17 +89,20 @@ def sharing_ratios(bursts: pl.DataFrame) -> pl.DataFrame:
         "run",
         "bytes_per_second",
         independent=independent,
-        setting=name.str.replace(_INDEPENDENT, "*").str.replace(_SHARED, "*"),
+        setting=name.str.replace_all(_INDEPENDENT, "${1}*${2}").str.replace_all(
+            _SHARED, "${1}*${2}"
+        ),
     )
+    found = []
     for keys in (["setting", "run"], ["setting"]):
         turns = rows.with_columns(turn=pl.int_range(pl.len()).over(*keys, "independent"))
         paired = turns.filter("independent").join(
             turns.filter(~pl.col("independent")), on=[*keys, "turn"], suffix="_shared"
         )
-        if len(paired):
-            break
-    ratio = pl.col("bytes_per_second") / pl.col("bytes_per_second_shared")
-    return paired.select("setting", ratio=ratio).sort("setting", "ratio")
+        ratio = pl.col("bytes_per_second") / pl.col("bytes_per_second_shared")
+        found.append(paired.select("setting", ratio=ratio))
+        rows = rows.join(paired, on="setting", how="anti", maintain_order="left")
+    return pl.concat(found).sort("setting", "ratio")
 
 
 def sharing_summary(ratios: pl.DataFrame) -> pl.DataFrame:

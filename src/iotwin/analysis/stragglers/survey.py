@@ -19,13 +19,15 @@ class Survey:
     """Results are computed when first asked for.
 
     A study also has bursts that are no pair measures, as to striped files. It gives all of its
-    `instances` (run, instance, setting, nodes, targets, bytes_per_second) and their `ranks`.
+    `instances` (run, instance, setting, nodes, targets, bytes_per_second) and their `ranks`,
+    and apart from them its `reads` (setting, bytes_per_second).
     """
 
     pairs: pl.DataFrame
     machine: MachineMap | None = None
     instances: pl.DataFrame | None = None
     ranks: pl.DataFrame | None = None
+    reads: pl.DataFrame | None = None
 
     @cached_property
     def scored(self) -> pl.DataFrame:
@@ -85,6 +87,10 @@ class Survey:
     def settings(self) -> pl.DataFrame:
         by_node = bandwidth.burst_bandwidths(self.scored, "node").with_columns(eb=self._effective())
         return settings.setting_summary(self.bursts, by_node)
+
+    @cached_property
+    def read_settings(self) -> pl.DataFrame:
+        return pl.DataFrame() if self.reads is None else settings.read_summary(self.reads)
 
     @cached_property
     def stages(self) -> pl.DataFrame:

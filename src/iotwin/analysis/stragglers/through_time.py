@@ -84,6 +84,11 @@ class Rhythm:
     scores: pl.DataFrame
     differs: bool | None
 
+    @property
+    def tested(self) -> pl.DataFrame:
+        """The scores of the slots that `differs` speaks of."""
+        return self.scores.filter(pl.col("days") >= _LEAST_VISITS)
+
 
 def rhythm(scored: pl.DataFrame, period: Period) -> Rhythm:
     start, peb = pl.col("start").dt, pl.col("peb")
@@ -95,9 +100,9 @@ def rhythm(scored: pl.DataFrame, period: Period) -> Rhythm:
         .agg(measures=pl.len(), days=pl.col("day").n_unique(), median=peb.median(), mean=peb.mean())
         .sort("slot")
     )
-    visited = scores.filter(pl.col("days") >= _LEAST_VISITS)
-    if len(visited) < 2:
-        return Rhythm(period, scores, None)
+    untested = Rhythm(period, scores, None)
+    if len(visited := untested.tested) < 2:
+        return untested
     # Kruskal and Wallis's test. One hour's measures share its load, so each day counts once.
     visits = rows.group_by("slot", "day").agg(peb.median()).join(visited.select("slot"), on="slot")
     ranked = visits.with_columns(rank=peb.rank() - (pl.len() + 1) / 2)

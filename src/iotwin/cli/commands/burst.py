@@ -5,6 +5,7 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present
+from iotwin.formats.rates import parse_rate
 from iotwin.model.errors import InputError
 from iotwin.model.units import parse_seconds, parse_size
 
@@ -39,7 +40,7 @@ def command(
     """Stall time and core efficiency of periodic output, and how often it is affordable."""
     from iotwin.api.bursting import burst
 
-    source = measured if bandwidth is None else parse_size(bandwidth.removesuffix("/s"))
+    source = measured if bandwidth is None else parse_rate(bandwidth)
     if source is None or (measured is not None and bandwidth is not None):
         raise InputError("give either --bandwidth or a measurement to take it from")
     try:

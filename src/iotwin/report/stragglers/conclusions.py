@@ -121,7 +121,7 @@ def _tally(table: pl.DataFrame) -> str:
 def _rhythm(rhythm: Rhythm) -> str:
     if not rhythm.differs:
         return f"No {rhythm.period} is reliably slower than another."
-    ordered = rhythm.scores.sort("median")
+    ordered = rhythm.tested.sort("median")
     worst, best = (
         f"{f'{slot}:00' if rhythm.period == 'hour' else WEEKDAYS[slot - 1]} (PEB {median:.2f})"
         for slot, median in ordered.select("slot", "median")[[0, -1]].rows()

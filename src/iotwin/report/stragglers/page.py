@@ -20,6 +20,7 @@ _TONES: dict[str, Tone] = {
     "normal": "good",
 }
 _FEW = 16
+_AGGREGATE_COLUMNS = ("Setting", "Instances", "Aggregate", "Quartiles")
 
 
 def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
@@ -36,6 +37,7 @@ def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
         Section("Targets through time", [charts.heat_map(survey)] if len(targets) > 1 else []),
         *(_component_section(k, table) for k, table in survey.components.items() if k != "target"),
         Section("Settings", _settings(survey)),
+        Section("Reads", _reads(survey)),
         Section("Stages", _stages(survey)),
         Section("Stragglers", _stragglers(survey), in_terminal=False),
         Section("Low and normal sequences", _sequences(survey), in_terminal=False),
@@ -90,27 +92,36 @@ def _component_section(kind: str, table: pl.DataFrame) -> Section:
     blocks: list[Block] = [charts.speeds(table, kind)] if table["speed"].count() else []
     blocks += [Table(columns, rows)] if rows and len(table) > 1 else []
     if len(shown) > _FEW:
-        blocks.append(
-            f"These are the worst {_FEW} of {len(shown):,}; --json and --export list all."
-        )
+        blocks.append(f"These are the worst {_FEW} of {len(shown):,}; --json lists all.")
     blocks += [charts.scores(table, kind)] if len(table) > 1 else []
     return Section(f"{kind.capitalize()}s", blocks)
+
+
+def _aggregate_cells(row: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        row["setting"],
+        f"{row['instances']:,}",
+        format_rate(row["bytes_per_second"]),
+        f"{format_rate(row['lower_quartile'])} to {format_rate(row['upper_quartile'])}",
+    )
+
+
+def _reads(survey: Survey) -> list[Block]:
+    rows = list(map(_aggregate_cells, survey.read_settings.to_dicts()))
+    return [Table(_AGGREGATE_COLUMNS, rows), "All other figures are of writes."] if rows else []
 
 
 def _settings(survey: Survey) -> list[Block]:
     rows = [
         (
-            row["setting"],
-            f"{row['instances']:,}",
-            format_rate(row["bytes_per_second"]),
-            f"{format_rate(row['lower_quartile'])} to {format_rate(row['upper_quartile'])}",
+            *_aggregate_cells(row),
             format_rate(row["node_bytes_per_second"]),
             _share(row["eb"]),
             _share(row["eab"]),
         )
         for row in survey.settings.iter_rows(named=True)
     ]
-    columns = ("Setting", "Instances", "Aggregate", "Quartiles", "Per node", "EB", "EAB")
+    columns = (*_AGGREGATE_COLUMNS, "Per node", "EB", "EAB")
     blocks: list[Block] = [Table(columns, rows), charts.boxes(survey)]
     if survey.peak is not None:
         source = (
@@ -218,6 +229,7 @@ def _data(survey: Survey) -> dict[str, Any]:
             "measures": len(survey.scored),
             "target_peak_bytes_per_second": survey.peak,
             "settings": survey.settings.to_dicts(),
+            "reads": survey.read_settings.to_dicts(),
             "stages": survey.stages.to_dicts(),
             "straggler_gains": {gain.removeprefix("gain_"): v for gain, v in survey.gains.items()},
             "sequences": survey.sequence_summary.to_dicts(),

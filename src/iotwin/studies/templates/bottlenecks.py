@@ -17,7 +17,8 @@ def _clients(machine: Machine, most: int | None = None) -> tuple[str, int]:
     """The key that counts clients, and their number. On one machine, ranks stand in for nodes."""
     if machine.nodes > 1:
         return "nodes", min(machine.nodes, most or machine.nodes)
-    return "ranks_per_node", min(most or machine.cores, max(machine.cores, 4))
+    stand_ins = machine.cores if machine.is_capped else max(machine.cores, 4)
+    return "ranks_per_node", min(most or machine.cores, stand_ins)
 
 
 def _client_sweep(machine: Machine, most: int | None = None) -> Data:

@@ -16,6 +16,8 @@ class Machine:
     targets: int
     servers: int
     can_stripe: bool
+    # The user set `cores`, so not even ranks that stand in for nodes may exceed it.
+    is_capped: bool = False
 
 
 @dataclass(frozen=True)
