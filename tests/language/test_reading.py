@@ -36,6 +36,14 @@ SAMPLES = sorted(EXAMPLES.glob("*.yaml"))
         ("- open: out\n  do: [write: 2s]", 6, "is a duration"),
         ("- open: out\n  do: [write: size/2]", 6, "divide with //"),
         ("- open: out\n  do: [write: 0.5]", 6, "not a whole number"),
+        ("- compute: 1h + 5m", 5, "durations are mixed"),
+        ("- compute: max(1s, 2)", 5, "durations are mixed"),
+        ("- compute: 1s if rank else 2", 5, "durations are mixed"),
+        ("- compute: 1s * 1s", 5, "two durations are multiplied"),
+        ("- barrier: all\ntables: {gap: [1s, 2]}", 6, "durations are mixed"),
+        ("- barrier: all\ntables: {gap: 1s 5m}", 6, "durations are mixed"),
+        ("- barrier: all\ntables: {t: [4,096]}", 6, "'4,096' would be read as two"),
+        ("- barrier: all\ntables: {t: '1 4,096'}", 6, "'4,096' would be read as two"),
         ("- write: 1", 5, "no file is open"),
         ("- {compute: 1s, barrier: all}", 5, "list them under 'do'"),
         ("- compute:", 5, "has no value"),
@@ -66,6 +74,29 @@ def test_parameters_take_units_and_fractions():
     assert lower(scaled, Binding(params={"size": "1 KiB"})).totals["posix"].bytes_written == 1027
     with pytest.raises(InputError, match="Did you mean 'scale'"):
         lower(scaled, Binding(params={"scael": "2"}))
+
+
+def test_a_product_of_fractions_stays_a_fraction():
+    text = "ranks: 1\nparams: {a: 0.5, b: a*0.5}\nfiles: {f: {path: f}}\n"
+    assert lower(workload(text + "steps: [{open: f, do: [write: 100*b]}]")).disk_bytes == 25
+
+
+def test_zero_needs_no_unit_among_durations():
+    text = "ranks: 1\ntables: {a: [0, 1s], b: 0 2s}\n"
+    steps = "steps: [compute: 'max(0, a[1] + b[1]) if rank == 0 else 0']"
+    assert lower(workload(text + steps)).compute_seconds == 3
+
+
+def test_a_log_or_a_directory_is_named_for_what_it_is(tmp_path):
+    (tmp_path / "job.darshan").write_bytes(bytes(99))
+    with pytest.raises(InputError, match="iotwin replicate"):
+        read_workload(tmp_path / "job.darshan")
+    with pytest.raises(InputError, match="is a directory"):
+        read_workload(tmp_path)
+
+
+def test_a_quoted_version_is_a_version():
+    assert parse_workload('iotwin: "1"\nranks: 1\nsteps: []').iotwin == 1
 
 
 def test_newer_format_is_refused_by_name():
@@ -159,5 +190,6 @@ def test_damaged_workloads_raise_only_our_own_error(data):
 @given(
     st.lists(st.one_of(st.text(), st.sampled_from(["true", "1", "01", "1.0", "null", "No", ""])))
 )
+@example(["a\u00a0b"])
 def test_any_text_survives_yaml(texts):
     assert parse_yaml(format_yaml({"names": texts}), "")[0] == {"names": texts}

@@ -4,6 +4,7 @@ from support import EXAMPLES, workload
 from iotwin.formats.workload_file import read_workload
 from iotwin.lowering.declarations import Binding
 from iotwin.lowering.plan import lower
+from iotwin.lowering.program import Open
 from iotwin.model.errors import InputError
 
 HEAD = """ranks: 4
@@ -14,6 +15,7 @@ files:
   h: {path: "h{i}", api: hdf5}
   p: {path: "p{i}"}
   d: {path: "d{i}", direct: true}
+  given: {path: given, origin: prepared}
 steps:
 """
 PUBLISH = "open: p, publish: true, do: [write: 1]"
@@ -57,6 +59,8 @@ PUBLISH = "open: p, publish: true, do: [write: 1]"
         ("- {open: p, do: [write: 10 // rank]}", "division by zero"),
         ("- {open: p, do: [write: {bytes: 1, start: 4e18 * (rank + 1)}]}", "64 bits"),
         ("- {open: d, do: [write: 1000]}", "multiples of 512"),
+        ("- {open: p, mode: read, do: [write: 1]}", "opened with 'mode: read'"),
+        ("- {open: given, do: [read: all]}", "would read nothing"),
     ],
 )
 def test_refused(steps, words):
@@ -114,6 +118,42 @@ def test_disk_space_leaves_out_holes_and_overwrites():
     sparse = "- {open: p, do: [write: {bytes: 10, start: rank*1GB}]}\n"
     again = "- {for: {k: 9}, open: 'p[1]', do: [write: 100]}"
     assert lower(workload(HEAD + sparse + again)).disk_bytes == 40 + 100
+
+
+WRITE_K = "{open: 'p[4*k + rank]', do: [write: 10]}"
+UNLINK_K = "meta: {unlink: 'p[4*k + rank]'}"
+
+
+@pytest.mark.parametrize(
+    ("steps", "files"),
+    [
+        (f"- {{let: {{k: 0}}, do: [{WRITE_K}, {UNLINK_K}]}}", 4),
+        (f"- {{for: {{k: 9}}, do: [{WRITE_K}, {UNLINK_K}]}}", 4),
+        (f"- {{for: {{k: 9}}, do: [{UNLINK_K}, {WRITE_K}]}}", 36),
+        (f"- {{for: {{k: 9}}, do: [{WRITE_K}]}}\n- {{for: {{k: 9}}, {UNLINK_K}}}", 36),
+        (f"- {{for: {{k: 9}}, do: [{WRITE_K}, {{if: 0, {UNLINK_K}}}]}}", 36),
+        (
+            f"- {{for: {{a: 3, b: 3}}, do: [let: {{k: 3*a + b}}, {WRITE_K},"
+            f" let: {{k: k - 2}}, {{if: k >= 0, {UNLINK_K}}}]}}",
+            12,
+        ),
+    ],
+)
+def test_disk_space_is_that_of_the_files_that_exist_together(steps, files):
+    assert lower(workload(HEAD + steps)).disk_bytes == 10 * files
+
+
+def test_position_outlasts_the_block_that_opened_the_file():
+    steps = "- do: [{phase: a, do: [open: p, write: {sizes: [[0, 0]], start: rank*90}]}]\n"
+    assert lower(workload(HEAD + steps + "- {for: {k: 9}, write: 10}")).disk_bytes == 360
+
+
+def test_an_inner_write_leaves_the_outer_file_read_only(tmp_path):
+    (tmp_path / "input").write_text("abc")
+    files = f"files: {{data: {{path: '{tmp_path}', origin: scanned}}, out: {{path: out}}}}\n"
+    steps = "steps: [{open: data, do: [read: all, {open: out, do: [write: 1]}]}]"
+    body = lower(workload("ranks: 1\n" + files + steps)).program.body
+    assert [node.mode for node in body if isinstance(node, Open)] == ["read", "write"]
 
 
 def test_layout_names_follow_the_real_nodes():

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from iotwin.formats.darshan import is_darshan_log
 from iotwin.formats.output import write_output
 from iotwin.formats.text import read_text
 from iotwin.formats.yaml_text import format_yaml, parse_yaml
+from iotwin.model.errors import InputError
 from iotwin.model.validation import make_workload
 from iotwin.model.workload import Workload
 
@@ -16,6 +18,16 @@ def parse_workload(text: str, source: str = "workload") -> Workload:
 
 
 def read_workload(path: Path) -> Workload:
+    if path.is_dir():
+        raise InputError(
+            "is a directory, not a Workload", place=path, remedy="For results, use 'iotwin report'."
+        )
+    if path.is_file() and is_darshan_log(path):
+        raise InputError(
+            "is a Darshan log, not a Workload",
+            place=path,
+            remedy="Make its twin first: iotwin replicate LOG -o twin.yaml",
+        )
     return parse_workload(read_text(path), str(path))
 
 

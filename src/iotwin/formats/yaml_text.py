@@ -10,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
 from iotwin.model.errors import InputError, IotwinError
+from iotwin.model.units import grouped_digits
 from iotwin.model.workload import KeyPath
 
 MAX_NESTING = 100
@@ -45,9 +46,7 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event.value) if not event.style else event.value
         elif isinstance(event, events.SequenceStartEvent):
-            value = []
-            while not isinstance(item := next(self.stream), events.SequenceEndEvent):
-                value.append(self.node(item, (*path, len(value))))
+            value = self.sequence(path)
         else:
             value = self.mapping(path)
         if event.anchor:
@@ -72,6 +71,18 @@ class _Builder:
             raise self.error(f"aliases expand to more than {MAX_ALIASED_NODES:,} values", event)
         self.count(event, nodes, len(path) + height)
         return value
+
+    def sequence(self, path: KeyPath) -> list[Any]:
+        items: list[Any] = []
+        number_end = None
+        while not isinstance(event := next(self.stream), events.SequenceEndEvent):
+            items.append(item := self.node(event, (*path, len(items))))
+            adjoins = number_end == event.start_mark.index - 1
+            if adjoins and isinstance(item, str) and re.match(r"0[0-9]{2}(?![0-9])", item):
+                refusal = grouped_digits(f"{items[-2]},{item}")
+                raise self.error(refusal.cause, event, refusal.remedy)
+            number_end = event.end_mark.index if isinstance(item, int) else None
+        return items
 
     def mapping(self, path: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -165,4 +176,5 @@ def format_yaml(data: Any) -> str:
     yaml.width = 100
     text = io.StringIO()
     yaml.dump(data, text)
-    return text.getvalue()
+    # Such text is always in double quotes, and reading would turn the bare character into a space.
+    return text.getvalue().replace("\u00a0", "\\_")

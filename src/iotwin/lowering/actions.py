@@ -88,11 +88,14 @@ class Actions:
     ) -> tuple[int, Family, Term, Team]:
         """The open file that an action works on, as the leading fields of its node."""
         name = None if text is None else text.strip()
-        handles = [h for h in context.handles if name in (None, h.opening.family.name)]
+        handles = [h for h in context.handles if name in (None, h.opening.family.name)][-1:]
         if handles:
             family, index = handles[-1].opening.family, handles[-1].opening.index
             if together and family.opens_collectively:
                 _require_team(family, handles[-1].opening.team, context.team)
+            if direction == "write" and handles[-1].opening.mode == "read":
+                _refuse_change(family)
+                raise InputError(f"'{family.name}' is written, but opened with 'mode: read'")
         else:
             family, index = self.lasting_target(text, context)
             handles = [h for h in context.handles if h.opening.family is family]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from iotwin.lowering.program import INDEX_SLOT, Family, Team
-from iotwin.lowering.scope import NameList, Part, Scope, Template, located, value_of
+from iotwin.lowering.scope import NameList, Part, Scope, Template, are_durations, located, value_of
 from iotwin.lowering.terms import (
     RANK_SLOT,
     Ints,
@@ -163,7 +163,7 @@ def _listed(table: list[int | str] | written.RunList, scope: Scope) -> dict[str,
         raise InputError("a table's entries must be the same for all ranks")
     values = [term.value if term.op == "const" else value_of(term) for term in terms]
     repeats = [count if count == 1 else scope.fixed(count, "a run's length") for _, count in runs]
-    return {"": Runs(values, list(map(int, repeats)), any(term.is_time for term in terms))}
+    return {"": Runs(values, list(map(int, repeats)), are_durations(terms))}
 
 
 def _scan(directory: Path) -> tuple[list[str], list[int]]:

@@ -9,6 +9,7 @@ from iotwin.lowering import program as nodes
 from iotwin.lowering.collectives import ITERATION, WEIGHT, dissenter
 from iotwin.lowering.ledger import Ledger, Where, at_least
 from iotwin.lowering.program import ELEMENT_BYTES, Family
+from iotwin.lowering.resolver import descendants
 from iotwin.lowering.scope import Template, render
 from iotwin.lowering.spans import measure
 from iotwin.lowering.tally import split_calls, weighted
@@ -23,12 +24,15 @@ class FileSteps:
         self.ledger = ledger
         self.sharing = sharing
         self.family_numbers = {family: n for n, family in enumerate(ledger.program.families)}
+        blocks = [node.body for node in ledger.nodes if isinstance(node, nodes.Block)]
+        self.outlasting = {opening for body in blocks for opening in _left_open(body)}
         for node in ledger.nodes:
             if isinstance(node, nodes.Transfer) and node.start is None:
                 ledger.footprint.continues(node.family, node.writing)
 
     def visit(self, node: nodes.FileNode, lanes: Lanes, where: Where) -> Lanes:
         family, index = node.family, at_least(0, node.index, lanes, "a file's index")
+        self.ledger.lifetimes.note(node, index, lanes, where.loops)
         if isinstance(node, nodes.Open | nodes.Close | nodes.Sync) and family.opens_collectively:
             what = f"the {type(node).__name__.lower()} of '{family.name}'"
             self.ledger.collective(what, node, node.team, lanes, where, index)
@@ -74,7 +78,8 @@ class FileSteps:
             self.ledger.footprint.share(
                 node.family, mix(mix(index) ^ lanes.values[RANK_SLOT]), index
             )
-        if not any(
+        # Lane values end with their block, so a file that stays open longer goes without them.
+        if node in self.outlasting or not any(
             self.ledger.footprint.follows_openings(node.family, way) for way in (False, True)
         ):
             return lanes
@@ -179,6 +184,17 @@ class FileSteps:
         kind = node.writing, node.collective
         self.ledger.tally.transfer("hdf5", where.phase, lanes, size, ints(1), kind)
         self.ledger.footprint.move(node.family, index, node.writing, weighted(lanes, size), ints(0))
+
+
+def _left_open(body: list[nodes.Node]) -> list[nodes.Open]:
+    """A block's own opens of families that nothing later in the block closes."""
+    closed: set[Family] = set()
+    left = []
+    for node in reversed(body):
+        closed.update(n.family for n in descendants([node]) if isinstance(n, nodes.Close))
+        if isinstance(node, nodes.Open) and node.family not in closed:
+            left.append(node)
+    return left
 
 
 def _is_counted_sync(node: nodes.Sync) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from iotwin.lowering import program as nodes
 from iotwin.lowering.collectives import Collectives, Control
 from iotwin.lowering.footprint import Footprint, Groups
+from iotwin.lowering.lifetimes import Lifetimes
 from iotwin.lowering.program import Family, Node, Program
 from iotwin.lowering.resolver import descendants
 from iotwin.lowering.tally import Tally
@@ -39,6 +40,7 @@ class Ledger:
         self.nodes = list(descendants(program.body))
         self.tally = Tally(program.ranks)
         self.footprint = Footprint()
+        self.lifetimes = Lifetimes(self.nodes)
         self.collectives = Collectives(program.places)
         self.wait_order = WaitOrder(program.places) if any(map(is_strict, self.nodes)) else None
         # For each index, the lowest and the highest rank that publishes it.

@@ -1,6 +1,7 @@
 """Lowering: from a Workload to a Plan that is checked, counted and bound to one job."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,11 +12,12 @@ from iotwin.lowering.declarations import Binding, count_ranks, declare
 from iotwin.lowering.files import FileSet, by_space, check_paths, collect_files, index_lanes
 from iotwin.lowering.graph.expansion import expand_graph
 from iotwin.lowering.ledger import Hindsight, Ledger
+from iotwin.lowering.lifetimes import NEVER, Lifetimes, peak
 from iotwin.lowering.program import Family, Program
 from iotwin.lowering.resolver import descendants, resolve
 from iotwin.lowering.scope import located
 from iotwin.lowering.tally import PhaseTotals
-from iotwin.lowering.terms import Ints, Table, evaluate, ints, total
+from iotwin.lowering.terms import Ints, Table, evaluate, ints
 from iotwin.lowering.walk import walk
 from iotwin.model.errors import InputError
 from iotwin.model.totals import LAYERS, Totals
@@ -34,6 +36,7 @@ class Plan:
     totals: Totals
     phases: dict[str, PhaseTotals]
     files: list[FileSet]
+    lifetimes: Lifetimes
     # Read plus written, by layer and rank.
     bytes_by_rank: dict[str, Ints]
     # How many ranks open each file, by layer; only if `lower` was asked for sharing.
@@ -59,23 +62,29 @@ class Plan:
         return sum(self.disk_bytes_by_root().values())
 
     def disk_bytes_by_root(self) -> dict[str, int]:
-        """The space needed. Of a family that the steps unlink, one file is taken to exist."""
-        unlinked = self.spaces_of("unlink")
-        needed: dict[str, int] = {}
-        sets = [(file_set, file_set.disk_bytes) for file_set in self.files]
-        for before in self.preparation.files if self.preparation else ():
-            use = self.files[before.family.space].use
-            counted = use.lookup(self.files[before.family.space].initial_size, before.use.index)
-            sets.append((before, np.maximum(before.disk_bytes - counted, 0)))
-        for file_set, sizes in sets:
-            if file_set.family.space in unlinked and file_set.family.origin == "created":
-                sizes = sizes * (np.arange(len(sizes)) == np.argmax(np.append(sizes, 0)))
-            if not file_set.family.root:
-                needed[""] = needed.get("", 0) + total(sizes)
+        """The most space that the files take at one time."""
+        sets = []
+        for files in self.files:
+            first, gone = self.lifetimes.of(files.family.space, files.use.index)
+            sets.append(
+                (files, np.array([files.disk_bytes, first * (files.initial_size == 0), gone]))
+            )
+        for files in self.preparation.files if self.preparation else ():
+            later = self.files[files.family.space]
+            counted = later.use.lookup(later.initial_size, files.use.index)
+            rest = np.maximum(files.disk_bytes - counted, 0)
+            sets.append((files, np.array([rest, np.zeros_like(rest), np.full_like(rest, NEVER)])))
+        by_root: dict[str, list[Ints]] = defaultdict(list)
+        for files, columns in sets:
+            if not files.family.root:
+                by_root[""].append(columns)
                 continue
-            for root, size in zip(file_set.roots, sizes.tolist(), strict=True):
-                needed[root] = needed.get(root, 0) + size
-        return needed
+            rows = defaultdict(list)
+            for row, root in enumerate(files.roots):
+                rows[root].append(row)
+            for root, chosen in rows.items():
+                by_root[root].append(columns[:, chosen])
+        return {root: peak(*np.concatenate(parts, axis=1)) for root, parts in by_root.items()}
 
     @cached_property
     def directories(self) -> list[tuple[str, str]]:
@@ -178,6 +187,7 @@ def _lower(
         totals=totals,
         phases={program.phases[n]: counts for n, counts in sorted(ledger.tally.phases.items())},
         files=list(files.values()),
+        lifetimes=ledger.lifetimes,
         bytes_by_rank=ledger.tally.bytes_by_rank,
         ranks_per_file=ranks_per_file,
         compute_seconds=int(ledger.tally.compute_by_rank.max()) / NANOSECONDS,
@@ -231,6 +241,16 @@ def _check_publishers(ledger: Ledger) -> None:
 
 
 def _check_reads(ledger: Ledger, files: dict[int, FileSet]) -> None:
+    for node in ledger.nodes:
+        if isinstance(node, nodes.Transfer) and _reads_all(node):
+            file_set = files[node.family.space]
+            unsized = file_set.family.origin == "prepared" and file_set.family.size is None
+            if unsized and len(file_set.use.index) and not file_set.final_size.any():
+                raise InputError(
+                    f"'read: all' would read nothing, since '{node.family.name}' has no size",
+                    place=ledger.program.places[node.site],
+                    remedy="Give the family a 'size'.",
+                )
     for space, file_set in files.items():
         family, use = file_set.family, file_set.use
         short = np.flatnonzero(use.read_end > file_set.final_size)

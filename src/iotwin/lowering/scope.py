@@ -11,7 +11,7 @@ import numpy as np
 from iotwin.lowering.terms import Ints, Lanes, Table, Term, combine, constant, evaluate
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.expressions import KEYWORDS, Field, Syntax, parse, parse_template
-from iotwin.model.units import INT64_MAX
+from iotwin.model.units import INT64_MAX, mixed_durations
 
 BUILT_INS = frozenset(
     {"rank", "ranks", "member", "members", "team", "node", "nodes", "seat", "ranks_per_node"}
@@ -95,10 +95,15 @@ class Scope:
         return replace(self, fractions={**self.fractions, name: ratio})
 
     def fraction(self, value: int | str) -> Fraction | None:
-        """The value, if it is a fraction on its own."""
-        syntax = parse(str(value))
+        """The value, if it is a fraction on its own or a product of fractions."""
+        return self._fraction(parse(str(value)))
+
+    def _fraction(self, syntax: Syntax) -> Fraction | None:
         if syntax.kind == "fraction":
             return syntax.ratio
+        if syntax.kind == "*":
+            left, right = map(self._fraction, syntax.operands)
+            return left * right if left and right and (left * right).denominator > 1 else None
         return self.fractions.get(syntax.name) if syntax.kind == "name" else None
 
     def _factors(self, syntax: Syntax) -> tuple[Term, Fraction]:
@@ -110,6 +115,8 @@ class Scope:
         if syntax.kind != "*":
             return self._resolve(syntax), Fraction(1)
         (left, first), (right, second) = map(self._factors, syntax.operands)
+        if left.is_time and right.is_time:
+            raise InputError("two durations are multiplied", remedy="Leave out one unit of time.")
         product = Term("*", (left, right), is_time=left.is_time or right.is_time)
         return _fold(product), first * second
 
@@ -211,7 +218,7 @@ class Scope:
         args = tuple(map(self._resolve, operands))
         if function == "perm":
             return _fold(Term("perm", args, value=self.seed))
-        timed = any(argument.is_time for argument in args)
+        timed = are_durations(args)
         return reduce(lambda a, b: _fold(Term(function, (a, b), is_time=timed)), args)
 
 
@@ -236,7 +243,15 @@ def _scaled(whole: Term, ratio: Fraction) -> Term:
 def _yields_time(op: str, args: tuple[Term, ...]) -> bool:
     if op == "//":
         return args[0].is_time and not args[1].is_time
-    return op in ("+", "-", "%", "if") and any(term.is_time for term in args[-2:])
+    return are_durations(args[-2:]) and op in ("+", "-", "%", "if")
+
+
+def are_durations(terms: Sequence[Term]) -> bool:
+    """Of terms that must be of one kind: beside 1s, a bare 5 would be five nanoseconds."""
+    timed = any(term.is_time for term in terms)
+    if timed and any(not term.is_time and term != constant(0) for term in terms):
+        raise mixed_durations()
+    return timed
 
 
 def value_of(term: Term) -> int:

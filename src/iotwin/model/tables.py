@@ -1,15 +1,17 @@
 """Tables of integers as block text, which is read far faster than YAML lists."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from textwrap import fill
 
 from iotwin.model.errors import InputError
-from iotwin.model.units import parse_quantity
+from iotwin.model.units import grouped_digits, mixed_durations, parse_quantity
 
 MAX_ROWS = 50_000_000
+_GROUPED = re.compile(r"\b[0-9]{1,3},0[0-9]{2}(?![0-9])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +29,10 @@ def parse_table_text(text: str) -> dict[str, Runs]:
     Without a header, entries are `value` or `value*repeats`. With one, each line is a row and
     may end in `*repeats`.
     """
-    lines = [line.partition("#")[0].replace(",", " ").split() for line in text.splitlines()]
+    bare = [line.partition("#")[0] for line in text.splitlines()]
+    if "," in text and (grouped := _GROUPED.search("\n".join(bare))):
+        raise grouped_digits(grouped[0])
+    lines = [line.replace(",", " ").split() for line in bare]
     rows = [(number, cells) for number, cells in enumerate(lines, start=1) if cells]
     if rows and rows[0][1][0].isidentifier():
         header, rows = rows[0][1], rows[1:]
@@ -39,7 +44,8 @@ def parse_table_text(text: str) -> dict[str, Runs]:
 
     columns: list[list[int]] = [[] for _ in header]
     repeats: list[int] = []
-    timed: set[int] = set()
+    # For each column, how many of its values other than 0 are durations.
+    timed: Counter[int] = Counter()
     for number, cells in rows:
         try:
             repeats.append(parse_quantity(cells.pop()[1:])[0] if cells[-1][:1] == "*" else 1)
@@ -52,11 +58,13 @@ def parse_table_text(text: str) -> dict[str, Runs]:
                 value, dimension = parse_quantity(cell.removeprefix("-"))
                 columns[position].append(-value if cell[0] == "-" else value)
                 if dimension == "time":
-                    timed.add(position)
+                    timed[position] += value != 0
         except InputError as error:
             raise InputError(
                 f"line {number} of the table: {error.cause}", remedy=error.remedy
             ) from None
+    if any(count < sum(map(bool, columns[position])) for position, count in timed.items()):
+        raise mixed_durations()
     return {
         name: Runs(columns[position], repeats, position in timed)
         for position, name in enumerate(header)

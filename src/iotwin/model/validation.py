@@ -1,5 +1,6 @@
 """Turns plain data into a typed model, or into one clear error with its line."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
 
@@ -41,6 +42,8 @@ def make_workload(
         raise InputError(
             "not a Workload", place=source, remedy="A Workload begins with the line 'iotwin: 1'."
         )
+    if re.fullmatch(r"[0-9]{1,9}", str(data["iotwin"])):
+        data = data | {"iotwin": int(data["iotwin"])}
     if isinstance(data["iotwin"], int) and data["iotwin"] > FORMAT_VERSION:
         raise InputError(
             f"Workload format {data['iotwin']} is newer than this iotwin reads ({FORMAT_VERSION})",
