@@ -146,6 +146,24 @@ steps:
     assert all(one.a is None for one in comparison.differences if one.layer == "hdf5")
 
 
+def test_doing_more_than_partial_hdf5_records_show_is_no_difference():
+    def writing(count):
+        return profile_of(
+            workload(f"""
+ranks: 1
+files: {{f: {{path: f, api: hdf5}}}}
+steps:
+- open: f
+  do: [define: {{name: x, shape: [9]}}, write: {{name: x, count: [{count}]}}]""")
+        )
+
+    partial = replace(writing(5), has_partial_hdf5=True)
+    outcomes = [compare_profiles(partial, writing(count)).outcome for count in (4, 5, 6)]
+    assert outcomes == ["differs", "match", "undecided"]
+    assert compare_profiles(writing(6), partial).outcome == "undecided"
+    assert compare_profiles(writing(5), writing(6)).outcome == "differs"
+
+
 def test_results_match_their_workload_and_incomplete_ones_are_refused():
     results = read_results(FIXTURES / "results-v1")
     comparison = compare(FIXTURES / "results-v1", results)
@@ -191,6 +209,7 @@ def test_the_command_gives_its_verdict_as_a_status(tmp_path):
     assert (data["outcome"], data["tolerance"]) == ("differs", 0.05)
     assert "<svg" in page.read_text()
     assert "5%" in iotwin("compare", DEMO_LOG, DEMO_LOG, "--tolerance", "x", status=2).stderr
+    assert "500%" in iotwin("compare", DEMO_LOG, DEMO_LOG, "--tolerance", "5", status=2).stderr
 
 
 @pytest.mark.slow

@@ -56,7 +56,9 @@ def comparison_verdict(comparison: Comparison, titles: Titles = ORIGINAL_AND_TWI
         names = ", ".join(map(_full_name, differing[:3])) + (", ..." if differing[3:] else "")
         return Toned(f"{pair} differ in {len(differing)} of {judged} quantities: {names}", "bad")
     if comparison.outcome == "undecided":
-        return Toned(f"{pair} cannot be compared: they show different layers", "caution")
+        partial = comparison.has_partial_hdf5
+        why = "the log's HDF5 records are partial" if partial else "they show different layers"
+        return Toned(f"{pair} cannot be compared: {why}", "caution")
     parts = (
         (len(comparison.having("equal")), "equal"),
         (len(comparison.having("within")), f"within {100 * comparison.tolerance:g}%"),

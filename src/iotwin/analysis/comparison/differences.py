@@ -1,7 +1,7 @@
 """The error of each quantity at each layer, and whether it is within tolerance."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
@@ -21,6 +21,7 @@ from iotwin.model.totals import LAYERS
 # A record merged over ranks keeps only moments of their bytes, and a twin deals out whole calls,
 # so the figures drawn from those moments are allowed at least this error.
 MERGED_TOLERANCE = 0.1
+_VOLUMES = ("bytes_read", "bytes_written")
 
 # `consistent`: one side gives only bounds, and they do not contradict the other side.
 Status = Literal["equal", "within", "consistent", "differs", "unknown"]
@@ -53,6 +54,10 @@ class Comparison:
         return [one for one in self.differences if one.status in statuses]
 
     @property
+    def has_partial_hdf5(self) -> bool:
+        return self.a.has_partial_hdf5 or self.b.has_partial_hdf5
+
+    @property
     def outcome(self) -> Outcome:
         if self.having("differs"):
             return "differs"
@@ -71,12 +76,25 @@ def compare_profiles(a: Profile, b: Profile, tolerance: float = 0) -> Comparison
             beneath = layer == "hdf5" and not (a.drives_hdf5 or b.drives_hdf5)
             used = [side is not None and side.is_used for side in sides]
             if all(used) if beneath else any(used):
-                differences += _layer(layer, *sides, tolerance)
+                found = list(_layer(layer, *sides, tolerance))
+                differences += _allowing_for_partial(found, a, b) if layer == "hdf5" else found
         notes = [f"{p.name}: {v.note}" for p, v in ((a, first), (b, second)) if v.note]
         return Comparison(a, b, tolerance, differences, notes)
 
     candidates = (compared(*views) for views in product(a.views, b.views))
     return min(candidates, key=lambda candidate: len(candidate.having("differs")))
+
+
+def _allowing_for_partial(found: list[Difference], a: Profile, b: Profile) -> list[Difference]:
+    """An HDF5 twin is fitted to whole files, so it rightly does more than a partial log shows.
+    A twin of bytes does only what was recorded, and gets no such allowance."""
+    excess = [one.error or 0 for one in found if one.quantity in _VOLUMES]
+    if (a.has_partial_hdf5 and min(excess) >= 0) or (b.has_partial_hdf5 and max(excess) <= 0):
+        return [
+            replace(one, error=None, status="unknown") if one.status == "differs" else one
+            for one in found
+        ]
+    return found
 
 
 def _layer(

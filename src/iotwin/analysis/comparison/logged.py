@@ -47,6 +47,7 @@ def log_profile(name: str, logs: Sequence[Log], *, from_hdf5: bool = False) -> P
         run_seconds=max(log.job.start - start + log.job.run_time for log in logs),
         io_seconds=max(map(_slowest_rank_seconds, logs)),
         cautions=cautions,
+        has_partial_hdf5=bool({"H5D", "H5F"} & set(partial)),
     )
 
 

@@ -106,6 +106,8 @@ class Profile:
     # Of the rank that spends longest in I/O calls.
     io_seconds: float | None = None
     cautions: Sequence[str] = field(default_factory=list)
+    # Darshan ran out of room for HDF5's records, so that layer's counts are lower bounds.
+    has_partial_hdf5: bool = False
 
     @property
     def drives_hdf5(self) -> bool:

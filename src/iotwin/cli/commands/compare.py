@@ -25,6 +25,13 @@ def command(
 
     check_page_output(output, force=force, inputs=[Path(a), Path(b)])
     comparison, page = compare_page(a, b, tolerance=_fraction(tolerance))
+    if comparison.outcome == "undecided" and comparison.has_partial_hdf5:
+        raise InputError(
+            "the log's HDF5 records are partial, and the other side does more than they show",
+            place=f"{a} and {b}",
+            remedy="Record the job again with higher MAX_RECORDS for H5D and H5F, in the file "
+            "that DARSHAN_CONFIG_PATH names.",
+        )
     if comparison.outcome == "undecided":
         raise InputError(
             "no layer that moves data is known on both sides",
@@ -40,8 +47,15 @@ def command(
 def _fraction(text: str) -> float:
     number = text.strip().removesuffix("%")
     try:
-        return float(number) / (100 if number != text.strip() else 1)
+        fraction = float(number) / (100 if number != text.strip() else 1)
     except ValueError:
         raise InputError(
             f"'{text}' is not a fraction", place="--tolerance", remedy="Write 0.05 or 5%."
         ) from None
+    if fraction > 1 and number == text.strip():
+        raise InputError(
+            f"{number} would pass errors of {fraction:.0%}",
+            place="--tolerance",
+            remedy=f"Write {number}% or {fraction:.0%}, whichever is meant.",
+        )
+    return fraction

@@ -13,7 +13,7 @@ _HABITS: Sequence[tuple[str, str, Callable[[Any], str]]] = (
     ("Slowest rank opens and closes for", "metadata_seconds", format_seconds),
     ("Bytes over the slowest rank's time", "bytes_per_second", format_rate),
     ("Calls that reach the file system", "calls", "{:,}".format),
-    ("Their mean size", "mean_size", format_bytes),
+    ("Mean size of file system calls", "mean_size", format_bytes),
     ("Collective share of MPI-IO calls", "collective_share", "{:.0%}".format),
     ("Syncs", "syncs", "{:,}".format),
     ("Stripes of the busiest file", "stripes", "{:,}".format),
