@@ -53,6 +53,13 @@ def test_what_is_left_out_is_said():
     assert "written to other files" in twin.notes[0]
 
 
+@pytest.mark.parametrize(("module", "is_lossy"), [("H5D", False), ("POSIX", True)])
+def test_files_are_missed_only_if_their_own_module_ran_out_of_room(module, is_lossy):
+    twin = fit_mesh(replace(read_log(DEMO), partial=(module,)), measure_files)
+    (note,) = (note for note in twin.notes if module in note)
+    assert ("files may be missing" in note) == is_lossy
+
+
 @pytest.mark.parametrize("name", ["empty_log/empty_log", "pydarshan/sample-badost"])
 def test_a_log_without_the_pattern_is_refused(name):
     with pytest.raises(InputError, match=r"(?s)no series of checkpoints.*--level bytes"):
@@ -68,6 +75,8 @@ def test_a_log_without_the_pattern_is_refused(name):
         ({"collective": False, "restart": "start"}, ["DARSHAN_MOD_DISABLE=H5F,H5D"]),
         ({"files": 2, "turns": True}, []),
         ({"files": 0, "gaps": "0s"}, []),
+        # The first states are little more than HDF5's structure.
+        ({"size": "1MB", "growth": "4,2", "plot_size": "250kB"}, []),
     ],
 )
 def test_a_recorded_simulation_comes_back(params, environment, tmp_path):
@@ -84,3 +93,5 @@ def test_a_recorded_simulation_comes_back(params, environment, tmp_path):
     repeats = np.array([int(row[3][1:]) if row[3:] else 1 for row in states])
     assert repeats @ [int(row[2]) for row in states] == (given | params)["plots"]
     assert twin.params["checkpoint_variables"] == 8
+    if not environment:
+        assert twin.params["visualisation_variables"] == 5

@@ -122,3 +122,27 @@ def test_any_macsio_line_is_imported_or_refused(words):
     except InputError:
         return
     assert plan.ranks == 2
+
+
+def test_a_file_for_each_rank_stays_so_at_another_rank_count():
+    line = "--interface typhonio --parallel_file_mode MIFFPP --num_dumps 3"
+    for workload in new_workload("mesh", SMALL | {"files": 0, "plots": 0}, ranks=2), macsio(line):
+        assert lower(workload, Binding(ranks=7)).totals["hdf5"].files == 3 * 7
+
+
+def test_more_files_than_ranks_are_refused():
+    with pytest.raises(InputError, match="4 ranks cannot fill 9 files"):
+        new_workload("mesh", {"files": 9}, ranks=4)
+
+
+def test_a_part_type_that_the_mesh_model_lacks_is_pointed_out():
+    notes = macsio("--interface typhonio --part_type unstructured").notes
+    assert any("--part_type" in note for note in notes)
+
+
+def test_states_below_hdf5s_own_structure_leave_the_files_size_as_asked(tmp_path):
+    given = SMALL | {"size": "200kB", "growth": "8,2", "plot_size": "250kB"}
+    workload = new_workload("mesh", given, ranks=2)
+    assert "visualisation dumps will be larger" in workload.notes[0]
+    size = sizes_in(run_and_keep(workload, tmp_path))["visualisation.h5"]
+    assert size == pytest.approx(250e3, rel=0.005)

@@ -15,6 +15,9 @@ Positive = Annotated[float, Field(gt=0, le=1e6)]
 Time = Annotated[float, Field(ge=0, le=1e9)]
 Extent = Annotated[int, Field(ge=0, lt=2**31)]
 
+# More files than there can be ranks.
+FILE_EACH = 2**24
+
 # Flags that change no dump: they steer MACSio's own logs, or MACSio reads and never uses them.
 _WITHOUT_EFFECT = {
     "debug_level",
@@ -58,7 +61,7 @@ class MacsioOptions(Strict):
 
     interface: Literal["miftmpl", "hdf5", "typhonio"] = "miftmpl"
     # None for one shared file.
-    files: Annotated[int, Field(ge=1, le=2**24)] | None = 4
+    files: Annotated[int, Field(ge=1, le=FILE_EACH)] | None = 4
     part_size: Annotated[int, Field(ge=8, lt=2**40)] = 80_000
     avg_num_parts: Annotated[float, Field(gt=0, le=MAX_PARTS)] = 1
     vars_per_part: Annotated[int, Field(ge=1, le=MAX_VARIABLES)] = 20
@@ -183,7 +186,7 @@ def _file_count(arguments: list[str]) -> int | None:
     if re.fullmatch(r"SIF( 1)?", mode):
         return None
     if re.fullmatch(r"MIF(FPP|MAX)( [0-9]+)?", mode):
-        return 2**24
+        return FILE_EACH
     if counted := re.fullmatch(r"MIF ([1-9][0-9]{0,6})", mode):
         return int(counted[1])
     raise InputError(

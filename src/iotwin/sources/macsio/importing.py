@@ -12,7 +12,7 @@ from iotwin.model.errors import InputError
 from iotwin.model.units import INT64_MAX
 from iotwin.model.validation import make_workload
 from iotwin.model.workload import Workload
-from iotwin.sources.macsio.arguments import MacsioOptions, read_command_line
+from iotwin.sources.macsio.arguments import FILE_EACH, MacsioOptions, read_command_line
 from iotwin.sources.macsio.plugins import part_shape, plugin_program, total_parts
 from iotwin.sources.mesh.program import mesh_program
 from iotwin.sources.mesh.simulation import Output, Simulation, grown
@@ -24,6 +24,8 @@ def macsio_workload(words: Sequence[str], request: Request) -> Workload:
     notes = [f"These change no dump: {', '.join(idle)}."] * bool(idle)
     if options.compute_work_intensity > 1:
         notes.append("Compute time is slept, whatever --compute_work_intensity says.")
+    if options.needs_mesh_model() and "part_type" in options.model_fields_set:
+        notes.append("Parts are flat arrays of doubles, whatever --part_type says.")
     with located("macsio"):
         weights = grown(options.growth(), options.num_dumps)
         part = max(8 * math.prod(part_shape(options)), options.plot_part_size)
@@ -59,6 +61,7 @@ def _mesh_program(
             sizes=[round(size * weight) for weight in weights],
             times=moments[1:-1],
             files=min(options.files or 1, ranks),
+            file_each=options.files == FILE_EACH,
             turns=options.files is not None,
             sync=False,
             **common,

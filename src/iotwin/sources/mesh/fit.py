@@ -81,7 +81,9 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
         if rest > 0
     ]
     if log.partial:
-        notes.append(f"Darshan ran out of room for {', '.join(log.partial)}; files may be missing.")
+        is_lossy = not {"POSIX", "MPI-IO"}.isdisjoint(log.partial)
+        effect = "files may be missing" if is_lossy else "the files' sizes do not depend on that"
+        notes.append(f"Darshan ran out of room for {', '.join(log.partial)}; {effect}.")
     marks = [Fitted(quantity="ranks", basis="observed")]
     if not known_hdf5:
         marks.append(Fitted(quantity="HDF5", basis="assumed", note="the log has no HDF5 records"))
@@ -152,6 +154,9 @@ def _shape(
         each = median_low(counts) / (members if turns else 1)
         # Datasets that are fewer than the states grow with each of them.
         variables = max(1, round(each / states if each >= states else each))
+        if typical.collective:
+            # Further datasets are bookkeeping, which not every rank writes.
+            variables = min(variables, calls)
         parts, mark = max(1, round(calls / variables)), ("observed", "datasets, from H5D")
     output = Output(
         "",
@@ -162,6 +167,7 @@ def _shape(
         parts=min(parts, MAX_PARTS),
         coordinates=0,
         files=len(dumps[0].files),
+        file_each=len(dumps[0].files) == ranks > 1,
         writers=writers if writers < ranks else None,
         turns=turns,
         collective=typical.collective,
@@ -191,6 +197,9 @@ def _states(
     marks: list[tuple[str, Basis, str]]
     if writes:
         spans = patterns.bursts(writes, count)
+        # What the trace lacks is HDF5's structure, which a small state has as much of as a large.
+        structure = max(0, size - sum(span.size for span in spans)) / len(spans)
+        spans = [replace(span, size=span.size + structure) for span in spans]
         marks = [("number, sizes and times", "observed", f"bursts in {source}")]
     else:
         bins = patterns.heated_bins(log, "mpiio" if files[0].parallel else "posix", whole, others)

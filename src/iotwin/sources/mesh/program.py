@@ -8,7 +8,7 @@ from iotwin.model.tables import columns_text, table_text
 from iotwin.model.units import duration_literal, format_bytes, size_literal
 from iotwin.sources.mesh.calibration import SizeModel, calibrate
 from iotwin.sources.mesh.hierarchy import Data, State
-from iotwin.sources.mesh.simulation import Output, Simulation
+from iotwin.sources.mesh.simulation import Output, Simulation, shares
 from iotwin.sources.presets.preset import MeasureFiles
 
 _BARRIER = {"barrier": "all"}
@@ -31,8 +31,12 @@ class _Dumper:
         return f"min({self.output.writers}, ranks)" if self.output.writers else "ranks"
 
     @property
+    def files(self) -> int | str:
+        return "ranks" if self.output.file_each else self.output.files
+
+    @property
     def team(self) -> str:
-        return f"{self.name}_group" if self.output.files > 1 or self.output.writers else "all"
+        return f"{self.name}_group" if self.files != 1 or self.output.writers else "all"
 
     def params(self) -> Data:
         values = {"variables": self.output.variables, "parts": self.output.parts}
@@ -41,13 +45,13 @@ class _Dumper:
     def teams(self) -> Data:
         teams: Data = {"alone": {"size": 1}} if self.output.turns else {}
         if self.team != "all":
-            teams[self.team] = {"count": self.writers, "groups": self.output.files}
+            teams[self.team] = {"count": self.writers, "groups": self.files}
         return teams
 
     def family(self, stem: str, *, numbered: bool) -> Data:
-        files = self.output.files
+        files = self.files
         fields = ["{i:04}"] * numbered
-        if files > 1:
+        if files != 1:
             fields = [f"{{i//{files}:04}}"] * numbered + [f"{{i%{files}:05}}"]
         prefix, extension = map(
             literal_template, (self.simulation.prefix, self.simulation.extension)
@@ -58,8 +62,8 @@ class _Dumper:
         return family | ({"alignment": size_literal(alignment)} if alignment > 1 else {})
 
     def file(self, family: str, dump: str, group: str = "team") -> str:
-        files = self.output.files
-        return f"{family}[{dump}*{files} + {group}]" if files > 1 else f"{family}[{dump}]"
+        files = self.files
+        return f"{family}[{dump}*{files} + {group}]" if files != 1 else f"{family}[{dump}]"
 
     def sizing(self, size: str) -> list[Data]:
         """Equation 1, solved for the cells that give this team's file its share of `size`."""
@@ -105,12 +109,22 @@ class _Dumper:
     def eviction(self, family: str, dump: str) -> list[Data]:
         return [_BARRIER, {"by": self.team, "meta": {"evict": self.file(family, dump)}}, _BARRIER]
 
-    def shortfall(self, ranks: int) -> list[str]:
+    def least_size(self, ranks: int) -> int:
         writers = min(self.output.writers or ranks, ranks)
         files = min(self.output.files, writers)
-        least = files * self.model.size(
-            writers * self.output.parts // files, 1, self.output.variables
-        )
+        parts = writers * self.output.parts // files
+        return files * self.model.size(parts, 1, self.output.variables)
+
+    def sizes(self, ranks: int) -> Sequence[int]:
+        """States that must be larger than asked take from the others, which keeps the total."""
+        sizes, least = self.output.sizes, self.least_size(ranks)
+        spare = sum(sizes) - least * len(sizes)
+        if not self.output.appended or min(sizes) >= least or spare <= 0:
+            return sizes
+        return [least + share for share in shares(spare, [max(n - least, 0) for n in sizes])]
+
+    def shortfall(self, ranks: int) -> list[str]:
+        least = self.least_size(ranks)
         short = sum(size < least for size in self.output.sizes)
         note = (
             f"{short:,} {self.output.phase} dumps will be larger than asked: their HDF5 structure "
@@ -149,7 +163,7 @@ def mesh_program(simulation: Simulation, ranks: int, measure_files: MeasureFiles
         data["params"] |= dumper.params()
         data["teams"] |= dumper.teams()
         data["files"][output.name] = dumper.family(output.name, numbered=not output.appended)
-        data["tables"][f"{output.name}_size"] = table_text(output.sizes)
+        data["tables"][f"{output.name}_size"] = table_text(dumper.sizes(ranks))
         if output.appended:
             file = dumper.file(output.name, "0")
             opening.append({"by": dumper.team, "open": file, "mode": "write"})

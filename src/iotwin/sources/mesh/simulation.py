@@ -18,7 +18,8 @@ class Output:
     """A series of dumps: files of their own, or states appended to files that stay open.
 
     `sizes` are bytes on disk over all of a dump's files, and `times` are seconds of compute since
-    the start. With `turns`, a file's ranks write their own meshes one after another.
+    the start. With `turns`, a file's ranks write their own meshes one after another. With
+    `file_each`, `files` is the number of ranks, and follows it when that changes.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Output:
     parts: int = 1
     coordinates: int = 2
     files: int = 1
+    file_each: bool = False
     writers: int | None = None
     turns: bool = False
     collective: bool = True

@@ -114,6 +114,11 @@ def _program(
         raise InputError("a size does not fit in 64 bits")
     if not min(weights) > 0:
         raise InputError("'growth' shrinks the dumps to nothing")
+    if layout.files > request.ranks:
+        raise InputError(
+            f"{request.ranks:,} ranks cannot fill {layout.files:,} files at once",
+            remedy="Set files=0 for one to each rank.",
+        )
     checkpoints = Output(
         "checkpoint",
         "checkpoint",
@@ -121,7 +126,8 @@ def _program(
         times=times,
         variables=layout.variables,
         parts=layout.parts,
-        files=min(layout.files or request.ranks, request.ranks),
+        files=layout.files or request.ranks,
+        file_each=not layout.files,
         turns=layout.turns,
         collective=layout.collective,
         sync=layout.fsync,
