@@ -1,5 +1,7 @@
 """What variants do, seen in Plans, in the engine's own list of calls, and on disk."""
 
+from itertools import pairwise
+
 import h5py
 import pytest
 from hypothesis import given, settings
@@ -116,6 +118,23 @@ def test_scaling_keeps_transfers_and_fills_the_file(scaling, factor):
 def test_weak_scaling_grows_an_amount_that_the_ranks_divide():
     text = "ranks: 2\nfiles: {f: {path: f}}\nsteps: [{open: f, do: [write: {bytes: 1m//ranks, start: rank*(1m//ranks)}]}]"  # noqa: E501
     assert variant(text, ranks=8).plan.bytes_by_rank["posix"].tolist() == [2**19] * 8
+
+
+def test_losses_are_measured_against_the_original():
+    text = """
+ranks: 2
+files: {f: {path: f}}
+steps: [{open: f, do: [write: {sizes: [[512k//ranks, 1]], start: rank*(512k//ranks)}]}]
+"""
+    weak, strong = (variant(text, ranks=8, scaling=kind) for kind in ("weak", "strong"))
+    assert not any("weight" in loss for loss in weak.losses)
+    assert "other size bins" in strong.losses[0]
+
+
+@pytest.mark.parametrize("change", [{"volume": 0.5}, {"ranks": 8, "scaling": "strong"}])
+def test_scaling_a_workload_without_bytes_says_so(change):
+    mdtest, binding = load_workload("mdtest")
+    assert "no bytes to scale" in transform(mdtest, Change(**change), binding).losses[0]
 
 
 def test_fewer_ranks_keep_the_odd_one_and_close_up():
@@ -252,6 +271,18 @@ def test_hdf5_variants_hold_these_datasets(text, change, shapes, tmp_path):
 def test_datasets_become_regions_of_a_file():
     (calls,) = extents(variant(ARRAYS, api="mpiio").plan).values()
     assert is_tiled(calls) and len(calls) == 8
+
+
+@needs_hdf5
+@pytest.mark.parametrize("layout", [{}, {"files": 2, "turns": True}])
+def test_growing_datasets_become_files_without_holes_or_overlap(layout):
+    given = {"checkpoints": 2, "size": "1MB", "growth": "4", "variables": 2, "plots": 0}
+    mesh, binding = load_workload("mesh", params=given | layout)
+    files = extents(transform(mesh, Change(api="posix"), binding).plan)
+    assert len(files) == 2 * layout.get("files", 1)
+    for calls in map(sorted, files.values()):
+        assert all(start + size <= following for (start, size), (following, _) in pairwise(calls))
+        assert sum(calls[-1]) == pytest.approx(sum(size for _, size in calls), rel=0.01)
 
 
 changes = st.builds(

@@ -1,14 +1,15 @@
 """Between datasets and plain bytes."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 
 from iotwin.lowering import program as nodes
 from iotwin.lowering.program import ELEMENT_BYTES
 from iotwin.lowering.resolver import descendants
-from iotwin.lowering.terms import RANK_SLOT, evaluate
+from iotwin.lowering.terms import RANK_SLOT, Ints, evaluate
 from iotwin.model.errors import InputError
 from iotwin.transforms import survey
 from iotwin.transforms.accesses import (
@@ -22,7 +23,7 @@ from iotwin.transforms.accesses import (
 from iotwin.transforms.algebra import Value, formula, names_in, operand, plus, times
 from iotwin.transforms.draft import Draft, Site
 from iotwin.transforms.fields import Data
-from iotwin.transforms.teams import declare_team
+from iotwin.transforms.teams import declare_team, seating, team_named
 
 _DATASET = {"name": "data", "type": "u8"}
 _PREPARED_AT_ONCE = 2**24
@@ -57,16 +58,32 @@ def datasets_to_bytes(draft: Draft, families: Collection[str]) -> None:
             kept = {key: access[key] for key in access.keys() & {"file", "collective"}}
             site.step[str(site.direction)] = kept | {"bytes": size}
 
-    regions = {}
+    starts: dict[str, Callable[[Site], Value]] = {}
     for space in (space for space in survey.spaces(draft.plan) if space.is_shared):
-        for name in set(space.names).intersection(families):
-            regions[name] = max(moved[name].values(), default=0)
-    shift(draft, dict.fromkeys(regions, lambda site: times("member", regions[str(site.family)])))
+        regions = np.zeros(space.count, np.int64)
+        for name in space.names:
+            for (_, index, _), size in moved[name].items():
+                regions[index] = max(regions[index], size)
+        if any(site.family in space.names and site.index == "latest" for site in draft.sites()):
+            # Which file that is shows only in the run, so all must be laid out alike.
+            regions[:] = regions.max()
+        names = set(space.names).intersection(families)
+        starts |= dict.fromkeys(names, partial(_region_start, draft, space, regions))
+    shift(draft, starts)
     draft.lose(
         "Groups, attributes and HDF5's own metadata are gone. Each hyperslab is one contiguous "
         "call, and each opening of a file starts again at the rank's own region",
         families,
     )
+
+
+def _region_start(draft: Draft, space: survey.Space, regions: Ints, site: Site) -> Value:
+    stem = space.names[0]
+    seat: Value = "member"
+    if team_named(draft, site.team).is_solitary:
+        # Ranks that take turns at a file each open it alone.
+        seat = draft.lookup(f"{stem}_seat", seating(space.cohorts(draft.plan.ranks))[0])("rank")
+    return times(seat, draft.lookup(f"{stem}_region", regions)(site.index))
 
 
 def bytes_to_datasets(draft: Draft, spaces: list[survey.Space]) -> list[Data]:

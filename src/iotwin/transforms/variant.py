@@ -87,7 +87,9 @@ def _apply(draft: Draft, change: Change) -> None:
     is_graph = "graph" in draft.data and not draft.data.get("steps")
     if is_graph and (change.layout or change.collective or change.hints):
         raise InputError("a workflow graph fixes which tasks share each file, and how they meet")
-    factor = change.volume or 1.0
+    original, factor = draft.plan, change.volume or 1.0
+    if not moved_bytes(original.totals) and (factor != 1 or change.scaling == "strong"):
+        draft.lose("There are no bytes to scale; files and opens do not count as volume")
     if change.ranks is not None:
         factor *= scale_ranks(
             draft, change.ranks, change.scaling or ("strong" if is_graph else "weak")
@@ -96,7 +98,7 @@ def _apply(draft: Draft, change: Change) -> None:
     unscaled = draft.plan
     scale_volume(draft, factor)
     wanted, reached = moved_bytes(unscaled.totals) * factor, moved_bytes(draft.plan.totals)
-    if not math.isclose(wanted, reached, rel_tol=_NOTABLE):
+    if not _is_near(wanted, reached):
         draft.lose(
             f"The volume comes to {format_bytes(reached)}, not {format_bytes(round(wanted))}"
         )
@@ -111,24 +113,28 @@ def _apply(draft: Draft, change: Change) -> None:
         set_collective(draft, change.collective)
     if change.hints:
         set_hints(draft, change.hints)
-    if not math.isclose(moved_bytes(draft.plan.totals), reached, rel_tol=_NOTABLE):
+    if not _is_near(moved_bytes(draft.plan.totals), reached):
         draft.lose("Ranks that read whole files now read another amount")
     if change.max_bytes is not None:
         # Another layout may need more space.
         cap_volume(draft, change.max_bytes)
-    _note_sizes(draft, unscaled, scaled)
+    _note_sizes(draft, original, scaled)
+    if not _is_near(moved_bytes(unscaled.totals), reached) and not _is_near(
+        moved_bytes(original.totals) / original.ranks, reached / scaled.ranks
+    ):
+        draft.lose(
+            "Files, opens and compute gaps do not scale with the volume, so their weight changes"
+        )
+
+
+def _is_near(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_NOTABLE)
 
 
 def _note_sizes(draft: Draft, before: Plan, after: Plan) -> None:
-    old_bytes, new_bytes = moved_bytes(before.totals), moved_bytes(after.totals)
-    if math.isclose(old_bytes, new_bytes, rel_tol=_NOTABLE):
-        return
     old, new = _size_shares(before), _size_shares(after)
     if (shifted := sum(abs(a - b) for a, b in zip(old, new, strict=True)) / 2) > _NOTABLE:
         draft.lose(f"{shifted:.0%} of the calls fall into other size bins than before")
-    draft.lose(
-        "Files, opens and compute gaps do not scale with the volume, so their weight changes"
-    )
 
 
 def _size_shares(plan: Plan) -> list[float]:
