@@ -146,3 +146,32 @@ def test_ranks_that_disagree_with_iors_clock_are_pointed_out():
     page = report_page([shared("ior/io500/gwdg-ftp")], ReportOptions())
     assert sum("clocks differ" in caution for caution in page.cautions) == 4
     assert "By mean rank time" in render_html(page)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("-C", "-Z"),
+        ("", "-V"),
+        ("-l t", "-l random"),
+        ("-J 1m", "-J4m"),
+        ("--hdf5.setAlignment 1m", "--hdf5.setAlignment 4m"),
+    ],
+)
+def test_options_that_only_the_command_line_shows_are_not_pooled(tmp_path, first, second):
+    text = "".join(VERSION_3.replace("-C", flags) for flags in (first, second))
+    assert len(read_sweeps([saved(tmp_path, text)]).series()) == 2
+
+
+def test_a_scripts_tests_that_look_alike_are_not_pooled(tmp_path):
+    # The text shows no sign of a script's fsync=1, for one.
+    alike = TEXT.replace("file-per-process", "single-shared-file")
+    series = read_sweeps([saved(tmp_path, alike * 2)]).series()
+    assert {one.label for one in series} == {"test=#0", "test=#1"}
+    assert [len(one.points[0].repeats) for one in series] == [4] * 4
+
+
+def test_repeats_in_different_directories_are_pointed_out(tmp_path):
+    text = "".join(TEXT.replace(": testFile", f": /{name}/f") for name in ("narrow", "wide"))
+    assert "/narrow and /wide" in read_ior_results([saved(tmp_path, text)]).cautions[0]
+    assert not read_ior_results([saved(tmp_path, TEXT * 2)]).cautions

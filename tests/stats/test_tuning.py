@@ -11,7 +11,7 @@ from simulated_sweeps import sweep
 from support import EXAMPLES, FIXTURES, iotwin, iotwin_json, shared
 
 from iotwin.analysis.trends.advice import Limits, advise
-from iotwin.analysis.trends.measurements import Place
+from iotwin.analysis.trends.measurements import Place, sort_into_series
 from iotwin.analysis.trends.replay import replay
 from iotwin.analysis.trends.rules import check_collective_rule, check_rules, derived, transfers
 from iotwin.analysis.trends.search import Budget, Search, Trial, usual_settings
@@ -184,7 +184,8 @@ def test_interface_grouping_and_hints_are_searched(tmp_path):
 
 def test_an_interrupted_search_resumes(tmp_path):
     space = Space("ior", {"transfer": ["16", "1m"]}, {"read": "false"})
-    start_tuning(space, site_from(tmp_path), tmp_path / "tune", Allowance(runs=14))
+    remarks = start_tuning(space, site_from(tmp_path), tmp_path / "tune", Allowance(runs=14))
+    assert "Every run has one rank" in remarks[0]
 
     def interrupt(stage, done, expected):
         if done == 4:
@@ -205,3 +206,36 @@ def test_stored_searches_load_and_newer_ones_are_refused(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
     with pytest.raises(InputError, match="tuning format 2 is newer"):
         read_state(path.parent)
+
+
+def test_runs_without_nodes_are_neither_pooled_nor_taken_for_one_node():
+    def advice(pattern, **where):
+        return advise_page([SWEEP], Limits(16), from_name=pattern, where=where).data
+
+    known, unknown = advice(NAMES), advice("*_{stripe_count}", ranks="64")
+    assert unknown["bytes_per_second"] == pytest.approx(known["bytes_per_second"], rel=0.15)
+    assert "do not state their nodes" in unknown["cautions"][0]
+    assert "not pooled" in advice("*_{stripe_count}")["cautions"][-1]
+
+
+def test_a_size_is_refused_for_runs_that_end_at_a_deadline():
+    runs = [one for point in sweep(0, "tent", 8)[0].points for one in point.repeats]
+    series = sort_into_series(replace(one, options={"deadline": "30"}) for one in runs)
+    with pytest.raises(InputError, match="deadline"):
+        advise(series, Limits(16, bytes=2**30))
+
+
+def test_a_default_that_leads_by_luck_meets_its_rival_in_fresh_runs():
+    batches = []
+
+    def measure(batch):
+        batches.append(batch)
+        other = 1.3 if batch.confirms else 0.97
+        return [
+            Trial(setting, (other if setting else 1) * (80 + 40 * (n % 2)), 1, batch.confirms)
+            for setting in batch.settings
+            for n in range(batch.repeats)
+        ]
+
+    assert Search([Place(1, 1, 8), Place(1, 1, 16)], 0, Budget(2)).run(measure).choice == 1
+    assert [batch.repeats for batch in batches] == [6, 6, 4]

@@ -87,6 +87,11 @@ def candidates_of(
             result.found.append(Candidate(place=place, choices=choices, condition=condition))
             result.workloads.update(checked.workloads)
     _check_enough(result, vary, varied, refusals)
+    if not {"nodes", "ranks_per_node"} & vary.keys():
+        result.cautions.append(
+            "Every run has one rank. The best setting depends on the job's shape: give --nodes "
+            "and --ranks-per-node."
+        )
     if refusals:
         result.cautions.append(
             f"{len(refusals):,} combinations are left out, such as: {refusals[0].cause}"

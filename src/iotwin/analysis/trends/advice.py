@@ -18,6 +18,10 @@ TUNABLE = frozenset(
     ("api", "collective", "file_per_process", "hints", "layout", "sharing", "stripe_size")
 )
 _CORI_TARGETS = 248
+_NODES_ASSUMED = (
+    "The measurements do not state their nodes, so this holds only if they ran on {:,}, like the "
+    "job. If their names say, add {{nodes}} to --from-name."
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,8 @@ def fit_series(series: Series) -> Trend | None:
 
 def advise(series: Sequence[Series], limits: Limits) -> Advice:
     """Follows the series with the most settings, or a faster one that a user could switch to."""
-    fitted = [(one, trend) for one in series if (trend := fit_series(one))]
+    placed = [_with_nodes(one, limits) for one in series]
+    fitted = [(one, trend) for one in placed if (trend := fit_series(one))]
     if not fitted:
         return _from_rules(limits, series)
     widest = max((one for one, _ in fitted), key=lambda one: len(one.points))
@@ -96,7 +101,21 @@ def advise(series: Sequence[Series], limits: Limits) -> Advice:
         _from_trend(one, trend, limits) for one, trend in fitted if fixed(one) == fixed(widest)
     ]
     best = max(rivals, key=lambda advice: _median(advice.best))
-    return replace(best, left_out=[one for one in series if one is not best.series])
+    if all(one is not best.series for one in series):
+        best = replace(best, cautions=[_NODES_ASSUMED.format(limits.nodes), *best.cautions])
+    return replace(best, left_out=[one for one in placed if one is not best.series])
+
+
+def _with_nodes(series: Series, limits: Limits) -> Series:
+    """Runs that do not state their nodes cannot be scaled to others, so they stand for the job."""
+    if any(point.place.nodes for point in series.points):
+        return series
+    density = limits.ranks_per_node or 0
+    points = [
+        replace(point, place=replace(point.place, nodes=limits.nodes, ranks_per_node=density))
+        for point in series.points
+    ]
+    return replace(series, points=points)
 
 
 def _median(choice: Choice) -> float:
@@ -116,6 +135,8 @@ def _from_rules(limits: Limits, series: Sequence[Series]) -> Advice:
 def _from_trend(series: Series, trend: Trend, limits: Limits) -> Advice:
     points = usable_points(series)
     measured = [point.place for point in points]
+    if limits.bytes and not any(place.bytes for place in measured):
+        raise InputError("does not apply to runs that end at a deadline", place="--size")
     counts = sorted({place.stripe_count for place in measured})
     most = limits.max_stripes or counts[-1]
     counts = [count for count in counts if count <= most] or [most]

@@ -127,11 +127,17 @@ def from_ior(iterations: Sequence[Iteration]) -> list[Measurement]:
             return "reorder" not in given or one.counts.get("nodes") == 1
         return not given & {"fsync", "fsync_per_write"} and median(written) < _CACHED_WRITE_SECONDS
 
+    def options(one: Iteration) -> dict[str, str]:
+        # Without nodes, a trend has no coordinate that tells one number of ranks from another.
+        lacks_nodes = "stripe_count" in one.counts and "nodes" not in one.counts
+        names = ("stripe_size", "ranks") if lacks_nodes else ("stripe_size",)
+        return one.options | {name: str(one.counts[name]) for name in names if name in one.counts}
+
     return [
         Measurement(
             one.source,
             one.operation,
-            one.options | {k: str(v) for k, v in one.counts.items() if k == "stripe_size"},
+            options(one),
             one.counts.get("nodes", 0),
             one.counts.get("ranks", 0),
             one.counts.get("stripe_count", 0),

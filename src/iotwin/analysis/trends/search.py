@@ -131,7 +131,7 @@ class Search:
 
     def _next_batch(self, trials: Sequence[Trial]) -> Batch | None:
         if not trials:
-            return Batch((self.default,), FIRST_REPEATS)
+            return Batch((self.default,), self._repeats_in_batch_of(self._batch_size))
         if any(trial.confirms for trial in trials):
             return None
         speeds: dict[int, list[float]] = defaultdict(list)
@@ -151,12 +151,9 @@ class Search:
 
         most = self.budget.repeats - CONFIRMATIONS
         left = min(self.budget.settings, len(self.places)) - len(speeds)
-        size = min(-(-(self.budget.settings - 1) // _BATCHES), left)
+        size = min(self._batch_size, left)
         is_last = left <= size or len(affordable([leader] * (size + 1), FIRST_REPEATS)) <= size
-        # With few settings to spend, each must be measured well before it guides the next.
-        repeats = (
-            min(most, 2 * FIRST_REPEATS) if size == 1 and self._is_unlimited else FIRST_REPEATS
-        )
+        repeats = self._repeats_in_batch_of(size)
         untried = [
             i for i in range(len(self.places)) if i not in speeds and affordable([i], repeats)
         ]
@@ -169,13 +166,22 @@ class Search:
         repeats = min((FIRST_REPEATS, *(most - len(speeds[i]) for i in close)))
         if again := affordable(close, repeats):
             return Batch(again, repeats)
-        if leader == self.default:
-            return None
-        return Batch((leader, self.default), CONFIRMATIONS, confirms=True)
+        if leader != self.default:
+            return Batch((leader, self.default), CONFIRMATIONS, confirms=True)
+        # The default's lead may be luck too, and the confirming runs are still unspent.
+        if rivals and self._is_within_budget(trials, [rivals[0], leader] * CONFIRMATIONS):
+            return Batch((rivals[0], leader), CONFIRMATIONS, confirms=True)
+        return None
 
     @property
-    def _is_unlimited(self) -> bool:
-        return self.budget.runs is None and self.budget.node_hours is None
+    def _batch_size(self) -> int:
+        return -(-(self.budget.settings - 1) // _BATCHES)
+
+    def _repeats_in_batch_of(self, size: int) -> int:
+        """With few settings to spend, each must be measured well before it guides the next."""
+        if size == 1 and self.budget.runs is None and self.budget.node_hours is None:
+            return min(self.budget.repeats - CONFIRMATIONS, 2 * FIRST_REPEATS)
+        return FIRST_REPEATS
 
     def _is_within_budget(self, trials: Sequence[Trial], planned: Sequence[int]) -> bool:
         if self.budget.runs is not None and len(trials) + len(planned) > self.budget.runs:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from posixpath import dirname
 
 from iotwin.formats.ior_results.scanner import IorTest, number
 from iotwin.model.errors import InputError
@@ -21,7 +22,16 @@ _SWITCHES = (
     ("check_read", "R", ("checkread",)),
     ("barriers", "g", ("intratestbarriers",)),
 )
-_PLAIN_LETTERS = "cCeEFgkKmqrRuvwWxyYzZBHV"
+# These are named only when they are on.
+_RARE_SWITCHES = (
+    ("reorder_randomly", "Z", ("reordertasksrandom",)),
+    ("file_view", "V", ("usefileview",)),
+    ("preallocate", "p", ("preallocate",)),
+    ("strided_type", "S", ("usestrideddatatype",)),
+)
+_VALUED_LETTERS = {"-l": "datapackettype", "-J": "setalignment", "-f": "script"}
+_VALUES = {"datapackettype": "data", "setalignment": "alignment"}
+_PLAIN_LETTERS = "cCeEFgkKmpqrRSuvwWxyYzZBHV"
 _STRIPING = {
     "stripe_count": ("striping_factor", "stripecount", "beegfsnumtargets", "beegfs.numtargets"),
     "stripe_size": ("striping_unit", "stripesize", "beegfschunksize", "beegfs.chunksize"),
@@ -42,6 +52,7 @@ _FAMILY_WORDS = (
     ("random", "ordering in a file", "random"),
     ("reorder", "ordering inter file", "constant"),
     ("reorder", "ordering inter file", "random"),
+    ("reorder_randomly", "ordering inter file", "random"),
 )
 
 
@@ -52,6 +63,9 @@ class IorSetting:
     counts: dict[str, int]
     options: dict[str, str]
     bytes_per_rank: int | None
+    # Of the test file.
+    directory: str
+    is_scripted: bool
 
 
 def setting_of(test: IorTest) -> IorSetting:
@@ -60,12 +74,13 @@ def setting_of(test: IorTest) -> IorSetting:
     stated = words | {key.lower(): value for key, value in given.items()}
     options = {
         name: "true"
-        for name, flags, keys in _SWITCHES
+        for name, flags, keys in _SWITCHES + _RARE_SWITCHES
         if letters & {*flags} or any(stated.get(key, "0") not in ("0", "") for key in keys)
     }
     options |= {name: "true" for name, key, word in _FAMILY_WORDS if word in given.get(key, "")}
     if given:
-        options = {name: options.get(name, "false") for name, _, _ in _SWITCHES}
+        options = {name: "false" for name, _, _ in _SWITCHES} | options
+    options |= {name: words[key] for key, name in _VALUES.items() if key in words}
     block, transfer = _kibibytes(first.get("block(KiB)")), _kibibytes(first.get("xfer(KiB)"))
     summary = next(iter(test.summary.values()), {})
     block = (
@@ -110,6 +125,8 @@ def setting_of(test: IorTest) -> IorSetting:
         {name: count for name, count in counts.items() if count},
         options,
         block * segments if block and segments else None,
+        dirname(given.get("test filename") or given.get("testFileName", "")),
+        "script" in words,
     )
 
 
@@ -123,8 +140,12 @@ def _command_line(command: str) -> tuple[set[str], dict[str, str]]:
             for directive in argument.removeprefix("-O").lstrip("-=").split(","):
                 key, _, value = directive.partition("=")
                 words[key.lower()] = value or "1"
-        elif previous.startswith("--") and previous.endswith(_QUIET[3:]):
+        elif previous.startswith("--") and "=" not in previous and not argument.startswith("-"):
             words[previous[2:].lower()] = argument
+        elif previous in _VALUED_LETTERS:
+            words[_VALUED_LETTERS[previous]] = argument
+        elif argument[:2] in _VALUED_LETTERS:
+            words[_VALUED_LETTERS[argument[:2]]] = argument[2:].lstrip("=")
         elif switches := re.match(rf"-([{_PLAIN_LETTERS}]+)", argument):
             letters |= {*switches[1]}
     return letters, words

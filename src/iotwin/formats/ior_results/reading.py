@@ -1,12 +1,12 @@
 """IOR's files as iterations, each with its setting."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from iotwin.formats.ior_results.options import setting_of
+from iotwin.formats.ior_results.options import IorSetting, setting_of
 from iotwin.formats.ior_results.scanner import IorTest, Row, looks_like_ior, number, scan
 from iotwin.formats.name_pattern import NamePattern
 from iotwin.formats.text import read_text
@@ -40,6 +40,7 @@ class Iteration:
     rank_seconds: tuple[float, ...] = ()
     # The mean bandwidth of IOR's summary of this test, in bytes per second.
     stated_mean: float | None = None
+    directory: str = ""
 
 
 @dataclass
@@ -81,8 +82,10 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
         output = scan(read_text(path))
         tested = [
             iteration
-            for index, test in enumerate(output.tests)
-            for iteration in _iterations(path, index, test, results.cautions)
+            for index, setting in _settings(output.tests).items()
+            for iteration in _iterations(
+                path, index, output.tests[index], setting, results.cautions
+            )
         ]
         ranked = list(_rank_iterations(path, output.rank_rows))
         if output.damaged_lines:
@@ -105,7 +108,38 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
         results.cautions.append(
             f"File names and IOR disagree on {' and '.join(overruled)}; the names are used."
         )
+    results.cautions += _mixed_directories(results.iterations)
     return results
+
+
+def _settings(tests: Sequence[IorTest]) -> dict[int, IorSetting]:
+    """IOR does not print all that a script sets, so its tests that look alike are kept apart."""
+    settings = {index: setting_of(test) for index, test in enumerate(tests) if test.results}
+    alike: dict[str, set[str]] = defaultdict(set)
+    for index, setting in settings.items():
+        alike[repr(setting)].add(tests[index].name)
+    return {
+        index: replace(setting, options=setting.options | {"test": f"#{tests[index].name}"})
+        if setting.is_scripted and len(alike[repr(setting)]) > 1
+        else setting
+        for index, setting in settings.items()
+    }
+
+
+def _mixed_directories(iterations: Sequence[Iteration]) -> list[str]:
+    """A directory's striping is a setting that IOR cannot see."""
+    used: dict[object, set[str]] = defaultdict(set)
+    for one in iterations:
+        if "stripe_count" not in one.counts:
+            setting = frozenset(one.counts.items()), frozenset(one.options.items())
+            used[setting, round(one.bytes)].add(one.directory or ".")
+    mixed = sorted(max(used.values(), key=len, default=()))
+    if len(mixed) < 2:
+        return []
+    return [
+        f"Runs in different directories, such as {mixed[0]} and {mixed[1]}, count as repeats. "
+        "If their striping or storage differs, tell them apart with --from-name."
+    ]
 
 
 def _set_apart(iteration: Iteration, origin: str) -> Iteration:
@@ -115,10 +149,9 @@ def _set_apart(iteration: Iteration, origin: str) -> Iteration:
     return replace(iteration, options=iteration.options | {"test": name})
 
 
-def _iterations(path: Path, index: int, test: IorTest, cautions: list[str]) -> Iterator[Iteration]:
-    if not test.results:
-        return
-    setting = setting_of(test)
+def _iterations(
+    path: Path, index: int, test: IorTest, setting: IorSetting, cautions: list[str]
+) -> Iterator[Iteration]:
     if test.options.get("dryRun", "0") != "0" or setting.options.get("api") == "dummy":
         cautions.append(f"{path}: test {index} was a dry run, and is left out.")
         return
@@ -144,6 +177,7 @@ def _iterations(path: Path, index: int, test: IorTest, cautions: list[str]) -> I
             volume,
             volume / (speed * MEBIBYTE),
             stated_mean=stated and stated * MEBIBYTE,
+            directory=setting.directory,
         )
     done = max(Counter(result["access"] for result in test.results).values())
     if unusable:

@@ -33,6 +33,8 @@ class IorTest:
     """Names are IOR's own. A result's are those of the text table, with `moved` if IOR says so."""
 
     command: str = ""
+    # Its number within one launch of IOR.
+    name: str = "0"
     options: Row = field(default_factory=dict)
     passed_hints: Row = field(default_factory=dict)
     returned_hints: Row = field(default_factory=dict)
@@ -113,7 +115,7 @@ class _Scanner:
         self.command, self.launch, self.test, self.columns, self.hints = "", {}, None, [], None
 
     def _begin_test(self, name: str) -> IorTest:
-        self.test = self.launch[name] = IorTest(self.command)
+        self.test = self.launch[name] = IorTest(self.command, name)
         self.output.tests.append(self.test)
         self.record, self.moved = {}, ""
         return self.test
