@@ -5,7 +5,7 @@ import os
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import iotwin_json, workload
+from support import iotwin, iotwin_json, workload
 
 from iotwin.launch.execution import RunSettings, check_runnable, execute
 from iotwin.launch.launcher import Launcher
@@ -123,3 +123,11 @@ def test_more_nodes_than_there_are_is_refused(monkeypatch):
     Launcher(ranks_per_node=2).check_nodes(4)
     with pytest.raises(InputError, match="need 3 nodes, but the allocation has 2"):
         Launcher(ranks_per_node=2).check_nodes(5)
+
+
+def test_ior_can_be_placed_unless_a_repetition_removes_its_files(tmp_path, targets):
+    command = ["run", "ior", "-n", "2", "--set", "file_per_process=true", "--dir", tmp_path / "s"]
+    command += ["--target", targets[0], "--target", targets[1]]
+    iotwin_json(*command, "--keep")
+    assert list(map(sizes_in, targets)) == [[2**20], [2**20], []]
+    assert "beforehand" in iotwin(*command, "--set", "repetitions=2", status=2).stderr

@@ -168,9 +168,17 @@ def _check_native(wanted: Layout, striper: Striper | None, directory: Path, list
     striper.check(wanted)
 
 
+def _unlinked_spaces(plan: Plan) -> set[int]:
+    """An unlink that never runs does not count, such as that between IOR's repetitions if there
+    is only one."""
+    last_unlinks = {space: seen.result()[-1] for space, seen in plan.lifetimes.moments.items()}
+    spaces = {space for space, moments in last_unlinks.items() if (moments >= 0).any()}
+    return spaces | (plan.preparation.spaces_of("unlink") if plan.preparation else set())
+
+
 def _check_premade(plan: Plan, files: tuple[File, ...]) -> None:
     """A file made beforehand keeps its place only as long as it keeps its name."""
-    removed, present = plan.spaces_of("unlink"), set(plan.directories)
+    removed, present = _unlinked_spaces(plan), set(plan.directories)
     renames = bool(plan.spaces_of("rename"))
     for file in files:
         folder = file.path.rpartition("/")[0]
