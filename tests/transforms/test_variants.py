@@ -120,6 +120,15 @@ def test_weak_scaling_grows_an_amount_that_the_ranks_divide():
     assert variant(text, ranks=8).plan.bytes_by_rank["posix"].tolist() == [2**19] * 8
 
 
+@needs_hdf5
+@pytest.mark.parametrize("ranks", [2, 6])
+def test_weak_scaling_keeps_the_load_of_small_hdf5_files(ranks):
+    mesh, binding = load_workload("mesh", params={"files": 0, "size": "2MB", "plots": 0})
+    made = transform(mesh, Change(ranks=ranks), binding)
+    wanted = moved_bytes(made.original.totals) * ranks / 4
+    assert moved_bytes(made.plan.totals) == pytest.approx(wanted, rel=0.01)
+
+
 def test_losses_are_measured_against_the_original():
     text = """
 ranks: 2

@@ -43,7 +43,9 @@ def scale_ranks(draft: Draft, ranks: int, scaling: Scaling) -> float:
         return old / new
     # A fixed amount that the ranks divide among them must grow with their number.
     busiest = bytes_of_ranks(draft.plan).max() / bytes_of_ranks(before).max()
-    if is_rebound and abs(new / old - 1) < _TOLERANCE < abs(busiest - 1):
+    # Where sizes on disk are fixed, more files hold more structure and so even less data.
+    is_fixed = abs(new / old - 1) < _TOLERANCE or (new - old) * (ratio - 1) < 0
+    if is_rebound and is_fixed and abs(busiest - 1) > _TOLERANCE:
         return ratio * old / new
     if abs((drift := new / (old * ratio)) - 1) > _TOLERANCE:
         draft.lose(
