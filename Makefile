@@ -10,7 +10,7 @@ CMAKE_OPTIONS := -DCMAKE_PREFIX_PATH="$(ENV)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 .PHONY: demo install test test-slow test-cluster test-sanitizers test-openmpi test-hdf5
-.PHONY: lint format bench
+.PHONY: test-pip lint format bench
 
 demo: install
 	iotwin demo
@@ -40,7 +40,11 @@ test: install
 	$(PYTEST)
 
 test-slow: install
-	$(PYTEST) -m 'slow and not cluster'
+	$(PYTEST) -m 'slow and not cluster' --ignore tests/installation/test_pip.py
+
+# Installs the last commit with pip into new virtual environments, which takes three builds.
+test-pip: install build/openmpi-env/bin/mpicc
+	IOTWIN_TEST_OPENMPI=$(CURDIR)/build/openmpi-env pytest -q -m slow tests/installation/test_pip.py
 
 test-cluster: install
 	python tests/bed run --slurm -- pytest -q -m cluster

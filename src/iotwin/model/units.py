@@ -2,7 +2,7 @@
 
 import re
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, SupportsFloat
 
 from iotwin.model.errors import InputError
 
@@ -135,5 +135,6 @@ def format_seconds(seconds: float | None) -> str:
     return "0 s"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(count: SupportsFloat, noun: str, plural: str = "") -> str:
+    number = round(float(count))
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

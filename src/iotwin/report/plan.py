@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from iotwin.lowering.plan import Plan
 from iotwin.model.totals import calls_json, moved_bytes, totals_json
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.model.units import counted, format_bytes, format_seconds
 from iotwin.report.page import Facts, Page, Section, Table, Toned
 from iotwin.report.totals import totals_table
 
@@ -13,10 +13,10 @@ def plan_page(plan: Plan) -> Page:
     workload = plan.workload
     files = sum(layer.files for layer in plan.totals.values())
     verdict = (
-        f"{workload.source}: {plan.ranks:,} ranks move {format_bytes(moved_bytes(plan.totals))} "
-        f"in {files:,} files"
+        f"{workload.source}: {format_bytes(moved_bytes(plan.totals))} moved "
+        f"by {counted(plan.ranks, 'rank')} in {counted(files, 'file')}"
         if plan.totals
-        else f"{workload.source}: {plan.ranks:,} ranks do no I/O"
+        else f"{workload.source}: no I/O, on {counted(plan.ranks, 'rank')}"
     )
     phases = Table(
         ("Phase", "Read", "Reads", "Written", "Writes"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, SupportsFloat
+from typing import Literal
 
 import numpy as np
 
@@ -49,7 +49,3 @@ def worst_files(activity: Activity, seconds: Floats) -> list[str]:
     by_file = activity.most_per_file(activity.slowest_rank(seconds))
     worst = np.argsort(-by_file, kind="stable")[:_NAMED_FILES]
     return [activity.files[n].name for n in worst if by_file[n] > 0.1 * by_file[worst[0]]]
-
-
-def plural(count: SupportsFloat, noun: str) -> str:
-    return f"{float(count):,.0f} {noun}{'' if round(float(count)) == 1 else 's'}"

@@ -6,8 +6,8 @@ import numpy as np
 
 from iotwin.analysis.by_rank import Floats, count_opens
 from iotwin.analysis.diagnosis.activity import Activity, counter, ratio
-from iotwin.analysis.diagnosis.findings import Estimate, Finding, plural, worst_files
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.analysis.diagnosis.findings import Estimate, Finding, worst_files
+from iotwin.model.units import counted, format_bytes, format_seconds
 
 # A busy metadata server answers within this. Longer waits are stalls, which fewer calls won't cure.
 _METADATA_CALL_SECONDS = 0.005
@@ -58,7 +58,7 @@ def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate
     finding = Finding(
         "straggler",
         "A few ranks are slow with the same work",
-        f"{plural(slow.sum(), 'rank')} took over {_STRAGGLER_FACTOR} times as long as the "
+        f"{counted(slow.sum(), 'rank')} took over {_STRAGGLER_FACTOR} times as long as the "
         f"{peers.sum():,} with like work usually do: rank {rank:,} took "
         f"{format_seconds(seconds[rank])} against {format_seconds(usual)}. No one storage "
         "target explains it.",
@@ -83,8 +83,8 @@ def check_metadata(activity: Activity) -> Iterator[Estimate]:
     finding = Finding(
         "metadata",
         "Opening and closing files",
-        f"{plural(opened, 'open')} and {plural(asked, 'stat')} of "
-        f"{plural(len(activity.file_ids), 'file')}, with their closes and seeks, took the slowest "
+        f"{counted(opened, 'open')} and {counted(asked, 'stat')} of "
+        f"{counted(len(activity.file_ids), 'file')}, with their closes and seeks, took the slowest "
         f"rank {format_seconds(float(spent.max()))}.",
         "Keep files open between uses, pack small files into a few large ones (HDF5, tar), and "
         "let one rank look at a file and broadcast what it finds.",
@@ -107,7 +107,7 @@ def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
     finding = Finding(
         "redundant_reads",
         "The same bytes are read again",
-        f"{format_bytes(read[files].sum())} were read from {plural(files.sum(), 'file')}, though "
+        f"{format_bytes(read[files].sum())} were read from {counted(files.sum(), 'file')}, though "
         f"at most {format_bytes(fresh[files].sum())} of it was distinct. The slowest "
         f"rank read there for {format_seconds(float(reading.max()))}.",
         "Read each part once: keep it in memory, and broadcast what several ranks need.",

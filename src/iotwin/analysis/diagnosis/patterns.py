@@ -17,8 +17,8 @@ from iotwin.analysis.diagnosis.costs import (
     collective_share,
     traffic,
 )
-from iotwin.analysis.diagnosis.findings import Confidence, Estimate, Finding, plural, worst_files
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.analysis.diagnosis.findings import Confidence, Estimate, Finding, worst_files
+from iotwin.model.units import counted, format_bytes, format_seconds
 
 
 @dataclass(frozen=True)
@@ -187,6 +187,6 @@ def _evidence(
         count=f"{count:,.0f}",
         calls=" and ".join(ways),
         size=format_bytes(volume / max(calls, 1)),
-        files=plural(np.count_nonzero(activity.per_file(spent)), "file"),
+        files=counted(np.count_nonzero(activity.per_file(spent)), "file"),
         seconds=format_seconds(float(activity.by_rank(spent).max())),
     )

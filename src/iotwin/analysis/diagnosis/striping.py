@@ -7,8 +7,8 @@ import numpy as np
 from iotwin.analysis.by_rank import Floats
 from iotwin.analysis.diagnosis.activity import DIRECTIONS, Activity, ratio
 from iotwin.analysis.diagnosis.costs import CALL, LARGE_CALL, traffic
-from iotwin.analysis.diagnosis.findings import Estimate, Finding, plural, worst_files
-from iotwin.model.units import format_bytes, format_rate
+from iotwin.analysis.diagnosis.findings import Estimate, Finding, worst_files
+from iotwin.model.units import counted, format_bytes, format_rate
 
 # A log names only the OSTs that its job used. A file system is taken to have at least this many.
 _LEAST_TARGETS = 16
@@ -68,8 +68,8 @@ def check_striping(activity: Activity) -> Iterator[Estimate]:
         "narrow_striping",
         "A shared file on too few targets",
         f"{activity.sharers()[worst]:,.0f} ranks moved {format_bytes(volume)} through a file on "
-        f"{plural(counts[worst], 'OST')}, at {format_rate(volume / spent)}."
-        + f" The same goes for {plural(others, 'other file')}."
+        f"{counted(counts[worst], 'OST')}, at {format_rate(volume / spent)}."
+        + f" The same goes for {counted(others, 'other file')}."
         * bool(others),
         f"Stripe wider before the file is created: 'lfs setstripe -c {usable[worst]:.0f} DIR', "
         f"or the MPI hint striping_factor={usable[worst]:.0f}.",

@@ -12,15 +12,8 @@ from numpy.typing import NDArray
 from iotwin.analysis.by_rank import Floats
 from iotwin.analysis.diagnosis.activity import Activity, File, ratio
 from iotwin.analysis.diagnosis.costs import LARGE_CALL
-from iotwin.analysis.diagnosis.findings import (
-    Confidence,
-    Estimate,
-    Finding,
-    Target,
-    plural,
-    worst_files,
-)
-from iotwin.model.units import format_seconds
+from iotwin.analysis.diagnosis.findings import Confidence, Estimate, Finding, Target, worst_files
+from iotwin.model.units import counted, format_seconds
 
 Indices = NDArray[np.intp]
 
@@ -148,10 +141,10 @@ def check_targets(activity: Activity, accusations: Sequence[Accusation]) -> Iter
     is_lustre = isinstance(worst.targets[0], int)
     place = ("OST " * is_lustre) + " or ".join(map(str, worst.targets))
     evidence = (
-        f"On {place}, {plural(len(files), 'file')} took "
+        f"On {place}, {counted(len(files), 'file')} took "
         f"{format_seconds(float(np.median(longest[files])))} at the median and up to "
         f"{format_seconds(float(longest[files].max()))}, where like files on "
-        f"{plural(len(worst.peers.targets) - len(worst.targets), 'other target')} usually took "
+        f"{counted(len(worst.peers.targets) - len(worst.targets), 'other target')} usually took "
         f"{format_seconds(worst.peers.usual_seconds)}."
     )
     if len(ranks) == 1:

@@ -5,10 +5,10 @@ from dataclasses import asdict
 from statistics import median
 from typing import Any
 
-from iotwin.analysis.diagnosis.findings import Finding, plural
+from iotwin.analysis.diagnosis.findings import Finding
 from iotwin.analysis.diagnosis.gains import CONFIDENCE, Trial, Trials
 from iotwin.analysis.diagnosis.job import Diagnosis
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.model.units import counted, format_bytes, format_seconds
 from iotwin.report.page import Block, Facts, Section, Table, Tone, Toned
 
 _SURENESS = {
@@ -96,7 +96,7 @@ def trials_section(tried: Trials) -> Section:
                 ("Finding", "Change", "Before", "After", "Speed-up", interval, "Result"),
                 [_trial_row(trial) for trial in measured],
             ),
-            f"The twin ran on {plural(tried.ranks, 'rank')} with {format_bytes(tried.bytes)}, "
+            f"The twin ran on {counted(tried.ranks, 'rank')} with {format_bytes(tried.bytes)}, "
             f"{len(measured[0].seconds_before)} times each way, without compute time and with "
             "every file synced before it closed. The gain holds for this storage at this scale.",
             *(Toned(caution, "caution") for caution in tried.cautions),

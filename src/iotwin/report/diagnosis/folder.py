@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from iotwin.analysis.diagnosis.findings import plural
 from iotwin.analysis.diagnosis.fleet import TargetScore
 from iotwin.analysis.diagnosis.job import Diagnosis
-from iotwin.model.units import format_seconds
+from iotwin.model.units import counted, format_seconds
 from iotwin.report.diagnosis.findings import job_json, share
 from iotwin.report.page import (
     BAD_COLOUR,
@@ -54,10 +53,10 @@ def folder_page(
         ),
     ]
     return Page(
-        f"Diagnosis of {plural(len(jobs) + len(unreadable), 'log')}",
+        f"Diagnosis of {counted(len(jobs) + len(unreadable), 'log')}",
         _verdict(jobs, losing, targets),
         [section for section in sections if section.blocks],
-        [f"{plural(len(unreadable), 'log')} could not be read."] * bool(unreadable),
+        [f"{counted(len(unreadable), 'log')} could not be read."] * bool(unreadable),
         {
             "jobs": [job_json(job) for job in jobs],
             "targets": [vars(score) for score in targets],
@@ -71,10 +70,10 @@ def _verdict(
 ) -> Toned:
     if not jobs:
         return Toned("No log could be read", "bad")
-    text = f"Nothing worth fixing in {plural(len(jobs), 'job')}"
+    text = f"Nothing worth fixing in {counted(len(jobs), 'job')}"
     if losing:
         text = (
-            f"{len(losing):,} of {plural(len(jobs), 'job')} could save I/O time, "
+            f"{len(losing):,} of {counted(len(jobs), 'job')} could save I/O time, "
             f"{format_seconds(sum(job.seconds_lost for job in losing))} in all"
         )
     slow = [_target_name(score) for score in targets if score.verdict == "slow_across_jobs"]
@@ -150,7 +149,7 @@ def _target_blocks(targets: Sequence[TargetScore]) -> list[Block]:
     return [
         *[Table(("Target", "Jobs", "Slow in", "Median LEB", "Median PEB", "Verdict"), rows)]
         * bool(rows),
-        f"{plural(len(targets), 'target')}: {len(accused):,} slow, {normal:,} normal, and "
+        f"{counted(len(targets), 'target')}: {len(accused):,} slow, {normal:,} normal, and "
         f"{len(targets) - len(accused) - normal:,} with too few or too varied measures to say. "
         "LEB is a target's rate over the best in the same job, and PEB over the best in any like "
         "job.",
@@ -160,7 +159,7 @@ def _target_blocks(targets: Sequence[TargetScore]) -> list[Block]:
 
 def _standing(score: TargetScore) -> str:
     if score.verdict == "slow_in_some_jobs" and score.slow_in:
-        return "slow in this job" if score.jobs == 1 else f"slow in {plural(score.slow_in, 'job')}"
+        return "slow in this job" if score.jobs == 1 else f"slow in {counted(score.slow_in, 'job')}"
     return score.verdict.replace("_", " ")
 
 

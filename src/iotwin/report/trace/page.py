@@ -12,7 +12,7 @@ from iotwin.analysis.trace.findings import Finding, find_problems
 from iotwin.analysis.trace.summary import Summary
 from iotwin.formats.trace.model import Array, Process
 from iotwin.model.totals import calls_json, totals_json
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.model.units import counted, format_bytes, format_seconds
 from iotwin.report.page import Block, Facts, Page, Section, Table, Toned
 from iotwin.report.trace import charts
 
@@ -26,10 +26,6 @@ _TITLES = {
     "repeated_opens": "Repeated opens",
     "stragglers": "Stragglers",
 }
-
-
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def _listed(names: Sequence[str], most: int = 4) -> str:
@@ -72,7 +68,7 @@ def _cautions(summary: Summary, operations: pl.DataFrame) -> list[str]:
     cautions = [f"Not traced: {reason}." for reason in trace.declined]
     cut_off = [process for process in trace.processes if not process.is_complete]
     if not trace.is_complete:
-        count = _counted(len(cut_off) + trace.empty_files, "process", "processes")
+        count = counted(len(cut_off) + trace.empty_files, "process", "processes")
         was_idle = not trace.empty_files and not any(process.open_files for process in cut_off)
         cautions.append(
             f"Incomplete: {count} did not end the trace, as after a kill, _exit or a full disk. "
@@ -89,9 +85,9 @@ def trace_page(summary: Summary) -> Page:
     objects = tables.object_table(summary)
     moved = figures["totals"]["hdf5"]
     verdict = Toned(
-        f"{_counted(figures['processes'], 'process', 'processes')} made "
-        f"{_counted(summary.events, 'HDF5 call')}: {format_bytes(moved['bytes_written'])} written "
-        f"and {format_bytes(moved['bytes_read'])} read, with {_counted(len(findings), 'finding')}",
+        f"{counted(figures['processes'], 'process', 'processes')} made "
+        f"{counted(summary.events, 'HDF5 call')}: {format_bytes(moved['bytes_written'])} written "
+        f"and {format_bytes(moved['bytes_read'])} read, with {counted(len(findings), 'finding')}",
         "caution" if findings or not figures["complete"] else "good",
     )
     sections = [

@@ -6,10 +6,10 @@ from typing import Any
 
 from iotwin.analysis.trends.advice import Advice, Choice
 from iotwin.launch.directory_layout import DirectoryLayout
-from iotwin.model.units import format_bytes, format_rate
+from iotwin.model.units import counted, format_bytes, format_rate
 from iotwin.report.page import Facts, Page, Section, Table, Toned
 from iotwin.report.trends.curves import advice_chart
-from iotwin.report.trends.words import counted, factor_text, lines_to_paste, place_text, rate_text
+from iotwin.report.trends.words import factor_text, lines_to_paste, place_text, rate_text
 
 _FROM_RULES = (
     "This is the rule that Sung et al. (2019) found on Cori, not a measurement of your machine. "

@@ -10,10 +10,10 @@ from iotwin.analysis.trends.advice import Advice, usable_points
 from iotwin.analysis.trends.measurements import Point, Series
 from iotwin.analysis.trends.model import Estimate, Trend
 from iotwin.analysis.trends.rules import grouped, volume_key
-from iotwin.model.units import format_bytes
+from iotwin.model.units import counted, format_bytes
 from iotwin.report.axes import byte_unit, plain_log_labels
 from iotwin.report.page import PALETTE, Chart
-from iotwin.report.trends.words import counted, place_text
+from iotwin.report.trends.words import place_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,10 +14,10 @@ from iotwin.analysis.trends.rules import (
     derived,
     transfers,
 )
-from iotwin.model.units import format_bytes, format_rate
+from iotwin.model.units import counted, format_bytes, format_rate
 from iotwin.report.page import Block, Facts, Page, Section, Table, Tone, Toned
 from iotwin.report.trends.curves import series_chart
-from iotwin.report.trends.words import counted, factor_text, place_text
+from iotwin.report.trends.words import factor_text, place_text
 
 MOST_SECTIONS = 24
 _TONES: dict[str, Tone] = {

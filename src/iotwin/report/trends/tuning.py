@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from iotwin.analysis.trends.measurements import Place
 from iotwin.analysis.trends.search import Outcome
 from iotwin.launch.directory_layout import DirectoryLayout
-from iotwin.model.units import format_rate, parse_size
+from iotwin.model.units import counted, format_rate, parse_size
 from iotwin.report.axes import byte_unit
 from iotwin.report.page import GOOD_COLOUR, PALETTE, Chart, Facts, Page, Section, Table, Toned
-from iotwin.report.trends.words import counted, factor_text, lines_to_paste
+from iotwin.report.trends.words import factor_text, lines_to_paste
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from iotwin.analysis.trends.measurements import Place
 from iotwin.analysis.trends.model import Estimate
 from iotwin.launch.directory_layout import DirectoryLayout
-from iotwin.model.units import format_rate
+from iotwin.model.units import counted, format_rate
 from iotwin.report.page import Code
 
 _SET_STRIPES = {
@@ -17,10 +17,6 @@ _SET_STRIPES = {
         " stripe_unit={}",
     ),
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def place_text(place: Place) -> str:

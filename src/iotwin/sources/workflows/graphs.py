@@ -6,6 +6,7 @@ from typing import Any
 from iotwin.formats.graph_tables import Place, format_data, format_tasks
 from iotwin.lowering.graph.structure import link
 from iotwin.model.graph import Datum, Task
+from iotwin.model.units import counted
 
 DEFAULT_RANKS = 4
 # The fewest in which the edges that were cut carry data.
@@ -33,12 +34,8 @@ def graph_workload(
     }
 
 
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def summary(what: str, tasks: Sequence[Task], data: Sequence[Datum]) -> str:
-    return f"{what} with {count_of(len(tasks), 'task')} and {count_of(len(data), 'file')}."
+    return f"{what} with {counted(len(tasks), 'task')} and {counted(len(data), 'file')}."
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 from iotwin.formats.text import read_text
 from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError
-from iotwin.model.units import parse_seconds
+from iotwin.model.units import counted, parse_seconds
 from iotwin.model.validation import validate
 from iotwin.sources.presets.patterns import app, checkpoints, producer_consumer, training
 from iotwin.sources.presets.preset import P, Request
 from iotwin.sources.workflows import wemul_app
 from iotwin.sources.workflows.application import Application, application_workload
 from iotwin.sources.workflows.file_steps import Api
-from iotwin.sources.workflows.graphs import DEFAULT_RANKS, count_of
+from iotwin.sources.workflows.graphs import DEFAULT_RANKS
 from iotwin.sources.workflows.wemul_flags import IOR_LAUNCHERS, Flags
 from iotwin.sources.workflows.wemul_graph import read_wemul_graph
 from iotwin.sources.workflows.wemul_staged import (
@@ -160,7 +160,7 @@ def _checkpoints_before_crash(run: _Run) -> int:
     crashes = (n for n in range(1, min(most, _MOST_CHECKPOINTS)) if draw.random() * 100 < rate)
     count = next(crashes, most)
     run.notes.append(
-        f"With seed {run.seed}, the job ends after {count_of(count, 'checkpoint')} and restarts."
+        f"With seed {run.seed}, the job ends after {counted(count, 'checkpoint')} and restarts."
     )
     return count
 

@@ -11,7 +11,8 @@ from iotwin.lowering.graph.structure import topological_order, unknown_id
 from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.graph import Datum, Edge, Task
-from iotwin.sources.workflows.graphs import count_of, graph_workload, some_of
+from iotwin.model.units import counted
+from iotwin.sources.workflows.graphs import graph_workload, some_of
 from iotwin.sources.workflows.wemul_text import content_lines
 
 # Wemul's defaults.
@@ -62,7 +63,7 @@ def read_wemul_staged(
             "Wemul never touches a file that STAGES leaves out. Here each follows its writers' "
             f"inputs: {some_of(unstaged)}."
         )
-    what = f"{count_of(len(sections.ranks), 'task')} and {count_of(len(data), 'file')}"
+    what = f"{counted(len(sections.ranks), 'task')} and {counted(len(data), 'file')}"
     description = f"A staged Wemul workflow with {what}."
     return workload | {"description": description, "notes": notes, "ranks": len(sections.ranks)}
 

@@ -14,11 +14,10 @@ from iotwin.lowering.plan import Plan, lower
 from iotwin.model.errors import InputError
 from iotwin.model.graph import Datum, Edge, Task
 from iotwin.model.tables import columns_text
-from iotwin.model.units import duration_literal
+from iotwin.model.units import counted, duration_literal
 from iotwin.model.validation import make_workload
 from iotwin.model.workload import Workload
 from iotwin.sources.workflows.file_steps import share_of
-from iotwin.sources.workflows.graphs import count_of
 from iotwin.sources.workflows.jobs.dataflow import (
     History,
     Job,
@@ -144,7 +143,7 @@ def _frame(
     order = "from the files that one job wrote and another read; time in the queue is left out"
     return {
         "iotwin": 1,
-        "description": f"The twin of a workflow of {count_of(len(jobs), 'job')}.",
+        "description": f"The twin of a workflow of {counted(len(jobs), 'job')}.",
         "notes": [of(note, owners) for note, owners in notes.items()],
         "fit": [{"quantity": "order of the jobs", "basis": "inferred", "note": order}]
         + [{"quantity": of(q, who), "basis": b, "note": n} for (q, b, n), who in fit.items()],
