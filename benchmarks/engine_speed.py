@@ -1,7 +1,7 @@
 """The engine beside a bare system-call loop, IOR, mdtest and fio.
 
 The tools take turns, in a seeded order, with the same pattern and the same span timed. Each
-figure is a tool's speed over the reference's in the same round; the table has medians and quartiles.
+figure is a tool's speed over the reference's in the same round, as a median with quartiles.
 Peers are found on PATH or in IOTWIN_PEERS/bin, and left out if absent.
 """
 
