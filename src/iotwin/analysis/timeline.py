@@ -40,7 +40,8 @@ def activity(rows: pl.DataFrame, ranks: int, most_labels: int) -> Activity:
     bands = min(ranks, RANK_BINS)
 
     def slice_of(column: str) -> NDArray[np.int64]:
-        return np.clip(rows[column].to_numpy() / seconds * TIME_BINS, 0, TIME_BINS - 1).astype(int)
+        slices = rows[column].to_numpy() / seconds * TIME_BINS
+        return np.asarray(np.clip(slices, 0, TIME_BINS - 1), np.int64)
 
     numbers = rows["label"].replace_strict(labels, range(len(labels))).to_numpy()
     band = rows["rank"].to_numpy() * bands // ranks

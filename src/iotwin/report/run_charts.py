@@ -56,6 +56,8 @@ def bandwidth_chart(runs: Mapping[str, Sequence[PhaseSummary]]) -> Chart:
     names = [name for name in volumes if name in largest]
 
     def draw(figure: "Figure") -> None:
+        from matplotlib.patches import Patch
+
         axes = figure.subplots()
         fastest = max(p.bytes_per_second or 0 for phases in runs.values() for p in phases)
         divisor, unit = byte_unit(fastest)
@@ -70,7 +72,8 @@ def bandwidth_chart(runs: Mapping[str, Sequence[PhaseSummary]]) -> Chart:
             errors = [
                 np.nan if p.standard_error is None else p.standard_error / divisor for p in shown
             ]
-            bars.append(axes.barh(places, rates, thickness, xerr=errors))
+            axes.barh(places, rates, thickness, xerr=errors, color=PALETTE[number % len(PALETTE)])
+            bars.append(Patch(color=PALETTE[number % len(PALETTE)]))
         axes.set_yticks(range(len(names)), list(map(_short, names)))
         axes.set(xlabel=f"{unit}/s", ylim=(len(names) - 0.5, -0.5))
         axes.grid(axis="x")
