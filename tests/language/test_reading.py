@@ -47,6 +47,7 @@ SAMPLES = sorted(EXAMPLES.glob("*.yaml"))
         ("- write: 1", 5, "no file is open"),
         ("- {compute: 1s, barrier: all}", 5, "list them under 'do'"),
         ("- compute:", 5, "has no value"),
+        ("- open: out\n  do:\n  - write:\n      bytes: 1\n      start:", 9, "'start' has no value"),
         ("- {open: out[rank]}", 5, "quote"),
         ("- for: {k: 2}\n  if: k\n  barrier: all", 6, "move them into 'do'"),
         ("- phase: a\n  do: [{phase: b, barrier: all}]", 6, "inside phase 'a'"),

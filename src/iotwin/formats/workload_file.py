@@ -1,5 +1,6 @@
 """Workloads as YAML files."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,27 @@ from iotwin.formats.text import read_text
 from iotwin.formats.yaml_text import format_yaml, parse_yaml
 from iotwin.model.errors import InputError
 from iotwin.model.validation import make_workload
-from iotwin.model.workload import Workload
+from iotwin.model.workload import KeyPath, Workload, describe_place
 
 
 def parse_workload(text: str, source: str = "workload") -> Workload:
     data, lines = parse_yaml(text, source)
+    if isinstance(data, dict) and "iotwin" in data and (path := _key_without_value(data, ())):
+        raise InputError(f"'{path[-1]}' has no value", place=describe_place(source, lines, path))
     return make_workload(data, source, lines)
+
+
+def _key_without_value(data: Any, path: KeyPath) -> KeyPath:
+    """Such a key would otherwise pass for one that was left out."""
+    children: Iterable[tuple[str | int, Any]] = ()
+    if isinstance(data, dict | list):
+        children = data.items() if isinstance(data, dict) else enumerate(data)
+    for key, child in children:
+        if child is None and isinstance(key, str):
+            return (*path, key)
+        if found := _key_without_value(child, (*path, key)):
+            return found
+    return ()
 
 
 def read_workload(path: Path) -> Workload:

@@ -123,12 +123,16 @@ def find_logs(inputs: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             found.append(path)
             continue
-        below = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
+        unlistable: list[OSError] = []
+        folders = os.walk(path, onerror=unlistable.append)
+        below = sorted(Path(top, name) for top, _, names in folders for name in names)
         logs = [file for file in below if is_darshan_log(file)]
+        # Passed on so that they are named as unreadable, rather than taken for empty.
+        logs += [Path(error.filename) for error in unlistable]
         if not logs:
             raise InputError("this directory holds no Darshan logs", place=path)
         found += logs
-    return list(dict.fromkeys(found))
+    return list({path.parent.resolve() / path.name: path for path in found}.values())
 
 
 def _digest_each(
