@@ -55,7 +55,8 @@ test-sanitizers: install
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='$(SANITIZERS)' >/dev/null
 	cmake --build build/sanitizers -j 2
 	build/sanitizers/tests/interpreter-tests
-	IOTWIN_ENGINE=$(CURDIR)/build/sanitizers/iotwin-engine ASAN_OPTIONS=detect_leaks=0 \
+	IOTWIN_ENGINE=$(CURDIR)/build/sanitizers/iotwin-engine \
+	  ASAN_OPTIONS=detect_leaks=0:suppressions=$(CURDIR)/tests/asan-suppressions.txt \
 	  $(PYTEST) tests/engine tests/lowering -k 'not memory and not darshan'
 
 # The engine's tests, against a build for Open MPI.

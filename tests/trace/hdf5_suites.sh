@@ -81,10 +81,8 @@ sys.exit(writes < 500)"
 }
 
 echo "== h5py's suite"
-# MPICH reads past a buffer of its own in MPI_Init.
-echo interceptor_via_fun:MPIDI_UCX_comm_addr_exchange > suppressions
 sanitizers=("LD_PRELOAD=$(cc -print-file-name=libasan.so)")
-sanitizers+=("ASAN_OPTIONS=detect_leaks=0:suppressions=$work/suppressions")
+sanitizers+=("ASAN_OPTIONS=detect_leaks=0:suppressions=$here/../asan-suppressions.txt")
 # shellcheck disable=SC2046
 {
   suite conda python && suite conda-traced python $(traced plain conda-traced) &&
