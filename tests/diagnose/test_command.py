@@ -6,7 +6,11 @@ import pytest
 from made_logs import DEMO_LOG
 from support import iotwin, iotwin_json, shared
 
+from iotwin.analysis.diagnosis.activity import Activity
+from iotwin.analysis.diagnosis.detail import layer_costs
+from iotwin.api.comparing import compare
 from iotwin.api.diagnosing import check_table_outputs, diagnose_page, write_tables
+from iotwin.formats.darshan import read_log
 from iotwin.model.errors import InputError
 from iotwin.report.html import render_html
 from iotwin.studies.trials import TrialSettings
@@ -59,3 +63,33 @@ def test_bad_input_is_refused(tmp_path):
             diagnose_page(inputs, trial=trial)
     assert json.loads(iotwin("diagnose", tmp_path, "--json", status=2).stdout)["unreadable"]
     assert "--try" in iotwin("diagnose", DEMO_LOG, "--dir", tmp_path, status=2).stderr
+
+
+def test_linked_folders_are_followed_without_loops_or_repeats(tmp_path):
+    for name in ("logs", "archive/2025", "older", "empty", "unrelated"):
+        (tmp_path / name).mkdir(parents=True)
+    for name in ("archive/2025/a", "older/b", "unrelated/c"):
+        shutil.copy(DEMO_LOG, tmp_path / f"{name}.darshan")
+    links = {
+        "logs/all": "archive",
+        "logs/latest": "archive/2025",
+        "logs/empty": "empty",
+        "logs/broken": "absent",
+        "logs/up": ".",
+        "archive/before": "older",
+        "older/back": "logs",
+    }
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    jobs = diagnose_page([tmp_path / "logs"]).data["jobs"]
+    assert sorted(job["log"].rpartition("/")[2] for job in jobs) == ["a.darshan", "b.darshan"]
+    with pytest.raises(InputError, match="holds no Darshan logs"):
+        diagnose_page([tmp_path / "logs", tmp_path / "empty"])
+
+
+def test_compare_and_diagnose_agree_on_the_time_of_a_job_with_threads():
+    log = shared("darshan/pydarshan/dxt.darshan")
+    (job,) = diagnose_page([log]).data["jobs"]
+    assert compare(log, log).a.io_seconds == job["io_seconds"] <= job["run_seconds"]
+    slowest = max(layer.seconds for layer in layer_costs(Activity(read_log(log))))
+    assert slowest == pytest.approx(job["run_seconds"], rel=1e-3)

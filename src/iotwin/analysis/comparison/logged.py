@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from iotwin.analysis.by_rank import count_opens, count_syncs, deal, record_bytes
 from iotwin.analysis.comparison.profile import Bounds, LayerProfile, Profile, RankBytes, View
+from iotwin.analysis.diagnosis.activity import Activity
 from iotwin.formats.darshan import SHARED, Log, Records
 from iotwin.model.totals import LayerTotals
 
@@ -45,15 +46,10 @@ def log_profile(name: str, logs: Sequence[Log], *, from_hdf5: bool = False) -> P
         sum(log.job.ranks for log in logs),
         views,
         run_seconds=max(log.job.start - start + log.job.run_time for log in logs),
-        io_seconds=max(map(_slowest_rank_seconds, logs)),
+        io_seconds=max(float(Activity(log).rank_seconds.max()) for log in logs),
         cautions=cautions,
         has_partial_hdf5=bool({"H5D", "H5F"} & set(partial)),
     )
-
-
-def _slowest_rank_seconds(log: Log) -> float:
-    layers = (deal(records, log.job.ranks, "seconds") for records in log.driven().values())
-    return float(np.sum([dealt.by_rank() for dealt in layers], axis=0).max())
 
 
 def _incidental_files(logs: Sequence[Log]) -> set[int]:

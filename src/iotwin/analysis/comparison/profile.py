@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from iotwin.analysis.by_rank import Floats
 from iotwin.model.totals import LayerTotals
 
-Floats = NDArray[np.float64]
 Source = Literal["log", "workload", "results", "trace"]
 
 _TRANSFERS = ("files", "bytes_read", "bytes_written", "reads", "writes")

@@ -35,8 +35,9 @@ def counter(*names: str) -> Column:
     )
 
 
-def _without_garbage(records: Records, longest: float) -> Records:
+def without_garbage(records: Records, log: Log) -> Records:
     """Some logs hold times that no number of threads could add up to. They count as unknown."""
+    longest = _MOST_THREADS * log.job.ranks * max(log.job.run_time, 1)
     times = [name for name in records.columns if name.endswith("_TIME") and "VARIANCE" not in name]
     impossible = [name for name in times if (records[name] > longest).any()]
     if impossible:
@@ -70,9 +71,8 @@ class Activity:
 
     def __init__(self, log: Log) -> None:
         self.log, self.ranks = log, log.job.ranks
-        longest = _MOST_THREADS * self.ranks * max(log.job.run_time, 1)
-        self._posix = _without_garbage(log.posix, longest)
-        self._layers = {name: _without_garbage(r, longest) for name, r in log.driven().items()}
+        self._posix = without_garbage(log.posix, log)
+        self._layers = {name: without_garbage(r, log) for name, r in log.driven().items()}
         self.layer = np.repeat(list(self._layers), list(map(len, self._layers.values())))
         ids = np.concatenate([records.ids for records in self._layers.values()])
         self.file_ids, self.file = np.unique(ids, return_inverse=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.analysis.by_rank import Floats, deal
-from iotwin.analysis.diagnosis.activity import Activity, File
+from iotwin.analysis.diagnosis.activity import Activity, File, without_garbage
 from iotwin.formats.darshan import STANDARD_STREAMS, Heatmap, Log, Records, Trace
 
 _MOST_ROWS, _TIME_BINS = 256, 200
@@ -72,16 +72,18 @@ def slowest_files(activity: Activity, most: int) -> list[FileCost]:
     return files
 
 
-def layer_costs(log: Log) -> list[LayerCost]:
+def layer_costs(activity: Activity) -> list[LayerCost]:
     """From the top down. A layer's time and bytes contain those of the layers beneath it."""
+    log = activity.log
     modules = {"hdf5": log.h5d, "mpiio": log.mpiio, "posix": log.posix, "stdio": log.stdio}
     streams = np.array(STANDARD_STREAMS, np.uint64)
     kept = {name: all_.where(~np.isin(all_.ids, streams)) for name, all_ in modules.items()}
-    return [_layer_cost(name, records, log) for name, records in kept.items() if len(records)]
+    return [_layer_cost(name, records, activity) for name, records in kept.items() if len(records)]
 
 
-def _layer_cost(layer: str, records: Records, log: Log) -> LayerCost:
-    seconds = float(deal(records, log.job.ranks, "seconds").by_rank().max())
+def _layer_cost(layer: str, records: Records, activity: Activity) -> LayerCost:
+    dealt = deal(without_garbage(records, activity.log), activity.ranks, "seconds")
+    seconds = float(dealt.by_rank().max()) / activity.overlap
     return LayerCost(
         layer,
         len(np.unique(records.file_ids)),

@@ -1,7 +1,6 @@
 """Findings and trials in words and in JSON, as all of diagnose's pages give them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from statistics import median
 from typing import Any
 
@@ -78,10 +77,6 @@ def job_json(job: Diagnosis) -> dict[str, Any]:
         "findings": [vars(finding) for finding in job.findings],
         "notes": job.notes,
     }
-
-
-def trials_json(tried: Trials) -> dict[str, Any]:
-    return asdict(tried)
 
 
 def trials_section(tried: Trials) -> Section:

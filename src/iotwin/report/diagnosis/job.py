@@ -1,5 +1,7 @@
 """The page of one job."""
 
+from dataclasses import asdict
+
 from iotwin.analysis.diagnosis import detail
 from iotwin.analysis.diagnosis.activity import Activity
 from iotwin.analysis.diagnosis.gains import Trials
@@ -14,7 +16,6 @@ from iotwin.report.diagnosis.findings import (
     job_verdict,
     share,
     short_path,
-    trials_json,
     trials_section,
 )
 from iotwin.report.page import Block, Facts, Page, Section, Table
@@ -34,7 +35,7 @@ def job_page(job: Diagnosis, activity: Activity, tried: Trials | None = None) ->
             Section("Layers", _layers(activity)),
             Section("Over time", _heat(activity), in_terminal=False),
         ]
-    data = job_json(job) | ({"try": trials_json(tried)} if tried else {})
+    data = job_json(job) | ({"try": asdict(tried)} if tried else {})
     return Page(
         f"Diagnosis of {job.log.name}",
         job_verdict(job),
@@ -90,7 +91,7 @@ def _target_map(job: Diagnosis, activity: Activity) -> list[Block]:
 
 
 def _layers(activity: Activity) -> list[Block]:
-    layers = detail.layer_costs(activity.log)
+    layers = detail.layer_costs(activity)
     columns = [
         (
             f"{layer.files:,}",
