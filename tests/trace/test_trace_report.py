@@ -8,6 +8,7 @@ import pytest
 from support import iotwin_json
 from tracing_support import run_script
 
+from iotwin.api.comparing import compare
 from iotwin.api.reports import ReportOptions, report_page
 from iotwin.api.tracing import trace_events, trace_twin
 from iotwin.model.errors import InputError
@@ -124,3 +125,35 @@ def test_exports(folder, tmp_path):
 def test_refused_exports(folder, tmp_path, names, export, cause):
     with pytest.raises(InputError, match=cause):
         data_of(*(folder / name for name in names), export=[tmp_path / export])
+
+
+RESIZES = """
+with h5py.File('a.h5', 'w') as f:
+    for name in ('grown', 'shrunk', 'later', 'anew'):
+        f.create_dataset(name, (2, 4), 'i2', maxshape=(None, 4))
+    f['grown'].resize(9, axis=0); f['grown'][8] = 1
+    f['shrunk'].resize(9, axis=0); f['shrunk'].resize(5, axis=0)
+    f['anew'].resize(9, axis=0); del f['anew']
+    f.create_dataset('anew', (2, 4), 'i2', maxshape=(None, 4))"""
+
+
+@pytest.mark.parametrize(
+    ("level", "grown", "shrunk", "later", "text"),
+    [("events", [9, 4], [5, 4], [7, 4], "i16 9×4"), ("summary", None, None, None, "i16 (resized)")],
+)
+def test_a_dataset_has_its_last_shape(tmp_path, level, grown, shrunk, later, text):
+    run_script(RESIZES, tmp_path, level=level)
+    run_script("with h5py.File('a.h5', 'a') as f: f['later'].resize(7, 0)", tmp_path, level=level)
+    page = report_page([tmp_path / "trace"], ReportOptions())
+    shapes = {one["name"]: one["shape"] for one in page.data["objects"] if one["kind"] == "dataset"}
+    assert shapes == {"/grown": grown, "/shrunk": shrunk, "/later": later, "/anew": [2, 4]}
+    assert text in render_html(page)
+
+
+def test_a_trace_matches_its_twin_also_in_files_that_are_only_opened(tmp_path):
+    script = """
+with h5py.File('a.h5', 'w') as f: f['x'] = [1, 2]
+h5py.File('empty.h5', 'w').close()"""
+    run_script(script, tmp_path)
+    comparison = compare(tmp_path / "trace", trace_twin(tmp_path / "trace"))
+    assert comparison.having("differs") == []

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from iotwin.analysis.trace.summary import MOVES_DATA, SUCCEEDED, Summary, has, is_operation
+from iotwin.analysis.trace.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
 from iotwin.analysis.trace.tables import SECONDS
 from iotwin.formats.trace.model import Flag
+from iotwin.formats.trace.reader import has
 from iotwin.model.units import format_bytes, format_seconds
 
 TINY_BYTES = 4096

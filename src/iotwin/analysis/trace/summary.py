@@ -7,7 +7,7 @@ import polars as pl
 
 from iotwin.analysis.trace.chunks import ChunkGrids
 from iotwin.formats.trace.model import Flag
-from iotwin.formats.trace.reader import Trace
+from iotwin.formats.trace.reader import Trace, has
 from iotwin.model.errors import InputError
 from iotwin.model.totals import BIN_LIMITS
 
@@ -18,13 +18,11 @@ _USE_KEYS = ("process", "object", "array", "operation", "flags", "cause", "size_
 _SUMS = ("calls", "bytes", "time", "overhead", "partial_calls", "partial_time")
 _COMPACT_AFTER_ROWS = 1_000_000
 
-READS = pl.col("operation").is_in(["dataset_read", "dataset_chunk_read"])
-WRITES = pl.col("operation").is_in(["dataset_write", "dataset_chunk_write"])
+READ_OPERATIONS = ("dataset_read", "dataset_chunk_read")
+WRITE_OPERATIONS = ("dataset_write", "dataset_chunk_write")
+READS = pl.col("operation").is_in(READ_OPERATIONS)
+WRITES = pl.col("operation").is_in(WRITE_OPERATIONS)
 MOVES_DATA = READS | WRITES
-
-
-def has(flag: Flag) -> pl.Expr:
-    return (pl.col("flags") & int(flag)) != 0
 
 
 def is_operation(*names: str) -> pl.Expr:
@@ -39,11 +37,13 @@ class Summary:
     """`uses` sums the events that agree in process, object, array, operation, flags, cause and
     Darshan's size bin. Its `time` leaves out calls made inside a call, as during an iteration, so
     that times add up; `partial_*` are of accesses to parts of chunks. `latency` counts calls by
-    operation and bin, and is empty for a trace of summaries. All times are in nanoseconds."""
+    operation and bin, and is empty for a trace of summaries. `resizes` has the `end` and the `form`
+    of each object's last change of extent. All times are in nanoseconds."""
 
     trace: Trace
     uses: pl.DataFrame
     latency: pl.DataFrame
+    resizes: pl.DataFrame
 
     @property
     def events(self) -> int:
@@ -107,10 +107,14 @@ def _uses_in(events: pl.DataFrame, grids: ChunkGrids) -> pl.DataFrame:
     )
 
 
+def _last_of_each(resizes: pl.DataFrame) -> pl.DataFrame:
+    return resizes.sort("end").unique("object", keep="last")
+
+
 def summarise(trace: Trace) -> Summary:
     grids = ChunkGrids(trace)
     uses: list[pl.DataFrame] = []
-    latencies = []
+    latencies, resizes = [], []
     for batch in trace.batches():
         events = batch.with_columns(time=(pl.col("duration") - pl.col("nested")).clip(0))
         uses.append(_merged([_uses_in(events, grids)]))
@@ -118,6 +122,10 @@ def summarise(trace: Trace) -> Summary:
             uses = [_merged(uses)]
         latency_bin = (pl.col("time").clip(1).log() * LATENCY_BINS_PER_E).round().cast(pl.Int32)
         latencies.append(events.group_by("operation", bin=latency_bin).agg(pl.col("calls").sum()))
+        resized = events.filter(is_operation("dataset_set_extent"), SUCCEEDED).select(
+            pl.col("object").cast(pl.UInt32), "form", end=pl.col("start") + pl.col("duration")
+        )
+        resizes.append(_last_of_each(resized))
     if not uses:
         raise InputError(
             "holds no events",
@@ -130,4 +138,5 @@ def summarise(trace: Trace) -> Summary:
         trace,
         _merged(uses).with_columns(as_text.cast(pl.Categorical)),
         (latency if trace.has_every_event else latency.clear()).with_columns(as_text),
+        _last_of_each(pl.concat(resizes)),
     )

@@ -11,10 +11,10 @@ from iotwin.analysis.trace.summary import (
     SUCCEEDED,
     WRITES,
     Summary,
-    has,
     is_operation,
 )
 from iotwin.formats.trace.model import Flag
+from iotwin.formats.trace.reader import has
 from iotwin.model.totals import BIN_TITLES, LayerTotals, Totals
 
 QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "p99": 0.99}
@@ -73,13 +73,36 @@ def rank_table(summary: Summary) -> pl.DataFrame:
     )
 
 
+def _last_arrays(summary: Summary) -> pl.DataFrame:
+    """Each object's latest `array`, and its `shape` after any later resize: null in a trace of
+    summaries, which keeps no extents."""
+    # An array tells of the moment at which a process created it, or else first met it.
+    created = pl.col("last").filter(is_operation("dataset_create", "attribute_create")).max()
+    latest = (
+        summary.uses.filter(SUCCEEDED, pl.col("array") > 0)
+        .group_by("object", "process", "array")
+        .agg(known=created.fill_null(pl.col("first").min()))
+        .sort("known")
+        .unique("object", keep="last")
+        .join(summary.resizes, on="object", how="full", coalesce=True)
+        .with_columns(pl.col("array", "form").fill_null(0))
+    )
+    trace = summary.trace
+    shapes = [
+        trace.arrays[array].shape
+        if end is None or (known is not None and known > end)
+        else (trace.forms[form].counts if form else None)
+        for array, known, form, end in latest.select("array", "known", "form", "end").iter_rows()
+    ]
+    return latest.select("object", "array", shape=pl.Series(shapes, dtype=pl.List(pl.UInt64)))
+
+
 def object_table(summary: Summary) -> pl.DataFrame:
     """A row for each object that exists, in the order of the tree."""
     sums = (
         summary.uses.filter(SUCCEEDED)
         .group_by("object")
         .agg(
-            array=pl.col("array").max(),
             opens=_sum("calls", OPENS),
             reads=_sum("calls", _ANY_READ),
             writes=_sum("calls", _ANY_WRITE),
@@ -87,6 +110,8 @@ def object_table(summary: Summary) -> pl.DataFrame:
             bytes_written=_sum("bytes", _ANY_WRITE),
             seconds=SECONDS,
         )
+        .join(_last_arrays(summary), on="object", how="left")
+        .with_columns(pl.col("array").fill_null(0))
     )
     # An attribute follows its owner, and a group's members follow the group.
     place = pl.col("name").str.replace_all("/", "\x02").str.replace("@", "\x01")
@@ -115,6 +140,7 @@ class TraceTotals:
     ranks: int
     totals: Totals
     bytes_by_rank: list[int]
+    # For each file that is opened, by how many ranks.
     ranks_per_file: list[int]
     seconds: float
     io_seconds: float
@@ -132,10 +158,13 @@ def trace_totals(summary: Summary) -> TraceTotals:
         counts = dict(sized.group_by("size_bin").agg(pl.col("calls").sum()).iter_rows())
         return [counts.get(number, 0) for number in range(len(BIN_TITLES))]
 
-    movers = done.filter(MOVES_DATA & (pl.col("bytes") > 0)).select("object", "rank").unique()
-    sharing = summary.with_objects(movers).group_by("file").agg(pl.col("rank").n_unique())
+    def ranks_by_file(where: pl.Expr) -> pl.Series:
+        users = summary.with_objects(done.filter(where).select("object", "rank").unique())
+        return users.group_by("file").agg(pl.col("rank").n_unique())["rank"]
+
+    opens = is_operation("file_open", "file_create")
     layer = LayerTotals(
-        files=sharing.height,
+        files=len(ranks_by_file(MOVES_DATA & (pl.col("bytes") > 0))),
         bytes_read=done.select(_sum("bytes", READS)).item(),
         bytes_written=done.select(_sum("bytes", WRITES)).item(),
         reads=calls(READS),
@@ -144,7 +173,7 @@ def trace_totals(summary: Summary) -> TraceTotals:
         write_histogram=histogram(WRITES),
         collective_reads=calls(READS & has(Flag.COLLECTIVE_ASKED)),
         collective_writes=calls(WRITES & has(Flag.COLLECTIVE_ASKED)),
-        opens=calls(is_operation("file_open", "file_create")),
+        opens=calls(opens),
         syncs=calls(is_operation("file_flush")),
     )
     ranks = rank_table(summary)
@@ -153,7 +182,7 @@ def trace_totals(summary: Summary) -> TraceTotals:
         summary.ranks,
         {"hdf5": layer},
         [moved.get(rank, 0) for rank in range(summary.ranks)],
-        sorted(sharing["rank"]),
+        sorted(ranks_by_file(opens)),
         summary.seconds,
         max(ranks["seconds"]),
         summary.trace.is_complete,

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from iotwin.formats.trace.model import Flag
-from iotwin.formats.trace.reader import Trace
+from iotwin.formats.trace.reader import Trace, has
 
 _NUMBERS = pl.List(pl.UInt64)
 
@@ -61,9 +61,6 @@ def _starts(axes: int) -> pl.Expr:
 
 def event_tables(trace: Trace) -> Iterator[pl.DataFrame]:
     """Batches of events with names in place of numbers, and times in seconds."""
-
-    def has(flag: Flag) -> pl.Expr:
-        return (pl.col("flags") & int(flag)) != 0
 
     lookups = _lookups(trace)
     axes = max(len(form.extent) for form in trace.forms)
@@ -119,7 +116,7 @@ def write_perfetto(trace: Trace, path: Path, *, compressed: bool) -> None:
                 tid="thread",
                 ts=pl.col("start").clip(0) / 1e3,
                 dur=pl.col("duration") / 1e3,
-                args=pl.struct("file", "bytes", object="name", failed=pl.col("flags") % 2 == 1),
+                args=pl.struct("file", "bytes", object="name", failed=has(Flag.FAILED)),
             )
             file.write(b",\n" + slices.write_ndjson().rstrip().replace("\n", ",\n").encode())
         file.write(b"\n]}\n")

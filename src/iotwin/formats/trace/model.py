@@ -63,7 +63,7 @@ class Object(NamedTuple):
 
 
 class Array(NamedTuple):
-    """A dataset or attribute, as it was created or first accessed."""
+    """A dataset or attribute, as one process created or first accessed it."""
 
     type_class: str = "unknown"
     element_size: int = 0

@@ -13,7 +13,7 @@ import polars as pl
 from iotwin.formats.trace import blocks, model
 from iotwin.formats.trace.blocks import Block, DamageError, Integers, Kind
 from iotwin.formats.trace.directory import declined_reasons, is_trace, process_files
-from iotwin.formats.trace.model import Array, Form, Object, Process
+from iotwin.formats.trace.model import Array, Flag, Form, Object, Process
 from iotwin.model.errors import InputError
 
 BATCH_ROWS = 2**18
@@ -23,6 +23,10 @@ _OBJECT, _ARRAY, _FORM, _NAMING = 1, 2, 3, 4
 _NEVER_NEGATIVE = ("duration", "nested", "overhead", "bytes", "calls", "flags", "cause")
 
 Item = TypeVar("Item")
+
+
+def has(flag: Flag) -> pl.Expr:
+    return (pl.col("flags") & int(flag)) != 0
 
 
 @dataclass

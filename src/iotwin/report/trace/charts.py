@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from iotwin.analysis.trace.summary import READ_OPERATIONS, WRITE_OPERATIONS
 from iotwin.model.units import format_seconds
 from iotwin.report.page import PALETTE, Chart
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 MOST_OPERATIONS = 12
 DATA_COLOUR, METADATA_COLOUR = PALETTE[0], PALETTE[4]
-_DATA = ("dataset_read", "dataset_write", "dataset_chunk_read", "dataset_chunk_write")
+_DATA = (*READ_OPERATIONS, *WRITE_OPERATIONS)
 
 
 def _colour(operation: str) -> str:

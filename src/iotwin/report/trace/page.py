@@ -48,7 +48,7 @@ def trace_figures(summary: Summary) -> dict[str, Any]:
         "processes": len(summary.trace.processes),
         "events": summary.events,
         "seconds": totals.seconds,
-        "slowest_rank_seconds": totals.io_seconds,
+        "io_seconds": totals.io_seconds,
         "data_seconds": ranks["data_seconds"].sum(),
         "metadata_seconds": ranks["metadata_seconds"].sum(),
         "totals": totals_json(totals.totals),
@@ -177,11 +177,12 @@ def _who(processes: Sequence[Process]) -> str:
     return _listed(parts, 2)
 
 
-def _array_text(array: Array) -> str:
+def _array_text(array: Array, shape: Sequence[int] | None) -> str:
     if not array.element_size:
         return ""
     chunks = f", chunks {'×'.join(map(str, array.chunks))}" if array.chunks else ""
-    return f"{array.type_name} {'×'.join(map(str, array.shape))}".strip() + chunks
+    extent = "(resized)" if shape is None else "×".join(map(str, shape))
+    return f"{array.type_name} {extent}".strip() + chunks
 
 
 def _object_blocks(summary: Summary, objects: pl.DataFrame) -> list[Block]:
@@ -209,7 +210,7 @@ def _object_blocks(summary: Summary, objects: pl.DataFrame) -> list[Block]:
         rows.append(
             (
                 name,
-                _array_text(trace.arrays[row["array"]]),
+                _array_text(trace.arrays[row["array"]], row["shape"]),
                 f"{row['opens']:,}",
                 format_bytes(row["bytes_written"]) if row["writes"] else "-",
                 _who([trace.processes[number] for number in row["writers"]]),

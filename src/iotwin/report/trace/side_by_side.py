@@ -38,11 +38,11 @@ def traces_page(summaries: Sequence[Summary]) -> Page:
     if charted := [name for name in names if name in timed["operation"]][:_MOST_OPERATIONS]:
         blocks.insert(0, _latency_chart(timed, charted, len(traces)))
 
-    quickest, *_, slowest = sorted(traces, key=lambda trace: trace["slowest_rank_seconds"])
+    quickest, *_, slowest = sorted(traces, key=lambda trace: trace["io_seconds"])
     verdict = Toned(
         f"{len(traces)} traces: the slowest rank's time in HDF5 runs from "
-        f"{format_seconds(quickest['slowest_rank_seconds'])} in {quickest['trace']} to "
-        f"{format_seconds(slowest['slowest_rank_seconds'])} in {slowest['trace']}"
+        f"{format_seconds(quickest['io_seconds'])} in {quickest['trace']} to "
+        f"{format_seconds(slowest['io_seconds'])} in {slowest['trace']}"
     )
     cautions = [f"{trace['trace']}: {text}" for trace in traces for text in trace["cautions"]]
     sections = [Section("Traces", [_overview(traces)]), Section("Operations", blocks)]
@@ -65,7 +65,7 @@ def _overview(traces: list[dict[str, Any]]) -> Table:
                 format_bytes(trace["totals"]["hdf5"]["bytes_written"]),
                 format_seconds(trace["data_seconds"]),
                 format_seconds(trace["metadata_seconds"]),
-                format_seconds(trace["slowest_rank_seconds"]),
+                format_seconds(trace["io_seconds"]),
                 format_seconds(trace["tracer"]["seconds"]),
                 format_bytes(trace["tracer"]["bytes"]),
             )
