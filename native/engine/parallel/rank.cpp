@@ -1,5 +1,6 @@
 #include "parallel/rank.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -33,6 +34,17 @@ void allow_many_open_files() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Linux releases a dying process's files from the highest descriptor down, so whoever watches this
+// pipe learns of the death before the launcher does, and before it kills the other ranks.
+int open_lifeline() {
+  constexpr int kAboveTheLaunchers = 1000;
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) return -1;
+  const int lifeline = fcntl(ends[1], F_DUPFD_CLOEXEC, kAboveTheLaunchers);
+  for (const int end : ends) close(end);
+  return lifeline;
 }
 
 // In a process with threads, which MPI starts, glibc brackets each read and write with two atomic
@@ -105,6 +117,7 @@ class Rank {
   void start_watchdog(RecordFiles& files, Recorder& recorder) {
     Status identity;
     identity.pid = getpid();
+    identity.lifeline = open_lifeline();
     identity.rank = rank_;
     identity.node = job_.node();
     host_name().copy(identity.host.data(), identity.host.size() - 1);

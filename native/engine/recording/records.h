@@ -114,7 +114,9 @@ struct Status {
   Int family = 0;
   Int index = 0;
   Int state = 0;
-  std::array<char, 176> host{};
+  std::array<char, 168> host{};
+  // The descriptor of a pipe that closes when the process dies, or -1.
+  Int lifeline = -1;
 };
 
 }  // namespace iotwin

@@ -91,7 +91,8 @@ def read_first_failure(directory: Path) -> dict[str, Any] | None:
 
 def read_status(directory: Path, order: str = "=") -> NDArray[np.void]:
     """The latest sign of life of each rank that has started, by rank."""
-    layout = np.dtype([*((name, f"{order}i8") for name in _STATUS_FIELDS), ("host", "S176")])
+    numbers = ((name, f"{order}i8") for name in _STATUS_FIELDS)
+    layout = np.dtype([*numbers, ("host", "S168"), ("lifeline", f"{order}i8")])
     status = _read_all(directory, "status", layout)
     return np.sort(status[status["ticks"] > 0], order="rank")
 

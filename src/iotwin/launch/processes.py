@@ -41,7 +41,7 @@ def start(
 
 class LocalRanks:
     """The ranks on this machine. When one is killed the launcher kills the rest at once, so only
-    the order in which the kernel reports their ends tells which was first."""
+    the order in which their lifelines close tells which was first."""
 
     def __init__(self, records: Path) -> None:
         self._signature = os.fsencode(records)
@@ -51,15 +51,16 @@ class LocalRanks:
         self._segments: set[bytes] = set()
         self.ended: list[int] = []
 
-    def watch(self, rank: int, pid: int) -> None:
+    def watch(self, rank: int, pid: int, lifeline: int) -> None:
         if rank in self._considered or len(self._watched) >= _MOST_WATCHED:
             return
         self._considered.add(rank)
-        with suppress(OSError, AttributeError):
+        with suppress(OSError):
             # The same id on another node is some other process here.
             if self._signature in Path(f"/proc/{pid}/cmdline").read_bytes():
-                self._watched[descriptor := _open_process(pid)] = rank, pid
-                self._poller.register(descriptor, select.EPOLLIN | select.EPOLLONESHOT)
+                descriptor = os.open(f"/proc/{pid}/fd/{lifeline}", os.O_RDONLY | os.O_NONBLOCK)
+                self._watched[descriptor] = rank, pid
+                self._poller.register(descriptor, select.EPOLLHUP | select.EPOLLONESHOT)
                 self._segments.update(_SEGMENT.findall(Path(f"/proc/{pid}/maps").read_bytes()))
 
     def wait(self, seconds: float) -> None:
@@ -90,14 +91,6 @@ class LocalRanks:
         self._poller.close()
         for descriptor in self._watched:
             os.close(descriptor)
-
-
-def _open_process(pid: int) -> int:
-    # Python builds for old C libraries lack os.pidfd_open; the call has one number everywhere.
-    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(434, pid, 0)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), "pidfd_open")
-    return descriptor
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:

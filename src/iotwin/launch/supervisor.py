@@ -112,10 +112,8 @@ class Supervisor:
             self.status = records.read_status(self.directory)
             starting = len(self.status) < self.plan.ranks
             next_look = now + self.heartbeat / (5 if starting else 1)
-            for rank, pid in zip(
-                self.status["rank"].tolist(), self.status["pid"].tolist(), strict=True
-            ):
-                self.local.watch(rank, pid)
+            for rank, pid, lifeline in self.status[["rank", "pid", "lifeline"]].tolist():
+                self.local.watch(rank, pid, lifeline)
             self.on_progress(int(self.status["bytes"].sum()))
             if self.lingers_after_failure(now):
                 raise self.explain(None)
