@@ -16,6 +16,9 @@ from iotwin.model.units import duration_literal, parse_seconds, parse_size, size
         ("1m", 2**20),
         ("1MB", 10**6),
         ("1.5GB", 1_500_000_000),
+        ("10gb", 10**10),
+        ("4kib", 4096),
+        ("512b", 512),
         ("1_000", 1000),
         ("1e6", 10**6),
     ],
@@ -29,6 +32,12 @@ def test_sizes(text, size):
 )
 def test_bad_sizes_are_refused(text):
     with pytest.raises(InputError):
+        parse_size(text)
+
+
+@pytest.mark.parametrize("text", ["10Gb", "100 Mb", "4Kb", "1Gib"])
+def test_what_could_be_bits_is_refused(text):
+    with pytest.raises(InputError, match="bits or bytes"):
         parse_size(text)
 
 

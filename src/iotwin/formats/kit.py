@@ -1,6 +1,5 @@
 """A kit's description, and the results directory that its run.sh writes."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from iotwin.formats.records import Measurement, read_first_failure, read_measurement
-from iotwin.formats.text import read_text
-from iotwin.model.errors import InputError, IotwinError
+from iotwin.formats.text import read_json, read_text
+from iotwin.model.errors import InputError, IotwinError, refuse_newer
 from iotwin.model.totals import totals_json
 from iotwin.model.validation import validate
 
@@ -98,17 +97,9 @@ def read_kit_results(directory: Path) -> KitRun:
 
 
 def _description(path: Path) -> KitDescription:
-    try:
-        data = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is damaged: {error}", place=path) from None
-    version = data.get("version") if isinstance(data, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"kit format {version} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=path,
-            remedy="Upgrade iotwin.",
-        )
+    data = read_json(path)
+    if isinstance(data, dict):
+        refuse_newer("kit", data.get("version"), FORMAT_VERSION, path)
     return validate(KitDescription, data, str(path))
 
 

@@ -1,6 +1,5 @@
 """A results directory: Parquet tables beside a manifest, and the Workload that was run."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,9 @@ from pydantic import BaseModel
 
 from iotwin.formats.kit import is_kit_results, read_kit_results
 from iotwin.formats.records import Measurement
-from iotwin.formats.text import read_text
+from iotwin.formats.text import read_json
 from iotwin.formats.workload_file import format_workload, read_workload
-from iotwin.model.errors import InputError
+from iotwin.model.errors import InputError, refuse_newer
 from iotwin.model.totals import LayerTotals
 from iotwin.model.validation import validate
 from iotwin.model.workload import Workload
@@ -133,12 +132,7 @@ def read_results(directory: Path) -> Results:
     data = _manifest_data(directory)
     if data.get("format") != "iotwin-results":
         raise InputError(f"holds no readable {MANIFEST} of an iotwin run", place=directory)
-    if isinstance(data.get("version"), int) and data["version"] > FORMAT_VERSION:
-        raise InputError(
-            f"results format {data['version']} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=directory,
-            remedy="Upgrade iotwin.",
-        )
+    refuse_newer("results", data.get("version"), FORMAT_VERSION, directory)
     manifest = validate(Manifest, data, str(directory / MANIFEST))
     rows, latency, placement = (
         _table_path(directory, name, manifest.failure is None)
@@ -167,9 +161,6 @@ def _read_table(path: Path) -> pl.DataFrame:
 def _manifest_data(directory: Path) -> dict[str, Any]:
     for path in (directory / MANIFEST, directory / INCOMPLETE):
         if path.is_file():
-            try:
-                data = json.loads(read_text(path))
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"is damaged: {error}", place=path) from None
+            data = read_json(path)
             return data if isinstance(data, dict) else {}
     return {}

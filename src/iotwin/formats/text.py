@@ -1,7 +1,9 @@
 """Reading text files as people save them."""
 
 import codecs
+import json
 from pathlib import Path
+from typing import Any
 
 from iotwin.model.errors import InputError
 from iotwin.model.units import format_bytes
@@ -27,3 +29,10 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise InputError("is not a text file", place=path, remedy="If it is text, save it as UTF-8.")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is damaged: {error}", place=path) from None

@@ -30,6 +30,16 @@ class RunError(IotwinError):
     """A run that started, or should have, and did not finish."""
 
 
+def refuse_newer(what: str, version: object, known: int, place: object) -> None:
+    """Of a stored format. A version that is no number is left to the format's own checks."""
+    if isinstance(version, int) and version > known:
+        raise InputError(
+            f"{what} format {version} is newer than this iotwin reads ({known})",
+            place=place,
+            remedy="Upgrade iotwin.",
+        )
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A remedy for a misspelt word: the closest choice, else the first few of them."""
     known = {choice.lower(): choice for choice in sorted(choices)}

@@ -61,6 +61,11 @@ def parse_quantity(text: str) -> tuple[int, Dimension]:
     if unit in _TIME_UNITS:
         amount, dimension = amount * _TIME_UNITS[unit], "time"
     elif unit in _SIZE_UNITS:
+        if match[2][0].isupper() and match[2][-1] == "b":
+            raise InputError(
+                f"'{text.strip()}' could be bits or bytes",
+                remedy=f"Give bytes, as {match[2][:-1]}B; divide a number of bits by 8.",
+            )
         amount, dimension = amount * _SIZE_UNITS[unit], "bytes"
     elif unit:
         raise InputError(

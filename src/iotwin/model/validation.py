@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from iotwin.model.errors import InputError, did_you_mean
+from iotwin.model.errors import InputError, did_you_mean, refuse_newer
 from iotwin.model.workload import FORMAT_VERSION, KeyPath, Workload, describe_place
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -44,12 +44,7 @@ def make_workload(
         )
     if re.fullmatch(r"[0-9]{1,9}", str(data["iotwin"])):
         data = data | {"iotwin": int(data["iotwin"])}
-    if isinstance(data["iotwin"], int) and data["iotwin"] > FORMAT_VERSION:
-        raise InputError(
-            f"Workload format {data['iotwin']} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=source,
-            remedy="Upgrade iotwin.",
-        )
+    refuse_newer("Workload", data["iotwin"], FORMAT_VERSION, source)
     return validate(Workload, data, source, lines).located(source, lines)
 
 
