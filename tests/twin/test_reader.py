@@ -1,5 +1,6 @@
 """The Darshan reader: whole logs are read, and anything else is refused by name."""
 
+import bz2
 import gzip
 import os
 import struct
@@ -15,6 +16,7 @@ from twin.twins import DEMO_LOG, public_path
 
 from iotwin.formats.darshan import find_logs, is_darshan_log, map_logs, read_log
 from iotwin.formats.darshan.consistency import check_consistency
+from iotwin.formats.darshan.container import check_container, inflate
 from iotwin.model.errors import InputError
 
 WHOLE = DEMO_LOG.read_bytes()
@@ -60,6 +62,35 @@ def test_layouts_traces_and_partial_modules():
     log = read_log(public_path("partial_data_dxt"), traces=True)
     assert log.partial == ("DXT_POSIX", "DXT_MPIIO")
     assert sum(len(trace.reads) for trace in log.traces["posix"]) == 65_536
+
+
+def as_bzip2(path):
+    """What `darshan-convert --bzip2` makes of a log."""
+    log, whole = check_container(path), path.read_bytes()
+    converted, moved = bytearray(whole[: log.regions[0][0]]), {}
+    with path.open("rb") as file:
+        for region in log.regions:
+            data = bz2.compress(b"".join(inflate(log, file, region)))
+            moved[region] = len(converted), len(data)
+            converted += data
+    table = [number for entry in log.table for number in moved.get(entry, (0, 0))]
+    struct.pack_into(f"{log.byte_order}{len(table)}Q", converted, log.table_at, *table)
+    converted[16] = 1
+    return converted
+
+
+@pytest.mark.parametrize("name", [None, "sample-badost", "partial_data_dxt"])
+def test_a_bzip2_log_reads_like_its_original(scratch, name):
+    path = public_path(name) if name else DEMO_LOG
+    scratch.write_bytes(converted := as_bzip2(path))
+    log, original = read_log(scratch), read_log(path)
+    assert (log.path, log.job, log.names) == (scratch, original.job, original.names)
+    assert (log.partial, log.layouts) == (original.partial, original.layouts)
+    for module in ("posix", "mpiio", "stdio"):
+        assert np.array_equal(getattr(log, module).words, getattr(original, module).words)
+    converted[-20] ^= 1
+    scratch.write_bytes(converted)
+    assert "damaged" in refusal(scratch)
 
 
 @pytest.mark.parametrize("name", ["damaged-1", "damaged-2", "damaged-3", "impossible-counters"])
@@ -113,11 +144,12 @@ def test_a_crash_of_the_library_spares_the_next_log(scratch):
         (b"", "empty"),
         (b"iotwin: 1\n", "not a Darshan log"),
         (gzip.compress(WHOLE), "gzip"),
+        (bz2.compress(WHOLE), "bzip2"),
         (b"# darshan log version: 3.41\n", "darshan-parser"),
         (b"4.00" + WHOLE[4:], "format 4.00"),
         (WHOLE + WHOLE, "does not match the file"),
     ],
-    ids=["empty", "text", "gzip", "parsed", "newer", "appended"],
+    ids=["empty", "text", "gzip", "bzip2", "parsed", "newer", "appended"],
 )
 def test_foreign_files(scratch, content, said):
     scratch.write_bytes(content)

@@ -5,17 +5,15 @@ from numpy.typing import NDArray
 
 from iotwin.formats.darshan.container import damaged
 from iotwin.formats.darshan.log import SHARED, Log, Records
+from iotwin.model.totals import BIN_LIMITS
+from iotwin.model.workload import MAX_RANKS
 
-MOST_RANKS = 1 << 24
-_LARGEST = np.array(
-    [100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30, 1 << 62],
-    dtype=np.float64,
-)
+_LARGEST = np.array([*BIN_LIMITS, 1 << 62], dtype=np.float64)
 _SMALLEST = np.concatenate([[0], _LARGEST[:-1] + 1])
 
 
 def check_consistency(log: Log) -> None:
-    if not 1 <= log.job.ranks <= MOST_RANKS:
+    if not 1 <= log.job.ranks <= MAX_RANKS:
         raise damaged(log.path, f"its job record claims {log.job.ranks:,} ranks")
     for records in (log.posix, log.mpiio, log.stdio, log.h5f, log.h5d):
         _refuse(

@@ -6,6 +6,8 @@ import re
 import stat
 import struct
 import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,8 +16,27 @@ from iotwin.model.errors import InputError
 MAGIC = 6567223
 VERSIONS = ("3.00", "3.10", "3.20", "3.21", "3.41")
 INFLATED_LIMIT = 16 << 30
-_ZLIB, _BZIP2, _UNCOMPRESSED = range(3)
-_PIECE = 1 << 16
+_ZLIB, BZIP2, _UNCOMPRESSED = range(3)
+COMPRESSION_AT = 16
+# Small bites bound both zlib's output and the copy left in `unused_data`.
+_BITE = 4096
+_LARGEST_PIECE = 1 << 22
+
+# An offset and a length.
+Region = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Container:
+    path: Path
+    version: str
+    byte_order: str
+    compression: int
+    table_at: int
+    # As the header lists them: the names, and then every module, present or not.
+    table: list[Region]
+    # Those that hold data, in the file's order, beginning with the job's.
+    regions: list[Region]
 
 
 def damaged(path: Path, cause: str) -> InputError:
@@ -46,18 +67,20 @@ def is_darshan_log(path: Path) -> bool:
         return False
 
 
-def check_container(path: Path) -> str:
-    """The format version of a log whose regions are all there and pass their checksums."""
+def check_container(path: Path) -> Container:
+    """The layout of a log whose regions are all there and pass their checksums."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError("not a Darshan log: it is not a regular file", place=path)
         with path.open("rb") as file:
-            return _check(path, file)
+            container = _read_header(path, file)
+            _check_regions(container, file)
+            return container
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", place=path) from None
 
 
-def _check(path: Path, file: BinaryIO) -> str:
+def _read_header(path: Path, file: BinaryIO) -> Container:
     head = file.read(2048)
     order = _byte_order(head)
     if order is None:
@@ -74,8 +97,9 @@ def _check(path: Path, file: BinaryIO) -> str:
     header_size = table_at + 16 * (modules + 1) + 4 * modules
     if len(head) < header_size:
         raise damaged(path, "it is cut short inside its header")
-    table = struct.unpack_from(f"{order}{2 * (modules + 1)}Q", head, table_at)
-    regions = sorted((at, size) for at, size in zip(table[::2], table[1::2], strict=True) if size)
+    numbers = struct.unpack_from(f"{order}{2 * (modules + 1)}Q", head, table_at)
+    table = list(zip(numbers[::2], numbers[1::2], strict=True))
+    regions = sorted((at, size) for at, size in table if size)
     file_size = os.fstat(file.fileno()).st_size
     declared = max((at + size for at, size in regions), default=file_size)
     if declared > file_size:
@@ -86,14 +110,23 @@ def _check(path: Path, file: BinaryIO) -> str:
     if job_end <= header_size or starts != [at + size for at, size in regions]:
         raise damaged(path, "the table of regions in its header does not match the file")
     # Old headers hold the compression in one byte, followed by padding that may be anything.
-    compression = head[16] if version != "3.41" or order == "<" else head[16] or head[19]
-    if compression not in (_ZLIB, _BZIP2, _UNCOMPRESSED):
+    compression = head[COMPRESSION_AT]
+    if version == "3.41" and order == ">":
+        compression = compression or head[COMPRESSION_AT + 3]
+    if compression not in (_ZLIB, BZIP2, _UNCOMPRESSED):
         raise damaged(path, "its header names an unknown compression")
-    if compression != _UNCOMPRESSED:
-        inflated = 0
-        for at, size in regions:
-            inflated += _inflated_size(path, file, at, size, compression, INFLATED_LIMIT - inflated)
-    return version
+    return Container(path, version, order, compression, table_at, table, regions)
+
+
+def _check_regions(container: Container, file: BinaryIO) -> None:
+    inflated = 0
+    for region in () if container.compression == _UNCOMPRESSED else container.regions:
+        for piece in inflate(container, file, region):
+            if (inflated := inflated + len(piece)) > INFLATED_LIMIT:
+                raise InputError(
+                    f"this log inflates to over {INFLATED_LIMIT >> 30} GiB, which is the limit",
+                    place=container.path,
+                )
 
 
 def _foreign(path: Path, head: bytes) -> InputError:
@@ -102,6 +135,8 @@ def _foreign(path: Path, head: bytes) -> InputError:
     remedy = ""
     if head.startswith(b"\x1f\x8b"):
         remedy = "It is gzip data. Unpack it first; logs of Darshan 2 are not supported."
+    elif head.startswith(b"BZh"):
+        remedy = "It is bzip2 data. Unpack it first."
     elif head.startswith(b"version https://git-lfs"):
         remedy = "It is a Git LFS pointer. Fetch the log with `git lfs pull`."
     elif head.startswith(b"# darshan log version"):
@@ -109,31 +144,30 @@ def _foreign(path: Path, head: bytes) -> InputError:
     return InputError("not a Darshan log", place=path, remedy=remedy)
 
 
-def _inflated_size(
-    path: Path, file: BinaryIO, at: int, size: int, compression: int, limit: int
-) -> int:
-    """Inflates a region, one stream for each rank that wrote, and keeps none of it."""
+def inflate(container: Container, file: BinaryIO, region: Region) -> Iterator[bytes]:
+    """A compressed region, piece by piece. It holds one stream for each rank that wrote."""
+    path, (at, size) = container.path, region
+    begin = zlib.decompressobj if container.compression == _ZLIB else bz2.BZ2Decompressor
     file.seek(at)
     stream: zlib._Decompress | bz2.BZ2Decompressor | None = None
-    total = 0
     try:
-        for done in range(0, size, _PIECE):
-            pending = file.read(min(_PIECE, size - done))
+        for done in range(0, size, _BITE):
+            pending = file.read(min(_BITE, size - done))
             while pending:
-                if stream is None:
-                    stream = zlib.decompressobj() if compression == _ZLIB else bz2.BZ2Decompressor()
-                # Small bites bound both the output and the copy left in `unused_data`.
-                total += len(stream.decompress(pending[:4096]))
-                pending = pending[4096:]
-                if stream.eof:
-                    pending, stream = stream.unused_data + pending, None
-                if total > limit:
-                    raise InputError(
-                        f"this log inflates to over {INFLATED_LIMIT >> 30} GiB, which is the limit",
-                        place=path,
-                    )
+                stream = stream or begin()
+                yield from _drain(stream, pending)
+                pending, stream = (stream.unused_data, None) if stream.eof else (b"", stream)
     except (zlib.error, OSError, ValueError):
         raise damaged(path, f"the region at byte {at:,} fails its checksum") from None
     if stream is not None:
         raise damaged(path, f"the region at byte {at:,} ends in the middle of its data")
-    return total
+
+
+def _drain(stream: "zlib._Decompress | bz2.BZ2Decompressor", data: bytes) -> Iterator[bytes]:
+    if not isinstance(stream, bz2.BZ2Decompressor):
+        yield stream.decompress(data)
+        return
+    # Even one bite of bzip2 can hold gigabytes.
+    yield stream.decompress(data, _LARGEST_PIECE)
+    while not (stream.eof or stream.needs_input):
+        yield stream.decompress(b"", _LARGEST_PIECE)

@@ -20,6 +20,7 @@ from iotwin.formats.darshan.consistency import check_consistency
 from iotwin.formats.darshan.container import check_container, damaged, is_darshan_log
 from iotwin.formats.darshan.decoding import decode
 from iotwin.formats.darshan.log import Log
+from iotwin.formats.darshan.recompression import readable_copy
 from iotwin.model.errors import InputError, RunError
 
 Digest = TypeVar("Digest")
@@ -110,8 +111,14 @@ os.register_at_fork(after_in_child=lambda: _Child.__init__(_child))
 
 def read_log(path: Path, *, traces: bool = False) -> Log:
     """A whole, self-consistent log, with its DXT segments if `traces`; else an InputError."""
-    version = check_container(path)
-    log = decode(path, version, _child.ask(path, traces))
+    container = check_container(path)
+    with readable_copy(container) as readable:
+        try:
+            reply = _child.ask(readable, traces)
+        except InputError as error:
+            error.place = str(path)
+            raise
+    log = decode(path, container.version, reply)
     check_consistency(log)
     return log
 
