@@ -115,7 +115,8 @@ steps:
 - open: f
   do:
   - define: {{name: d, shape: [8]}}
-  - {step}
+  # Lowering leaves what lies under a deadline to the engine.
+  - {{for: {{k: 1}}, deadline: 1s, do: [{step}]}}
 """
     settings = RunSettings({"": tmp_path}, stall_seconds=20)
     failure = execute(lower(workload(text)), settings, tmp_path).failure

@@ -31,6 +31,11 @@ class FileSteps:
                 ledger.footprint.continues(node.family, node.writing)
 
     def visit(self, node: nodes.FileNode, lanes: Lanes, where: Where) -> Lanes:
+        if not lanes.values.keys() >= set(node.index.slots()):
+            raise InputError(
+                f"the index with which '{node.family.name}' was opened has no value here",
+                remedy=f"Name the file: 'file: {node.family.name}[i]'.",
+            )
         family, index = node.family, at_least(0, node.index, lanes, "a file's index")
         self.ledger.lifetimes.note(node, index, lanes, where.loops)
         if isinstance(node, nodes.Open | nodes.Close | nodes.Sync) and family.opens_collectively:
@@ -177,6 +182,10 @@ class FileSteps:
                 at_least(least, term, lanes, "a hyperslab's start or stride")
         extents = (at_least(0, term, lanes, "a count") for term in (*node.count, *node.block))
         size = reduce(multiply, extents, ints(ELEMENT_BYTES[node.type]))
+        for axis in zip(node.count, node.stride, node.block, strict=True):
+            count, stride, block = (evaluate(term, lanes) for term in axis)
+            if ((stride < block) & (count > 1) & (size > 0)).any():
+                raise InputError("a hyperslab's blocks overlap: 'stride' is less than 'block'")
         names = _name_values(node.name, lanes)
         if node.collective:
             what = f"the {'write' if node.writing else 'read'} of '{node.family.name}'"

@@ -10,8 +10,10 @@ from iotwin.lowering import program as nodes
 from iotwin.lowering.collectives import Collectives, Control
 from iotwin.lowering.footprint import Footprint, Groups
 from iotwin.lowering.lifetimes import Lifetimes
+from iotwin.lowering.order import position_of
 from iotwin.lowering.program import Family, Node, Program
 from iotwin.lowering.resolver import descendants
+from iotwin.lowering.sample import Sample
 from iotwin.lowering.tally import Tally
 from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints
 from iotwin.lowering.waits import WaitOrder
@@ -31,12 +33,14 @@ class Where:
     control: Control = field(default_factory=Control)
     phase: int = 0
     loops: tuple[nodes.For, ...] = ()
+    folded: tuple[nodes.For, ...] = ()
 
 
 class Ledger:
-    def __init__(self, program: Program, hindsight: Hindsight | None) -> None:
+    def __init__(self, program: Program, hindsight: Hindsight | None, sample: Sample) -> None:
         self.program = program
         self.hindsight = hindsight
+        self.sample = sample
         self.nodes = list(descendants(program.body))
         self.tally = Tally(program.ranks)
         self.footprint = Footprint()
@@ -48,6 +52,7 @@ class Ledger:
             lambda: Groups(np.minimum, np.maximum)
         )
         self.uncertain: set[str] = set()
+        self.ends_at_deadline = False
 
     def collective(
         self, what: str, node: Node, team: nodes.Team, lanes: Lanes, where: Where, *same: Ints
@@ -58,10 +63,7 @@ class Ledger:
 
     def event(self, node: Node, team: nodes.Team, lanes: Lanes, where: Where, index: Ints) -> None:
         if self.wait_order is not None:
-            keys = [
-                key for loop in where.loops for key in (ints(loop.site), lanes.values[loop.slot])
-            ]
-            self.wait_order.record(node, team, lanes, keys, index)
+            self.wait_order.record(node, team, lanes, position_of(node, where.loops, lanes), index)
 
 
 def is_strict(node: Node) -> bool:

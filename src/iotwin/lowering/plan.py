@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from iotwin.lowering import program as nodes
+from iotwin.lowering.datasets import Datasets
 from iotwin.lowering.declarations import Binding, count_ranks, declare
 from iotwin.lowering.files import FileSet, by_space, check_paths, collect_files, index_lanes
 from iotwin.lowering.graph.expansion import expand_graph
+from iotwin.lowering.handles import check_handles
 from iotwin.lowering.ledger import Hindsight, Ledger
 from iotwin.lowering.lifetimes import NEVER, Lifetimes, peak
 from iotwin.lowering.program import Family, Program
@@ -46,6 +48,8 @@ class Plan:
     largest_transfer: int
     # Why the totals are only an estimate; empty if they are exact.
     uncertain: list[str]
+    # Such a loop's count is only a bound, usually far above what the time allows.
+    ends_at_deadline: bool
     # The Plan of the Workload's `prepare` steps.
     preparation: "Plan | None"
 
@@ -128,10 +132,10 @@ def lower(workload: Workload, binding: Binding | None = None, *, sharing: bool =
     binding = binding or Binding()
     with located(workload.source):
         workload = expand_graph(workload, binding)
-        preparation = (
-            _lower(workload, "prepare", binding, None, False) if workload.prepare else None
-        )
-        return _lower(workload, "steps", binding, preparation, sharing)
+        preparation, datasets = None, Datasets()
+        if workload.prepare:
+            preparation = _lower(workload, "prepare", binding, None, datasets, sharing=False)
+        return _lower(workload, "steps", binding, preparation, datasets, sharing=sharing)
 
 
 def lower_for_any_layout(workload: Workload, binding: Binding) -> Plan:
@@ -148,7 +152,13 @@ def lower_for_any_layout(workload: Workload, binding: Binding) -> Plan:
 
 
 def _lower(
-    workload: Workload, section: str, binding: Binding, preparation: Plan | None, sharing: bool
+    workload: Workload,
+    section: str,
+    binding: Binding,
+    preparation: Plan | None,
+    datasets: Datasets,
+    *,
+    sharing: bool,
 ) -> Plan:
     declared = declare(workload, binding)
     program = resolve(workload, section, declared)
@@ -166,6 +176,8 @@ def _lower(
     if workload.verify and _spaces_of("rename", program.body):
         raise InputError("'verify' cannot follow a file that is renamed")
     _check_publishers(ledger)
+    check_handles(program.body, ledger.sample, program.places)
+    datasets.check(program, ledger.sample)
     check_paths(list(files.values()))
     _check_reads(ledger, files)
     _note_run_time_facts(ledger, files)
@@ -193,6 +205,7 @@ def _lower(
         compute_seconds=int(ledger.tally.compute_by_rank.max()) / NANOSECONDS,
         largest_transfer=int(ledger.tally.largest_transfers.max()),
         uncertain=sorted(ledger.uncertain),
+        ends_at_deadline=ledger.ends_at_deadline,
         preparation=preparation,
     )
 

@@ -164,12 +164,15 @@ class _Resolver:
         )
 
     def open(self, step: Step, path: KeyPath, context: Context, into: list[Node]) -> None:
+        """Without `do`, the index stays out of slots: the file may outlast their block."""
         family, index = self.actions.reference(str(step.open or step.await_), context)
         if step.wait is not None:
             deadline = None if step.wait == "optional" else context.scope.duration(step.wait)
             site, found = self.actions.site(), self.new_slot()
             into.append(nodes.Await(site, family, index, found, deadline, context.team))
-            into, index = _last_body(into), slot(found)
+            into = _last_body(into)
+            if step.do is not None or index is None:
+                index = slot(found)
             if step.found is not None:
                 context = replace(context, scope=context.scope.define(step.found, index))
         if index is None:
@@ -178,7 +181,8 @@ class _Resolver:
             self.steps(step.do or [], (*path, "do"), context, into)
             return
 
-        index = self.hold(index, into)
+        if step.do is not None:
+            index = self.hold(index, into)
         opening = self.actions.open(family, index, step, context)
         into.append(opening)
         if step.do is not None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.lowering import program as nodes
+from iotwin.lowering.order import Position, in_program_order
 from iotwin.lowering.program import Team
-from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes, ints
+from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes
 from iotwin.model.errors import InputError
 
 # Beyond this many events, only the deadlines guard against a wrong order.
@@ -20,7 +21,7 @@ class _Batch:
     team: Team
     ranks: Ints
     indices: Ints
-    order: list[Ints]
+    position: Position
 
 
 class WaitOrder:
@@ -30,14 +31,13 @@ class WaitOrder:
         self.events = 0
 
     def record(
-        self, node: nodes.Node, team: Team, lanes: Lanes, loops: list[Ints], index: Ints
+        self, node: nodes.Node, team: Team, lanes: Lanes, position: Position, index: Ints
     ) -> None:
-        """Notes a wait, a publication or a collective. `loops` alternates sites and indices."""
+        """Notes a wait, a publication or a collective."""
         self.events += lanes.size
         if self.events <= MAX_EVENTS:
-            order = [lanes.spread(key) for key in (*loops, ints(node.site))]
             ranks = lanes.spread(lanes.values[RANK_SLOT])
-            self.batches.append(_Batch(node, team, ranks, lanes.spread(index), order))
+            self.batches.append(_Batch(node, team, ranks, lanes.spread(index), position))
 
     def check(self) -> None:
         if not self.batches or self.events > MAX_EVENTS:
@@ -70,14 +70,7 @@ class WaitOrder:
 
     def _queues(self) -> dict[int, list[tuple[_Batch, int, bool]]]:
         """Each rank's events, the last one first."""
-        depth = max(len(batch.order) for batch in self.batches)
-        keys = [
-            np.concatenate(
-                [b.order[level] if level < len(b.order) else b.ranks * 0 for b in self.batches]
-            )
-            for level in range(depth)
-        ]
-        order = np.lexsort(keys[::-1])[::-1]
+        order = in_program_order([batch.position for batch in self.batches])[::-1]
         owners = np.repeat(np.arange(len(self.batches)), [len(b.ranks) for b in self.batches])
         ranks = np.concatenate([batch.ranks for batch in self.batches])
         indices = np.concatenate([batch.indices for batch in self.batches])

@@ -11,10 +11,14 @@ import numpy as np
 
 from iotwin.lowering import program as nodes
 from iotwin.lowering.collectives import ITERATION, WEIGHT
+from iotwin.lowering.datasets import dataset_calls
 from iotwin.lowering.declarations import rank_lanes
 from iotwin.lowering.file_steps import FileSteps
+from iotwin.lowering.handles import calls_to_follow
 from iotwin.lowering.ledger import Hindsight, Ledger, Where, at_least, is_strict
 from iotwin.lowering.program import Node, Program
+from iotwin.lowering.resolver import descendants
+from iotwin.lowering.sample import Sample
 from iotwin.lowering.scope import Part, located
 from iotwin.lowering.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints, mix, multiply
 from iotwin.model.errors import InputError
@@ -24,7 +28,9 @@ LANES_AT_ONCE = 1_000_000
 
 
 def walk(program: Program, hindsight: Hindsight | None, *, sharing: bool) -> Ledger:
-    ledger = Ledger(program, hindsight)
+    wanted = calls_to_follow(program.body) | dataset_calls(program.body)
+    sample = Sample(program.ranks, wanted, _doubtful(program.body) if wanted else set())
+    ledger = Ledger(program, hindsight, sample)
     lanes = rank_lanes(program.ranks).bind({ITERATION: ints(0), WEIGHT: ints(1)})
     _Walk(ledger, FileSteps(ledger, sharing=sharing)).body(program.body, lanes, Where())
     ledger.footprint.finish()
@@ -41,6 +47,27 @@ def terms_of(value: object) -> Iterator[Term]:
             yield from terms_of(item)
     elif isinstance(value, Node | Part):
         yield from terms_of([getattr(value, f.name) for f in fields(value) if f.name != "body"])
+
+
+def _doubtful(body: list[Node]) -> set[Node]:
+    """The nodes of which only the run can tell whether they are reached, or with what values."""
+    doubtful: set[Node] = set()
+    slots: set[int | None] = set()
+    for node in descendants(body):
+        if isinstance(node, nodes.For) and node.deadline is not None:
+            slots.add(node.reached)
+        elif not _may_find_anything(node) and not any(
+            number in slots for term in terms_of(node) for number in term.slots()
+        ):
+            continue
+        doubtful.update(descendants([node]))
+        if isinstance(node, nodes.Let):
+            slots.add(node.slot)
+    return doubtful
+
+
+def _may_find_anything(node: Node) -> bool:
+    return isinstance(node, nodes.Await) and (node.index is None or node.deadline is None)
 
 
 class _Walk:
@@ -65,7 +92,9 @@ class _Walk:
                 self.ledger.collectives.sources[node.slot] = sources
             return lanes.bind({node.slot: evaluate(node.value, lanes)})
         if isinstance(node, nodes.FileNode):
-            return self.files.visit(node, lanes, where)
+            after = self.files.visit(node, lanes, where)
+            self.ledger.sample.note(node, lanes, where.loops, where.folded)
+            return after
         if isinstance(node, nodes.Compute):
             self.ledger.tally.compute(lanes, at_least(0, node.duration, lanes, "a duration"))
         elif isinstance(node, nodes.Barrier):
@@ -123,6 +152,7 @@ class _Walk:
             weight = multiply(lanes.values[WEIGHT], count)
             iteration = mix(mix(lanes.values[ITERATION] ^ node.site) ^ count)
             lanes = lanes.bind({WEIGHT: weight, ITERATION: iteration, node.slot: ints(0)})
+            where = replace(where, folded=(*where.folded, node))
             self.body(node.body, lanes.where(count > 0), where)
             return
 
@@ -149,6 +179,7 @@ class _Walk:
         assert node.deadline is not None
         at_least(0, node.deadline, lanes, "a deadline")
         self.ledger.uncertain.add("a loop ends at a deadline")
+        self.ledger.ends_at_deadline = True
         self.ledger.collectives.may_share(node, node.team, lanes, where.control, count)
         if node.catch_up:
             self.ledger.collective("'catch_up'", node, node.team, lanes, where, count)
