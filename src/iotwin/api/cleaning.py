@@ -1,16 +1,19 @@
 """Removing what killed runs left behind."""
 
+import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from iotwin.launch import run_directory
-from iotwin.model.errors import InputError
+from iotwin.launch.workspace import is_records, records_in
+from iotwin.model.errors import InputError, RunError
 
 
 @dataclass
 class Cleaning:
-    """Run directories by what became of them, and the files of others that were found inside."""
+    """Directories of runs and records by what became of them, and what belongs to others."""
 
     removed: list[Path] = field(default_factory=list)
     in_use: list[Path] = field(default_factory=list)
@@ -19,21 +22,45 @@ class Cleaning:
 
 
 def clean(directories: Iterable[Path], *, kept: bool = False, dry_run: bool = False) -> Cleaning:
-    """Each directory is one that was given to --dir, or a run's own. `kept` includes --keep's."""
+    """Each directory was given to --dir, holds -o, or is a run's own. `kept` includes --keep's."""
     directories = list(directories)
     for directory in directories:
         if not directory.is_dir():
             raise InputError("is not a directory", place=directory)
     cleaning = Cleaning()
-    for directory in dict.fromkeys(map(Path.resolve, directories)):
-        for run in (directory, *sorted(directory.glob(f"{run_directory.PREFIX}*"))):
-            if run.is_symlink() or not run_directory.claims(run):
-                continue
-            if run_directory.is_in_use(run):
-                cleaning.in_use.append(run)
-            elif run_directory.is_kept(run) and not kept:
-                cleaning.kept.append(run)
-            else:
-                cleaning.removed.append(run)
-                cleaning.foreign += [] if dry_run else run_directory.remove(run)
+    for directory in _claimed(directories):
+        if run_directory.is_in_use(directory):
+            cleaning.in_use.append(directory)
+        elif run_directory.is_kept(directory) and not kept:
+            cleaning.kept.append(directory)
+        elif not os.access(directory, os.W_OK):
+            cleaning.foreign.append(directory)
+        else:
+            cleaning.removed.append(directory)
+            cleaning.foreign += [] if dry_run else _remove(directory)
     return cleaning
+
+
+def _claimed(directories: list[Path]) -> list[Path]:
+    """A name alone does not show that iotwin made a directory; a claim inside it does."""
+    found = dict.fromkeys(
+        candidate
+        for given in map(Path.resolve, directories)
+        for candidate in (
+            given,
+            *sorted(given.glob(f"{run_directory.PREFIX}*")),
+            *records_in(given),
+        )
+    )
+    return [path for path in found if not path.is_symlink() and run_directory.claims(path)]
+
+
+def _remove(directory: Path) -> list[Path]:
+    """Returns what others had put there."""
+    try:
+        if not is_records(directory):
+            return run_directory.remove(directory)
+        shutil.rmtree(directory)
+    except OSError as error:
+        raise RunError(f"cannot be removed: {error.strerror}", place=directory) from None
+    return []

@@ -78,12 +78,21 @@ def output_directory(path: Path, *, force: bool) -> Iterator[Path]:
         raise InputError(f"cannot be written: {error.strerror}", place=path) from None
     try:
         yield draft
-        publish_directory(draft, path, force=force)
+        _publish_or_keep(draft, path, force)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def publish_directory(draft: Path, path: Path, *, force: bool) -> None:
+def _publish_or_keep(draft: Path, path: Path, force: bool) -> None:
+    try:
+        _publish(draft, path, force)
+    except InputError as error:
+        beside = draft.rename(path.with_name(f"{path.name[:200]}.new-{secrets.token_hex(2)}"))
+        error.remedy = f"The output is in {beside} instead."
+        raise
+
+
+def _publish(draft: Path, path: Path, force: bool) -> None:
     """Move a finished directory into place."""
     (draft / INVENTORY).write_text("".join(f"{name}\n" for name in sorted(_contents(draft))))
     check_output_directory(path, force=force)

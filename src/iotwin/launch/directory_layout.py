@@ -2,17 +2,12 @@
 
 import errno
 import os
-import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 from iotwin.launch.placement import lustre
 from iotwin.launch.placement.assignment import striper_for
 from iotwin.model.errors import InputError
-
-_COMPOSITE_MAGIC = struct.pack("=I", 0x0BD60BD0)
-_STRIPE_COUNT = struct.Struct("=28xH")
-_MOST_STRIPES = 2000
 
 
 @dataclass(frozen=True)
@@ -32,13 +27,14 @@ def read_directory_layout(directory: Path) -> DirectoryLayout:
     if striper is None:
         return DirectoryLayout(directory)
     if layout := _inherited(directory, lustre.ATTRIBUTE):
-        if layout.startswith(_COMPOSITE_MAGIC):
+        if lustre.is_progressive(layout):
             return DirectoryLayout(directory, striper.name, is_progressive=True)
-        count = _STRIPE_COUNT.unpack_from(layout)[0] if len(layout) >= _STRIPE_COUNT.size else 0
+        count = lustre.default_stripes(layout)
     else:
         text = _inherited(directory, "ceph.dir.layout.stripe_count").strip(b"\0\n ")
         count = int(text) if text.isdigit() else 0
-    return DirectoryLayout(directory, striper.name, count if 0 < count <= _MOST_STRIPES else None)
+    is_count = 0 < count <= lustre.MOST_STRIPES
+    return DirectoryLayout(directory, striper.name, count if is_count else None)
 
 
 def _inherited(directory: Path, attribute: str) -> bytes:

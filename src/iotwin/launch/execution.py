@@ -13,11 +13,12 @@ from iotwin.formats.records import Measurement, read_measurement
 from iotwin.launch import processes
 from iotwin.launch.darshan_setup import darshan_configuration
 from iotwin.launch.engine import describe_engine, engine_path
+from iotwin.launch.file_systems import check_space
 from iotwin.launch.launcher import Launcher, available_cores
 from iotwin.launch.placement.assignment import Assignment, assign
 from iotwin.launch.placement.layout import Placement
-from iotwin.launch.placement.placer import Placer, check_target_space
-from iotwin.launch.scratch import Scratch, check_roots, scratch_for
+from iotwin.launch.placement.placer import Placer, bytes_by_target
+from iotwin.launch.scratch import Scratch, bytes_by_directory, check_roots, scratch_for
 from iotwin.launch.supervisor import LOG, Supervisor
 from iotwin.launch.workspace import note_directory, records_directory
 from iotwin.lowering.plan import Plan
@@ -102,9 +103,12 @@ def check_runnable(plan: Plan, settings: RunSettings) -> Assignment:
     if assignment.files and settings.token is not None:
         raise InputError("cannot be combined with placing files one by one", place="--token")
     if assignment.in_directories:
-        check_target_space(assignment, settings.placement)
+        sizes = bytes_by_target(assignment, settings.placement)
     else:
         check_roots(plan, settings.directories)
+        sizes = bytes_by_directory(plan, settings.directories)
+    if not plan.ends_at_deadline:
+        check_space(sizes)
     return assignment
 
 

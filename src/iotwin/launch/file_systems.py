@@ -1,7 +1,13 @@
-"""What kind of file system a directory lies on."""
+"""The file system that a directory lies on: its kind, and its free space."""
 
 import re
+import shutil
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+
+from iotwin.model.errors import InputError
+from iotwin.model.units import format_bytes
 
 
 def file_system_type(directory: Path) -> str:
@@ -17,3 +23,21 @@ def file_system_type(directory: Path) -> str:
         if directory.is_relative_to(point) and len(point.parts) >= depth:
             depth, kind = len(point.parts), fields[2]
     return kind
+
+
+def check_space(sizes: Mapping[Path, int]) -> None:
+    """Refuses bytes that do not fit, adding up those of directories on one device."""
+    needed: Counter[int] = Counter()
+    for directory, size in sizes.items():
+        absolute = directory.absolute()
+        existing = next(path for path in (absolute, *absolute.parents) if path.exists())
+        needed[device := existing.stat().st_dev] += size
+        total, _, free = shutil.disk_usage(existing)
+        # Some FUSE mounts, CephFS among them, report no size at all.
+        if total and needed[device] > free:
+            raise InputError(
+                f"not enough space: the run needs {format_bytes(needed[device])}, "
+                f"but {format_bytes(free)} is free",
+                place=absolute,
+                remedy="Choose another directory, or shrink the workload with 'iotwin transform'.",
+            )

@@ -2,8 +2,7 @@
 
 import re
 import secrets
-import shutil
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +12,6 @@ from iotwin.launch import run_directory
 from iotwin.launch.handover import Handover, external_files
 from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError, did_you_mean
-from iotwin.model.units import format_bytes
 
 
 @dataclass
@@ -29,9 +27,16 @@ class Scratch:
     def directory_of(self, root: str) -> Path:
         return self.roots.get(root, self.roots[""])
 
+    def remove(self, directory: Path) -> None:
+        """Files that will not go must not cost the run its results."""
+        try:
+            self.foreign += run_directory.remove(directory)
+        except OSError:
+            self.kept.append(directory)
+
 
 def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
-    """Refuse names that the Workload does not use, and too little space."""
+    """Refuse names that the Workload does not use, and paths that MPI-IO would misread."""
     if "" not in directories:
         raise InputError(
             "no plain directory is given",
@@ -52,30 +57,12 @@ def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
                 remedy="Choose a directory without a colon in its path.",
             )
 
-    # Such a loop's count is only a bound, usually far above what the time allows.
-    if "a loop ends at a deadline" not in plan.uncertain:
-        _check_space(plan, directories)
 
-
-def _check_space(plan: Plan, directories: Mapping[str, Path]) -> None:
-    sizes: dict[str, int] = defaultdict(int)
+def bytes_by_directory(plan: Plan, directories: Mapping[str, Path]) -> Counter[Path]:
+    sizes: Counter[Path] = Counter()
     for root, size in plan.disk_bytes_by_root().items():
-        sizes[root if root in directories else ""] += size
-    needed: dict[int, int] = defaultdict(int)
-    for root, size in sizes.items():
-        directory = directories[root].absolute()
-        existing = next(path for path in (directory, *directory.parents) if path.exists())
-        device = existing.stat().st_dev
-        needed[device] += size
-        total, _, free = shutil.disk_usage(existing)
-        # Some FUSE mounts, CephFS among them, report no size at all.
-        if total and needed[device] > free:
-            raise InputError(
-                f"not enough space: the run needs {format_bytes(needed[device])}, "
-                f"but {format_bytes(free)} is free",
-                place=directory,
-                remedy="Choose another --dir, or shrink the workload with 'iotwin transform'.",
-            )
+        sizes[directories.get(root, directories[""])] += size
+    return sizes
 
 
 @contextmanager
@@ -139,7 +126,7 @@ def _leave(scratch: Scratch, own: list[Path], handover: Handover | None, *, shar
         if run_directory.is_kept(directory):
             scratch.kept.append(directory)
         elif run_directory.claims(directory):
-            scratch.foreign += run_directory.remove(directory)
+            scratch.remove(directory)
 
 
 @contextmanager

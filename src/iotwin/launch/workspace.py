@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from iotwin.launch import run_directory
@@ -17,10 +17,21 @@ _MADE = "directories.jsonl"
 
 @contextmanager
 def records_directory(workspace: Path) -> Iterator[Path]:
-    with _writing_to(workspace):
-        folder = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=workspace)
-    with folder as temporary:
-        yield Path(temporary).absolute()
+    """Claimed while it is in use, so that `iotwin clean` can tell it from an abandoned one."""
+    with ExitStack() as stack:
+        with _writing_to(workspace):
+            records = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=workspace)).absolute()
+            stack.callback(shutil.rmtree, records, ignore_errors=True)
+            stack.callback(run_directory.claim(records, ()).release, kept=False)
+        yield records
+
+
+def records_in(workspace: Path) -> list[Path]:
+    return sorted(workspace.glob(f"{_PREFIX}*"))
+
+
+def is_records(directory: Path) -> bool:
+    return directory.name.startswith(_PREFIX)
 
 
 @contextmanager
@@ -42,7 +53,7 @@ def note_directory(records: Path, made: Path) -> None:
 
 def remove_abandoned(workspace: Path) -> None:
     """Only for a workspace in which no launch is under way."""
-    for records in workspace.glob(f"{_PREFIX}*"):
+    for records in records_in(workspace):
         with suppress(OSError, ValueError):
             for line in (records / _MADE).read_text().splitlines():
                 made = Path(json.loads(line))

@@ -108,7 +108,7 @@ def _scripts(plan: Plan, earlier: list[Plan], ranks_per_node: int | None) -> dic
         "ranks_per_node": ranks_per_node,
         "preparation_ranks": [part.ranks for part in earlier],
         "needs_hdf5": any(family.api == "hdf5" for family in plan.program.families),
-        "disk_kibibytes": -(-plan.disk_bytes // 1024),
+        "disk_kibibytes": 0 if plan.ends_at_deadline else -(-plan.disk_bytes // 1024),
         "disk": format_bytes(plan.disk_bytes),
         "moved": format_bytes(moved_bytes(plan.totals)),
         "compute": format_seconds(plan.compute_seconds),

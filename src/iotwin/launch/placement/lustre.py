@@ -21,7 +21,7 @@ _POOL_NAME_BYTES = 16
 _HAS_OBJECTS = 0x10
 # As a count it means all targets, and as the first target any; 0 would pin OST 0.
 _WILDCARD = 0xFFFF
-_MOST_STRIPES = 2000
+MOST_STRIPES = 2000
 _SIZE_STEP = 64 * 1024
 # Together these make Lustre put off allocating objects until a layout is set.
 _DELAY_OBJECTS = os.O_NOCTTY | os.O_ASYNC
@@ -61,6 +61,15 @@ def _decode_plain(data: bytes) -> Layout:
     return Layout(count, size, tuple(str(index) for (index,) in objects))
 
 
+def is_progressive(data: bytes) -> bool:
+    return data.startswith(struct.pack("=I", _COMPOSITE_V1))
+
+
+def default_stripes(data: bytes) -> int:
+    """Of a directory's plain layout, which lists no objects; 0 if it is cut short."""
+    return int(_PLAIN.unpack_from(data)[4]) if len(data) >= _PLAIN.size else 0
+
+
 def active_targets(directory: Path) -> list[str]:
     listed = run_tool(["lfs", "osts", str(directory)])
     return re.findall(r"^(\d+): \S+ ACTIVE$", listed, re.MULTILINE)
@@ -74,8 +83,8 @@ class Lustre:
         return text.isascii() and text.isdigit()
 
     def check(self, wanted: Layout) -> None:
-        if (wanted.stripes or 0) > _MOST_STRIPES:
-            raise InputError(f"Lustre takes up to {_MOST_STRIPES:,} stripes")
+        if (wanted.stripes or 0) > MOST_STRIPES:
+            raise InputError(f"Lustre takes up to {MOST_STRIPES:,} stripes")
         if (size := wanted.stripe_size or 0) % _SIZE_STEP or size >= 2**32:
             raise InputError("Lustre's stripe size is a multiple of 64 KiB, below 4 GiB")
         if any(int(target) >= _WILDCARD for target in wanted.targets[:1]):

@@ -1,7 +1,6 @@
 """Gives a run's files their layouts, and reads back what they got."""
 
 import secrets
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +15,6 @@ from iotwin.launch.placement.layout import Layout, Placement, Striper
 from iotwin.launch.scratch import Scratch
 from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError
-from iotwin.model.units import format_bytes
 
 _COLUMNS: dict[str, pl.DataType] = {
     "family": pl.String(),
@@ -33,22 +31,11 @@ def can_stripe(directory: Path) -> bool:
     return striper_for(directory) is not None
 
 
-def check_target_space(assignment: Assignment, placement: Placement) -> None:
-    by_target: Counter[str] = Counter()
+def bytes_by_target(assignment: Assignment, placement: Placement) -> dict[Path, int]:
+    sizes: Counter[str] = Counter()
     for file in assignment.files:
-        by_target[file.wanted.targets[0]] += file.size
-    by_device: Counter[int] = Counter()
-    for target, size in by_target.items():
-        directory = placement.directory_of(target)
-        by_device[device := directory.stat().st_dev] += size
-        total, _, free = shutil.disk_usage(directory)
-        # Some file systems report no size at all.
-        if total and by_device[device] > free:
-            raise InputError(
-                f"not enough space: the run needs {format_bytes(by_device[device])}, "
-                f"but {format_bytes(free)} is free",
-                place=directory,
-            )
+        sizes[file.wanted.targets[0]] += file.size
+    return {placement.directory_of(target): size for target, size in sizes.items()}
 
 
 class Placer(ExitStack):
@@ -126,7 +113,7 @@ class Placer(ExitStack):
         if self._keep:
             self._scratch.kept.append(directory)
         else:
-            self._scratch.foreign += run_directory.remove(directory)
+            self._scratch.remove(directory)
 
     def observe(self) -> pl.DataFrame | None:
         """After the run: a row for each file whose layout is known."""
