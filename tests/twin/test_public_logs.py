@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import peer, shared
-from twin.twins import PUBLIC, moved, public_logs, public_path, run, twin_of, twin_text
+from support import ROOT, peer, shared
+from twin.twins import DEMO_LOG, PUBLIC, moved, public_logs, public_path, run, twin_of, twin_text
 
 from iotwin.api.comparing import compare
+from iotwin.api.kits import make_kit
 from iotwin.api.replicating import replicate
 from iotwin.formats.darshan import STANDARD_STREAMS, read_log
 from iotwin.formats.workload_file import parse_workload
@@ -136,15 +137,56 @@ def disguised(log):
     )
 
 
+def words_in(content):
+    return set(re.findall(rb"[A-Za-z0-9]+", content))
+
+
+def kit_of(text, path):
+    path.write_text(text)
+    make_kit(path, path.with_name("kit"))
+    files = (file for file in path.with_name("kit").rglob("*") if file.is_file())
+    return b"\n".join(file.name.encode() + b"\n" + file.read_bytes() for file in files)
+
+
+@pytest.fixture(scope="module")
+def own_words(tmp_path_factory):
+    """What any twin or kit may say, such as "read", without digits."""
+    kit = kit_of(twin_text(read_log(DEMO_LOG)), tmp_path_factory.mktemp("demo") / "twin.yaml")
+    code = b"".join(path.read_bytes() for path in (ROOT / "src/iotwin/sources/twin").glob("*.py"))
+    return set(re.findall(rb"[A-Za-z]+", kit + code))
+
+
+def marks_of(log, content, own_words):
+    """The log's distinctive words and record ids that are found in the content."""
+    hosts = {trace.host for traces in log.traces.values() for trace in traces}
+    texts = [*log.names.values(), *hosts, *map(str, (log.job.command, log.path.name, log.mounts))]
+    ids = [record for record in log.names if record >= 10**12]
+    texts += [f"{record} {record:x}" for record in ids]
+
+    def is_distinctive(word):
+        letters = re.findall(rb"[A-Za-z]+", word)
+        return len(word) > 12 or (len(word) > 3 and not own_words.issuperset(letters))
+
+    common = words_in(" ".join(texts).encode(errors="replace")) & words_in(content)
+    marks = {word for word in common - own_words if is_distinctive(word)}
+    for start in range(8):
+        numbers = np.frombuffer(content, "<u8", (len(content) - start) // 8, start)
+        marks.update(numbers[np.isin(numbers, np.array(ids, np.uint64))].tolist())
+    return marks
+
+
 @pytest.mark.parametrize("name", public_logs(PUBLIC, [*TRACED, "shane_macsio", "opens_only"]))
-def test_names_and_ids_leave_no_mark(name):
+def test_names_and_ids_leave_no_mark_on_twin_or_kit(name, own_words, tmp_path):
     log = read_log(shared("darshan") / name, traces=True)
     text = twin_text(log)
     assert twin_text(disguised(log)) == text
-    hosts = {trace.host for traces in log.traces.values() for trace in traces}
-    private = " ".join([*log.names.values(), log.job.command, *hosts, *map(str, log.names)])
-    words = {word for word in re.split(r"[/\s]+", private) if len(word) > 3}
-    # Ordinary words, such as "read", are also in the text that all twins share.
-    found = {word for word in words & set(re.findall(r"[\w.-]+", text)) if not word.isalpha()}
-    assert not {word for word in found if not word.isdigit() or len(word) > 12}
     assert parse_workload(text).names == {}
+    kit = kit_of(text, tmp_path / f"{log.path.stem}.yaml")
+    assert not marks_of(log, text.encode() + kit, own_words)
+
+
+def test_the_search_for_marks_finds_them(own_words):
+    log = read_log(public_path("shane_macsio"))
+    record = max(log.names)
+    planted = f"read {log.job.command} {record} ".encode() + record.to_bytes(8, "little")
+    assert marks_of(log, planted, own_words) >= {b"macsio", str(record).encode(), record}
