@@ -1,6 +1,7 @@
 """From a trace's events to what each of the twin's ranks does, in its own order."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ _LEFT_OUT = (
     *("attribute_read", "dataset_chunk_read", "dataset_chunk_write", "datatype_commit"),
     *("link_create", "link_copy", "link_move", "link_delete", "object_copy", "file_delete"),
 )
+# In place of the verb of a close, if the file turns out to be still in use.
+_WITHDRAWN = ""
 
 
 @dataclass(eq=False)
@@ -56,6 +59,17 @@ class Action(NamedTuple):
     origin: int = 0
     size: int = 0
     attribute: tuple[int, Array] = (0, Array())
+
+
+def without(actions: Iterable[Action], is_dropped: Callable[[Action], bool]) -> Iterator[Action]:
+    """The gap before a dropped action passes to the next, so that no compute time is lost."""
+    owed = 0
+    for action in actions:
+        if is_dropped(action):
+            owed += action.gap
+        else:
+            yield action._replace(gap=action.gap + owed) if owed else action
+            owed = 0
 
 
 @dataclass
@@ -115,7 +129,7 @@ class _Builder:
 
     def __init__(self, trace: Trace, ranks: int) -> None:
         self.trace = trace
-        self.by_rank: list[list[Action | None]] = [[] for _ in range(ranks)]
+        self.by_rank: list[list[Action]] = [[] for _ in range(ranks)]
         self.sessions: list[Session] = []
         self._files: dict[str, File] = {}
         self._file_count = 0
@@ -171,7 +185,8 @@ class _Builder:
         if path not in self._open[rank]:
             if closed := self._closed.pop((rank, path), None):
                 self._open[rank][path], position = closed
-                self.by_rank[rank][position] = None
+                own = self.by_rank[rank]
+                own[position] = own[position]._replace(verb=_WITHDRAWN)
             elif session := self.open(rank, path, 0, False, start):
                 self.by_rank[rank].append(Action("open", session, start, 0))
         return self._open[rank][path]
@@ -273,6 +288,9 @@ def replay_of(trace: Trace) -> Replay:
     for rank in running:
         builder.close_all(rank, events["start"][-1])
     _order_sessions(builder.sessions)
-    return Replay(
-        [list(filter(None, actions)) for actions in builder.by_rank], builder.sessions, left_out
-    )
+    by_rank = [list(without(actions, _does_nothing)) for actions in builder.by_rank]
+    return Replay(by_rank, builder.sessions, left_out)
+
+
+def _does_nothing(action: Action) -> bool:
+    return action.verb == _WITHDRAWN or (action.verb == "sync" and not action.session.writes)

@@ -96,15 +96,12 @@ class _Merger:
             self._advance(rank)
 
     def _advance(self, rank: int) -> None:
-        for action in self._pending[rank]:
+        if action := next(self._pending[rank], None):
             session = action.session
-            if action.verb == "sync" and not session.writes:
-                continue
             outline, numbers = _draft(action, self._families[session])
             is_own = action.verb in ("read", "write") and not action.is_collective
             together = session if session.is_parallel and not is_own else None
             self._heads[outline, together][rank] = action, numbers
-            return
 
     def _ready(self, key: tuple[Outline, Hashable]) -> list[int]:
         (outline, together), heads = key, self._heads[key]

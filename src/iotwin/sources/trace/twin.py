@@ -9,7 +9,7 @@ from iotwin.formats.trace.reader import Trace
 from iotwin.model.errors import InputError
 from iotwin.model.validation import make_workload
 from iotwin.model.workload import FORMAT_VERSION, Workload
-from iotwin.sources.trace.actions import Action, Replay, Session, replay_of
+from iotwin.sources.trace.actions import Action, Replay, Session, replay_of, without
 from iotwin.sources.trace.contents import File, Node
 from iotwin.sources.trace.merging import merged_steps, solo_steps
 from iotwin.sources.trace.writing import Writer
@@ -59,10 +59,12 @@ def _define_linked_objects(replay: Replay, found: dict[File, list[Node]]) -> Non
     """An object reached through a link, or after a move, has no creation under that name. In a
     file that the trace creates, it is defined right after the file."""
 
+    def is_defined_earlier(action: Action) -> bool:
+        return action.verb == "define" and not (action.node and action.node.is_created)
+
     def with_definitions(actions: list[Action]) -> Iterator[Action]:
-        for action in actions:
-            if action.verb != "define" or (action.node and action.node.is_created):
-                yield action
+        for action in without(actions, is_defined_earlier):
+            yield action
             if action.verb == "open" and action.session.creates:
                 for node in found[action.session.file]:
                     yield action._replace(verb="define", gap=0, node=node)
