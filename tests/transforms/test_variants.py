@@ -362,3 +362,22 @@ def test_the_command(tmp_path):
     assert answer["ranks"] == 4 and answer["losses"]
     assert 19e6 < answer["totals"]["posix"]["bytes_written"] <= 20e6
     assert "already exists" in iotwin(*words, status=2).stderr
+
+
+@pytest.mark.parametrize("volume", [0.001, 0.1, 0.37, 4])
+@pytest.mark.parametrize(
+    "access", ["sizes: [[4k, 100]]", "bytes: 400k, transfer: 4k", "sizes: [[4k, 100 - rank]]"]
+)
+def test_pauses_keep_their_sum_at_any_volume(access, volume):
+    steps = f"[{{open: 'f[rank]', do: [write: {{{access}, pause: 10ms}}]}}]"
+    paced = workload(f"ranks: 2\nfiles: {{f: {{path: 'f{{i}}'}}}}\nsteps: {steps}")
+    variant = transform(paced, Change(volume=volume))
+    assert variant.plan.compute_seconds == pytest.approx(1, rel=1e-6)
+
+
+def test_pauses_of_a_whole_read_keep_their_sum():
+    paced = workload(
+        "ranks: 1\nfiles: {f: {path: f, origin: prepared, size: 400k}}\n"
+        "steps: [{open: f, do: [read: {bytes: all, transfer: 4k, pause: 10ms}]}]"
+    )
+    assert transform(paced, Change(volume=0.25)).plan.compute_seconds == pytest.approx(1)

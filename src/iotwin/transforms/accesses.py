@@ -7,6 +7,10 @@ from iotwin.transforms.algebra import Value, formula, names_in, plus, reseated, 
 from iotwin.transforms.draft import Draft, Site
 from iotwin.transforms.fields import Data
 
+PAGE = 4096
+# Direct I/O moves whole sectors.
+SECTOR = 512
+
 
 def runs_of(access: Data) -> list[tuple[Value, Value]]:
     """Size and count of the calls; not for `bytes: all`."""

@@ -172,3 +172,8 @@ def reseated(
         return value
     text = f"max({spelt(moved)}, 0)" if "-" in value else spelt(moved)
     return text if (known := constant(text)) is None else known
+
+
+def share_of(count: Value, takers: str = "ranks", taker: str = "rank") -> str:
+    """How many of `count` items fall to a taker, when item j*takers + taker is its j-th."""
+    return f"({count} + {takers} - 1 - {taker}) // {takers}"

@@ -20,7 +20,7 @@ from iotwin.transforms.accesses import (
     strides_of,
     volume_of,
 )
-from iotwin.transforms.algebra import Value, formula, names_in, operand, plus, times
+from iotwin.transforms.algebra import Value, formula, names_in, operand, plus, share_of, times
 from iotwin.transforms.draft import Draft, Site
 from iotwin.transforms.fields import Data
 from iotwin.transforms.teams import declare_team, seating, team_named
@@ -160,7 +160,7 @@ def _preparing(draft: Draft, space: survey.Space, filled: bool) -> Data:
         {"meta": {"evict": f"{name}[file]"}},
     ]
     alone = declare_team(draft, "alone", np.arange(draft.plan.ranks))
-    own_files = {"by": alone, "for": {"k": f"({len(used)} + ranks - 1 - rank)//ranks"}, "do": each}
+    own_files = {"by": alone, "for": {"k": share_of(len(used))}, "do": each}
     return {"do": [own_files, {"barrier": "all"}]}
 
 

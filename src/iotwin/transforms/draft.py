@@ -17,6 +17,10 @@ from iotwin.transforms.algebra import Value, operand, plus, split_reference, tim
 from iotwin.transforms.fields import Data
 
 _SOURCE = "the variant"
+MODIFIERS = (
+    *("by", "let", "if", "phase", "instance", "turns"),
+    *("for", "deadline", "catch_up", "reached"),
+)
 ON_OPEN_FILES = ("read", "write", "define", "sync", "meta")
 META_CALLS = ("stat", "mkdir", "rmdir", "unlink", "evict", "rename")
 # After this many families have had to be left out one at a time, all are.
@@ -80,6 +84,11 @@ class Draft:
     def files(self) -> dict[str, Data]:
         files: dict[str, Data] = self.data.get("files", {})
         return files
+
+    @property
+    def is_graph(self) -> bool:
+        """Beside steps, a graph only describes them."""
+        return "graph" in self.data and not self.data.get("steps")
 
     def api(self, family: str | None) -> str:
         return "" if family is None else str(self.files[family].get("api", "posix"))

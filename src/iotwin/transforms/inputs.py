@@ -6,10 +6,10 @@ import numpy as np
 
 from iotwin.lowering.plan import Plan
 from iotwin.model.errors import InputError
+from iotwin.transforms.accesses import PAGE
 from iotwin.transforms.algebra import Value, formula
 from iotwin.transforms.draft import Draft
 
-_PAGE = 4096
 # Prepared files are folded once they hold this many times what is read, and this much more.
 _SPARSE_RATIO = 2
 _SPARSE_BYTES = 2**25
@@ -76,8 +76,8 @@ def fold_sparse_reads(draft: Draft) -> None:
         held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
         if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:
             pages = np.ones(files.use.index.max() + 1, np.int64)
-            pages[files.use.index] += files.use.bytes_read // _PAGE
-            length = draft.lookup(f"{files.family.name}_length", pages * _PAGE)
+            pages[files.use.index] += files.use.bytes_read // PAGE
+            length = draft.lookup(f"{files.family.name}_length", pages * PAGE)
             lengths |= {f.name: length for f in files.families if f.name in draft.files}
     if not lengths:
         return

@@ -29,7 +29,7 @@ _ACCESS_OPTIONS = {"collective": ("collective calls", _PARALLEL), "seeks": ("see
 
 
 def set_api(draft: Draft, api: Api) -> None:
-    if "graph" in draft.data and not draft.data.get("steps"):
+    if draft.is_graph:
         if api == "hdf5":
             raise InputError("a workflow graph moves bytes, not datasets", place="--api")
         draft.data["graph"]["api"] = api

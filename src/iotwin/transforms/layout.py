@@ -11,7 +11,7 @@ from iotwin.lowering.terms import Ints
 from iotwin.model.errors import InputError
 from iotwin.model.workload import FileFamily
 from iotwin.transforms import survey
-from iotwin.transforms.accesses import close_ranks, shift, spell_out_whole_reads
+from iotwin.transforms.accesses import SECTOR, close_ranks, shift, spell_out_whole_reads
 from iotwin.transforms.algebra import Value, operand, plus, renaming, times
 from iotwin.transforms.datasets import add_leading_axis, check_slabs
 from iotwin.transforms.draft import Draft, Site
@@ -22,8 +22,6 @@ from iotwin.transforms.teams import declare_team, regroup, seating, team_named
 
 # A number is that many files.
 Layout = Literal["n-1", "n-n"] | int
-
-_SECTOR = 512
 
 
 def parse_layout(text: str) -> Layout:
@@ -177,7 +175,7 @@ def _merge(draft: Draft, spaces: list[survey.Space], groups: _Groups) -> None:
         target = seating(owner)[0] * groups.count + groups.of_rank[owner]
         size = space.sizes()
         if any(draft.files[name].get("direct") for name in space.names):
-            size = -(-size // _SECTOR) * _SECTOR
+            size = -(-size // SECTOR) * SECTOR
         order = np.lexsort((owner, target))
         ends = np.cumsum(size[used][order]) - size[used][order]
         seat, height, first = seating(target[order])

@@ -23,8 +23,8 @@ def scale_ranks(draft: Draft, ranks: int, scaling: Scaling) -> float:
     before = draft.plan
     if ranks == before.ranks:
         return 1
-    ratio, is_graph = ranks / before.ranks, "graph" in draft.data and not draft.data.get("steps")
-    if is_graph:
+    ratio = ranks / before.ranks
+    if draft.is_graph:
         _rebind(draft, ranks)
         return ratio if scaling == "weak" else 1
 

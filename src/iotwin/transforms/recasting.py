@@ -13,7 +13,7 @@ from iotwin.lowering.terms import Ints, mix
 from iotwin.model.errors import InputError
 from iotwin.model.workload import FileFamily, Workload
 from iotwin.transforms import survey
-from iotwin.transforms.accesses import close_ranks, shift, spell_out_whole_reads
+from iotwin.transforms.accesses import PAGE, close_ranks, shift, spell_out_whole_reads
 from iotwin.transforms.algebra import Value, plus, renaming, times
 from iotwin.transforms.datasets import add_leading_axis, check_slabs
 from iotwin.transforms.draft import Draft, Site
@@ -24,7 +24,6 @@ from iotwin.transforms.teams import spell_out_seats
 
 # Stand for the new job's values while the old names are being replaced.
 _NEW = {name: f"new_{name}_" for name in ("rank", "ranks", "member", "members")}
-_PAGE = 4096
 
 
 def bytes_of_ranks(plan: Plan) -> Ints:
@@ -166,7 +165,7 @@ def _extend(draft: Draft, spaces: dict[str, survey.Space], copy: Value, copies: 
 
     def offset(site: Site) -> Value:
         sizes = spaces[str(site.family)].sizes()
-        aligned = draft.lookup(f"{site.family}_region", -(-sizes // _PAGE) * _PAGE)
+        aligned = draft.lookup(f"{site.family}_region", -(-sizes // PAGE) * PAGE)
         return times(copy, aligned(int(sizes.argmax()) if site.index == "latest" else site.index))
 
     shift(draft, dict.fromkeys(regions, offset))

@@ -8,21 +8,8 @@ from iotwin.lowering.program import Team
 from iotwin.lowering.terms import Ints, constant
 from iotwin.model.steps import Step
 from iotwin.transforms.algebra import Value, renaming
-from iotwin.transforms.draft import Draft, Site
+from iotwin.transforms.draft import MODIFIERS, Draft, Site
 from iotwin.transforms.fields import Data, rewrite_fields
-
-_MODIFIERS = (
-    "by",
-    "let",
-    "if",
-    "phase",
-    "instance",
-    "turns",
-    "for",
-    "deadline",
-    "catch_up",
-    "reached",
-)
 
 
 def team_named(draft: Draft, name: str) -> Team:
@@ -78,10 +65,10 @@ def regroup(draft: Draft, choose: Callable[[Site], str | None]) -> None:
             if needs_old and (current != old or "by" in step):
                 step["by"] = old
             if needs_old and new != old:
-                action = {key: step.pop(key) for key in list(step) if key not in _MODIFIERS}
+                action = {key: step.pop(key) for key in list(step) if key not in MODIFIERS}
                 step["do"] = [{"by": new, **action}]
             elif not needs_old and new != current and step.keys() != {"let"}:
-                if new == old and step.keys() <= {*_MODIFIERS, "do", "compute", "barrier"}:
+                if new == old and step.keys() <= {*MODIFIERS, "do", "compute", "barrier"}:
                     new = current
                 else:
                     step["by"] = new

@@ -84,15 +84,14 @@ def bound(workload: Workload, binding: Binding) -> Data:
 
 
 def _apply(draft: Draft, change: Change) -> None:
-    is_graph = "graph" in draft.data and not draft.data.get("steps")
-    if is_graph and (change.layout or change.collective or change.hints):
+    if draft.is_graph and (change.layout or change.collective or change.hints):
         raise InputError("a workflow graph fixes which tasks share each file, and how they meet")
     original, factor = draft.plan, change.volume or 1.0
     if not moved_bytes(original.totals) and (factor != 1 or change.scaling == "strong"):
         draft.lose("There are no bytes to scale; files and opens do not count as volume")
     if change.ranks is not None:
         factor *= scale_ranks(
-            draft, change.ranks, change.scaling or ("strong" if is_graph else "weak")
+            draft, change.ranks, change.scaling or ("strong" if draft.is_graph else "weak")
         )
 
     unscaled = draft.plan

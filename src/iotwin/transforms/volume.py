@@ -7,13 +7,12 @@ from iotwin.model.errors import InputError
 from iotwin.model.totals import moved_bytes
 from iotwin.model.units import format_bytes, size_literal
 from iotwin.transforms import survey
-from iotwin.transforms.accesses import calls_of, strides_of
+from iotwin.transforms.accesses import SECTOR, calls_of, strides_of
 from iotwin.transforms.algebra import Value, constant, factor_literal, formula, scaled, times
 from iotwin.transforms.draft import Draft
 from iotwin.transforms.fields import Data
 from iotwin.transforms.inputs import fold_sparse_reads, settle
 
-_SECTOR = 512
 # One axis takes the whole factor if rounding its count then costs under 1%.
 _FINE_COUNT = 100
 _SMALLEST_FACTOR = 1e-9
@@ -35,7 +34,7 @@ def scale_volume(draft: Draft, factor: float) -> None:
         if files.family.origin in ("scanned", "external"):
             given += names
         else:
-            grains |= dict.fromkeys(names, _SECTOR if any(f.direct for f in files.families) else 1)
+            grains |= dict.fromkeys(names, SECTOR if any(f.direct for f in files.families) else 1)
     draft.lose("Files that exist before the run are accessed as before", given)
 
     arrays = survey.arrays(draft.plan)
@@ -89,13 +88,13 @@ def _scale_bytes(access: Data, factor: float, grain: int) -> None:
         return scaled(value, factor, grain)
 
     is_whole = access.get("bytes") == "all"
-    start = access.get("start", 0)
+    start, calls = access.get("start", 0), 0 if is_whole else calls_of(access)
     if "stride" in access and not is_whole:
         _scale_strides(access, factor, grain)
     elif start != 0:
         access["start"] = of(start)
     if "skip" in access and factor < 1 and not is_whole:
-        shrunk = of(times(access["skip"], calls_of(access)))
+        shrunk = of(times(access["skip"], calls))
         access["skip"] = formula("min({x}, {y})", x=access["skip"], y=shrunk)
     if "wrap" in access:
         access["wrap"] = formula("max({x}, {y})", x=of(access["wrap"]), y=grain)
@@ -112,6 +111,12 @@ def _scale_bytes(access: Data, factor: float, grain: int) -> None:
         if factor > 1 and "transfer" not in access and not is_in_step:
             access["transfer"] = formula("max({x}, {y})", x=access["bytes"], y=grain)
         access["bytes"] = of(access["bytes"])
+    # The pauses between calls are compute time, which does not follow the volume.
+    if "pause" in access and is_whole:
+        access["pause"] = scaled(access["pause"], 1 / factor)
+    elif "pause" in access:
+        now = formula("max({n}, 1)", n=calls_of(access))
+        access["pause"] = formula("{p}*{old}//{new}", p=access["pause"], old=calls, new=now)
     for key in access.keys() & {"start", "bytes", "stride", "block", "wrap", "transfer"}:
         if isinstance(access[key], int):
             access[key] = size_literal(access[key])
