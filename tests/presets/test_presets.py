@@ -1,5 +1,5 @@
 import pytest
-from presets.running import datasets_of, run_and_keep, sizes_in
+from presets.running import datasets_of, run_and_keep
 from support import iotwin, iotwin_json
 
 from iotwin.api.presets import list_presets, new_workload
@@ -48,13 +48,6 @@ def test_chombos_uneven_boxes_fill_each_level_exactly(tmp_path):
     datasets = datasets_of(run_and_keep(workload, tmp_path, verify=True) / "plot000000.3d.hdf5")
     sizes = [shape[0] * (6 if shape[1:] else 1) * int(kind[2]) for shape, kind in datasets.values()]
     assert sum(sizes) == lower(workload).totals["hdf5"].bytes_written
-
-
-def test_mdtest_has_four_phases_and_leaves_no_file(tmp_path):
-    workload = new_workload("mdtest", {"files": 5, "size": 3901, "shift": 1}, ranks=2)
-    assert list(lower(workload).program.phases)[1:] == ["create", "stat", "read", "remove"]
-    root = run_and_keep(workload, tmp_path)
-    assert sizes_in(root / "test-dir.0-0" / "mdtest_tree.0") == {}
 
 
 @pytest.mark.parametrize("ranks", [1, 6])

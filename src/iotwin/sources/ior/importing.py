@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from iotwin.lowering.scope import located
 from iotwin.model.validation import make_workload, validate
 from iotwin.model.workload import Workload
+from iotwin.sources import DEFAULT_RANKS
 from iotwin.sources.ior.arguments import Request
 from iotwin.sources.ior.pattern import ior_pattern
 from iotwin.sources.ior.settings import IorTest
-
-DEFAULT_RANKS = 4
 
 
 def ior_workload(

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from iotwin.model.errors import InputError
 from iotwin.model.units import parse_quantity, parse_seconds, parse_size
 from iotwin.model.workload import Workload
+from iotwin.sources import DEFAULT_RANKS
 
 
 def _parsed(parse: Callable[[str], float]) -> BeforeValidator:
@@ -65,4 +66,4 @@ class Preset(Generic[P]):
     parameters: type[P]
     build: Callable[[P, Request], dict[str, Any]]
     # Without -n; may follow from the parameters.
-    ranks: int | Callable[[P], int] = 4
+    ranks: int | Callable[[P], int] = DEFAULT_RANKS
