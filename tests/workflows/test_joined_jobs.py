@@ -32,6 +32,10 @@ def flows(joined):
     return {link.path.rpartition("/")[2]: (link.writers, link.readers) for link in joined.links}
 
 
+def awaits(joined):
+    return [[s.await_ for s in task.do[0].do if s.await_] for task in joined.workload.steps]
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_the_public_pq_workflow(tmp_path, reverse):
     paths = sorted(shared("darshan/pydarshan").glob("pq_app_*"), reverse=reverse)
@@ -43,6 +47,7 @@ def test_the_public_pq_workflow(tmp_path, reverse):
         "C": (["71326"], ["71344"]),
         "Z": (["71310"], []),
     }
+    assert sum(map(len, awaits(joined))) == 4
     text = format_workload(joined.workload)
     assert "/home" not in text and not any(job.label in text for job in jobs)
     assert lower(joined.workload).preparation is None
@@ -83,3 +88,25 @@ def test_jobs_that_ran_at_once_get_ranks_of_their_own(tmp_path):
     assert results.rows.filter(phase="write").sort("rank")["instance"].to_list() == [0, 1, 1]
     # c reads more of y than b wrote, so the rest is prepared.
     assert moved(results) == (300, 300)
+
+
+@pytest.mark.parametrize("earlier", [{"reads": "x"}, {"writes": "x"}])
+def test_a_job_that_overwrites_a_file_waits_for_its_earlier_users(tmp_path, earlier):
+    short, over = job("short", 1, 2, writes="y"), job("over", 10, 11, writes="x")
+    joined = join_jobs([job("user", 0, 9, **earlier), short, over])
+    assert awaits(joined) == [[], [], ["ended[0]"]]
+    assert flows(joined)["x"][1] == []
+    assert joined.workload.graph.tasks.split()[-1] == "job1"
+    rows = run(joined.workload, tmp_path).rows
+    working = rows.filter(rows["phase"].is_in(["read", "write"]))
+    assert working.filter(instance=0)["end"].max() <= working.filter(instance=2)["start"].min()
+
+
+def test_jobs_that_wrote_one_file_side_by_side_still_do():
+    joined = join_jobs([job("a", 0, 9, writes="log"), job("b", 1, 9, writes="log")])
+    assert awaits(joined) == [[], []] and joined.workload.ranks == 2
+
+
+def test_a_job_awaits_none_that_another_wait_implies():
+    joined = join_jobs([job(str(n), 2 * n, 2 * n + 1, writes="log") for n in range(4)])
+    assert awaits(joined) == [[], ["ended[0]"], ["ended[1]"], ["ended[2]"]]

@@ -74,7 +74,7 @@ def test_stages_have_means_and_standard_errors_over_repeats(report):
     assert (make["stage"], make["direction"], make["tasks"]) == ("make", "write", 2)
     assert make["bytes_per_second"] == pytest.approx(rates.mean())
     assert make["bytes_per_second_standard_error"] == pytest.approx(rates.std() / 3**0.5)
-    assert make["latency"] == pytest.approx((8 + 4 + 2) / 3)
+    assert make["task_seconds"] == pytest.approx((8 + 4 + 2) / 3)
 
 
 def drawn(results):

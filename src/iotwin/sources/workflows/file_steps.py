@@ -46,8 +46,3 @@ class Content:
         }
         pieces = f"({size} + {self.transfer} - 1) // {self.transfer}"
         return [*steps, {"for": {"piece": pieces}, direction: slab}]
-
-
-def share_of(count: str) -> str:
-    """How many of `count` items fall to this rank, when item j*ranks + rank is its j-th."""
-    return f"({count} + ranks - 1 - rank) // ranks"

@@ -7,8 +7,8 @@ from iotwin.formats.graph_tables import Place, format_data, format_tasks
 from iotwin.lowering.graph.structure import link
 from iotwin.model.graph import Datum, Task
 from iotwin.model.units import counted
+from iotwin.sources import DEFAULT_RANKS
 
-DEFAULT_RANKS = 4
 # The fewest in which the edges that were cut carry data.
 ITERATIONS_OF_A_CYCLE = 2
 

@@ -11,12 +11,12 @@ from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError
 from iotwin.model.units import counted, parse_seconds
 from iotwin.model.validation import validate
+from iotwin.sources import DEFAULT_RANKS
 from iotwin.sources.presets.patterns import app, checkpoints, producer_consumer, training
 from iotwin.sources.presets.preset import P, Request
 from iotwin.sources.workflows import wemul_app
 from iotwin.sources.workflows.application import Application, application_workload
 from iotwin.sources.workflows.file_steps import Api
-from iotwin.sources.workflows.graphs import DEFAULT_RANKS
 from iotwin.sources.workflows.wemul_flags import IOR_LAUNCHERS, Flags
 from iotwin.sources.workflows.wemul_graph import read_wemul_graph
 from iotwin.sources.workflows.wemul_staged import (
@@ -217,7 +217,9 @@ def _ior_launcher(run: _Run) -> dict[str, Any]:
     name, way = run.flags.text("filename", "testFile"), "read" if reads else "write"
     values = {"api": "mpiio", "write": "", way: name, "transfer": "256k", "fsync": False}
     single = run.flags.switch("single_task_single_data")
-    workload = run.preset(app.App, app.build, values | dict(run.choices), 1 if single else 4)
+    workload = run.preset(
+        app.App, app.build, values | dict(run.choices), 1 if single else DEFAULT_RANKS
+    )
     workload["params"][f"{way}_size"] = "ranks * 1MiB"
     return workload
 

@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field
 from iotwin.model.errors import InputError
 from iotwin.sources.presets.patterns.common import Positive, WaitingParameters
 from iotwin.sources.presets.preset import ByteSize, Count, Request, Seconds
-from iotwin.sources.workflows.file_steps import Content, Step, share_of
+from iotwin.sources.workflows.file_steps import Content, Step
+from iotwin.transforms.algebra import share_of
 
 _MILLION = 1_000_000
 # A draw for each checkpoint, which every rank makes alike from the run's seed.
@@ -89,7 +90,7 @@ def _attempt(given: CheckpointRestart) -> list[Step]:
 def _restart(given: CheckpointRestart) -> Step:
     count, position = "files", "k"
     if given.restart == "split":
-        count = share_of("files").replace("ranks", "(ranks - stagers)")
+        count = share_of("files", "(ranks - stagers)")
         position = "k*(ranks - stagers) + rank"
     read = Content(given.api).read(f"checkpoint[last*files + {position}]")
     reading = {"by": "alone", "phase": "restart", "instance": "last", "for": {"k": count}} | read
@@ -108,6 +109,6 @@ def _staging(given: CheckpointRestart) -> Step:
         "if": f"(t + 1) % stage_every == 0 and not {_CRASHES}",
         "await": "complete[t]",
         "wait": "(wait + interval) * checkpoints",
-        "do": [{"for": {"k": "(files + stagers - 1 - team) // stagers"}, "do": copy}],
+        "do": [{"for": {"k": share_of("files", "stagers", "team")}, "do": copy}],
     }
     return {"by": "stager", "for": {"t": "checkpoints"}, "do": [staged]}

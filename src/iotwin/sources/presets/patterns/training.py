@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field
 from iotwin.model.errors import InputError
 from iotwin.sources.presets.patterns.common import FileParameters, Positive
 from iotwin.sources.presets.preset import ByteSize, Request, Seconds
-from iotwin.sources.workflows.file_steps import Content, Step, share_of
+from iotwin.sources.workflows.file_steps import Content, Step
+from iotwin.transforms.algebra import share_of
 
 Text = Annotated[str, BeforeValidator(str)]
 

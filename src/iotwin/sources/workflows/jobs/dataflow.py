@@ -138,3 +138,27 @@ def histories_of(uses: Sequence[Mapping[str, Use]]) -> dict[str, History]:
             if use.writes:
                 history.writers.append(number)
     return histories
+
+
+def awaited_jobs(jobs: Sequence[Job], histories: Mapping[str, History]) -> list[list[int]]:
+    """For each job, the earlier ones that must end first, without those that others imply.
+
+    A reader waits for the file's writers. A writer waits for the file's readers and writers that
+    had ended when it began; jobs that wrote one file side by side still do.
+    """
+    needed: list[set[int]] = [set() for _ in jobs]
+    for path, history in histories.items():
+        for reader, earlier in history.readers.items():
+            needed[reader].update(history.writers[:earlier])
+        users = [*history.writers, *history.readers]
+        for writer in history.writers if is_data(path, history) else ():
+            start = jobs[writer].start
+            needed[writer].update(n for n in users if n < writer and jobs[n].end <= start)
+    awaited: list[list[int]] = [[] for _ in jobs]
+    ancestors: list[set[int]] = [set() for _ in jobs]
+    for number, own in enumerate(needed):
+        for parent in sorted(own, reverse=True):
+            if parent not in ancestors[number]:
+                awaited[number].insert(0, parent)
+                ancestors[number] |= {parent, *ancestors[parent]}
+    return awaited

@@ -8,6 +8,8 @@ from iotwin.lowering.graph.expansion import COMPUTE, DATA, OTHER_IO, READ, WRITE
 from iotwin.model.errors import InputError
 from iotwin.model.tables import table_text
 from iotwin.model.workload import Workload
+from iotwin.transforms.algebra import in_template, split_reference
+from iotwin.transforms.draft import META_CALLS, MODIFIERS
 
 Step = dict[str, Any]
 
@@ -15,12 +17,9 @@ Step = dict[str, Any]
 LISTED_FILES = {"path": "d{i // 1000}/file{i}", "root": "file{i}"}
 
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
-_FIELD = re.compile(r"\{\{|\}\}|\{([^{}:]*)(:[^{}]*)?\}")
-_REFERENCE = re.compile(r"\s*(\w+)\s*(?:\[(.*)\])?\s*", re.DOTALL)
-_NAMES_FILE = {"open", "await", "publish", "stat", "mkdir", "rmdir", "unlink", "evict", "rename"}
+_NAMES_FILE = {"open", "await", "publish", *META_CALLS}
 _NAMES_OPEN_FILE = {"file", "close"}
 _WORDS = {"mode", "order", "type", "api", "origin", "hints"}
-_MODIFIERS = ("by", "let", "if", "turns", "for", "deadline", "catch_up", "reached")
 
 
 class Embedding:
@@ -104,15 +103,11 @@ class Embedding:
         return _NAME.sub(lambda found: self.renamed.get(found[0], found[0]), text)
 
     def template(self, text: str) -> str:
-        def field(found: re.Match[str]) -> str:
-            return f"{{{self.expression(found[1])}{found[2] or ''}}}" if found[1] else found[0]
-
-        return _FIELD.sub(field, text)
+        return in_template(text, lambda field: self.expression(str(field)))
 
     def reference(self, text: str, default_index: str | None) -> str:
-        match = _REFERENCE.fullmatch(text)
-        assert match is not None
-        family, index = match[1], default_index if match[2] is None else self.expression(match[2])
+        family, given = split_reference(text)
+        index = default_index if given is None else self.expression(given)
         if index is not None and family in self.listed:
             index = f"{self.items_table(family)}[{index}]"
         return self.family_name(family) + ("" if index is None else f"[{index}]")
@@ -153,8 +148,8 @@ class Embedding:
         label = {"phase": phase, "instance": self.number}
         if "open" not in step or "for" not in step:
             return label | step
-        inner = {key: given for key, given in step.items() if key not in _MODIFIERS}
-        return {key: step[key] for key in _MODIFIERS if key in step} | {"do": [label | inner]}
+        inner = {key: given for key, given in step.items() if key not in MODIFIERS}
+        return {key: step[key] for key in MODIFIERS if key in step} | {"do": [label | inner]}
 
 
 def _actions(step: Step) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The one Workload that runs all the twins, each once the jobs that feed it have ended."""
+"""The one Workload that runs all the twins, each once the jobs that it depends on have ended."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,17 +17,18 @@ from iotwin.model.tables import columns_text
 from iotwin.model.units import counted, duration_literal
 from iotwin.model.validation import make_workload
 from iotwin.model.workload import Workload
-from iotwin.sources.workflows.file_steps import share_of
 from iotwin.sources.workflows.jobs.dataflow import (
     History,
     Job,
     Link,
+    awaited_jobs,
     histories_of,
     is_data,
     order_of,
     uses_of,
 )
 from iotwin.sources.workflows.jobs.embedding import LISTED_FILES, Embedding, Step
+from iotwin.transforms.algebra import share_of
 
 MAX_JOBS = 1000
 # The graph lists a larger family only if another job reads from it, so that twins stay small.
@@ -61,10 +62,7 @@ def join_jobs(jobs: Sequence[Job]) -> JoinedJobs:
     items = {path: item for item, path in enumerate(dict.fromkeys(paths))}
 
     names = [f"job{number + 1}" for number in range(len(jobs))]
-    parents: list[set[int]] = [set() for _ in jobs]
-    for history in histories.values():
-        for reader, earlier in history.readers.items():
-            parents[reader].update(history.writers[:earlier])
+    parents = awaited_jobs(jobs, histories)
     seats = _seats(jobs, [plan.ranks for plan in plans], parents)
     seconds = _SLOWDOWN_ALLOWED * sum(job.end - job.start for job in jobs)
     workload = _frame(jobs, names, seats, duration_literal(round(max(seconds, _SHORTEST_DEADLINE))))
@@ -76,7 +74,7 @@ def join_jobs(jobs: Sequence[Job]) -> JoinedJobs:
         workload["prepare"] += embedding.prepare()
         workload["steps"].append(_task(embedding, parents[number]))
     _prepare_inputs(workload, items, histories)
-    workload["graph"] = _graph(names, items, histories)
+    workload["graph"] = _graph(names, parents, items, histories)
 
     links = [
         Link(
@@ -109,7 +107,7 @@ def _listed_paths(job: Job, plan: Plan, histories: Mapping[str, History]) -> _Pa
     return listed
 
 
-def _seats(jobs: Sequence[Job], sizes: Sequence[int], parents: Sequence[set[int]]) -> list[range]:
+def _seats(jobs: Sequence[Job], sizes: Sequence[int], parents: Sequence[list[int]]) -> list[range]:
     """A list schedule on as many ranks as the jobs had at once, by the run times in their logs."""
     changes = [(job.start, size) for job, size in zip(jobs, sizes, strict=True)]
     changes += [(job.end, -size) for job, size in zip(jobs, sizes, strict=True)]
@@ -140,7 +138,7 @@ def _frame(
     def of(text: str, owners: list[str]) -> str:
         return text if len(owners) == len(jobs) else f"{', '.join(owners)}: {text}"
 
-    order = "from the files that one job wrote and another read; time in the queue is left out"
+    order = "from the files that one job wrote and another used; time in the queue is left out"
     return {
         "iotwin": 1,
         "description": f"The twin of a workflow of {counted(len(jobs), 'job')}.",
@@ -158,9 +156,9 @@ def _frame(
     }
 
 
-def _task(embedding: Embedding, parents: set[int]) -> Step:
+def _task(embedding: Embedding, parents: list[int]) -> Step:
     label = {"instance": embedding.number}
-    waits = [{"await": f"ended[{parent}]", "wait": "wait"} for parent in sorted(parents)]
+    waits = [{"await": f"ended[{parent}]", "wait": "wait"} for parent in parents]
     steps = [
         {"phase": WAIT} | label | {"do": [*waits, {"barrier": embedding.name}]},
         # Gives every rank a row at the start, whatever it goes on to do.
@@ -192,13 +190,17 @@ def _prepare_inputs(
 
 
 def _graph(
-    names: Sequence[str], items: Mapping[str, int], histories: Mapping[str, History]
+    names: Sequence[str],
+    parents: Sequence[list[int]],
+    items: Mapping[str, int],
+    histories: Mapping[str, History],
 ) -> dict[str, str]:
     """A file's first writer gives it its plain id. What others write, or read before that, is a
     version of its own, so that no reader seems to wait for a later writer."""
     data = {f"file{n}": Datum(f"file{n}", histories[path].size) for path, n in items.items()}
     reads: list[list[Edge]] = [[] for _ in names]
     writes: list[list[Edge]] = [[] for _ in names]
+    suppliers: list[set[int]] = [set() for _ in names]
     for path, item in items.items():
         history, plain = histories[path], f"file{item}"
         versions = [plain, *(f"{plain}@{names[writer]}" for writer in history.writers[1:])]
@@ -207,7 +209,11 @@ def _graph(
             writes[writer].append(Edge(version))
         for reader, earlier in history.readers.items():
             reads[reader] += map(Edge, versions[:earlier] or original)
+            suppliers[reader].update(history.writers[:earlier])
         for version in versions + original * (0 in history.readers.values()):
             data.setdefault(version, Datum(version, history.size, tier=plain))
-    tasks = [Task(name, reads=reads[n], writes=writes[n]) for n, name in enumerate(names)]
+    after = [[names[p] for p in own if p not in suppliers[n]] for n, own in enumerate(parents)]
+    tasks = [
+        Task(name, reads=reads[n], writes=writes[n], after=after[n]) for n, name in enumerate(names)
+    ]
     return {"data": format_data(list(data.values())), "tasks": format_tasks(tasks)}
