@@ -17,7 +17,7 @@ from iotwin.sources.twin.counted import CountedFit, cohorts_of
 from iotwin.sources.twin.jobs import elapsed, eras_of
 from iotwin.sources.twin.operations import DIRECTIONS, File, Operation, most
 from iotwin.sources.twin.origins import mark_prepared
-from iotwin.sources.twin.records import FileRecords, files_of
+from iotwin.sources.twin.records import FileRecords, files_of, horizon_of
 from iotwin.sources.twin.sessions import Sessions
 from iotwin.sources.twin.stages import Schedule, schedule
 from iotwin.sources.twin.traced import is_wholly_traced, traced_transfers
@@ -134,7 +134,7 @@ class _Fit:
             self.note(records, is_traced=whole)
         fitted: list[tuple[File, Usage, list[Operation]]] = []
         if traced:
-            kept = traced_transfers(traced, ranks, 2 * log.job.run_time + 60, quiet, self.evidence)
+            kept = traced_transfers(traced, ranks, horizon_of(log), quiet, self.evidence)
             self.evidence["irregular" if kept is None else "traced"] += 1
             fitted, counted = (kept, counted) if kept is not None else ([], counted + traced)
         cohorts = [cohorts_of(records, ranks) for records, _ in counted]

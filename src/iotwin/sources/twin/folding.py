@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.model.totals import size_bin
+from iotwin.sources.trace import folding as repeats
 from iotwin.sources.twin.operations import Ints, Operation, most
 
-_LONGEST_BODY = 24
+_LONGEST_UNFOLDED = 2
 _MOST_STEPS = 60  # In one stage; a longer one becomes one loop over a table.
 _MOST_CELLS = 4_000_000
 
@@ -85,47 +86,25 @@ def _steps(items: list[Item]) -> int:
 
 def fold(items: Sequence[Item]) -> list[Item]:
     """Items fold if they have the same shape and ranks. Their numbers may differ."""
-    current = list(items)
-    while len(folded := _fold_once(current)) < len(current):
-        current = folded
-    return current
+    closing = {item.key for item in items if _closes(item)}
 
+    def folded(nodes: Sequence[repeats.Loop | None], at: int) -> list[Item]:
+        made: list[Item] = []
+        for node in nodes:
+            end = at + repeats.length_of(node)
+            if node is None or end - at <= _LONGEST_UNFOLDED:
+                made += items[at:end]
+            else:
+                rows = [folded(node.body, first) for first in range(at, end, node.stride)]
+                made.append(Loop((node.count, *(item.key for item in rows[0])), rows))
+            at = end
+        return made
 
-def _fold_once(items: list[Item]) -> list[Item]:
-    numbers: dict[Hashable, int] = {}
-    keys = [numbers.setdefault(item.key, len(numbers)) for item in items]
-    folded: list[Item] = []
-    at = 0
-    while at < len(items):
-        period, repeats = (1, 1) if _closes(items[at]) else _best_period(keys, at)
-        if repeats == 1:
-            folded.append(items[at])
-        else:
-            rows = [items[n : n + period] for n in range(at, at + period * repeats, period)]
-            if len(fold(rows[0])) < period:
-                rows = [fold(row) for row in rows]
-            folded.append(Loop((repeats, *(item.key for item in rows[0])), rows))
-        at += period * repeats
-    return folded
+    return folded(repeats.fold([item.key for item in items], lambda key: key not in closing), 0)
 
 
 def _closes(item: Item) -> bool:
     return isinstance(item, Column) and item.operations[0].kind == "close"
-
-
-def _best_period(keys: list[int], at: int) -> tuple[int, int]:
-    best = (1, 1)
-    for period in range(1, min(_LONGEST_BODY, (len(keys) - at) // 2) + 1):
-        if keys[at] != keys[at + period] or (
-            best[1] > 1 and period % best[0] == 0 and period < best[0] * best[1]
-        ):
-            continue
-        body, repeats = keys[at : at + period], 1
-        while keys[at + period * repeats : at + period * (repeats + 1)] == body:
-            repeats += 1
-        if repeats > 1 and period * repeats > max(best[0] * best[1], 2):
-            best = (period, repeats)
-    return best
 
 
 def _as_one_loop(columns: list[Column]) -> list[Item]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.model.tables import table_text
-from iotwin.sources.twin.operations import Ints
+from iotwin.model.units import duration_literal, size_literal
+from iotwin.sources.twin.operations import MICROSECONDS, Ints
 
 Formula = int | str
 
@@ -15,20 +16,6 @@ class Axis:
     position: str  # An expression that counts from zero along the axis.
     length: int
     origin: int = 0  # If not zero, the position is the rank less this.
-
-
-def size_text(value: int) -> Formula:
-    for unit, factor in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
-        if value and value % factor == 0:
-            return f"{value // factor}{unit}"
-    return value
-
-
-def duration_text(microseconds: int) -> str:
-    for unit, factor in (("s", 1_000_000), ("ms", 1000)):
-        if microseconds % factor == 0:
-            return f"{microseconds // factor}{unit}"
-    return f"{microseconds}us"
 
 
 def progression(ranks: Ints) -> tuple[int, int] | None:
@@ -78,9 +65,9 @@ class Formulas:
         digits = 10 ** np.maximum(np.floor(np.log10(np.maximum(times, 1))) - 2, 0)
         rounded = np.rint(np.rint(times / digits) * digits / unit).astype(np.int64)
         if (rounded == rounded.flat[0]).all():
-            return duration_text(int(rounded.flat[0]) * unit)
+            return duration_literal(int(rounded.flat[0]) * unit / MICROSECONDS)
         rounded, axes = self.spanned(rounded, loops, ranks)
-        return f"{self.lookup(hint, rounded, axes)} * {duration_text(unit)}"
+        return f"{self.lookup(hint, rounded, axes)} * {duration_literal(unit / MICROSECONDS)}"
 
     def number(
         self, hint: str, grid: Ints, loops: list[Axis], ranks: Ints, *, is_size: bool = False
@@ -88,7 +75,7 @@ class Formulas:
         """`grid` has an axis for each loop, and a last one for `ranks`."""
 
         def text(value: int) -> Formula:
-            return size_text(value) if is_size else value
+            return size_literal(value) if is_size else value
 
         if (grid == grid.flat[0]).all():
             return text(int(grid.flat[0]))

@@ -13,6 +13,7 @@ Value = int | Ints
 Direction = Literal["read", "write"]
 Kind = Literal["read", "write", "open", "close", "reopen", "sync", "stat"]
 DIRECTIONS: tuple[Direction, Direction] = ("write", "read")
+MICROSECONDS = 1e6
 
 
 @dataclass(eq=False, slots=True)

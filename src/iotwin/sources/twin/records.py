@@ -79,8 +79,13 @@ class FileRecords:
         return self.records[0].rank == SHARED
 
 
+def horizon_of(log: Log) -> float:
+    """No true timestamp is later than this."""
+    return 2 * log.job.run_time + 60
+
+
 def files_of(log: Log) -> list[FileRecords]:
-    horizon = 2 * log.job.run_time + 60
+    horizon = horizon_of(log)
     under_mpiio = log.posix.where(np.isin(log.posix.ids, log.mpiio.ids))
     beneath = _by_file("posix", under_mpiio, horizon)
     files = []

@@ -10,12 +10,11 @@ from itertools import pairwise
 import numpy as np
 
 from iotwin.sources.twin.bursts import stretches
-from iotwin.sources.twin.operations import File, Operation, most
+from iotwin.sources.twin.operations import MICROSECONDS, File, Operation, most
 
 MOST_BURSTS = 1000
 _MOST_WAVES = 128  # In one burst.
 _MAJOR_SHARE = 0.02  # Of the job's bytes: bursts above it are never merged across a direction.
-MICROSECONDS = 1e6
 
 
 @dataclass

@@ -23,10 +23,8 @@ CALL = np.dtype(
         *((name, "i8") for name in ("file", "rank", "offset", "length")),
         *((name, "f8") for name in ("start", "end")),
         *((name, "?") for name in ("writes", "collective")),
-        (
-            "meeting",
-            "i8",
-        ),  # Which of its file's collective calls this is, if ranks must meet in it.
+        # Which of its file's collective calls this is, if ranks must meet in it.
+        ("meeting", "i8"),
     ]
 )
 Calls = NDArray[np.void]

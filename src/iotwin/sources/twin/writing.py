@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from iotwin.model.units import duration_literal, size_literal
 from iotwin.sources.twin.declarations import EVERYONE, Declarations
 from iotwin.sources.twin.folding import Column, Item, Loop, Phase, fold, fold_columns, line_up
-from iotwin.sources.twin.formulas import Axis, Formula, Formulas, duration_text, size_text
-from iotwin.sources.twin.operations import Ints, Operation, Value, most
-from iotwin.sources.twin.stages import MICROSECONDS, Schedule
+from iotwin.sources.twin.formulas import Axis, Formula, Formulas
+from iotwin.sources.twin.operations import MICROSECONDS, Ints, Operation, Value, most
+from iotwin.sources.twin.stages import Schedule
 
 Step = dict[str, Any]
 
@@ -41,7 +42,7 @@ class Writer:
 
     def gap(self, seconds: float) -> list[Step]:
         milliseconds = round(seconds * 1000)
-        return [{"compute": duration_text(1000 * milliseconds)}] if milliseconds > 0 else []
+        return [{"compute": duration_literal(milliseconds / 1000)}] if milliseconds > 0 else []
 
     def folded(self, operations: list[Operation]) -> list[Item]:
         columns = line_up(operations, self.job_ranks, self.shape)
@@ -185,9 +186,9 @@ class _Cells:
             return
         each = int(starts.flat[1] - starts.flat[0])
         for name, others in (("stride", ranks), ("skip", ranks - 1)):
-            if each > 0 and access.get(name) == size_text(others * each):
+            if each > 0 and access.get(name) == size_literal(others * each):
                 count = "ranks" if others == ranks else "(ranks - 1)"
-                access[name] = f"{count} * {size_text(each)}"
+                access[name] = f"{count} * {size_literal(each)}"
 
 
 def _nested(steps: Sequence[Step]) -> list[Step]:
