@@ -95,3 +95,9 @@ def test_a_recorded_simulation_comes_back(params, environment, tmp_path):
     assert twin.params["checkpoint_variables"] == 8
     if not environment:
         assert twin.params["visualisation_variables"] == 5
+
+
+def test_the_second_that_old_logs_add_to_the_run_time_is_no_compute():
+    log = read_log(DEMO)
+    padded = replace(log, job=replace(log.job, run_time=log.job.run_time + 1))
+    assert lower(fit_mesh(padded, measure_files)).compute_seconds == pytest.approx(1, abs=0.05)

@@ -29,6 +29,7 @@ from iotwin.sources.mesh.simulation import (
 )
 from iotwin.sources.mesh.written_files import WrittenFile, by_file, total, written_files
 from iotwin.sources.presets.preset import MeasureFiles
+from iotwin.sources.twin.jobs import elapsed
 
 MAX_OUTPUTS = 8
 _MOST_STRETCH = 2
@@ -68,7 +69,7 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
         raise InputError(cause, place=log.path, remedy=_OTHER_LEVEL)
 
     restart, reading = _find_restart(log, found[0], hdf5_ids)
-    outputs, duration = _schedule(found, reading, log.job.run_time)
+    outputs, duration = _schedule(found, reading, elapsed(log))
     size = round(reading.size) if reading else 0
     simulation = Simulation(outputs, duration, restart, size)
     data = mesh_program(simulation, ranks, measure_files)
