@@ -6,12 +6,18 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FIXTURES
+from support import FIXTURES, workload
 
 from iotwin.analysis.bandwidth import bandwidths
-from iotwin.analysis.phases import latency_percentiles
+from iotwin.analysis.metadata_calls import planned_metadata_calls
+from iotwin.analysis.phases import latency_percentiles, summarise_phases
 from iotwin.analysis.timeline import cumulative_bytes
-from iotwin.formats.results import read_results
+from iotwin.api.bursting import burst
+from iotwin.api.running import run_and_store
+from iotwin.formats.results import FileSystem, read_results
+from iotwin.launch.execution import RunSettings
+from iotwin.lowering.declarations import Binding
+from iotwin.lowering.plan import lower
 from iotwin.model.errors import InputError
 from iotwin.report.html import render_html
 from iotwin.report.run import run_page
@@ -95,3 +101,71 @@ def test_side_by_side_tells_a_gain_from_noise(times, words):
 
     page = side_by_side_page({"slow": taking(times), "fast": taking((1.0, 1.1, 0.9))})
     assert page.verdict.text.startswith("fast took") and words in page.verdict.text
+
+
+def changed(**fields):
+    results = read_results(STORED)
+    return replace(results, manifest=results.manifest.model_copy(update=fields))
+
+
+def test_runs_that_did_other_work_are_not_ranked():
+    def examining(files):
+        nothing = dict.fromkeys(("bytes_read", "bytes_written"), 0)
+        return replace(real, rows=real.rows.with_columns(metadata_calls=files, **nothing))
+
+    real = read_results(STORED)
+    assert "cannot be" in side_by_side_page({"a": real, "b": changed(null=True)}).verdict.text
+    page = side_by_side_page({"a": examining(10), "b": examining(1000)})
+    assert "different work" in page.verdict.text
+
+
+def test_the_error_of_a_bandwidth_is_that_of_the_figure_shown():
+    results = read_results(STORED)
+    lasting = pl.col("repeat").replace_strict({0: 1.0, 1: 1.0, 2: 10.0})
+    rows = results.rows.filter(phase="burst").with_columns(start=0.0, end=lasting)
+    (phase,) = summarise_phases(rows, results.latency)
+    # The time is 4 ± 3.
+    assert phase.bytes_per_second == pytest.approx(phase.bytes / 4)
+    assert phase.bytes_per_second_standard_error == pytest.approx(phase.bytes_per_second * 3 / 4)
+
+
+def test_one_root_in_memory_hides_no_caution_about_the_others():
+    kinds = {"": "ext4", "fast": "tmpfs"}
+    systems = {root: FileSystem(path="/", type=kind) for root, kind in kinds.items()}
+    results = changed(file_systems=systems)
+    unsynced = replace(results, rows=results.rows.with_columns(sync_seconds=0.0))
+    cautions = " ".join(run_page(unsynced).data["cautions"])
+    assert "tmpfs" in cautions and "Unsynced" in cautions
+
+
+MIXED = """
+ranks: 2
+files: {f: {path: "f{i}"}}
+steps:
+- {open: "f[rank]", do: [{write: 100}]}
+- for: {k: "rank + 2"}
+  do:
+  - {phase: look, meta: {stat: "f[rank]"}}
+  - {phase: load, if: "k > 0", do: [{open: "f[rank]", mode: read, do: [{read: 100}]}]}
+"""
+
+
+def test_planned_metadata_calls_are_those_that_a_run_counts(tmp_path):
+    results = run_and_store(workload(MIXED), Binding(), RunSettings({"": tmp_path}), None)
+    counted = {p.name: p.metadata_calls for p in summarise_phases(results.rows, results.latency)}
+    plan = lower(workload(MIXED))
+    assert {name: planned_metadata_calls(plan, name) for name in counted} == counted
+    assert counted == {"main": 2, "look": 5, "load": 3}
+
+
+def test_burst_takes_only_the_bytes_written_from_a_run(tmp_path):
+    copy = shutil.copytree(STORED, tmp_path / "copy")
+    alone = burst(1, copy).data
+    rows = pl.read_parquet(copy / "rows.parquet")
+    rows = rows.with_columns(
+        bytes_read="bytes_written", read_seconds=pl.col("end") - pl.col("start")
+    )
+    rows.write_parquet(copy / "rows.parquet")
+    mixed = burst(1, copy).data
+    assert mixed["bytes_per_second"] == pytest.approx(alone["bytes_per_second"])
+    assert "also read" in str(mixed["cautions"]) and "also read" not in str(alone["cautions"])

@@ -14,11 +14,12 @@ from support import FIXTURES, IOTWIN, workload
 from iotwin.api.reports import ReportOptions, report_page
 from iotwin.api.studies import plan_study, resume_study, store_study, study_status
 from iotwin.model.errors import InputError, RunError
+from iotwin.report.html import render_html
 from iotwin.studies.driver import run_study
 from iotwin.studies.lease import holder_of, lease
-from iotwin.studies.planning import Setting, add_run
-from iotwin.studies.spec import Site
-from iotwin.studies.store import Attempt, create_study, now, open_study
+from iotwin.studies.planning import Setting, design, plan_run
+from iotwin.studies.spec import Schedule, Site
+from iotwin.studies.store import Attempt, Study, make_manifest, now, open_study
 from iotwin.studies.tables import read_tables
 
 TWO_FILES = """
@@ -27,6 +28,18 @@ files: {f: {path: "f{i}"}}
 steps:
 - {phase: both, for: {k: 2}, do: [{open: "f[k]", do: [{write: 100}]}]}
 """
+
+
+def create_study(path, site, *, name):
+    study = Study(path, make_manifest(site, Schedule(), name, path.parent))
+    study.write_manifest()
+    return study
+
+
+def add_run(study, settings, *, rounds=1):
+    checked = design(study.manifest, settings)
+    plan = plan_run(study.manifest, checked.conditions, len(study.runs()) + 1, rounds)
+    return study.add(plan, checked.workloads)
 
 
 @pytest.fixture
@@ -236,3 +249,37 @@ def test_an_export_says_which_instance_each_row_is(stored, tmp_path):
     columns = ("run", "instance", "round", "setting", "start", "seconds")
     exported = pl.read_parquet(tmp_path / "x.parquet").select(columns)
     assert exported.equals(read_tables(stored).instances.select(columns))
+
+
+def test_a_study_that_moves_no_data_reports_times_and_rates(tmp_path, stored):
+    study = create_study(tmp_path / "md", Site(dir=tmp_path), name="t")
+    settings = [Setting("mdtest", params={"files": n}, ranks_per_node=2) for n in (10, 5)]
+    add_run(study, settings, rounds=2)
+    with pytest.raises(InputError, match="has no finished instance"):
+        report_page([study.directory], ReportOptions())
+    run_study(study)
+    page = report_page([study.directory], ReportOptions(export=[tmp_path / "x.parquet"]))
+    rows = page.data["metadata"]
+    assert [(r["setting"], r["phase"], r["instances"], r["metadata_calls"]) for r in rows] == [
+        (f"files={files}", phase, 2, 2 * files)
+        for files in (5, 10)
+        for phase in ("create", "stat", "read", "remove")
+    ]
+    seconds = read_tables(study.directory).instances.filter(phase="create", files="5")["seconds"]
+    assert rows[0]["seconds"] == pytest.approx(seconds.median())
+    assert rows[0]["metadata_per_second"] == pytest.approx(10 / seconds.median())
+    assert pl.read_parquet(tmp_path / "x.parquet")["metadata_calls"].sum() == 2 * 4 * 30
+    assert "files=10" in render_html(page)
+
+    for other, field in ((stored, "targets"), (FIXTURES / "ior-output/two-tests.txt", "series")):
+        both = report_page([study.directory, other], ReportOptions()).data
+        assert len(both["metadata"]) == len(rows) and both[field]
+
+
+def test_phases_without_data_are_reported_beside_those_with(tmp_path):
+    study = create_study(tmp_path / "md", Site(dir=tmp_path), name="t")
+    add_run(study, [Setting("mdtest", params={"files": 3, "size": 100})])
+    run_study(study)
+    data = report_page([study.directory], ReportOptions()).data
+    assert [row["phase"] for row in data["metadata"]] == ["stat", "remove"]
+    assert len(data["settings"]) == len(data["reads"]) == 1

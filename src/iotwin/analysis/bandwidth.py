@@ -24,6 +24,12 @@ def standard_error(values: pl.Expr) -> pl.Expr:
     return values.std() / values.count().sqrt()
 
 
+def rate_error(volume: pl.Expr, seconds: pl.Expr) -> pl.Expr:
+    """The standard error of the mean volume over the mean time, by the delta method."""
+    residuals = volume - seconds * rate_of(volume.mean(), seconds.mean())
+    return standard_error(residuals) / seconds.mean()
+
+
 def bandwidths(rows: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """Bytes, times and three bandwidths for each group of a run's rows, in order of start.
 

@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 
 import polars as pl
 
-from iotwin.analysis.bandwidth import MOVED, bandwidths, rate, standard_error
+from iotwin.analysis.bandwidth import MOVED, bandwidths, rate, rate_error
 from iotwin.lowering.resolver import OUTSIDE_PHASES
 
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
@@ -16,14 +16,14 @@ CACHED_SHARE = 0.1
 
 @dataclass(frozen=True)
 class PhaseSummary:
-    """Means over the repeats of a run."""
+    """Means over the repeats of a run. Rates are the mean amount over the mean time."""
 
     name: str
     bytes: int
     seconds: float
     bytes_per_second: float | None
-    # Of the bandwidth over repeats; None with one.
-    standard_error: float | None
+    # None with one repeat.
+    bytes_per_second_standard_error: float | None
     bytes_read: int
     bytes_written: int
     calls: int
@@ -61,7 +61,7 @@ def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSum
         .agg(
             pl.col("bytes_read", "bytes_written", "seconds").mean(),
             calls=(pl.col("reads") + pl.col("writes")).mean(),
-            error=standard_error(pl.col("bytes_per_second")),
+            error=rate_error(MOVED, pl.col("seconds")),
         )
         .join(counts, on="phase", maintain_order="left")
         .filter((pl.col("phase") != OUTSIDE_PHASES) | (MOVED > 0) | (pl.len() == 1))
@@ -73,7 +73,7 @@ def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSum
             bytes=(moved := round(row["bytes_read"]) + round(row["bytes_written"])),
             seconds=row["seconds"],
             bytes_per_second=rate(moved, row["seconds"]),
-            standard_error=row["error"],
+            bytes_per_second_standard_error=row["error"],
             bytes_read=round(row["bytes_read"]),
             bytes_written=round(row["bytes_written"]),
             calls=round(row["calls"]),

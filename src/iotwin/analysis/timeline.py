@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from iotwin.analysis.bandwidth import MOVED, bandwidths, standard_error
+from iotwin.analysis.bandwidth import MOVED, bandwidths, rate_error, rate_of
 
 TIME_BINS = 900
 RANK_BINS = 256
@@ -79,7 +79,8 @@ def phase_instances(rows: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("bytes") > 0)
         .group_by("phase", "instance", maintain_order=True)
         .agg(
-            pl.col("bytes", "start", "seconds", "bytes_per_second").mean(),
-            standard_error=standard_error(pl.col("bytes_per_second")),
+            pl.col("bytes", "start", "seconds").mean(),
+            bytes_per_second=rate_of(pl.col("bytes").mean(), pl.col("seconds").mean()),
+            standard_error=rate_error(pl.col("bytes"), pl.col("seconds")),
         )
     )

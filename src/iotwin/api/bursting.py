@@ -9,6 +9,9 @@ from iotwin.model.errors import InputError
 from iotwin.report.burst import burst_page
 from iotwin.report.page import Page
 
+# The share of the writing phases' time that may go to other work without a caution.
+_OTHER_WORK = 0.1
+
 
 def burst(
     size: int,
@@ -40,7 +43,7 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
     """Write bandwidths by setting, and cautions."""
     import polars as pl
 
-    from iotwin.analysis.bandwidth import bandwidths
+    from iotwin.analysis.bandwidth import DURATION, bandwidths, rate_of
     from iotwin.api.surveying import survey_pair_tables
     from iotwin.api.sweeps import read_sweeps
     from iotwin.formats.pair_table import is_pair_table
@@ -52,9 +55,15 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
         results = read_results(path)
         if not results.is_complete or results.manifest.null:
             raise InputError("is incomplete, or moved no data", place=path)
-        writes = bandwidths(results.rows.filter(pl.col("bytes_written") > 0), ["repeat"])
+        rows = results.rows.filter((pl.col("bytes_written") > 0) | (pl.col("sync_seconds") > 0))
         cautions = list(run_page(results).cautions)
-        speeds = writes["bytes_per_second"].drop_nulls().to_list()
+        otherwise = pl.sum_horizontal("read_seconds", "compute_seconds", "wait_seconds").sum()
+        if rows.select(otherwise > _OTHER_WORK * DURATION.sum()).item():
+            cautions.append(
+                "The phases that write also read or compute, so storage is understated."
+            )
+        absorbed = rate_of(pl.col("bytes_written"), pl.col("seconds"))
+        speeds = bandwidths(rows, ["repeat"]).select(absorbed).to_series().drop_nulls().to_list()
         return {"": speeds} if speeds else {}, cautions
     if is_pair_table(path):
         survey, cautions = survey_pair_tables([path])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from iotwin.analysis.diagnosis.activity import Activity
 from iotwin.analysis.diagnosis.fleet import TargetScore, score_targets
 from iotwin.analysis.diagnosis.job import Diagnosis, diagnose_activity, diagnose_log
+from iotwin.api.paths import distinct
 from iotwin.formats.darshan import find_logs, map_logs, read_log
 from iotwin.formats.output import check_output
 from iotwin.model.errors import InputError
@@ -21,6 +22,7 @@ from iotwin.report.page import Page
 if TYPE_CHECKING:
     from iotwin.studies.trials import TrialSettings
 
+# As in launch.execution, whose imports would slow the diagnosis of one log.
 Progress = Callable[[str, int, int], None]
 
 
@@ -97,7 +99,7 @@ def write_tables(page: Page, exports: Sequence[Path], *, force: bool) -> list[Pa
 
     written = []
     for table, frame in export_tables(page.data).items():
-        paths = [_table_path(path, table) for path in dict.fromkeys(exports)]
+        paths = [_table_path(path, table) for path in distinct(exports)]
         export_table(frame, paths, force=force)
         written += paths
     return written

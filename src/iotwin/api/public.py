@@ -1,5 +1,6 @@
 """The functions that `import iotwin` offers. docs/commands.md says what they promise."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from iotwin.formats.workload_file import write_workload
 from iotwin.launch.execution import RunSettings
 from iotwin.launch.workloads import load_workload
 from iotwin.lowering.plan import lower_for_any_layout
+from iotwin.report.json_text import json_text
+from iotwin.report.page import Page
 from iotwin.report.plan import plan_page
 from iotwin.report.run import run_page
 
@@ -40,7 +43,7 @@ def replicate(
     check_output(Path(output), force=force, inputs=paths)
     replica = replicating.replicate(paths)
     write_workload(replica.workload, Path(output), force=force)
-    return plan_page(replica.plan).data
+    return _document(plan_page(replica.plan))
 
 
 def show(
@@ -48,7 +51,7 @@ def show(
 ) -> Document:
     """Totals, phases and disk space of a Workload file or a preset."""
     loaded, binding = load_workload(workload, ranks=ranks, params=params)
-    return plan_page(lower_for_any_layout(loaded, binding)).data
+    return _document(plan_page(lower_for_any_layout(loaded, binding)))
 
 
 def run(
@@ -76,7 +79,7 @@ def read_run(results: Location) -> Run:
 
 def compare(a: Location, b: Location, *, tolerance: float = 0) -> Document:
     """The error of each quantity of `b` against `a`: logs, traces, Workloads or results."""
-    return comparing.compare_page(a, b, tolerance=tolerance)[1].data
+    return _document(comparing.compare_page(a, b, tolerance=tolerance)[1])
 
 
 def analyse(
@@ -91,12 +94,17 @@ def analyse(
     page = report_page(paths, ReportOptions())
     if output is not None:
         write_output(Path(output), render_html(page), force=force)
-    return page.data
+    return _document(page)
 
 
 def _paths(inputs: Location | Sequence[Location]) -> list[Path]:
     return [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
 
 
+def _document(page: Page) -> Document:
+    document: Document = json.loads(json_text(page.data))
+    return document
+
+
 def _as_run(results: Results) -> Run:
-    return Run(run_page(results).data, results.rows)
+    return Run(_document(run_page(results)), results.rows)

@@ -1,47 +1,58 @@
 """One page for studies and IOR's output: stragglers where pairs were timed, trends where swept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
 
 from iotwin.analysis.stragglers.survey import Survey
 from iotwin.api.reports import ReportOptions
-from iotwin.api.surveying import joined, survey_report
-from iotwin.api.sweeps import Sweeps, read_sweeps
+from iotwin.api.surveying import joined
+from iotwin.api.sweeps import Sweeps, nothing_measured, read_measurements
 from iotwin.api.tuning import tuning_result
 from iotwin.formats.machine_map import read_machine_map
 from iotwin.formats.table_export import check_exports, export_table
 from iotwin.model.errors import InputError
+from iotwin.report.metadata import metadata_page
 from iotwin.report.page import Page
+from iotwin.report.stragglers.page import survey_page
 from iotwin.report.trends.page import trends_page
+from iotwin.report.words import listed
+from iotwin.studies.metadata import metadata_instances, metadata_summary
 from iotwin.studies.tables import StudyTables
 from iotwin.studies.tuning import is_tuning, read_state
 
 
-def survey_studies(studies: Sequence[StudyTables], machine_map: Path | None = None) -> Survey:
-    def of_all(table: str) -> pl.DataFrame:
-        tables: list[pl.DataFrame] = [getattr(study, table) for study in studies]
-        if len(studies) > 1:
-            # Settings are named by what differs within a study, so two studies' never compare.
-            tables = [
-                one.with_columns(setting=f"{number} {study.name}: " + pl.col("setting"))
-                for number, (study, one) in enumerate(zip(studies, tables, strict=True), start=1)
-            ]
-        return joined(tables)
+def _joined(
+    studies: Sequence[StudyTables], of: Callable[[StudyTables], pl.DataFrame]
+) -> pl.DataFrame:
+    if len(studies) == 1:
+        return of(studies[0])
+    # Settings are named by what differs within a study, so two studies' never compare.
+    return joined(
+        [
+            of(one).with_columns(setting=f"{n} {one.study.manifest.name}: " + pl.col("setting"))
+            for n, one in enumerate(studies, start=1)
+        ]
+    )
 
-    instances = of_all("instances").filter(~pl.col("left_out")).drop_nulls("bytes_per_second")
+
+def survey_studies(studies: Sequence[StudyTables], machine_map: Path | None = None) -> Survey:
+    instances = _joined(studies, attrgetter("bursts"))
     reads = None
     if instances["bytes_written"].sum():
         reads = instances.filter(bytes_written=0)
         reads = reads.with_columns(_setting_by_phase(reads))
         instances = instances.filter(pl.col("bytes_written") > 0)
-    ranks = of_all("ranks").join(instances, on=["run", "instance", "phase"], how="semi")
+    ranks = _joined(studies, attrgetter("ranks")).join(
+        instances, on=["run", "instance", "phase"], how="semi"
+    )
     setting = _setting_by_phase(instances)
-    path = machine_map or next((study.machine_map for study in studies if study.machine_map), None)
+    path = machine_map or next(filter(None, (one.study.map_path for one in studies)), None)
     return Survey(
-        of_all("pairs"),
+        _joined(studies, attrgetter("pairs")),
         read_machine_map(path) if path else None,
         instances.select(
             "run",
@@ -64,12 +75,8 @@ def _setting_by_phase(instances: pl.DataFrame) -> pl.Expr:
 
 def _exported(sweeps: Sweeps) -> pl.DataFrame:
     """Studies' measurements come first, in the order of their instances."""
-    if not sweeps.studies:
-        return sweeps.table()
     keys = pl.concat(
-        study.instances.filter(~pl.col("left_out"))
-        .drop_nulls("bytes_per_second")
-        .select("run", "instance", "round", "setting", "start")
+        study.bursts.select("run", "instance", "round", "setting", "start")
         for study in sweeps.studies
     )
     table, keys = (part.with_row_index("#") for part in (sweeps.table(), keys))
@@ -78,28 +85,45 @@ def _exported(sweeps: Sweeps) -> pl.DataFrame:
 
 def measurements_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     check_exports(options.export)
-    sweeps = read_sweeps(inputs, options.from_name)
-    names = ", ".join(path.name for path in inputs[:3]) + (", ..." if inputs[3:] else "")
-    series = sweeps.series()
+    sweeps = read_measurements(inputs, options.from_name)
+    names = listed([path.name for path in inputs], 3)
     if not sweeps.studies:
         if options.map:
             raise InputError("does not apply to IOR's output", place="--map")
-        page = trends_page(f"IOR results: {names}", series, sweeps.cautions)
-    else:
-        survey = survey_studies(sweeps.studies, options.map)
-        page = survey_report(f"Study {names}", survey, sweeps.cautions, ReportOptions())
-        if any(len(one.stripe_counts()) > 1 for one in series) or len(sweeps.studies) < len(inputs):
-            trends = trends_page(page.title, series, page.cautions)
-            leads = page if page.verdict.tone == "bad" else trends
-            follows = trends if leads is page else page
-            sections = [*leads.sections, *follows.sections]
-            page = replace(
-                leads, sections=sections, cautions=trends.cautions, data=page.data | trends.data
-            )
-        if len(inputs) == 1 and is_tuning(inputs[0]) and read_state(inputs[0]).is_finished:
-            tuned = tuning_result(inputs[0])
-            sections = [*tuned.sections, *page.sections]
-            page = replace(page, verdict=tuned.verdict, sections=sections)
-            page.data["tuning"] = tuned.data
-    export_table(_exported(sweeps), options.export, force=options.force)
+        page = trends_page(f"IOR results: {names}", sweeps.series(), sweeps.cautions)
+        export_table(sweeps.table(), options.export, force=options.force)
+        return page
+
+    without_data = _joined(sweeps.studies, metadata_instances)
+    if without_data.is_empty() and not sweeps.measurements:
+        raise nothing_measured(inputs[0])
+    page = metadata_page(f"Study {names}", metadata_summary(without_data), sweeps.cautions)
+    if sweeps.measurements:
+        has_ior = len(sweeps.studies) < len(inputs)
+        page = _merged(_bandwidth_page(page.title, sweeps, options.map, has_ior=has_ior), page)
+    if len(inputs) == 1 and is_tuning(inputs[0]) and read_state(inputs[0]).is_finished:
+        tuned = tuning_result(inputs[0])
+        page = _merged(replace(tuned, title=page.title, data={"tuning": tuned.data}), page)
+    table = _exported(sweeps) if sweeps.measurements else without_data
+    export_table(table, options.export, force=options.force)
     return page
+
+
+def _bandwidth_page(title: str, sweeps: Sweeps, machine_map: Path | None, *, has_ior: bool) -> Page:
+    series = sweeps.series()
+    if all(study.bursts.is_empty() for study in sweeps.studies):
+        return trends_page(title, series, sweeps.cautions)
+    page = survey_page(title, survey_studies(sweeps.studies, machine_map), sweeps.cautions)
+    if not has_ior and all(len(one.stripe_counts()) < 2 for one in series):
+        return page
+    trends = trends_page(title, series, sweeps.cautions)
+    return _merged(page, trends) if page.verdict.tone == "bad" else _merged(trends, page)
+
+
+def _merged(leading: Page, following: Page) -> Page:
+    return replace(
+        leading,
+        sections=[*leading.sections, *following.sections],
+        cautions=list(dict.fromkeys([*leading.cautions, *following.cautions])),
+        data=following.data | leading.data,
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from iotwin.analysis.stragglers.survey import Survey
+from iotwin.api.paths import distinct
 from iotwin.api.reports import ReportOptions
 from iotwin.formats.machine_map import read_machine_map
 from iotwin.formats.pair_table import read_pair_table
@@ -25,11 +26,6 @@ def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
         ),
         how="diagonal_relaxed",
     )
-
-
-def distinct(paths: Sequence[Path]) -> list[Path]:
-    """A file that is named twice must not count twice."""
-    return list({path.resolve(): path for path in paths}.values())
 
 
 def survey_pair_tables(

@@ -14,6 +14,7 @@ from iotwin.analysis.trends.measurements import (
     select_series,
     sort_into_series,
 )
+from iotwin.api.paths import distinct
 from iotwin.formats.ior_results.reading import is_ior_output, read_ior_results
 from iotwin.launch.directory_layout import read_directory_layout
 from iotwin.model.errors import InputError
@@ -26,15 +27,8 @@ from iotwin.studies.tables import StudyTables, read_tables
 _NOT_OPTIONS = frozenset(
     (
         *("run", "instance", "round", "setting", "nodes", "ranks_per_node", "ranks", "stripes"),
-        *(
-            "stripe_count",
-            "stripe_size_asked",
-            "target_count",
-            "phase",
-            "start",
-            "cached",
-            "left_out",
-        ),
+        *("stripe_count", "stripe_size_asked", "target_count", "phase"),
+        *("start", "cached", "left_out"),
         *("bytes", "bytes_read", "bytes_written", "seconds", "slowest_rank_seconds"),
         *("mean_rank_seconds", "bytes_per_second"),
     )
@@ -78,8 +72,24 @@ class Sweeps:
 
 
 def read_sweeps(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:
+    """Refuses inputs that have no bandwidth at all."""
+    sweeps = read_measurements(inputs, from_name)
+    if inputs and not sweeps.measurements:
+        raise nothing_measured(inputs[0], "moved data and ")
+    return sweeps
+
+
+def nothing_measured(study: Path, also: str = "") -> InputError:
+    return InputError(
+        f"has no finished instance that {also}is not left out",
+        place=study,
+        remedy="'iotwin study status' says how far it has come.",
+    )
+
+
+def read_measurements(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:
     sweeps, others = Sweeps(), []
-    for path in {path.resolve(): path for path in inputs}.values():
+    for path in distinct(inputs):
         if not path.exists():
             raise InputError("does not exist", place=path)
         if is_study(path):
@@ -97,17 +107,11 @@ def read_sweeps(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:
         sweeps.cautions += results.cautions
     elif from_name is not None:
         raise InputError("applies only to IOR's output", place="--from-name")
-    if inputs and not sweeps.measurements:
-        raise InputError(
-            "has no finished instance that moved data and is not left out",
-            place=inputs[0],
-            remedy="'iotwin study status' says why.",
-        )
     return sweeps
 
 
 def _from_study(source: str, tables: StudyTables) -> list[Measurement]:
-    rows = tables.instances.filter(~pl.col("left_out")).drop_nulls("bytes_per_second")
+    rows = tables.bursts
     phases = rows.group_by("workload", writes=pl.col("bytes_written") > 0).agg(
         pl.col("phase").n_unique()
     )

@@ -51,7 +51,9 @@ def start_tuning(
     check_new(output)
     # Batches differ by design, so a change of bandwidth within one is no reason to leave it out.
     manifest = make_manifest(site, Schedule(seed=seed, shift_limit=None), space.workload, Path())
-    candidates = candidates_of(space, manifest, read_directory_layout(site.dir), phase)
+    # A directory that the runs will make inherits its layout.
+    existing = next(path for path in (site.dir, *site.dir.parents) if path.exists())
+    candidates = candidates_of(space, manifest, read_directory_layout(existing), phase)
     budget = allowance.budget([candidate.place for candidate in candidates.found])
     state = TuneState(
         budget=budget, phase=phase, candidates=candidates.found, workloads=candidates.workloads

@@ -1,13 +1,26 @@
 """Arguments and options that several commands share."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from iotwin.model.errors import InputError
+
+Value = TypeVar("Value")
+
+
+def storage_option(text: str) -> Any:
+    """--dir. A shell leaves the tilde of --dir=~/x as it is."""
+
+    def expanded(path: Path | None) -> Path | None:
+        return path and Path(os.path.expanduser(path))
+
+    return typer.Option("--dir", metavar="PATH", help=text, callback=expanded)
+
 
 WorkloadArgument = Annotated[
     str, typer.Argument(metavar="WORKLOAD", help="A Workload file, or a preset's name.")
@@ -46,12 +59,37 @@ LauncherCommand = Annotated[
 ]
 
 
-def parse_sets(assignments: Sequence[str] | None) -> dict[str, str]:
+def parsed(parse: Callable[[str], Value], text: str, flag: str) -> Value:
+    """A refusal names the flag."""
+    try:
+        return parse(text)
+    except InputError as error:
+        error.place = flag
+        raise
+
+
+def parse_fraction(text: str) -> float:
+    """0.05 or 5%. Above 1 only with the sign, since a bare 5 might mean either."""
+    number = text.strip().removesuffix("%")
+    is_bare = number == text.strip()
+    try:
+        value = float(number)
+    except ValueError:
+        raise InputError(f"'{text}' is not a fraction", remedy="Write 0.05 or 5%.") from None
+    if is_bare and value > 1:
+        raise InputError(
+            f"{number} would be {value:.0%}",
+            remedy=f"Write {number}% or {value:.0%}, whichever is meant.",
+        )
+    return value if is_bare else value / 100
+
+
+def parse_assignments(assignments: Sequence[str] | None, flag: str = "--set") -> dict[str, str]:
     params: dict[str, str] = {}
     for assignment in assignments or ():
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not name or not equals:
-            raise InputError(f"'{assignment}' is not NAME=VALUE", place="--set")
+            raise InputError(f"'{assignment}' is not NAME=VALUE", place=flag)
         params[name] = value
     return params
 
@@ -66,5 +104,5 @@ def parse_directories(given: Sequence[str]) -> dict[str, Path]:
             raise InputError("a path is empty", place="--dir")
         if name in directories:
             raise InputError(f"{name or 'the plain directory'} is given twice", place="--dir")
-        directories[name] = Path(path).expanduser()
+        directories[name] = Path(os.path.expanduser(path))
     return directories

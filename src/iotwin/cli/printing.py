@@ -1,7 +1,5 @@
 """What commands print: results on standard output, progress and warnings on standard error."""
 
-import json
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,21 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from iotwin.formats.output import check_output, write_output
 from iotwin.model.units import format_bytes
+from iotwin.report.json_text import json_text
 
 if TYPE_CHECKING:
     from iotwin.report.page import Page
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(document: Any) -> None:
-    print(json.dumps(_finite(document), allow_nan=False))
+    print(json_text(document))
 
 
 def say(message: str) -> None:

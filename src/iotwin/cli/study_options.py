@@ -5,8 +5,15 @@ from typing import Annotated
 
 import typer
 
-Directory = Annotated[
-    Path | None, typer.Option("--dir", metavar="PATH", help="The storage to run on.")
+from iotwin.cli.options import storage_option
+
+Directory = Annotated[Path | None, storage_option("The storage to run on.")]
+Output = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="DIR", help="The study directory to make.")
+]
+Map = Annotated[
+    Path | None,
+    typer.Option("--map", metavar="FILE", help="A study's servers, routers and coordinates."),
 ]
 Targets = Annotated[
     list[str] | None,

@@ -1,12 +1,8 @@
 """Options that say how to read recorded measurements."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
-
-from iotwin.cli.options import parse_sets
-from iotwin.model.errors import InputError
 
 FromName = Annotated[
     str | None,
@@ -21,11 +17,3 @@ Where = Annotated[
         help="Use only runs with this option, or operation=read; may be repeated.",
     ),
 ]
-
-
-def parse_assignments(given: Sequence[str] | None, flag: str) -> dict[str, str]:
-    try:
-        return parse_sets(given)
-    except InputError as error:
-        error.place = flag
-        raise

@@ -75,6 +75,5 @@ def burst_page(
         "wanted_efficiency": wanted,
         "buffered": None,
         **figures,
-        "cautions": list(cautions),
     }
     return Page("Cost of output bursts", verdict, [section], cautions, data)

@@ -10,6 +10,7 @@ from iotwin.analysis.comparison.profile import Bounds, Profile
 from iotwin.model.totals import BIN_TITLES, LAYER_TITLES
 from iotwin.model.units import format_bytes, format_seconds
 from iotwin.report.page import PALETTE, Block, Chart, Facts, Page, Section, Table, Tone, Toned
+from iotwin.report.words import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +54,7 @@ def comparison_verdict(comparison: Comparison, titles: Titles = ORIGINAL_AND_TWI
     differing, unknown = comparison.having("differs"), comparison.having("unknown")
     judged = len(comparison.differences) - len(unknown)
     if differing:
-        names = ", ".join(map(_full_name, differing[:3])) + (", ..." if differing[3:] else "")
+        names = listed(list(map(_full_name, differing)), 3)
         return Toned(f"{pair} differ in {len(differing)} of {judged} quantities: {names}", "bad")
     if comparison.outcome == "undecided":
         partial = comparison.has_partial_hdf5
@@ -114,7 +115,8 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "a": side(comparison.a),
         "b": side(comparison.b),
         "quantities": [asdict(one) for one in comparison.differences],
-        "cautions": [*comparison_cautions(comparison), *comparison.notes],
+        "notes": list(comparison.notes),
+        "cautions": comparison_cautions(comparison),
     }
 
 
@@ -158,7 +160,7 @@ def _amount(amount: Amount, in_bytes: bool) -> str:
         return " to ".join(dict.fromkeys((number(amount.low), number(amount.high))))
     if isinstance(amount, dict):
         groups = [f"{files:,} by {ranks:,}" for ranks, files in amount.items()]
-        return ", ".join(groups[:_SHOWN_GROUPS]) + (", ..." * bool(groups[_SHOWN_GROUPS:])) or "0"
+        return listed(groups, _SHOWN_GROUPS) or "0"
     if isinstance(amount, list):
         used = sum(calls > 0 for calls in amount)
         commonest = BIN_TITLES[amount.index(max(amount))]

@@ -71,13 +71,17 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """`data` is what --json prints: bytes and seconds, with None for what is missing."""
+    """`data` is what --json prints: bytes and seconds, with None for what is missing.
+    It always has the page's `cautions`."""
 
     title: str
     verdict: Toned
     sections: Sequence[Section] = ()
     cautions: Sequence[str] = ()
     data: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", self.data | {"cautions": list(self.cautions)})
 
 
 def text_of(cell: str | Toned) -> str:

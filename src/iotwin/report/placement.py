@@ -6,8 +6,7 @@ import polars as pl
 
 from iotwin.model.units import format_bytes
 from iotwin.report.page import Page, Section, Table
-
-_TARGETS_SHOWN = 8
+from iotwin.report.words import listed
 
 
 def with_placement(page: Page, placement: pl.DataFrame | None) -> Page:
@@ -27,8 +26,7 @@ def with_placement(page: Page, placement: pl.DataFrame | None) -> Page:
             f"{layout['files']:,}",
             str(layout["stripe_count"]),
             format_bytes(layout["stripe_size"]) if layout["stripe_size"] else "-",
-            ", ".join(layout["targets"][:_TARGETS_SHOWN])
-            + (f", ... ({count:,})" if (count := len(layout["targets"])) > _TARGETS_SHOWN else ""),
+            listed(layout["targets"]),
         )
         for layout in layouts
     ]

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from iotwin.analysis.comparison.differences import Comparison
+from iotwin.analysis.doubts import IN_MEMORY, MEMORY_FILE_SYSTEMS, OVERSUBSCRIBED
 from iotwin.analysis.phases import PERCENTILES, PhaseSummary, run_seconds, summarise_phases
 from iotwin.analysis.timeline import phase_instances
 from iotwin.formats.results import Manifest, Results
@@ -23,11 +24,11 @@ from iotwin.report.comparison import (
 from iotwin.report.page import Block, Facts, Page, Section, Table, Toned
 from iotwin.report.placement import with_placement
 from iotwin.report.totals import totals_table
+from iotwin.report.words import listed, per_second, with_error
 from iotwin.report.workflow import workflow_report
 
 _MOST_INSTANCE_CHARTS = 4
 _MOST_INSTANCES = 1000
-_IN_MEMORY = ("tmpfs", "ramfs")
 
 
 def run_page(results: Results) -> Page:
@@ -38,7 +39,7 @@ def run_page(results: Results) -> Page:
     verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
     if results.is_complete:
         text = f"{counted(manifest.ranks, 'rank')} moved {format_bytes(moved_bytes(totals))} in "
-        text += with_error(data["seconds"], data["seconds_standard_error"])
+        text += with_error(data["seconds"], data["seconds_standard_error"], format_seconds)
         if data["verified_bytes"]:
             text += f"; {format_bytes(data['verified_bytes'])} verified"
         verdict = Toned(text, "good")
@@ -107,13 +108,13 @@ def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:
     }
 
 
-def with_error(seconds: float | None, error: float | None) -> str:
-    return format_seconds(seconds) + ("" if error is None else f" ± {format_seconds(error)}")
-
-
 def bandwidth_text(phase: PhaseSummary) -> str:
-    error = "" if phase.standard_error is None else f" ± {format_rate(phase.standard_error)}"
-    return format_rate(phase.bytes_per_second) + error
+    return with_error(phase.bytes_per_second, phase.bytes_per_second_standard_error, format_rate)
+
+
+def metadata_text(phase: PhaseSummary) -> str:
+    """A phase that moves data spends its time on that, so its rate of other calls says nothing."""
+    return per_second(None if phase.bytes else phase.metadata_per_second)
 
 
 def instance_charts(runs: Mapping[str, Results]) -> list[Block]:
@@ -134,14 +135,13 @@ def instance_charts(runs: Mapping[str, Results]) -> list[Block]:
 
 
 def setting(manifest: Manifest) -> list[tuple[str, str]]:
-    hosts = ", ".join(manifest.hosts[:8]) + (", ..." if len(manifest.hosts) > 8 else "")
     storage = (f"{system.path} ({system.type})" for system in manifest.file_systems.values())
     params = ", ".join(f"{name}={value}" for name, value in manifest.params.items())
     return [
         ("Workload", f"{manifest.workload} {params}".strip()),
         ("Started", manifest.started),
         ("Ranks", f"{manifest.ranks:,}"),
-        ("Nodes", f"{len(manifest.hosts):,} ({hosts})"),
+        ("Nodes", f"{len(manifest.hosts):,} ({listed(manifest.hosts)})"),
         ("Storage", ", ".join(storage)),
         ("MPI", manifest.mpi),
         ("Seed", str(manifest.seed)),
@@ -151,17 +151,17 @@ def setting(manifest: Manifest) -> list[tuple[str, str]]:
 
 
 def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
-    def listed(names: list[str]) -> str:
-        return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
-
     manifest = results.manifest
     cautions = list(manifest.warnings)
     if manifest.null:
         return [*cautions, "The null back end moved no data: these times say nothing of storage."]
     if manifest.oversubscribed:
-        cautions.append("There were more ranks than cores, so times include waiting for a core.")
-    if any(system.type in _IN_MEMORY for system in manifest.file_systems.values()):
-        return [*cautions, "The files lay in memory (tmpfs), not on storage."]
+        cautions.append(OVERSUBSCRIBED)
+    in_memory = [system.type in MEMORY_FILE_SYSTEMS for system in manifest.file_systems.values()]
+    if any(in_memory):
+        cautions.append(IN_MEMORY)
+        if all(in_memory):
+            return cautions
     if cached := [phase.name for phase in phases if phase.has_cached_reads]:
         cautions.append(f"Reads came from the page cache, not from storage, in: {listed(cached)}.")
     if unsynced := [p.name for p in phases if p.bytes_written and not p.synced]:
@@ -174,11 +174,6 @@ def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
 
 
 def _phase_table(phases: list[PhaseSummary]) -> Table:
-    def metadata_rate(phase: PhaseSummary) -> str:
-        if phase.bytes or not phase.metadata_per_second:
-            return "-"
-        return f"{phase.metadata_per_second:,.0f}/s"
-
     columns = ["Phase", "Read", "Written", "Time", "Bandwidth", "Metadata calls"]
     rows = [
         [
@@ -187,7 +182,7 @@ def _phase_table(phases: list[PhaseSummary]) -> Table:
             format_bytes(phase.bytes_written),
             format_seconds(phase.seconds),
             bandwidth_text(phase),
-            metadata_rate(phase),
+            metadata_text(phase),
         ]
         for phase in phases
     ]

@@ -10,6 +10,7 @@ from iotwin.analysis.phases import PhaseSummary
 from iotwin.analysis.timeline import activity, cumulative_bytes
 from iotwin.report.axes import byte_unit
 from iotwin.report.page import IDLE_COLOUR, PALETTE, READ_COLOUR, WRITE_COLOUR, Chart
+from iotwin.report.words import shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +21,7 @@ _LABEL_LENGTH = 32
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= _LABEL_LENGTH else "…" + name[1 - _LABEL_LENGTH :]
+    return shortened(name, _LABEL_LENGTH)
 
 
 def timeline_chart(rows: pl.DataFrame, ranks: int) -> Chart:
@@ -69,9 +70,7 @@ def bandwidth_chart(runs: Mapping[str, Sequence[PhaseSummary]]) -> Chart:
             places = [
                 names.index(p.name) + (number - (len(runs) - 1) / 2) * thickness for p in shown
             ]
-            errors = [
-                np.nan if p.standard_error is None else p.standard_error / divisor for p in shown
-            ]
+            errors = np.array([p.bytes_per_second_standard_error for p in shown], float) / divisor
             axes.barh(places, rates, thickness, xerr=errors, color=PALETTE[number % len(PALETTE)])
             bars.append(Patch(color=PALETTE[number % len(PALETTE)]))
         axes.set_yticks(range(len(names)), list(map(_short, names)))

@@ -7,17 +7,24 @@ import polars as pl
 
 from iotwin.analysis.phases import differ_clearly, summarise_phases
 from iotwin.formats.results import Results
+from iotwin.model.units import format_seconds
 from iotwin.report import run_charts
 from iotwin.report.page import Block, Page, Section, Table, Toned
-from iotwin.report.run import bandwidth_text, instance_charts, run_data, setting, with_error
+from iotwin.report.run import bandwidth_text, instance_charts, metadata_text, run_data, setting
+from iotwin.report.words import with_error
 
 
 def side_by_side_page(runs: Mapping[str, Results]) -> Page:
     phases = {name: summarise_phases(run.rows, run.latency) for name, run in runs.items()}
     data = {name: run_data(run, phases[name]) for name, run in runs.items()}
-    texts = [{phase.name: bandwidth_text(phase) for phase in found} for found in phases.values()]
+    texts = [
+        {p.name: bandwidth_text(p) if p.bytes else metadata_text(p) for p in found}
+        for found in phases.values()
+    ]
     names = dict.fromkeys(name for by_name in texts for name in by_name)
-    times = [with_error(d["seconds"], d["seconds_standard_error"]) for d in data.values()]
+    times = [
+        with_error(d["seconds"], d["seconds_standard_error"], format_seconds) for d in data.values()
+    ]
     rows = [
         ["Run time", *times],
         *([n, *(by_name.get(n, "-") for by_name in texts)] for n in names),
@@ -44,14 +51,19 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
     return Page("Runs side by side", _verdict(runs, data), sections, cautions, document)
 
 
+def _work(run: Results, data: dict[str, Any]) -> str:
+    """Totals say nothing of a run that only opens, examines and removes files."""
+    metadata = [phase["metadata_calls"] for phase in data["phases"] if not phase["bytes"]]
+    return repr((data["totals"], run.manifest.time_scale, sum(metadata)))
+
+
 def _verdict(runs: Mapping[str, Results], data: Mapping[str, dict[str, Any]]) -> Toned:
     if failed := [name for name, run in runs.items() if not run.is_complete]:
         return Toned(f"{failed[0]} is incomplete, so the runs cannot be ranked", "bad")
-    if (
-        len({(repr(data[name]["totals"]), run.manifest.time_scale) for name, run in runs.items()})
-        > 1
-    ):
-        return Toned("The runs did different work: compare bandwidths, not run times", "caution")
+    if counted_only := [name for name, run in runs.items() if run.manifest.null]:
+        return Toned(f"{counted_only[0]} moved no data, so the runs cannot be ranked", "caution")
+    if len({_work(run, data[name]) for name, run in runs.items()}) > 1:
+        return Toned("The runs did different work: compare rates, not run times", "caution")
     best, second = sorted(runs, key=lambda name: data[name]["seconds"])[:2]
     times = [[repeat.seconds for repeat in runs[name].manifest.repeats] for name in (best, second)]
     saving = 1 - data[best]["seconds"] / max(data[second]["seconds"], 1e-9)

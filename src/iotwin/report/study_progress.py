@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.model.units import counted, format_bytes, format_seconds
 from iotwin.report.page import Facts, Page, Section, Table, Tone, Toned
+from iotwin.report.words import listed
 from iotwin.studies.cost import Cost
 from iotwin.studies.status import RunStatus
 from iotwin.studies.store import Study
@@ -16,31 +17,30 @@ _VALUES_SHOWN = 12
 _TONES: dict[str, Tone] = {"finished": "good", "stopped": "bad", "unknown": "caution"}
 
 
-def _listed(values: Sequence[str]) -> str:
-    more = f", ... ({len(values):,})" if len(values) > _VALUES_SHOWN else ""
-    return ", ".join(values[:_VALUES_SHOWN]) + more
-
-
 def _product(**counts: int) -> str:
-    return " × ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+    return " × ".join(counted(n, noun) for noun, n in counts.items())
 
 
 def cost_page(proposal: Proposal, cost: Cost) -> Page:
     site, schedule = proposal.manifest.site, proposal.manifest.schedule
     facts = {
         "Design": _product(run=cost.runs, round=proposal.rounds, setting=cost.settings),
-        **{f"Varies {name}": _listed(values) for name, values in proposal.vary.items()},
+        **{
+            f"Varies {name}": listed(values, _VALUES_SHOWN)
+            for name, values in proposal.vary.items()
+        },
         "Each run": _product(node=cost.nodes, rank=cost.ranks_per_node)
         + (", here" if site.slurm is None else ", as a Slurm job"),
         "Storage": f"{site.dir}, up to {format_bytes(cost.disk_bytes)} at a time",
-        "Targets": _listed(site.targets),
+        "Targets": listed(site.targets, _VALUES_SHOWN),
         "Spacing": schedule.spacing and f"{format_seconds(schedule.spacing)} between starts",
         "Time": cost.least_seconds and f"at least {format_seconds(cost.least_seconds)}",
         "Charge": cost.most_node_hours and f"at most {cost.most_node_hours:,.4g} node hours",
         "Seed": str(schedule.seed),
     }
     reading = f" and read {format_bytes(cost.bytes_read)}" * bool(cost.bytes_read)
-    verdict = f"{cost.instances:,} instances will write {format_bytes(cost.bytes_written)}{reading}"
+    writing = f"write {format_bytes(cost.bytes_written)}"
+    verdict = f"{counted(cost.instances, 'instance')} will {writing}{reading}"
     is_unlimited = site.slurm is not None and cost.most_node_hours is None
     return Page(
         f"Study {proposal.manifest.name}",

@@ -2,7 +2,7 @@
 
 from iotwin.lowering.plan import Plan
 from iotwin.model.totals import LAYER_TITLES, moved_bytes
-from iotwin.model.units import format_bytes
+from iotwin.model.units import counted, format_bytes
 from iotwin.report.page import Page, Section, Table, Toned
 from iotwin.report.plan import plan_page
 from iotwin.transforms.variant import Variant
@@ -12,15 +12,16 @@ def variant_page(variant: Variant) -> Page:
     before, after = _summary(variant.original), _summary(variant.plan)
     table = Table(("", "Before", "After"), [(key, before[key], after[key]) for key in before])
     verdict = (
-        f"The variant has {variant.plan.ranks:,} ranks, which move "
-        f"{format_bytes(moved_bytes(variant.plan.totals))}"
+        f"The variant moves {format_bytes(moved_bytes(variant.plan.totals))} "
+        f"with {counted(variant.plan.ranks, 'rank')}"
     )
     sections = [
         Section("Change", [table]),
         Section("What it loses", variant.losses or ["Nothing."]),
     ]
-    data = plan_page(variant.plan).data | {"losses": variant.losses}
-    return Page(variant.workload.source, Toned(verdict), sections, data=data)
+    plan = plan_page(variant.plan)
+    data = plan.data | {"losses": variant.losses}
+    return Page(variant.workload.source, Toned(verdict), sections, plan.cautions, data)
 
 
 def _summary(plan: Plan) -> dict[str, str]:

@@ -9,8 +9,9 @@ from iotwin.analysis.workflow.spans import PHASES
 from iotwin.analysis.workflow.summary import WorkflowSummary, summarise_workflow
 from iotwin.formats.results import Results
 from iotwin.lowering.graph.expansion import COMPUTE, OTHER_IO, READ, WAIT, WRITE
-from iotwin.model.units import format_bytes, format_rate, format_seconds
+from iotwin.model.units import counted, format_bytes, format_rate, format_seconds
 from iotwin.report.page import Block, Facts, Section, Table
+from iotwin.report.words import with_error
 from iotwin.report.workflow_charts import graph_chart, timeline_chart
 
 _MOST_ROWS = 200
@@ -36,7 +37,7 @@ def workflow_report(results: Results) -> tuple[list[Section], dict[str, Any]]:
 def _facts(summary: WorkflowSummary, repeats: int) -> Facts:
     structure = summary.structure
     iterations = summary.tasks["iteration"].n_unique()
-    size = f"{len(structure.tasks):,} tasks, {len(structure.data):,} data items"
+    size = f"{counted(len(structure.tasks), 'task')}, {counted(len(structure.data), 'data item')}"
     length = format_seconds(summary.seconds)
     if repeats > 1:
         length += f" in repeat {summary.repeat + 1}, the median of {repeats}, which is shown here"
@@ -90,9 +91,8 @@ def _path(summary: WorkflowSummary) -> list[Block]:
 
 
 def _stages(summary: WorkflowSummary, repeats: int) -> list[Block]:
-    def figure(row: dict[str, Any], name: str, spell: Callable[[float], str]) -> str:
-        error = row[f"{name}_standard_error"]
-        return spell(row[name]) + ("" if error is None else f" ± {spell(error)}")
+    def figure(row: dict[str, Any], name: str, spell: Callable[[float | None], str]) -> str:
+        return with_error(row[name], row[f"{name}_standard_error"], spell)
 
     rows = [
         [
@@ -101,8 +101,8 @@ def _stages(summary: WorkflowSummary, repeats: int) -> list[Block]:
             f"{row['tasks']:,}",
             format_bytes(row["bytes"]),
             figure(row, "bytes_per_second", format_rate),
-            figure(row, "latency", format_seconds),
-            figure(row, "call_latency", format_seconds),
+            figure(row, "task_seconds", format_seconds),
+            figure(row, "call_seconds", format_seconds),
         ]
         for row in summary.stages.head(_MOST_ROWS).iter_rows(named=True)
     ]

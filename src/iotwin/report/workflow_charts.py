@@ -18,6 +18,7 @@ from iotwin.report.page import (
     WRITE_COLOUR,
     Chart,
 )
+from iotwin.report.words import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,10 +36,6 @@ _MOST_LANES_NAMED = 70
 _MOST_SPANS_AS_VECTORS = 3000
 _MOST_ARROWS = 400
 _LONGEST_LABEL = 26
-
-
-def _short(label: str, length: int = _LONGEST_LABEL) -> str:
-    return label if len(label) <= length else f"{label[: length // 2 - 1]}…{label[-length // 2 :]}"
 
 
 def graph_chart(summary: WorkflowSummary) -> list[Chart]:
@@ -77,13 +74,13 @@ def _draw_graph(figure: "Figure", outline: Outline) -> None:
             zorder=3,
         )
         if vertex.label:
-            label = _short(vertex.label, max(8, 150 // len(outline.layers)))
+            label = shortened(vertex.label, max(8, 150 // len(outline.layers)))
             axes.annotate(
                 label, points[number], (0, 7), textcoords="offset points", ha="center", size=7
             )
     if outline.shows != "stages" and len(stages) <= len(_STAGE_COLOURS):
         handles = [axes.scatter([], [], color=colour) for colour in colours.values()]
-        labels = [_short(str(stage)) for stage in stages]
+        labels = [shortened(str(stage), _LONGEST_LABEL) for stage in stages]
         figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
 
 
@@ -146,7 +143,7 @@ def _draw_timeline(figure: "Figure", summary: WorkflowSummary, lane: str, lanes:
     axes.set_xlabel(f"Time ({unit})")
     axes.grid(visible=False, axis="y")
     if lane == "task":
-        names = [_short(summary.structure.tasks[task].id) for task in lanes]
+        names = [shortened(summary.structure.tasks[task].id, _LONGEST_LABEL) for task in lanes]
         axes.set_yticks(range(len(lanes)), names, size=7)
     else:
         rows = range(0, len(lanes), max(1, len(lanes) // 16))

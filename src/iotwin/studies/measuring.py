@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from iotwin.analysis.bandwidth import MOVED
+from iotwin.analysis.doubts import MEMORY_FILE_SYSTEMS
 from iotwin.analysis.phases import working_rows
 from iotwin.launch.execution import Execution, RunSettings, execute, probe_nodes
 from iotwin.launch.file_systems import file_system_type
@@ -36,7 +37,7 @@ def measure(
     shape, workload = condition.shape, study.workload(condition)
     hosts = hosts_for(allocated, shape.nodes, instance.node_turn)
     settings = settings_for(study.manifest, shape, instance.turn, hosts)
-    binding = Binding(ranks=shape.ranks, params={} if condition.is_bound else condition.params)
+    binding = Binding(ranks=shape.ranks, params=condition.open_params)
     if depends_on_layout(workload):
         binding = replace(binding, node_of=probe_nodes(shape.ranks, settings, run.directory))
     plan = lower(workload, binding)
@@ -79,7 +80,7 @@ def _has_unsynced_writes(rows: pl.DataFrame, workload: Workload) -> bool:
 def _lies_in_memory(settings: RunSettings, targets: Sequence[str]) -> bool:
     homes = [home for home in map(settings.placement.directory_of, targets) if home.is_dir()]
     kinds = map(file_system_type, homes or settings.directories.values())
-    return any(kind in ("tmpfs", "ramfs") for kind in kinds)
+    return any(kind in MEMORY_FILE_SYSTEMS for kind in kinds)
 
 
 def _check_nodes(execution: Execution, shape: Shape) -> None:

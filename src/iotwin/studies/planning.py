@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from iotwin.formats.workload_file import format_workload
 from iotwin.launch.execution import check_runnable
 from iotwin.launch.workloads import load_workload
-from iotwin.lowering.declarations import Binding, count_ranks
+from iotwin.lowering.declarations import count_ranks
 from iotwin.lowering.plan import Plan, lower
 from iotwin.model.errors import InputError
 from iotwin.model.validation import validate
@@ -15,7 +15,7 @@ from iotwin.model.workload import Workload
 from iotwin.sources.presets import all_presets
 from iotwin.studies.siting import settings_for, turns_of
 from iotwin.studies.spec import MAX_INSTANCES, Shape
-from iotwin.studies.store import Condition, Instance, Manifest, RunPlan, Study, digest_of
+from iotwin.studies.store import Condition, Instance, Manifest, RunPlan, digest_of
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,6 @@ class Design:
     conditions: list[Condition]
     # The text of each Workload, by digest.
     workloads: dict[str, str]
-
-
-def add_run(study: Study, settings: Sequence[Setting], *, rounds: int = 1) -> int:
-    """Appends a run with each setting once in each round, and returns its number."""
-    checked = design(study.manifest, settings)
-    number = max(study.runs(), default=0) + 1
-    plan = plan_run(study.manifest, checked.conditions, number, rounds)
-    return study.add(plan, checked.workloads)
 
 
 def design(manifest: Manifest, settings: Sequence[Setting]) -> Design:
@@ -107,8 +99,7 @@ def _load(
         is_preset = source in all_presets() and not (manifest.base / source).is_file()
         source = _located(manifest, source)
     workload, _ = load_workload(source, ranks=shape.ranks, params=params)
-    by_blocks = [rank // shape.ranks_per_node for rank in range(shape.ranks)]
-    binding = Binding(ranks=shape.ranks, params={} if is_preset else params, node_of=by_blocks)
+    binding = shape.binding({} if is_preset else params)
     return lower(workload, binding), format_workload(workload), is_preset
 
 

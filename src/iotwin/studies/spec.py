@@ -1,6 +1,7 @@
 """What a study file says: where to run, what to vary, and how often."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from iotwin.launch.placement.layout import ALL_TARGETS, expand_targets
 from iotwin.launch.slurm import ONE_OR_MORE, SlurmOptions
+from iotwin.lowering.declarations import Binding
 from iotwin.model.errors import InputError
 from iotwin.model.fields import Strict, Text
 from iotwin.model.workload import MAX_RANKS
@@ -17,6 +19,15 @@ FORMAT_VERSION = 1
 MAX_INSTANCES = 1_000_000
 MAX_RUNS = 9_999
 DEFAULT_SHIFT_LIMIT = 1.5
+
+
+def refuse_newer(kind: str, version: object, known: int, place: object) -> None:
+    if isinstance(version, int) and version > known:
+        raise InputError(
+            f"{kind} format {version} is newer than this iotwin reads ({known})",
+            place=place,
+            remedy="Upgrade iotwin.",
+        )
 
 
 def _scalar(given: Any) -> str:
@@ -95,6 +106,11 @@ class Shape(Strict):
     @property
     def ranks(self) -> int:
         return self.nodes * self.ranks_per_node
+
+    def binding(self, params: Mapping[str, str]) -> Binding:
+        """With each node's ranks in one block, as is assumed wherever no launcher is asked."""
+        node_of = [rank // self.ranks_per_node for rank in range(self.ranks)]
+        return Binding(ranks=self.ranks, params=params, node_of=node_of)
 
     @model_validator(mode="after")
     def _fits_a_job(self) -> Self:

@@ -22,7 +22,7 @@ from iotwin.lowering.scope import located
 from iotwin.model.errors import InputError
 from iotwin.model.validation import validate
 from iotwin.model.workload import Workload
-from iotwin.studies.spec import FORMAT_VERSION, Schedule, Shape, Site
+from iotwin.studies.spec import FORMAT_VERSION, Schedule, Shape, Site, refuse_newer
 
 MANIFEST = "study.json"
 _FORMAT = "iotwin-study"
@@ -66,6 +66,11 @@ class Condition(BaseModel):
     bytes_read: int
     disk_bytes: int
     compute_seconds: float
+
+    @property
+    def open_params(self) -> dict[str, str]:
+        """Those that the kept Workload has yet to take."""
+        return {} if self.is_bound else self.params
 
 
 class Instance(BaseModel):
@@ -262,36 +267,23 @@ def check_new(path: Path) -> None:
     check_output_directory(path, force=False)
 
 
-def create_study(path: Path, site: Site, *, name: str, seed: int = 1) -> Study:
-    """A study without runs; `planning.add_run` appends them."""
-    check_new(path)
-    study = Study(path.absolute(), make_manifest(site, Schedule(seed=seed), name, Path()))
-    study.write_manifest()
-    return study
-
-
 def is_study(path: Path) -> bool:
     return (path / MANIFEST).is_file()
 
 
 def open_study(path: Path) -> Study:
-    data = _json(path / MANIFEST) if is_study(path) else None
+    data = read_json(path / MANIFEST) if is_study(path) else None
     if not isinstance(data, dict) or data.get("format") != _FORMAT:
         raise InputError(
             "is not a study directory",
             place=path,
             remedy="Name the directory that 'iotwin study run -o' made.",
         )
-    if isinstance(data.get("version"), int) and data["version"] > FORMAT_VERSION:
-        raise InputError(
-            f"study format {data['version']} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=path,
-            remedy="Upgrade iotwin.",
-        )
+    refuse_newer("study", data.get("version"), FORMAT_VERSION, path)
     return Study(path.absolute(), validate(Manifest, data, str(path / MANIFEST)))
 
 
-def _json(path: Path) -> object:
+def read_json(path: Path) -> object:
     try:
         return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -299,7 +291,7 @@ def _json(path: Path) -> object:
 
 
 def _read(kind: type[Stored], path: Path) -> Stored:
-    return validate(kind, _json(path), str(path))
+    return validate(kind, read_json(path), str(path))
 
 
 def _write(record: BaseModel, path: Path, *, force: bool = False) -> None:

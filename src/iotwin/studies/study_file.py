@@ -20,7 +20,15 @@ from iotwin.model.errors import InputError, did_you_mean
 from iotwin.model.validation import validate
 from iotwin.model.workload import KeyPath, describe_place
 from iotwin.studies.planning import Setting, own_ranks
-from iotwin.studies.spec import FORMAT_VERSION, MAX_INSTANCES, Schedule, Shape, Site, StudyFile
+from iotwin.studies.spec import (
+    FORMAT_VERSION,
+    MAX_INSTANCES,
+    Schedule,
+    Shape,
+    Site,
+    StudyFile,
+    refuse_newer,
+)
 from iotwin.studies.store import Manifest, make_manifest
 from iotwin.studies.templates import all_templates
 from iotwin.studies.templates.template import Machine
@@ -87,12 +95,7 @@ def _given(source: str) -> tuple[Data, dict[KeyPath, int], Path]:
             place=source,
             remedy="A study file names a 'template' or a 'workload', and what to 'vary'.",
         )
-    if isinstance(data.get("study"), int) and data["study"] > FORMAT_VERSION:
-        raise InputError(
-            f"study format {data['study']} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=source,
-            remedy="Upgrade iotwin.",
-        )
+    refuse_newer("study", data.get("study"), FORMAT_VERSION, source)
     # `slurm:` with nothing after it asks for Slurm; any other empty key is as good as absent.
     data = {key: {} if key == "slurm" and value is None else value for key, value in data.items()}
     return {key: value for key, value in data.items() if value is not None}, lines, path.parent

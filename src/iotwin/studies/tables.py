@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from iotwin.analysis.bandwidth import DURATION, MOVED, bandwidths, rate_of
+from iotwin.analysis.doubts import IN_MEMORY, OVERSUBSCRIBED
 from iotwin.analysis.phases import CACHED_SHARE
 from iotwin.analysis.shift import find_shift
 from iotwin.launch.placement.layout import ALL_TARGETS
@@ -24,9 +25,9 @@ _ROWS = pl.Schema(
 )
 # By the flag of an instance's outcome.
 _DOUBTS = {
-    "oversubscribed": "There were more ranks than cores, so times include waiting for a core.",
+    "oversubscribed": OVERSUBSCRIBED,
     "unsynced": "Some phases wrote without a sync, and may show the page cache's speed.",
-    "in_memory": "Files lay in memory (tmpfs), not on storage.",
+    "in_memory": IN_MEMORY,
 }
 _HEADER = pl.Schema(
     dict.fromkeys(("run", "instance", "round", "nodes", "ranks_per_node", "ranks"), pl.Int64())
@@ -40,6 +41,8 @@ _MEASURES = (
     *("mean_rank_seconds", "bytes_per_second", "start", "cached", "left_out"),
 )
 _KEY = ("run", "instance")
+# The part of run 3 that was resumed in another allocation is named 3.2.
+RUN_NUMBER = pl.col("run").str.extract(r"^(\d+)").cast(int)
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,20 @@ class StudyTables:
     """`instances` has a row for each instance and phase, `ranks` one for each rank in those, and
     `pairs` is a pair table. The last two lack the runs that are left out."""
 
-    name: str
+    study: Study
     # The columns of `instances` in which the settings differ.
     varied: list[str]
     instances: pl.DataFrame
     pairs: pl.DataFrame
     ranks: pl.DataFrame
-    machine_map: Path | None
     cautions: list[str]
     # Why, by run.
     left_out: dict[str, str]
+
+    @property
+    def bursts(self) -> pl.DataFrame:
+        """The rows of `instances` that have a bandwidth and are not left out."""
+        return self.instances.filter(~pl.col("left_out")).drop_nulls("bytes_per_second")
 
 
 def read_tables(path: Path) -> StudyTables:
@@ -81,12 +88,11 @@ def read_tables(path: Path) -> StudyTables:
     kept = headers.filter(~pl.col("left_out"))
     instances = _instances(rows, headers)
     return StudyTables(
-        name=study.manifest.name,
+        study=study,
         varied=varied,
         instances=_named(instances).drop("started", *_DOUBTS),
         pairs=_pairs(rows, kept, study.manifest.servers),
         ranks=_named(ranks.join(kept, on=_KEY, how="semi", maintain_order="left")),
-        machine_map=study.map_path,
         cautions=_cautions(headers, instances, expected, left_out),
         left_out=left_out,
     )

@@ -10,6 +10,7 @@ from iotwin.analysis.diagnosis.activity import Activity
 from iotwin.analysis.diagnosis.gains import Trial, Trials, judge_trial
 from iotwin.analysis.diagnosis.job import Diagnosis
 from iotwin.analysis.diagnosis.striping import narrowest_file
+from iotwin.analysis.doubts import OVERSUBSCRIBED
 from iotwin.launch.execution import Progress, RunSettings, check_runnable, execute
 from iotwin.launch.launcher import Launcher, available_cores
 from iotwin.launch.placement.layout import Placement
@@ -92,7 +93,7 @@ def try_remedies(
         trials[kind] = judge_trial(kind, change, before.seconds, after.seconds)
     ranks = original.plan.ranks
     if settings.launcher.oversubscribes(ranks):
-        losses.append("There were more ranks than cores, so times include waiting for a core.")
+        losses.append(OVERSUBSCRIBED)
     moved = moved_bytes(original.plan.totals)
     return Trials(ranks, moved, trial.seed, [trials[kind] for kind in kinds], losses)
 

@@ -1,6 +1,5 @@
 """A search as a study: each batch is a run, and `tune.json` says which."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +12,15 @@ from iotwin.analysis.bandwidth import rate_of
 from iotwin.analysis.trends.measurements import Place
 from iotwin.analysis.trends.search import Batch, Budget, Search, Trial
 from iotwin.formats.output import write_output
-from iotwin.formats.text import read_text
 from iotwin.launch.execution import Progress, ignore_progress
 from iotwin.model.errors import InputError, RunError
 from iotwin.model.validation import validate
 from iotwin.studies.driver import run_study
 from iotwin.studies.lease import lease
 from iotwin.studies.planning import plan_run
-from iotwin.studies.store import Condition, Study
-from iotwin.studies.tables import read_tables
+from iotwin.studies.spec import refuse_newer
+from iotwin.studies.store import Condition, Study, read_json
+from iotwin.studies.tables import RUN_NUMBER, read_tables
 
 FORMAT_VERSION = 1
 STATE = "tune.json"
@@ -71,17 +70,8 @@ def write_state(directory: Path, state: TuneState) -> None:
 def read_state(directory: Path) -> TuneState:
     if not is_tuning(directory):
         raise InputError("is not a directory that 'iotwin tune' made", place=directory)
-    try:
-        data = json.loads(read_text(directory / STATE))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is damaged: {error}", place=directory / STATE) from None
-    version = data.get("version") if isinstance(data, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"tuning format {version} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=directory,
-            remedy="Upgrade iotwin.",
-        )
+    if isinstance(data := read_json(directory / STATE), dict):
+        refuse_newer("tuning", data.get("version"), FORMAT_VERSION, directory)
     return validate(TuneState, data, str(directory / STATE))
 
 
@@ -132,9 +122,7 @@ def recorded_trials(study: Study, state: TuneState) -> list[Trial]:
     if state.phase is not None:
         is_aim = pl.col("phase") == state.phase
     instances = (
-        rows.with_columns(
-            pl.col("run").str.extract(r"^(\d+)").cast(int), pl.col("instance").cast(int)
-        )
+        rows.with_columns(RUN_NUMBER, pl.col("instance").cast(int))
         .group_by("run", "instance")
         .agg(
             speed=rate_of(

@@ -18,7 +18,7 @@ from iotwin.studies.planning import Setting, design
 from iotwin.studies.store import Manifest
 from iotwin.studies.templates.template import doublings
 from iotwin.studies.tuning import Candidate
-from iotwin.transforms.layout import Layout
+from iotwin.transforms.layout import parse_layout
 from iotwin.transforms.variant import Change, transform
 
 DEFAULT = "default"
@@ -87,6 +87,12 @@ def candidates_of(
             result.found.append(Candidate(place=place, choices=choices, condition=condition))
             result.workloads.update(checked.workloads)
     _check_enough(result, vary, varied, refusals)
+    if not any(one.condition.bytes_written or one.condition.bytes_read for one in result.found):
+        raise InputError(
+            "moves no data, so it has no bandwidth to tune",
+            place=space.workload,
+            remedy="'iotwin study run' compares the times of settings.",
+        )
     if not {"nodes", "ranks_per_node"} & vary.keys():
         result.cautions.append(
             "Every run has one rank. The best setting depends on the job's shape: give --nodes "
@@ -159,14 +165,12 @@ def _change(changes: Mapping[str, str], ranks: int) -> Change:
     api, layout, collective = (changes.get(name, "").lower() for name in _TRANSFORMS)
     if api and api not in get_args(Api):
         raise InputError(f"'{api}' is no interface", remedy=did_you_mean(api, get_args(Api)))
-    if layout not in ("", "n-1", "n-n") and not (layout.isdecimal() and len(layout) < 9):
-        raise InputError(f"'{layout}' is no layout", remedy="Give n-1, n-n or a number of files.")
     if collective and collective not in _SWITCH:
         raise InputError(f"'{collective}' is neither true nor false")
     return Change(
         ranks=ranks,
         api=cast("Api | None", api or None),
-        layout=int(layout) if layout.isdecimal() else cast("Layout | None", layout or None),
+        layout=parse_layout(layout) if layout else None,
         collective=_SWITCH.get(collective),
         hints={k.removeprefix(_HINT): v for k, v in changes.items() if k.startswith(_HINT)},
     )

@@ -50,7 +50,7 @@ def task_times(spans: pl.DataFrame) -> pl.DataFrame:
 def stage_figures(spans: pl.DataFrame) -> pl.DataFrame:
     """By stage and direction, in order of start: means over repeats, with standard errors.
 
-    `latency` is the time that one rank of one task spends in that direction, opens included.
+    `task_seconds` is the time that one rank of one task spends in that direction, with opens.
     """
     keys = ["repeat", "stage", "phase"]
     moving = spans.filter(pl.col("phase").is_in(IO_PHASES)).filter(MOVED.sum().over(keys) > 0)
@@ -58,10 +58,10 @@ def stage_figures(spans: pl.DataFrame) -> pl.DataFrame:
     in_calls = (pl.col("read_seconds") + pl.col("write_seconds")).sum()
     latencies = moving.group_by(keys).agg(
         tasks=pl.col("task").n_unique(),
-        latency=busy / pl.struct("instance", "rank").n_unique(),
-        call_latency=in_calls / (pl.col("reads") + pl.col("writes")).sum(),
+        task_seconds=busy / pl.struct("instance", "rank").n_unique(),
+        call_seconds=in_calls / (pl.col("reads") + pl.col("writes")).sum(),
     )
-    figures = ("bytes_per_second", "latency", "call_latency")
+    figures = ("bytes_per_second", "task_seconds", "call_seconds")
     return (
         bandwidths(moving, keys)
         .join(latencies, on=keys, maintain_order="left")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from iotwin.api.paths import distinct
 from iotwin.formats.darshan import is_darshan_log
 from iotwin.model.discovery import collect
 from iotwin.model.errors import InputError
@@ -35,6 +36,7 @@ class ReportKind:
 
 
 def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
+    inputs, options = distinct(inputs), replace(options, export=distinct(options.export))
     logs = [path for path in inputs if path.is_file() and is_darshan_log(path)]
     if 0 < len(logs) < len(inputs):
         inputs = [path for path in inputs if path not in logs]

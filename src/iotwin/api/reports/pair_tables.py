@@ -5,6 +5,7 @@ from pathlib import Path
 
 from iotwin.api.reports import ReportKind, ReportOptions
 from iotwin.report.page import Page
+from iotwin.report.words import listed
 
 
 def _recognises(path: Path) -> bool:
@@ -19,9 +20,8 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
 
     check_exports(options.export)
     survey, cautions = survey_pair_tables(inputs, options.map)
-    return survey_report(
-        f"Bursts of {', '.join(p.name for p in inputs)}", survey, cautions, options
-    )
+    title = f"Bursts of {listed([path.name for path in inputs], 3)}"
+    return survey_report(title, survey, cautions, options)
 
 
 KINDS = [ReportKind("a pair table", _recognises, _page, ("map", "export"), order=20)]

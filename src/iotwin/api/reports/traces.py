@@ -63,7 +63,7 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     if "perfetto" in formats:
         trace.require_every_event("a Perfetto trace")
     summary = summarise(trace)
-    for path in dict.fromkeys(options.export):
+    for path in options.export:
         _export(summary, path, options.force)
     return trace_page(summary)
 

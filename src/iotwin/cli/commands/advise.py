@@ -38,10 +38,7 @@ def command(
         bool, typer.Option("--collective", help="The job writes collectively.")
     ] = False,
     directory: Annotated[
-        Path | None,
-        typer.Option(
-            "--dir", metavar="PATH", help="Where the job writes; its layout is the default."
-        ),
+        Path | None, options.storage_option("Where the job writes; its layout is the default.")
     ] = None,
     from_name: sweep_options.FromName = None,
     where: sweep_options.Where = None,
@@ -54,7 +51,7 @@ def command(
     from iotwin.api.sweeps import advise_page
 
     check_page_output(output, force=force, inputs=inputs or ())
-    volume = None if size is None else parse_size(size)
+    volume = None if size is None else options.parsed(parse_size, size, "--size")
     if volume == 0:
         raise InputError("must be above zero", place="--size")
     if not inputs and (volume or or_fewer):
@@ -63,7 +60,7 @@ def command(
         inputs or (),
         Limits(nodes, or_fewer, ranks_per_node, max_stripes, volume, collective=collective),
         from_name=from_name,
-        where=sweep_options.parse_assignments(where, "--where"),
+        where=options.parse_assignments(where, "--where"),
         directory=directory,
     )
     present(page, as_json=as_json, output=output, force=force)

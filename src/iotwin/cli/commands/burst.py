@@ -31,7 +31,7 @@ def command(
         str, typer.Option(metavar="SIZE", help="The job's memory for buffering output.")
     ] = "0",
     efficiency: Annotated[
-        str, typer.Option(metavar="SHARE", help="The wanted share of time spent computing.")
+        str, typer.Option(metavar="FRACTION", help="The wanted share of time spent computing.")
     ] = "90%",
     output: options.PageOutput = None,
     as_json: options.Json = False,
@@ -40,19 +40,17 @@ def command(
     """Stall time and core efficiency of periodic output, and how often it is affordable."""
     from iotwin.api.bursting import burst
 
-    source = measured if bandwidth is None else parse_rate(bandwidth)
+    source = measured if bandwidth is None else options.parsed(parse_rate, bandwidth, "--bandwidth")
     if source is None or (measured is not None and bandwidth is not None):
         raise InputError("give either --bandwidth or a measurement to take it from")
-    try:
-        wanted = float(efficiency.removesuffix("%")) / (100 if efficiency.endswith("%") else 1)
-    except ValueError:
-        raise InputError(f"'{efficiency}' is not like 0.9 or 90%", place="--efficiency") from None
     check_page_output(output, force=force, inputs=[measured] if measured else [])
     page = burst(
-        parse_size(size),
+        options.parsed(parse_size, size, "--size"),
         source,
-        interval=None if interval is None else parse_seconds(interval),
-        buffer=parse_size(buffer),
-        efficiency=wanted,
+        interval=None
+        if interval is None
+        else options.parsed(parse_seconds, interval, "--interval"),
+        buffer=options.parsed(parse_size, buffer, "--buffer"),
+        efficiency=options.parsed(options.parse_fraction, efficiency, "--efficiency"),
     )
     present(page, as_json=as_json, output=output, force=force)

@@ -24,7 +24,8 @@ def command(
     from iotwin.api.comparing import compare_page
 
     check_page_output(output, force=force, inputs=[Path(a), Path(b)])
-    comparison, page = compare_page(a, b, tolerance=_fraction(tolerance))
+    passing = options.parsed(options.parse_fraction, tolerance, "--tolerance")
+    comparison, page = compare_page(a, b, tolerance=passing)
     if comparison.outcome == "undecided" and comparison.has_partial_hdf5:
         raise InputError(
             "the log's HDF5 records are partial, and the other side does more than they show",
@@ -42,20 +43,3 @@ def command(
     present(page, as_json=as_json, output=output, force=force)
     if comparison.outcome == "differs":
         raise typer.Exit(1)
-
-
-def _fraction(text: str) -> float:
-    number = text.strip().removesuffix("%")
-    try:
-        fraction = float(number) / (100 if number != text.strip() else 1)
-    except ValueError:
-        raise InputError(
-            f"'{text}' is not a fraction", place="--tolerance", remedy="Write 0.05 or 5%."
-        ) from None
-    if fraction > 1 and number == text.strip():
-        raise InputError(
-            f"{number} would pass errors of {fraction:.0%}",
-            place="--tolerance",
-            remedy=f"Write {number}% or {fraction:.0%}, whichever is meant.",
-        )
-    return fraction

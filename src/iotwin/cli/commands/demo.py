@@ -15,8 +15,7 @@ def command(
         ),
     ] = None,
     storage: Annotated[
-        Path | None,
-        typer.Option("--dir", metavar="PATH", help="The storage to run on; by default the output."),
+        Path | None, options.storage_option("The storage to run on; by default the output.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -31,7 +30,7 @@ def command(
     page = comparison_page(done.comparison, ORIGINAL_AND_TWIN)
     paths = {name: str(getattr(done, name)) for name in ("log", "twin", "results", "report")}
     if as_json:
-        print_json(paths | {"comparison": page.data})
+        print_json(paths | {"comparison": page.data, "cautions": page.cautions})
     else:
         present(page, as_json=False)
         print("\nThese commands do the same, and take any other log:")

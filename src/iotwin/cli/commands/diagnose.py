@@ -20,7 +20,7 @@ def command(
         bool, typer.Option("--try", help="Measure each remedy on the job's twin, under --dir.")
     ] = False,
     directory: Annotated[
-        Path | None, typer.Option("--dir", metavar="SCRATCH", help="--try: the storage to run on.")
+        Path | None, options.storage_option("--try: the storage to run on.")
     ] = None,
     ranks: Annotated[
         int | None,
@@ -52,9 +52,11 @@ def command(
         if directory is None:
             raise InputError("needs --dir, the storage to run on", place="--try")
         trial = TrialSettings(
-            directory.expanduser(),
+            directory,
             ranks,
-            TrialSettings.max_bytes if max_bytes is None else parse_size(max_bytes),
+            TrialSettings.max_bytes
+            if max_bytes is None
+            else options.parsed(parse_size, max_bytes, "--max-bytes"),
             repeat or TrialSettings.repeat,
             launcher,
             TrialSettings.seed if seed is None else seed,

@@ -9,7 +9,7 @@ from iotwin.cli.printing import present
 
 def command(
     directory: Annotated[
-        Path | None, typer.Option("--dir", metavar="PATH", help="The storage for the trial run.")
+        Path | None, options.storage_option("The storage for the trial run.")
     ] = None,
     launcher: options.LauncherCommand = None,
     as_json: options.Json = False,

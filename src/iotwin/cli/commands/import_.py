@@ -28,7 +28,7 @@ def command(
     from iotwin.report.plan import plan_page
 
     check_output(output, force=force, inputs=[Path(words[0])])
-    workload = import_workload(words, ImportOptions(ranks, options.parse_sets(sets), seed))
+    workload = import_workload(words, ImportOptions(ranks, options.parse_assignments(sets), seed))
     plan = lower_for_any_layout(workload, Binding())
     write_workload(workload, output, force=force)
     present(plan_page(plan), as_json=as_json)

@@ -29,7 +29,7 @@ def command(
         workload,
         output,
         ranks=ranks,
-        params=options.parse_sets(sets),
+        params=options.parse_assignments(sets),
         seed=seed,
         ranks_per_node=ranks_per_node,
         force=force,

@@ -24,7 +24,7 @@ def command(
     from iotwin.report.plan import plan_page
 
     check_output(output, force=force)
-    workload = new_workload(preset, options.parse_sets(sets), ranks=ranks, seed=seed)
+    workload = new_workload(preset, options.parse_assignments(sets), ranks=ranks, seed=seed)
     page = plan_page(lower_for_any_layout(workload, Binding()))
     write_workload(workload, output, force=force)
     present(page, as_json=as_json)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options
+from iotwin.cli import options, study_options, sweep_options
 from iotwin.cli.printing import check_page_output, present
 
 
@@ -14,18 +14,8 @@ def command(
         list[Path] | None,
         typer.Option(metavar="LOG", help="Results: show the original's log beside its twin's run."),
     ] = None,
-    from_name: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATTERN", help="IOR output: settings in file names, as '{nodes}_{size}'."
-        ),
-    ] = None,
-    machine_map: Annotated[
-        Path | None,
-        typer.Option(
-            "--map", metavar="FILE", help="Studies: the servers, routers and coordinates."
-        ),
-    ] = None,
+    from_name: sweep_options.FromName = None,
+    machine_map: study_options.Map = None,
     export: Annotated[
         list[Path] | None,
         typer.Option(

@@ -67,16 +67,16 @@ def command(
         verify=verify,
         null=null,
         token=token,
-        stall_seconds=parse_seconds(stall_timeout),
+        stall_seconds=options.parsed(parse_seconds, stall_timeout, "--stall-timeout"),
         placement=Placement(
             stripes=stripes or None,
-            stripe_size=parse_size(stripe_size or 0) or None,
+            stripe_size=options.parsed(parse_size, stripe_size or "0", "--stripe-size") or None,
             start_target=start_target,
             targets=tuple(expand_targets(targets or ())),
         ),
     )
     loaded, binding = load_workload(
-        workload, ranks=ranks, params=options.parse_sets(sets), seed=seed
+        workload, ranks=ranks, params=options.parse_assignments(sets), seed=seed
     )
     with progress_bar() as progress:
         results = run_and_store(

@@ -32,7 +32,7 @@ def command(
     from iotwin.report.terminal import printable
 
     loaded, binding = load_workload(
-        workload, ranks=ranks, params=options.parse_sets(sets), seed=seed
+        workload, ranks=ranks, params=options.parse_assignments(sets), seed=seed
     )
     if ranks_per_node is not None:
         nodes = [number // ranks_per_node for number in range(count_ranks(loaded, binding))]

@@ -24,15 +24,10 @@ def run(
     source: Annotated[
         str, typer.Argument(metavar="STUDY", help="A study file, or a template's name.")
     ],
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="DIR", help="The study directory to make."),
-    ] = None,
+    output: study_options.Output = None,
     directory: study_options.Directory = None,
     targets: study_options.Targets = None,
-    machine_map: Annotated[
-        Path | None, typer.Option("--map", metavar="FILE", help="Each target's server, and more.")
-    ] = None,
+    machine_map: study_options.Map = None,
     sets: options.Sets = None,
     nodes: Annotated[
         int | None, typer.Option(min=1, help="Nodes; for a template, the most that it may use.")
@@ -70,7 +65,7 @@ def run(
         raise InputError("no study directory is named", remedy="Give -o DIR, or --dry-run.")
     given = {
         "map": machine_map and machine_map.absolute(),
-        "params": options.parse_sets(sets) or None,
+        "params": options.parse_assignments(sets) or None,
         "nodes": nodes,
         "ranks_per_node": ranks_per_node,
         "runs": runs,

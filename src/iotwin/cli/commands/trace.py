@@ -7,6 +7,7 @@ import typer
 from iotwin.cli import options
 from iotwin.cli.printing import say
 from iotwin.model.errors import InputError
+from iotwin.model.units import counted
 
 
 def command(
@@ -38,6 +39,6 @@ def command(
     for reason in traced.reasons:
         say(f"{'Not all' if traced.processes else 'Nothing'} was traced: {reason}.")
     if traced.processes:
-        processes = f"{traced.processes:,} process{'es' * (traced.processes > 1)}"
+        processes = counted(traced.processes, "process", "processes")
         say(f"Traced {processes}. Next: iotwin report {shlex.quote(str(output))}")
     raise typer.Exit(traced.status)

@@ -48,17 +48,12 @@ def command(
     from iotwin.api.transforming import transform_workload
     from iotwin.formats.output import check_output
     from iotwin.formats.workload_file import write_workload
-    from iotwin.lowering.scope import located
     from iotwin.report.variant import variant_page
     from iotwin.transforms.layout import parse_layout
     from iotwin.transforms.variant import Change
 
-    with located("--max-bytes"):
-        most = None if max_bytes is None else parse_size(max_bytes)
-    try:
-        given_hints = options.parse_sets(hints)
-    except InputError as error:
-        raise InputError(error.cause, place="--hint") from None
+    most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
+    given_hints = options.parse_assignments(hints, "--hint")
     files = None if layout is None else parse_layout(layout)
     change = Change(ranks, scaling, volume, most, api, files, collective, given_hints)
     if change == Change() and not sets:
@@ -66,7 +61,7 @@ def command(
             "no change is asked for", remedy="Give --ranks, --volume, --api, --layout or the like."
         )
     check_output(output, force=force, inputs=[Path(workload)])
-    variant = transform_workload(workload, change, params=options.parse_sets(sets))
+    variant = transform_workload(workload, change, params=options.parse_assignments(sets))
     write_workload(variant.workload, output, force=force)
     present(variant_page(variant), as_json=as_json)
     say(f"Workload: {output}")

@@ -27,10 +27,7 @@ def command(
         ),
     ],
     directory: study_options.Directory = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="DIR", help="The study directory to make."),
-    ] = None,
+    output: study_options.Output = None,
     nodes: Annotated[
         str | None, _values("Node counts. In every list the first is the default.")
     ] = None,
@@ -41,7 +38,7 @@ def command(
     stripe_size: Annotated[str | None, _values("Stripe sizes.")] = None,
     api: Annotated[str | None, _values("Interfaces: posix, stdio, mpiio, hdf5.")] = None,
     layout: Annotated[
-        str | None, _values("n-1, n-n, or numbers of files that the ranks share.")
+        str | None, _values("n-1: one shared file. n-n: one each. n-8: eight files.")
     ] = None,
     collective: Annotated[str | None, _values("false, true.")] = None,
     hint: Annotated[
@@ -88,7 +85,7 @@ def command(
     allowance = Allowance(max_settings, max_repeats, runs, node_hours)
     seed = 1 if seed is None else seed
     if replay:
-        wanted = sweep_options.parse_assignments(where, "--where")
+        wanted = options.parse_assignments(where, "--where")
         page = replay_tuning(
             [*map(Path, inputs)], allowance, from_name=from_name, where=wanted, seed=seed
         )
@@ -101,10 +98,8 @@ def command(
         raise InputError("give --dir, the storage to run on, and -o, the study directory to make")
     else:
         lists = {name: context.params[name] for name in _LISTS if context.params[name] is not None}
-        lists |= sweep_options.parse_assignments(vary, "--vary")
-        lists |= {
-            f"hint.{k}": v for k, v in sweep_options.parse_assignments(hint, "--hint").items()
-        }
+        lists |= options.parse_assignments(vary, "--vary")
+        lists |= {f"hint.{k}": v for k, v in options.parse_assignments(hint, "--hint").items()}
         values = {
             name: [value.strip() for value in text.split(",")] for name, text in lists.items()
         }
@@ -117,7 +112,7 @@ def command(
             partition=partition,
             time=time,
         )
-        space = Space(inputs[0], values, options.parse_sets(sets))
+        space = Space(inputs[0], values, options.parse_assignments(sets))
         for remark in start_tuning(space, site, output, allowance, phase=phase, seed=seed):
             say(remark)
     with progress_bar(in_bytes=False) as progress:

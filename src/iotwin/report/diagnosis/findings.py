@@ -9,6 +9,7 @@ from iotwin.analysis.diagnosis.gains import CONFIDENCE, Trial, Trials
 from iotwin.analysis.diagnosis.job import Diagnosis
 from iotwin.model.units import counted, format_bytes, format_seconds
 from iotwin.report.page import Block, Facts, Section, Table, Tone, Toned
+from iotwin.report.words import listed, shortened
 
 _SURENESS = {
     "high": "High: the log measures it.",
@@ -19,9 +20,8 @@ _TRIAL_TONES: dict[str, Tone] = {"gain": "good", "loss": "bad", "undecided": "ca
 _LONGEST_PATH = 64
 
 
-def short_path(path: object) -> str:
-    text = str(path)
-    return text if len(text) <= _LONGEST_PATH else "..." + text[3 - _LONGEST_PATH :]
+def short_path(path: str) -> str:
+    return shortened(path, _LONGEST_PATH, head=0)
 
 
 def share(part: float, whole: float) -> str:
@@ -34,7 +34,7 @@ def job_verdict(job: Diagnosis) -> Toned:
         tone: Tone = "caution" if job.findings or job.notes else "good"
         return Toned(f"Nothing worth fixing: the slowest rank has {spent}", tone)
     worst = job.faults[0]
-    targets = ", ".join(f"OST {t}" if isinstance(t, int) else t for t in worst.targets[:4])
+    targets = listed([f"OST {t}" if isinstance(t, int) else t for t in worst.targets], 4)
     return Toned(
         f"{worst.title}{f' ({targets})' * bool(targets)}: about "
         f"{format_seconds(worst.seconds_lost)} lost, of the slowest rank's {spent}",

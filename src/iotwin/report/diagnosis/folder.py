@@ -22,6 +22,7 @@ from iotwin.report.page import (
     Tone,
     Toned,
 )
+from iotwin.report.words import listed, shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +79,7 @@ def _verdict(
         )
     slow = [_target_name(score) for score in targets if score.verdict == "slow_across_jobs"]
     if slow:
-        text += f"; slow across jobs: {', '.join(slow[:3])}{', ...' * (len(slow) > 3)}"
+        text += f"; slow across jobs: {listed(slow, 3)}"
     return Toned(text, "bad" if losing or slow else "good")
 
 
@@ -88,7 +89,7 @@ def _target_name(score: TargetScore) -> str:
 
 def _short_name(log: Path) -> str:
     """Darshan's names begin with the user, the program and the job, and end in a long hash."""
-    return log.name if len(log.name) <= _LONGEST_NAME else log.name[: _LONGEST_NAME - 3] + "..."
+    return shortened(log.name, _LONGEST_NAME, head=1)
 
 
 def _job_blocks(losing: Sequence[Diagnosis]) -> list[Block]:

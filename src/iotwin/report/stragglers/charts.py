@@ -11,6 +11,7 @@ from iotwin.analysis.stragglers.survey import GAINS, Survey
 from iotwin.analysis.stragglers.through_time import THRESHOLDS
 from iotwin.report.axes import byte_unit, plain_log_labels
 from iotwin.report.page import IDLE_COLOUR, PALETTE, Chart
+from iotwin.report.words import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,13 +29,9 @@ _COLOURS = {
 }
 
 
-def _short(name: str, most: int = 48) -> str:
-    return name if len(name) <= most else name[: most - 3] + "..."
-
-
 def _name_ticks(axis: "Axis", names: list[str]) -> None:
     places = range(0, len(names), -(-len(names) // 14))
-    axis.set_ticks(places, [_short(names[place], 14) for place in places])
+    axis.set_ticks(places, [shortened(names[place], 14) for place in places])
 
 
 def _cdfs(axes: "Axes", series: Mapping[str, pl.Series], label: str) -> None:
@@ -43,7 +40,7 @@ def _cdfs(axes: "Axes", series: Mapping[str, pl.Series], label: str) -> None:
     shown = [(name, values) for name, values in shown if len(values)][: len(PALETTE)]
     for name, values in shown:
         steps = np.quantile(values, shares, method="inverted_cdf")
-        axes.step(steps, shares, where="pre", label=" " + _short(name, 40))
+        axes.step(steps, shares, where="pre", label=" " + shortened(name, 40))
     if shown:
         axes.legend(loc="lower right", fontsize=7)
         least, most = min(v.min() for _, v in shown), max(v.max() for _, v in shown)
@@ -144,7 +141,7 @@ def boxes(survey: Survey) -> Chart:
                 [found.drop_nulls().to_numpy() / divisor for found in values],
                 orientation="horizontal",
                 widths=0.6,
-                tick_labels=[_short(name) if column != "eab" else "" for name in names],
+                tick_labels=[shortened(name, 48) if column != "eab" else "" for name in names],
                 flierprops={"markersize": 2, "rasterized": len(survey.bursts) > 5000},
             )
             axes.invert_yaxis()
@@ -205,7 +202,7 @@ def locality(survey: Survey) -> Chart:
         panels = figure.subplots(1, 2, sharey=True)
         for axes, measure, label in zip(panels, MEASURES, labels, strict=True):
             for runs in survey.node_sets.partition_by("setting")[: len(PALETTE)]:
-                name = " " + _short(runs["setting"][0], 40)
+                name = " " + shortened(runs["setting"][0], 40)
                 axes.plot(runs[measure], runs["bytes_per_second"] / scale, "o", ms=4, label=name)
             axes.set(xlabel=label)
         panels[0].set(ylabel=f"Median bandwidth, {unit}/s", ylim=(0, None))

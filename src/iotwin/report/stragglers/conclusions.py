@@ -9,6 +9,7 @@ from iotwin.analysis.stragglers.through_time import Rhythm
 from iotwin.model.units import format_rate, format_seconds
 from iotwin.report.page import Toned
 from iotwin.report.stragglers.charts import WEEKDAYS
+from iotwin.report.words import listed
 
 STAGE_NAMES = {
     "pipeline": "One node to one target",
@@ -25,7 +26,7 @@ _LIMITS = {
 }
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
+def in_ranges(names: Sequence[str]) -> str:
     """Names, with three or more consecutive numbers as a range."""
     spans: list[list[str]] = []
     for name in names:
@@ -35,7 +36,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
         else:
             spans.append([name])
     parts = [p for span in spans for p in (span if len(span) < 3 else [f"{span[0]}–{span[-1]}"])]
-    return ", ".join(parts[:most]) + (", ..." if len(parts) > most else "")
+    return listed(parts)
 
 
 def _with_verdict(table: pl.DataFrame, verdict: str) -> list[str]:
@@ -47,7 +48,7 @@ def headline(survey: Survey) -> Toned | None:
     for verdict in ("slow", "transient"):
         parts = [
             f"{len(names):,} of {len(table):,} {kind}s {'is' if len(names) == 1 else 'are'} "
-            f"{'slow' if verdict == 'slow' else 'slow at times'}: {listed(names)}"
+            f"{'slow' if verdict == 'slow' else 'slow at times'}: {in_ranges(names)}"
             for kind, table in survey.components.items()
             if (names := _with_verdict(table, verdict))
         ]
@@ -113,7 +114,7 @@ def _tally(table: pl.DataFrame) -> str:
     parts = []
     for verdict in ("slow", "transient", "normal", "undecided"):
         if names := _with_verdict(table, verdict):
-            which = f" ({listed(names)})" if verdict in ("slow", "transient") else ""
+            which = f" ({in_ranges(names)})" if verdict in ("slow", "transient") else ""
             parts.append(f"{len(names):,} {verdict}{which}")
     return ", ".join(parts) + "."
 

@@ -11,7 +11,7 @@ from iotwin.analysis.stragglers.verdicts import ACCUSED, STATISTICS
 from iotwin.model.units import format_rate, format_seconds
 from iotwin.report.page import Block, Facts, Page, Section, Table, Tone, Toned
 from iotwin.report.stragglers import charts
-from iotwin.report.stragglers.conclusions import STAGE_NAMES, conclusions, headline, listed
+from iotwin.report.stragglers.conclusions import STAGE_NAMES, conclusions, headline, in_ranges
 
 _TONES: dict[str, Tone] = {
     "slow": "bad",
@@ -29,7 +29,7 @@ def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
     verdict = headline(survey) or Toned(f"The highest median bandwidth is {highest}")
     notes = [*cautions]
     for kind, names in survey.unmapped().items():
-        notes.append(f"The map omits {len(names):,} of the measured {kind}s: {listed(names)}.")
+        notes.append(f"The map omits {len(names):,} of the measured {kind}s: {in_ranges(names)}.")
     targets = survey.components["target"]
     sections = [
         Section("Conclusions", [Facts(found)] if (found := conclusions(survey)) else []),
@@ -45,7 +45,7 @@ def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
         Section("Node locality", _locality(survey)),
         Section("Write sharing", _sharing(survey)),
     ]
-    return Page(title, verdict, sections, notes, _data(survey) | {"cautions": notes})
+    return Page(title, verdict, sections, notes, _data(survey))
 
 
 def _share(value: float | None) -> str:

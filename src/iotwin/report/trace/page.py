@@ -15,6 +15,7 @@ from iotwin.model.totals import calls_json, totals_json
 from iotwin.model.units import counted, format_bytes, format_seconds
 from iotwin.report.page import Block, Facts, Page, Section, Table, Toned
 from iotwin.report.trace import charts
+from iotwin.report.words import listed
 
 _MOST_OBJECTS = 1000
 _MOST_RANKS = 10
@@ -28,13 +29,8 @@ _TITLES = {
 }
 
 
-def _listed(names: Sequence[str], most: int = 4) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
 def storage_of(summary: Summary) -> str:
-    return _listed(sorted(set(filter(None, summary.trace.file_systems.values())))) or "unknown"
+    return listed(sorted(set(filter(None, summary.trace.file_systems.values()))), 4) or "unknown"
 
 
 def trace_figures(summary: Summary) -> dict[str, Any]:
@@ -108,7 +104,7 @@ def trace_page(summary: Summary) -> Page:
 
 def _finding_blocks(finding: Finding) -> list[Block]:
     headline = f"{_TITLES[finding.kind]}: {format_seconds(finding.seconds)} on the slowest rank"
-    facts = [("Seen", finding.evidence), ("In", _listed(finding.objects, 3))]
+    facts = [("Seen", finding.evidence), ("In", listed(finding.objects, 3))]
     return [Toned(headline, "caution"), Facts([*facts, ("Remedy", finding.remedy)])]
 
 
@@ -172,9 +168,9 @@ def _who(processes: Sequence[Process]) -> str:
     firsts = [rank for rank in ranks if rank - 1 not in known]
     lasts = [rank for rank in ranks if rank + 1 not in known]
     runs = [str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True)]
-    parts = [f"rank{'s' * (len(ranks) > 1)} {_listed(runs, 3)}"] if ranks else []
+    parts = [f"rank{'s' * (len(ranks) > 1)} {listed(runs, 3)}"] if ranks else []
     parts += [process.label for process in processes if process.rank is None]
-    return _listed(parts, 2)
+    return listed(parts, 2)
 
 
 def _array_text(array: Array, shape: Sequence[int] | None) -> str:
@@ -193,16 +189,16 @@ def _object_blocks(summary: Summary, objects: pl.DataFrame) -> list[Block]:
         tables.users_of(summary, shown["object"]), on="object", maintain_order="left"
     )
     rows = []
-    listed: set[tuple[str, str]] = set()
+    entered: set[tuple[str, str]] = set()
     for row in shown.iter_rows(named=True):
         found = trace.objects[row["object"]]
         parts = found.name.split("/")[1:] if found.name != "/" else []
         # Groups that were only passed through have no events of their own.
         for depth in range(1, len(parts) + (found.kind == "attribute")):
-            if (found.file, "/".join(parts[:depth])) not in listed:
-                listed.add((found.file, "/".join(parts[:depth])))
+            if (found.file, "/".join(parts[:depth])) not in entered:
+                entered.add((found.file, "/".join(parts[:depth])))
                 rows.append((_indented(parts[depth - 1], depth), *[""] * 6))
-        listed.add((found.file, "/".join(parts)))
+        entered.add((found.file, "/".join(parts)))
         if found.kind == "attribute":
             name = _indented(f"@{found.attribute}", len(parts) + 1)
         else:
@@ -244,7 +240,7 @@ def _setting(summary: Summary) -> Facts:
     trace = summary.trace
 
     def distinct(field: str) -> str:
-        return _listed(list(dict.fromkeys(getattr(process, field) for process in trace.processes)))
+        return listed(list(dict.fromkeys(getattr(one, field) for one in trace.processes)), 4)
 
     started = datetime.fromtimestamp(trace.epoch / 1e9, UTC)
     return Facts(

@@ -11,6 +11,7 @@ from iotwin.model.units import format_bytes, format_seconds
 from iotwin.report.page import Block, Chart, Page, Section, Table, Toned
 from iotwin.report.trace.charts import LATENCY_KEY, draw_latencies
 from iotwin.report.trace.page import storage_of, trace_figures
+from iotwin.report.words import shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +28,10 @@ def traces_page(summaries: Sequence[Summary]) -> Page:
     operations = pl.concat(
         operation_table(summary).with_columns(
             trace=pl.lit(trace["trace"]),
-            label=pl.lit(f"{trace['trace'][-24:]} ({trace['ranks']:,} on {trace['storage']})"),
+            label=pl.lit(
+                shortened(trace["trace"], 24, head=0)
+                + f" ({trace['ranks']:,} on {trace['storage']})"
+            ),
         )
         for summary, trace in zip(ordered, traces, strict=True)
     )

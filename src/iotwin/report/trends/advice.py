@@ -10,6 +10,7 @@ from iotwin.model.units import counted, format_bytes, format_rate
 from iotwin.report.page import Facts, Page, Section, Table, Toned
 from iotwin.report.trends.curves import advice_chart
 from iotwin.report.trends.words import factor_text, lines_to_paste, place_text, rate_text
+from iotwin.report.words import listed
 
 _FROM_RULES = (
     "This is the rule that Sung et al. (2019) found on Cori, not a measurement of your machine. "
@@ -66,9 +67,7 @@ def advice_page(
             names = [
                 counted(p.stripe_count, "stripe") if same_job else place_text(p) for p in close
             ]
-            facts.append(
-                ("Within noise", "; ".join(names[:8]) + ("; ..." if len(names) > 8 else ""))
-            )
+            facts.append(("Within noise", listed(names, 8, "; ")))
         stated = (f"{k}={v}" for k, v in options.items() if v != "false")
         volume = f"{format_bytes(best.place.bytes)}, " if best.place.bytes > 1 else ""
         facts.append(("For", f"{series.operation}, {volume}{' '.join(stated)}"))
@@ -83,7 +82,6 @@ def advice_page(
         "options": dict(options),
         "progressive_layout": is_progressive,
         "lines": paste.text.splitlines(),
-        "cautions": notes,
     }
     return Page("Advice", verdict, sections, notes, data)
 
@@ -97,10 +95,10 @@ def _reservations(advice: Advice, layout: DirectoryLayout | None) -> list[str]:
             f"This extrapolates beyond the measured {' and '.join(advice.best.extrapolated)}."
         )
     if advice.series is not None and advice.left_out:
-        names = "; ".join(one.name for one in advice.left_out[:4])
+        names = listed([one.name for one in advice.left_out], 4, "; ")
         notes.append(
             f"Only '{advice.series.name}' is used. Runs with other options are not pooled with it "
-            f"({names}{'; ...' if advice.left_out[4:] else ''}); --where NAME=VALUE selects them."
+            f"({names}); --where NAME=VALUE selects them."
         )
     if layout is not None and layout.is_progressive:
         notes.append(_PROGRESSIVE.format(layout.directory))

@@ -55,7 +55,7 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
             {
                 "operation": one.operation,
                 "options": dict(one.options),
-                "settings": [point_data(point, one) for point in one.points],
+                "settings": [_point_data(point, one) for point in one.points],
                 "model": trend and {name: asdict(value) for name, value in trend.shape().items()},
                 "rules": [asdict(finding) for finding in findings],
             }
@@ -81,7 +81,6 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
         "series": described,
         "rules": [asdict(finding) for finding in across],
         "transfers": [asdict(transfer) for transfer in carried],
-        "cautions": notes,
     }
     return Page(title, _headline(series[0]), sections, notes, data)
 
@@ -101,7 +100,7 @@ def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.3g}"
 
 
-def point_data(point: Point, series: Series) -> dict[str, Any]:
+def _point_data(point: Point, series: Series) -> dict[str, Any]:
     low, high = point.interval() or (None, None)
     slowest, typical = point.rank_bandwidths()
     return {
@@ -111,7 +110,7 @@ def point_data(point: Point, series: Series) -> dict[str, Any]:
         "stripe_count": point.place.stripe_count or None,
         "bytes": point.place.bytes or round(point.repeats[0].bytes),
         "repeats": len(point.repeats),
-        "bytes_per_second": {"low": low, "mean": point.mean, "high": high},
+        "bytes_per_second": {"low": low, "estimate": point.mean, "high": high},
         "slowest_rank_bytes_per_second": slowest,
         "mean_rank_bytes_per_second": typical,
         **derived(point, series),
@@ -123,7 +122,7 @@ def point_data(point: Point, series: Series) -> dict[str, Any]:
 def _points_table(series: Series) -> Table:
     rows = []
     for point in series.points:
-        data = point_data(point, series)
+        data = _point_data(point, series)
         low, _, high = data["bytes_per_second"].values()
         counts = {
             "Nodes": "nodes",

@@ -12,6 +12,7 @@ from iotwin.model.units import counted, format_rate, parse_size
 from iotwin.report.axes import byte_unit
 from iotwin.report.page import GOOD_COLOUR, PALETTE, Chart, Facts, Page, Section, Table, Toned
 from iotwin.report.trends.words import factor_text, lines_to_paste
+from iotwin.report.words import shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +41,7 @@ def tuning_page(tuned: Tuned) -> Page:
     outcome = tuned.outcome
     choice, gain = outcome.choice, outcome.gain
     if gain is None or choice == outcome.default:
-        verdict = Toned(f"Keep the default, {tuned.label(choice)}: nothing tried was faster")
+        verdict = Toned(f"Keep the default, {tuned.label(choice)}: nothing tried proved faster")
     elif outcome.is_confirmed:
         text = f"{factor_text(gain)} times as fast as the default, confirmed by fresh runs"
         verdict = Toned(f"Use {tuned.label(choice)}: {text}", "good")
@@ -83,7 +84,6 @@ def tuning_page(tuned: Tuned) -> Page:
         "runs": len(outcome.trials),
         "node_hours": node_hours,
         "share_of_best_recorded": share,
-        "cautions": list(tuned.cautions),
     }
     return Page(f"Tuning of {tuned.name}", verdict, sections, tuned.cautions, data)
 
@@ -136,7 +136,9 @@ def _chart(tuned: Tuned) -> Chart:
                 alpha=0.7,
                 label=label,
             )
-        axes.set_yticks(range(len(tried)), [tuned.label(setting)[:60] for setting in tried])
+        axes.set_yticks(
+            range(len(tried)), [shortened(tuned.label(setting), 60) for setting in tried]
+        )
         axes.set(xlabel=f"{unit}/s", xlim=(0, None), ylim=(len(tried) - 0.4, -0.5))
         axes.legend()
         axes.grid(axis="x")

@@ -4,6 +4,7 @@ striping comparison of Dickson et al. (2017). Sizes are the papers'."""
 from typing import Any
 
 from iotwin.model.errors import InputError
+from iotwin.model.units import counted
 from iotwin.studies.templates.template import Machine, Template, doublings
 
 Data = dict[str, Any]
@@ -39,7 +40,7 @@ def _on_one_target(machine: Machine) -> Data:
 def _need_targets(machine: Machine, least: int = 2) -> int:
     if machine.targets < least:
         raise InputError(
-            f"this template needs at least {least} target{'s' * (least > 1)}",
+            f"this template needs at least {counted(least, 'target')}",
             remedy="List them with --target: directories, CephFS pools, or numbers such as 0-47.",
         )
     return machine.targets

@@ -1,0 +1,5 @@
+"""Reasons to doubt measured times, which runs, studies and trials share."""
+
+MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
+IN_MEMORY = "Files lay in memory (tmpfs), not on storage."
+OVERSUBSCRIBED = "There were more ranks than cores, so times include waiting for a core."
