@@ -43,7 +43,9 @@ class Sheet:
 
     def names(self, column: str) -> pl.Series:
         """Without the `.0` that a program adds when it takes a name for a number."""
-        return self.cells[column].str.replace(r"^(\d+)\.0+$", "$1")
+        text = self.cells[column]
+        has_dot = text.str.contains(".0", literal=True).any()
+        return text.str.replace(r"^(\d+)\.0+$", "$1") if has_dot else text
 
     def numbers(
         self, column: str, *, whole: bool = False, with_unit: Callable[[str], float] | None = None
