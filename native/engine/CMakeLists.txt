@@ -13,9 +13,10 @@ find_package(Threads REQUIRED)
 
 add_library(interpreter STATIC
   backends/null.cpp backends/posix.cpp backends/ring.cpp backends/stdio.cpp
-  interpreter/access_cursor.cpp interpreter/context.cpp interpreter/evaluator.cpp
-  interpreter/interpreter.cpp interpreter/open_files.cpp interpreter/payload.cpp
-  interpreter/publications.cpp interpreter/transfers.cpp interpreter/verifier.cpp
+  interpreter/access_cursor.cpp interpreter/arrays.cpp interpreter/context.cpp
+  interpreter/evaluator.cpp interpreter/interpreter.cpp interpreter/open_files.cpp
+  interpreter/payload.cpp interpreter/publications.cpp interpreter/transfers.cpp
+  interpreter/verifier.cpp
   plan/document.cpp plan/plan.cpp plan/table.cpp
   recording/record_files.cpp recording/recorder.cpp recording/watchdog.cpp
   support/unseen.cpp)

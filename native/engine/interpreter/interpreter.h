@@ -1,5 +1,6 @@
 #pragma once
 
+#include "interpreter/arrays.h"
 #include "interpreter/publications.h"
 #include "interpreter/transfers.h"
 
@@ -9,11 +10,16 @@ namespace iotwin {
 class Interpreter {
  public:
   explicit Interpreter(Context& context)
-      : context_(context), files_(context), transfers_(context, files_), publications_(context) {}
+      : data_(context),
+        context_(context),
+        files_(context),
+        transfers_(context, files_, data_),
+        arrays_(context, files_, data_),
+        publications_(context) {}
 
   void prepare() { transfers_.prepare(); }
   void run();
-  Verifier& verifier() { return transfers_.verifier(); }
+  Verifier& verifier() { return data_.verifier; }
 
  private:
   void run(const Body& body);
@@ -33,15 +39,18 @@ class Interpreter {
   void run(const step::Seek& step) { files_.run(step); }
   void run(const step::Publish& step) { publications_.run(step); }
   void run(const step::Transfer& step) { transfers_.run(step); }
-  void run(const step::Define& step) { transfers_.run(step); }
-  void run(const step::Slab& step) { transfers_.run(step); }
+  void run(const step::Define& step) { arrays_.run(step); }
+  void run(const step::Slab& step) { arrays_.run(step); }
 
   void iterate(const step::For& step, Int first, Int stop);
   Int iterate_until_deadline(const step::For& step, Int count, Int deadline);
 
+  // First, since it is aligned to a cache line.
+  Data data_;
   Context& context_;
   OpenFiles files_;
   Transfers transfers_;
+  Arrays arrays_;
   Publications publications_;
 };
 

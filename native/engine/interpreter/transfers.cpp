@@ -57,14 +57,6 @@ Int queue_memory(const Plan& plan, Int rank) {
 
 }  // namespace
 
-Transfers::Transfers(Context& context, OpenFiles& files)
-    : context_(context),
-      files_(files),
-      is_real_(context.storage.is_real()),
-      is_verifying_(is_real_ && (context.settings.verify || context.plan.verify)),
-      payload_(mix(mix(context.plan.seed) ^ static_cast<Bits>(context.rank)), is_verifying_),
-      verifier_(context, payload_) {}
-
 Int Transfers::memory_for(const Plan& plan, Int rank, bool verify) {
   verify = verify || plan.verify;
   return plan.tables[plan.largest_read].at(rank) * (verify ? 2 : 1) + queue_memory(plan, rank) +
@@ -72,10 +64,11 @@ Int Transfers::memory_for(const Plan& plan, Int rank, bool verify) {
 }
 
 void Transfers::prepare() {
-  if (!is_real_) return;
+  if (!data_.is_real) return;
   const Plan& plan = context_.plan;
-  incoming_.reserve(plan.tables[plan.largest_read].at(context_.rank) + 1);
-  payload_.reserve(std::max(plan.tables[plan.largest_write].at(context_.rank), kBatchedPayload));
+  data_.incoming.reserve(plan.tables[plan.largest_read].at(context_.rank) + 1);
+  data_.payload.reserve(
+      std::max(plan.tables[plan.largest_write].at(context_.rank), kBatchedPayload));
   queued_.reserve(queue_memory(plan, context_.rank));
   if (deepest_queue(plan) > 1) ring_ = std::make_unique<Ring>(deepest_queue(plan));
 }
@@ -101,7 +94,7 @@ void Transfers::lay_out(const step::Transfer& step, OpenFile& file) {
     cursor_.add_run(piece, rest / piece);
     cursor_.add_run(rest % piece, rest % piece == 0 ? 0 : 1);
   }
-  cursor_.begin(layout, mix(context_.rank) + accesses_++, context_.plan.seed);
+  cursor_.begin(layout, data_.next_key(), context_.plan.seed);
   position = cursor_.following();
 }
 
@@ -109,14 +102,15 @@ inline Int Transfers::call(const Access& access, Extent extent) {
   Recorder& recorder = context_.recorder;
   if (access.writing) {
     const std::byte* data =
-        is_real_ ? payload_.source(access.file.location.key, extent.offset, extent.size) : nullptr;
+        data_.is_real ? data_.payload.source(access.file.location.key, extent.offset, extent.size)
+                      : nullptr;
     return recorder.sampled(true, [&] {
       return access.bytes.write(extent.offset, data, extent.size, access.collective);
     });
   }
-  if (is_real_) incoming_.reserve(extent.size);
+  if (data_.is_real) data_.incoming.reserve(extent.size);
   return recorder.sampled(false, [&] {
-    return access.bytes.read(extent.offset, incoming_.data(), extent.size, access.collective);
+    return access.bytes.read(extent.offset, data_.incoming.data(), extent.size, access.collective);
   });
 }
 
@@ -133,9 +127,10 @@ inline void Transfers::transfer(const Access& access, Extent extent) {
       fail_short(access.writing, {extent.offset + moved, extent.size - moved});
     }
     context_.recorder.count_call(access.layer, access.writing, access.collective, moved);
-    if (is_verifying_ && access.writing) verifier_.remember(access.file, {extent.offset, moved});
-    if (is_verifying_ && !access.writing) {
-      verifier_.check(access.file, {extent.offset, moved}, incoming_.data());
+    if (data_.is_verified && access.writing)
+      data_.verifier.remember(access.file, {extent.offset, moved});
+    if (data_.is_verified && !access.writing) {
+      data_.verifier.check(access.file, {extent.offset, moved}, data_.incoming.data());
     }
     extent = {extent.offset + moved, extent.size - moved};
   } while (extent.size > 0);
@@ -147,9 +142,9 @@ void Transfers::transfer_unsampled(const Access& access, Batch batch) {
   const Bits key = access.file.location.key;
   auto [whole, moved] =
       access.writing
-          ? access.bytes.write_series(offset, payload_.computed(key, offset, size * batch.count),
-                                      size, batch.count)
-          : access.bytes.read_series(offset, incoming_.data(), size, batch.count);
+          ? access.bytes.write_series(
+                offset, data_.payload.computed(key, offset, size * batch.count), size, batch.count)
+          : access.bytes.read_series(offset, data_.incoming.data(), size, batch.count);
   Recorder& recorder = context_.recorder;
   recorder.count_call(access.layer, access.writing, false, size, whole);
   recorder.pass(access.writing, whole);
@@ -164,10 +159,11 @@ void Transfers::transfer_unsampled(const Access& access, Batch batch) {
 
 void Transfers::run_plainly(const Access& access) {
   const Int largest = std::max(cursor_.largest(), Int{1});
-  const bool may_batch = is_real_ && !is_verifying_ && !access.collective && !access.is_stream;
+  const bool may_batch =
+      data_.is_real && !data_.is_verified && !access.collective && !access.is_stream;
   const Int longest_batch =
       may_batch ? (access.writing ? kBatchedPayload : kMebibyte) / largest : 0;
-  if (longest_batch > 0 && !access.writing) incoming_.reserve(largest);
+  if (longest_batch > 0 && !access.writing) data_.incoming.reserve(largest);
   for (Int left = cursor_.transfers(); left > 0;) {
     const Int most = std::min(longest_batch, context_.recorder.unsampled(access.writing));
     if (most == 0) {
@@ -252,9 +248,9 @@ Int Transfers::missing_calls(const step::Transfer& step, const Access& access) {
 void Transfers::pad(const Access& access, Int calls) {
   for (Int left = calls; left > 0; --left) {
     if (access.writing) {
-      access.bytes.write(0, incoming_.data(), 0, true);
+      access.bytes.write(0, data_.incoming.data(), 0, true);
     } else {
-      access.bytes.read(0, incoming_.data(), 0, true);
+      access.bytes.read(0, data_.incoming.data(), 0, true);
     }
     ++access.layer.padding;
   }
@@ -272,7 +268,7 @@ void Transfers::run_queued(const Access& access, Int depth) {
     std::byte* data = queued_.data() + tag * room;
     const Int size = std::min(extent.size, access.largest_call);
     if (access.writing) {
-      std::memcpy(data, payload_.source(access.file.location.key, extent.offset, size), size);
+      std::memcpy(data, data_.payload.source(access.file.location.key, extent.offset, size), size);
     }
     requests[tag] = {extent, now()};
     ring_->submit(access.bytes.descriptor(), access.writing, extent.offset, data, size, tag);
@@ -288,9 +284,10 @@ void Transfers::run_queued(const Access& access, Int depth) {
     if (moved == 0 && extent.size > 0) fail_short(access.writing, extent);
     context_.recorder.add_latency(access.writing, now() - began, 1);
     context_.recorder.count_call(access.layer, access.writing, false, moved);
-    if (is_verifying_ && access.writing) verifier_.remember(access.file, {extent.offset, moved});
-    if (is_verifying_ && !access.writing) {
-      verifier_.check(access.file, {extent.offset, moved}, queued_.data() + tag * room);
+    if (data_.is_verified && access.writing)
+      data_.verifier.remember(access.file, {extent.offset, moved});
+    if (data_.is_verified && !access.writing) {
+      data_.verifier.check(access.file, {extent.offset, moved}, queued_.data() + tag * room);
     }
     if (moved < extent.size) {
       submit(tag, {extent.offset + moved, extent.size - moved});
@@ -300,58 +297,6 @@ void Transfers::run_queued(const Access& access, Int depth) {
       --in_flight;
     }
   }
-}
-
-Dimensions Transfers::dimensions(Int least, const std::vector<Term>& terms) const {
-  Dimensions values;
-  values.reserve(terms.size());
-  for (const Term& term : terms)
-    values.push_back(context_.value.at_least(least, term, "a dimension"));
-  return values;
-}
-
-void Transfers::run(const step::Define& step) {
-  ArrayFile& file = files_.arrays_of(files_.find(step.file));
-  Definition definition{context_.value.render(step.name), std::nullopt, step.type, std::nullopt,
-                        dimensions(1, step.chunks)};
-  if (step.attribute) definition.attribute = context_.value.render(*step.attribute);
-  if (step.shape) definition.shape = dimensions(0, *step.shape);
-  context_.recorder.timed(Action::kMeta, State::kMeeting, [&] { file.define(definition); });
-  ++context_.recorder.row().metadata_calls;
-}
-
-void Transfers::run(const step::Slab& step) {
-  OpenFile& file = files_.find(step.file);
-  ArrayFile& arrays = files_.arrays_of(file);
-  const Hyperslab slab{context_.value.render(step.name),
-                       step.type,
-                       dimensions(0, step.start),
-                       dimensions(0, step.count),
-                       dimensions(1, step.stride),
-                       dimensions(0, step.block),
-                       step.collective};
-  const Int size = slab_bytes(slab);
-  Recorder& recorder = context_.recorder;
-  const auto write = [&] {
-    const std::byte* data = nullptr;
-    if (is_verifying_) {
-      data = verifier_.remember(file, slab);
-    } else if (is_real_) {
-      data = payload_.source(mix(file.location.key ^ (mix(context_.rank) + accesses_++)), 0, size);
-    }
-    recorder.sampled(true, [&] { return arrays.write(slab, data), size; });
-  };
-  const auto read = [&] {
-    if (is_real_) incoming_.reserve(size);
-    files_.sample_cache(file, 0, std::numeric_limits<Int>::max());
-    recorder.sampled(false, [&] { return arrays.read(slab, incoming_.data()), size; });
-    if (is_verifying_) verifier_.check(file, slab, incoming_.data());
-  };
-  recorder.timed(step.writing ? Action::kWrite : Action::kRead,
-                 step.collective ? State::kMeeting : State::kCalling,
-                 [&] { step.writing ? write() : read(); });
-  recorder.count_call(recorder.layer(Api::kHdf5), step.writing, step.collective, size);
-  if (size > 0) recorder.note_data_in(file.family, file.index);
 }
 
 }  // namespace iotwin

@@ -1,14 +1,15 @@
 #pragma once
 
 #include "backends/ring.h"
-#include "interpreter/verifier.h"
+#include "interpreter/data.h"
 
 namespace iotwin {
 
-// The steps that move data.
+// The steps that move bytes.
 class Transfers {
  public:
-  Transfers(Context& context, OpenFiles& files);
+  Transfers(Context& context, OpenFiles& files, Data& data)
+      : context_(context), files_(files), data_(data) {}
 
   // The buffers that a rank needs.
   static Int memory_for(const Plan& plan, Int rank, bool verify);
@@ -16,9 +17,6 @@ class Transfers {
   void prepare();
 
   void run(const step::Transfer& step);
-  void run(const step::Define& step);
-  void run(const step::Slab& step);
-  Verifier& verifier() { return verifier_; }
 
  private:
   // One access under way.
@@ -42,20 +40,14 @@ class Transfers {
   // Collective, and so asked before the first call.
   Int missing_calls(const step::Transfer& step, const Access& access);
   void pad(const Access& access, Int calls);
-  [[nodiscard]] Dimensions dimensions(Int least, const std::vector<Term>& terms) const;
 
   Context& context_;
   OpenFiles& files_;
-  bool is_real_;
-  bool is_verifying_;
-  Payload payload_;
-  Verifier verifier_;
-  Buffer incoming_;
+  Data& data_;
   Buffer queued_;
   std::unique_ptr<Ring> ring_;
   AccessCursor cursor_;
   Int start_ = 0;
-  Bits accesses_ = 0;
 };
 
 }  // namespace iotwin

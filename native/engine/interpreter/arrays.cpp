@@ -1,0 +1,59 @@
+#include "interpreter/arrays.h"
+
+#include <limits>
+
+namespace iotwin {
+
+Dimensions Arrays::dimensions(Int least, const std::vector<Term>& terms) const {
+  Dimensions values;
+  values.reserve(terms.size());
+  for (const Term& term : terms)
+    values.push_back(context_.value.at_least(least, term, "a dimension"));
+  return values;
+}
+
+void Arrays::run(const step::Define& step) {
+  ArrayFile& file = files_.arrays_of(files_.find(step.file));
+  Definition definition{context_.value.render(step.name), std::nullopt, step.type, std::nullopt,
+                        dimensions(1, step.chunks)};
+  if (step.attribute) definition.attribute = context_.value.render(*step.attribute);
+  if (step.shape) definition.shape = dimensions(0, *step.shape);
+  context_.recorder.timed(Action::kMeta, State::kMeeting, [&] { file.define(definition); });
+  ++context_.recorder.row().metadata_calls;
+}
+
+void Arrays::run(const step::Slab& step) {
+  OpenFile& file = files_.find(step.file);
+  ArrayFile& arrays = files_.arrays_of(file);
+  const Hyperslab slab{context_.value.render(step.name),
+                       step.type,
+                       dimensions(0, step.start),
+                       dimensions(0, step.count),
+                       dimensions(1, step.stride),
+                       dimensions(0, step.block),
+                       step.collective};
+  const Int size = slab_bytes(slab);
+  Recorder& recorder = context_.recorder;
+  const auto write = [&] {
+    const std::byte* data = nullptr;
+    if (data_.is_verified) {
+      data = data_.verifier.remember(file, slab);
+    } else if (data_.is_real) {
+      data = data_.payload.source(mix(file.location.key ^ data_.next_key()), 0, size);
+    }
+    recorder.sampled(true, [&] { return arrays.write(slab, data), size; });
+  };
+  const auto read = [&] {
+    if (data_.is_real) data_.incoming.reserve(size);
+    files_.sample_cache(file, 0, std::numeric_limits<Int>::max());
+    recorder.sampled(false, [&] { return arrays.read(slab, data_.incoming.data()), size; });
+    if (data_.is_verified) data_.verifier.check(file, slab, data_.incoming.data());
+  };
+  recorder.timed(step.writing ? Action::kWrite : Action::kRead,
+                 step.collective ? State::kMeeting : State::kCalling,
+                 [&] { step.writing ? write() : read(); });
+  recorder.count_call(recorder.layer(Api::kHdf5), step.writing, step.collective, size);
+  if (size > 0) recorder.note_data_in(file.family, file.index);
+}
+
+}  // namespace iotwin
