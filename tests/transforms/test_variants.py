@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import h5py
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import EXAMPLES, iotwin, iotwin_json, workload
 
@@ -316,6 +316,7 @@ def test_any_change_gives_a_workload_that_lowers_from_its_text(text, change):
 @pytest.mark.slow
 @needs_hdf5
 @settings(max_examples=80)
+@example(PRIVATE, Change(api="hdf5", layout=2))
 @given(st.sampled_from([STRIDED, PRIVATE, BOUND, ARRAYS, OWN_ARRAYS]), changes)
 def test_any_variant_runs(tmp_path_factory, text, change):
     run(transform(workload(text), change).plan, tmp_path_factory.mktemp("run"))

@@ -1,7 +1,9 @@
 """Changes the interface through which files are reached, and the options of MPI-IO and HDF5."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 
@@ -60,17 +62,46 @@ def set_api(draft: Draft, api: Api) -> None:
     ranks = draft.plan.ranks
     cohorts = {name: space.cohorts(ranks) for space in spaces for name in shared & {*space.names}}
 
-    def open_together(chosen: set[str]) -> None:
+    def open_together(chosen: set[str], *, readers_too: bool = True) -> None:
         # Opens become collective, so each family needs a team whose members open the same file.
         groups = {n: cohorts[n] if n in chosen | bound else np.arange(ranks) for n in joining}
         teams = {name: declare_team(draft, "sharing", groups[name]) for name in sorted(joining)}
-        regroup(draft, lambda site: teams.get(site.family or ""))
+        alone = set() if readers_too else _only_reading(draft, bound)
+
+        def opener(site: Site) -> str | None:
+            if id(site.step) in alone:
+                return declare_team(draft, "alone", np.arange(ranks))
+            return teams.get(site.family or "")
+
+        regroup(draft, opener)
         if preparation:
             draft.data["prepare"] = deepcopy(preparation) + draft.data.get("prepare", [])
         check_slabs(settle(draft))
 
-    apart = draft.where_possible(open_together, shared - bound)
+    restore = draft.checkpoint()
+    try:
+        apart = draft.where_possible(open_together, shared - bound)
+    except InputError:
+        restore()
+        apart = draft.where_possible(partial(open_together, readers_too=False), shared - bound)
+        draft.lose("Ranks read each on their own, since they read other groups' files", bound)
     draft.lose("Ranks open a shared file each on their own, since their steps differ", apart)
+
+
+def _only_reading(draft: Draft, families: set[str]) -> set[int]:
+    """The ids of the steps of each open that changes nothing, the open among them."""
+    sessions: dict[int, list[Site]] = defaultdict(list)
+    for site in (site for site in draft.sites() if site.family in families):
+        if (
+            opening := site.step if {"open", "do"} <= site.step.keys() else site.opening
+        ) is not None:
+            sessions[id(opening)].append(site)
+    return {
+        id(site.step)
+        for sites in sessions.values()
+        if not any(site.step.keys() & {"write", "define", "sync"} for site in sites)
+        for site in sites
+    }
 
 
 def _drop_options(draft: Draft, was: Mapping[str, str], api: Api) -> None:
