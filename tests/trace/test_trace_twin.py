@@ -15,7 +15,8 @@ from iotwin.formats.workload_file import format_workload, write_workload
 from iotwin.launch.engine import list_operations
 from iotwin.launch.workloads import load_workload
 from iotwin.lowering.plan import lower
-from iotwin.sources.trace.folding import Formulas, fold
+from iotwin.sources.repeats import fold
+from iotwin.sources.trace.formulas import Formulas
 
 MOVES = ("dataset_read", "dataset_write")
 VERBS = {

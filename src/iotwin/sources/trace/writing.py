@@ -8,8 +8,9 @@ import numpy as np
 from iotwin.model.errors import InputError
 from iotwin.model.tables import table_text
 from iotwin.model.units import duration_literal
+from iotwin.sources.repeats import Loop, fold, length_of
 from iotwin.sources.trace.contents import Numbers
-from iotwin.sources.trace.folding import Formulas, Integers, Loop, fold, length_of
+from iotwin.sources.trace.formulas import Formulas, Integers
 from iotwin.sources.trace.merging import BARRIER, Family, Step
 
 MAX_STEPS = 100_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.model.totals import size_bin
-from iotwin.sources.trace import folding as repeats
+from iotwin.sources import repeats
 from iotwin.sources.twin.operations import Ints, Operation, most
 
 _LONGEST_UNFOLDED = 2
