@@ -1,8 +1,6 @@
 """`diagnose`, of one log or of many."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -115,25 +113,4 @@ def _find(inputs: Sequence[str | Path]) -> list[Path]:
     for path in map(Path, inputs):
         if not path.exists():
             raise InputError("does not exist", place=path)
-    return find_logs(log for path in map(Path, inputs) for log in _logs_in(path))
-
-
-def _logs_in(path: Path) -> list[Path]:
-    logs = []
-    for folder in (path, *_linked_folders(path, {path.resolve()})):
-        # A folder without logs is an error only if all are.
-        with suppress(InputError):
-            logs += find_logs([folder])
-    return logs or find_logs([path])
-
-
-def _linked_folders(top: Path, seen: set[Path]) -> Iterator[Path]:
-    """Each once. A link to a folder that holds the link is a loop, and is not followed."""
-    for parent, names, _ in os.walk(top):
-        names.sort()
-        for link in (Path(parent, name) for name in names):
-            if link.is_symlink() and (real := link.resolve()) not in seen:
-                seen.add(real)
-                if not any(above.resolve().is_relative_to(real) for above in (top, link.parent)):
-                    yield link
-                    yield from _linked_folders(link, seen)
+    return find_logs(map(Path, inputs))

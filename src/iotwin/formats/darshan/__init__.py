@@ -1,6 +1,7 @@
 """Darshan logs, read through libdarshan-util in a child process."""
 
 from iotwin.formats.darshan.container import is_darshan_log
+from iotwin.formats.darshan.finding import find_logs
 from iotwin.formats.darshan.log import (
     BINS,
     SHARED,
@@ -13,7 +14,7 @@ from iotwin.formats.darshan.log import (
     Records,
     Trace,
 )
-from iotwin.formats.darshan.reader import find_logs, map_logs, read_log
+from iotwin.formats.darshan.reader import map_logs, read_log
 
 __all__ = [
     "BINS",

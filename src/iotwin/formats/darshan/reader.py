@@ -11,13 +11,13 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from iotwin.formats.darshan import library
 from iotwin.formats.darshan.consistency import check_consistency
-from iotwin.formats.darshan.container import check_container, damaged, is_darshan_log
+from iotwin.formats.darshan.container import check_container, damaged
 from iotwin.formats.darshan.decoding import decode
 from iotwin.formats.darshan.log import Log
 from iotwin.formats.darshan.recompression import readable_copy
@@ -121,25 +121,6 @@ def read_log(path: Path, *, traces: bool = False) -> Log:
     log = decode(path, container.version, reply)
     check_consistency(log)
     return log
-
-
-def find_logs(inputs: Iterable[Path]) -> list[Path]:
-    """The files given, and in sorted order the logs anywhere below the directories given."""
-    found: list[Path] = []
-    for path in inputs:
-        if not path.is_dir():
-            found.append(path)
-            continue
-        unlistable: list[OSError] = []
-        folders = os.walk(path, onerror=unlistable.append)
-        below = sorted(Path(top, name) for top, _, names in folders for name in names)
-        logs = [file for file in below if is_darshan_log(file)]
-        # Passed on so that they are named as unreadable, rather than taken for empty.
-        logs += [Path(error.filename) for error in unlistable]
-        if not logs:
-            raise InputError("this directory holds no Darshan logs", place=path)
-        found += logs
-    return list({path.parent.resolve() / path.name: path for path in found}.values())
 
 
 def _digest_each(
