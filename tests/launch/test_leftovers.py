@@ -1,7 +1,9 @@
 """What a run leaves on disk, and what may be removed."""
 
+import os
 import subprocess
 import sys
+import time
 
 import pytest
 from support import workload
@@ -74,3 +76,22 @@ def test_a_deadline_lifts_the_check_of_space(tmp_path, on_targets):
     plan = lower(workload(steps % "deadline: 1s,"))
     assert check_runnable(plan, settings).in_directories == on_targets
     assert b"needed_kibibytes=0\n" in kit_files(plan, None)["run.sh"]
+
+
+def test_a_run_on_another_node_is_in_use_without_a_lock_until_it_falls_silent(
+    tmp_path, monkeypatch
+):
+    (directory := tmp_path / "iotwin-run-a").mkdir()
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(run_directory.socket, "gethostname", lambda: "another-node")
+        elsewhere.setattr(run_directory.fcntl, "flock", lambda *_: None)
+        elsewhere.setattr(run_directory, "_RENEWAL_SECONDS", 0.01)
+        claim = run_directory.claim(directory, ())
+        [path] = run_directory.claims(directory)
+        os.utime(path, (0, 0))
+        deadline = time.monotonic() + 30
+        while not path.stat().st_mtime and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert clean([tmp_path]).in_use == [directory]
+    claim.release(kept=False)
+    assert clean([tmp_path]).removed == [directory]

@@ -9,9 +9,10 @@ import os
 import re
 import shutil
 import socket
+import threading
+import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -20,19 +21,36 @@ _CLAIM_PREFIX = ".iotwin-claim-"
 _BOOKKEEPING = (".iotwin-published", ".iotwin-failed")
 # What MPI libraries leave beside a file when they are killed.
 _MPI_LEFTOVER = re.compile(r"\.(.+)\.shfp\.[\d.]+|(.+?)(?:\.locktest\.\d+|[-_\dcid]+\.(?:lock|sm))")
+_RENEWAL_SECONDS = 60
+_LAPSE_SECONDS = 10 * _RENEWAL_SECONDS
 
 
-@dataclass(frozen=True)
 class Claim:
-    """One launch's list of paths, which it keeps locked for as long as it lives."""
+    """One launch's list of paths, which it keeps locked for as long as it lives.
 
-    path: Path
-    handle: IO[str]
+    On GPFS and some Lustre mounts a lock holds on one node only, so it also keeps the file fresh.
+    """
+
+    def __init__(self, path: Path, handle: IO[str]) -> None:
+        self._path, self._handle = path, handle
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
+        self._renewer.start()
+
+    def _renew(self) -> None:
+        while not self._released.wait(_RENEWAL_SECONDS):
+            with suppress(OSError):
+                os.utime(self._path)
 
     def release(self, *, kept: bool) -> None:
+        self._released.set()
+        self._renewer.join(_RENEWAL_SECONDS)
         if kept:
-            self.path.with_name(self.path.name + ".kept").touch()
-        self.handle.close()
+            self._path.with_name(self._path.name + ".kept").touch()
+        with suppress(OSError):
+            # Twice over, since other nodes' clocks may lag.
+            os.utime(self._path, (time.time() - 2 * _LAPSE_SECONDS,) * 2)
+        self._handle.close()
 
 
 def claim(directory: Path, paths: Iterable[str]) -> Claim:
@@ -67,18 +85,21 @@ def is_in_use(directory: Path) -> bool:
 
 
 def _is_held(path: Path) -> bool:
+    host, _, pid = path.name.removeprefix(_CLAIM_PREFIX).rpartition("-")[0].rpartition("-")
+    is_local = host == socket.gethostname()
     try:
         with path.open() as handle:
+            if not is_local and time.time() - os.fstat(handle.fileno()).st_mtime < _LAPSE_SECONDS:
+                return True
             fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except FileNotFoundError:
         return False
+    except PermissionError:
+        return True
     except OSError:
-        host, pid, _ = path.name.removeprefix(_CLAIM_PREFIX).rsplit("-", 2)
-        return host != socket.gethostname() or (
-            int(pid) != os.getpid() and Path("/proc", pid).exists()
-        )
+        return is_local and pid != str(os.getpid()) and Path("/proc", pid).exists()
     return False
 
 

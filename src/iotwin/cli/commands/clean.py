@@ -9,7 +9,8 @@ from iotwin.cli.printing import print_json
 
 def command(
     directories: Annotated[
-        list[Path] | None, typer.Argument(metavar="DIR...", help="As given to --dir.")
+        list[Path] | None,
+        typer.Argument(metavar="DIR...", help="A run's --dir, or what holds its -o."),
     ] = None,
     more: Annotated[list[Path] | None, typer.Option("--dir", hidden=True)] = None,
     kept: Annotated[bool, typer.Option("--kept", help="Also remove what --keep left.")] = False,
