@@ -1,12 +1,14 @@
 """Directories as targets, checked from outside, and what cannot be honoured."""
 
 import os
+import tempfile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import iotwin, iotwin_json, workload
 
+from iotwin.analysis.doubts import IN_MEMORY
 from iotwin.launch.execution import RunSettings, check_runnable, execute
 from iotwin.launch.launcher import Launcher
 from iotwin.launch.placement.assignment import assign
@@ -131,3 +133,9 @@ def test_ior_can_be_placed_unless_a_repetition_removes_its_files(tmp_path, targe
     iotwin_json(*command, "--keep")
     assert list(map(sizes_in, targets)) == [[2**20], [2**20], []]
     assert "beforehand" in iotwin(*command, "--set", "repetitions=2", status=2).stderr
+
+
+def test_a_target_in_memory_gets_its_caution(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        words = ("run", "burst", "-n", 1, "--set", "burst=4k", "--dir", tmp_path)
+        assert IN_MEMORY in iotwin_json(*words, "--target", memory)["cautions"]

@@ -50,6 +50,13 @@ class RunSettings:
     stall_seconds: float = 600
     placement: Placement = field(default_factory=Placement)
 
+    @property
+    def homes(self) -> Mapping[str, Path]:
+        """Where the data lies, by name: in the targets if they are directories, else the roots."""
+        targets = {name: self.placement.directory_of(name) for name in self.placement.targets}
+        are_directories = targets and all(map(Path.is_dir, targets.values()))
+        return targets if are_directories else self.directories
+
 
 @dataclass(frozen=True)
 class Execution:

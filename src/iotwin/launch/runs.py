@@ -66,7 +66,7 @@ def run_workload(
         launcher=settings.launcher.words(plan.ranks),
         file_systems={
             root: FileSystem(path=str(path.absolute()), type=file_system_type(path))
-            for root, path in settings.directories.items()
+            for root, path in settings.homes.items()
         },
         versions={
             "iotwin": version("iotwin"),
