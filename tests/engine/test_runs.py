@@ -220,7 +220,7 @@ steps:
     results = run(tmp_path, text)
     phases = {p.name: p for p in summarise_phases(results.rows, results.latency)}
     assert [phases[name].cached_share for name in ("warm", "cold", "prepared")] == [1, 0, 0]
-    assert phases["cold"].latency["read"]["p50"] > 0
+    assert phases["cold"].latency["read"]["median"] > 0
 
 
 def test_a_scanned_directory_is_only_read(tmp_path):

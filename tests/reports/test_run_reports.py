@@ -60,7 +60,7 @@ def test_percentiles_weigh_their_buckets():
         "calls": [5, 600, 395],
     }
     found = latency_percentiles(pl.DataFrame(histogram))
-    assert found == {"p": {"read": {"p50": 1, "p90": 2, "p99": 2, "p999": 9}}}
+    assert found == {"p": {"read": {"median": 1, "p90": 2, "p99": 2, "p999": 9}}}
 
 
 def test_format_1_still_opens():

@@ -9,7 +9,7 @@ import polars as pl
 from iotwin.analysis.bandwidth import MOVED, bandwidths, rate, rate_error
 from iotwin.lowering.resolver import OUTSIDE_PHASES
 
-PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
+PERCENTILES = {"median": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
 # A phase's reads are called cached when more than this share of the sampled pages were.
 CACHED_SHARE = 0.1
 

@@ -37,7 +37,7 @@ class Budget:
         least = (
             ("--max-settings", self.settings, 2),
             ("--max-repeats", self.repeats, FIRST_REPEATS + CONFIRMATIONS),
-            ("--runs", LEAST_RUNS if self.runs is None else self.runs, LEAST_RUNS),
+            ("--max-runs", LEAST_RUNS if self.runs is None else self.runs, LEAST_RUNS),
         )
         for flag, value, needed in least:
             if value < needed:

@@ -7,7 +7,7 @@ from iotwin.cli import options, study_options, sweep_options
 from iotwin.cli.printing import present, progress_bar, say
 from iotwin.model.errors import InputError
 
-_BUDGET = {"runs", "node_hours", "max_settings", "max_repeats", "seed"}
+_BUDGET = {"max_runs", "node_hours", "max_settings", "max_repeats", "seed"}
 _READING = {"from_name", "where"}
 _ALWAYS = {"inputs", "as_json", "replay", "resume"}
 _LISTS = ("nodes", "ranks_per_node", "stripes", "stripe_size", "api", "layout", "collective")
@@ -53,7 +53,9 @@ def command(
     phase: Annotated[
         str | None, typer.Option(help="The phase to make fast; else all that write.")
     ] = None,
-    runs: Annotated[int | None, typer.Option(help="The budget, in runs of the Workload.")] = None,
+    max_runs: Annotated[
+        int | None, typer.Option(help="The budget, in runs of the Workload.")
+    ] = None,
     node_hours: Annotated[float | None, typer.Option(help="The budget, in node-hours.")] = None,
     max_settings: Annotated[
         int | None, typer.Option(help="Settings to try; else half of a list, a third of a grid.")
@@ -82,7 +84,7 @@ def command(
     from iotwin.studies.tuning_space import Space
 
     _refuse_what_does_not_apply(context, replay=replay, resume=resume)
-    allowance = Allowance(max_settings, max_repeats, runs, node_hours)
+    allowance = Allowance(max_settings, max_repeats, max_runs, node_hours)
     seed = 1 if seed is None else seed
     if replay:
         wanted = options.parse_assignments(where, "--where")
