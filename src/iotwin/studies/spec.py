@@ -21,15 +21,6 @@ MAX_RUNS = 9_999
 DEFAULT_SHIFT_LIMIT = 1.5
 
 
-def refuse_newer(kind: str, version: object, known: int, place: object) -> None:
-    if isinstance(version, int) and version > known:
-        raise InputError(
-            f"{kind} format {version} is newer than this iotwin reads ({known})",
-            place=place,
-            remedy="Upgrade iotwin.",
-        )
-
-
 def _scalar(given: Any) -> str:
     if not isinstance(given, bool | int | float | str):
         raise ValueError("expected one value")

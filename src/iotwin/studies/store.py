@@ -19,10 +19,10 @@ from iotwin.formats.text import read_text
 from iotwin.formats.workload_file import parse_workload
 from iotwin.launch import slurm
 from iotwin.lowering.scope import located
-from iotwin.model.errors import InputError
+from iotwin.model.errors import InputError, refuse_newer
 from iotwin.model.validation import validate
 from iotwin.model.workload import Workload
-from iotwin.studies.spec import FORMAT_VERSION, Schedule, Shape, Site, refuse_newer
+from iotwin.studies.spec import FORMAT_VERSION, Schedule, Shape, Site
 
 MANIFEST = "study.json"
 _FORMAT = "iotwin-study"

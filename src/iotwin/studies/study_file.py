@@ -16,7 +16,7 @@ from iotwin.launch.launcher import allocated_node_count, available_cores
 from iotwin.launch.placement import lustre
 from iotwin.launch.placement.placer import can_stripe
 from iotwin.lowering.scope import located
-from iotwin.model.errors import InputError, did_you_mean
+from iotwin.model.errors import InputError, did_you_mean, refuse_newer
 from iotwin.model.validation import validate
 from iotwin.model.workload import KeyPath, describe_place
 from iotwin.studies.planning import Setting, own_ranks
@@ -27,7 +27,6 @@ from iotwin.studies.spec import (
     Shape,
     Site,
     StudyFile,
-    refuse_newer,
 )
 from iotwin.studies.store import Manifest, make_manifest
 from iotwin.studies.templates import all_templates

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.model.errors import InputError
+from iotwin.model.errors import InputError, refuse_newer
 
 MAGIC = b"IOTWINH5"
 FORMAT_VERSION = 1
@@ -61,12 +61,8 @@ def whole_blocks(file: BinaryIO) -> Iterator[Block]:
     start = file.read(_START.size)
     if not MAGIC.startswith(start[: len(MAGIC)]):
         raise InputError("is not an iotwin trace", place=file.name)
-    if len(start) == _START.size and (version := _START.unpack(start)[1]) > FORMAT_VERSION:
-        raise InputError(
-            f"trace format {version} is newer than this iotwin reads ({FORMAT_VERSION})",
-            place=file.name,
-            remedy="Upgrade iotwin.",
-        )
+    if len(start) == _START.size:
+        refuse_newer("trace", _START.unpack(start)[1], FORMAT_VERSION, file.name)
     offset = _START.size
     while offset + _FRAME.size <= length:
         file.seek(offset)
