@@ -1,8 +1,9 @@
 /* The yardstick: nothing but the system calls. Prints the seconds from open to close, first of
- * writing and then of reading.
+ * writing and then of reading. With `threaded`, an idle thread stands in for those of an MPI.
  *
- * usage: bare_loop FILE TRANSFER COUNT */
+ * usage: bare_loop FILE TRANSFER COUNT [threaded] */
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -14,8 +15,14 @@ static double now(void) {
   return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+static void* idle(void* nothing) {
+  pause();
+  return nothing;
+}
+
 int main(int count, char** arguments) {
-  if (count != 4) return 2;
+  pthread_t thread;
+  if (count < 4 || (count > 4 && pthread_create(&thread, NULL, idle, NULL) != 0)) return 2;
   const long size = atol(arguments[2]);
   const long calls = atol(arguments[3]);
   char* buffer = aligned_alloc(4096, (size / 4096 + 1) * 4096);

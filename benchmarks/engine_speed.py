@@ -66,8 +66,8 @@ def iotwin_like_ior(api, ranks, transfer, volume, collective=False):
     return partial(iotwin, "ior", ranks, params)
 
 
-def bare(program, transfer, volume, directory):
-    times = output_of(program, directory / "f", transfer, volume // transfer).split()
+def bare(program, transfer, volume, directory, mode=()):
+    times = output_of(program, directory / "f", transfer, volume // transfer, *mode).split()
     return dict(zip(("write", "read"), map(float, times), strict=True))
 
 
@@ -115,6 +115,7 @@ def cases(bare_program):
         volume *= MIB
         tools = {
             "bare loop": partial(bare, bare_program, transfer, volume),
+            "threaded": partial(bare, bare_program, transfer, volume, mode=["threaded"]),
             "iotwin": iotwin_like_ior("posix", 1, transfer, volume),
             "IOR": with_peer("ior", ior, "posix", 1, transfer, volume, False),
             "fio": with_peer("fio", fio, transfer, volume, sequential),
@@ -179,14 +180,14 @@ def measure(case, rounds, place):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--only", default="", help="cases whose name matches this pattern")
     parser.add_argument("--memory", type=Path, default=Path("/dev/shm"), help="a tmpfs")
     parser.add_argument("--build", type=Path, default=Path("build/bench"), help="on a disk")
     arguments = parser.parse_args()
     arguments.build.mkdir(parents=True, exist_ok=True)
     program = arguments.build.absolute() / "bare_loop"
-    output_of("cc", "-O2", Path(__file__).with_name("bare_loop.c"), "-o", program)
+    output_of("cc", "-O2", "-pthread", Path(__file__).with_name("bare_loop.c"), "-o", program)
 
     figures = []
     for case in (case for case in cases(program) if re.search(arguments.only, case.name)):
@@ -198,7 +199,7 @@ def main():
         for figure in measure(case, arguments.rounds, place):
             figures.append(figure)
             print(
-                "{case:26}{operation:7}{tool:7}{median:5.2f} of {reference} "
+                "{case:26}{operation:7}{tool:9}{median:5.2f} of {reference} "
                 "({quartiles[0]:.2f} to {quartiles[1]:.2f})".format(**figure),
                 flush=True,
             )

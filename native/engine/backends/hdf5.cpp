@@ -50,13 +50,22 @@ class Local {
   hid_t id_;
 };
 
-std::vector<hsize_t> sizes(const Dimensions& dimensions) {
-  return {dimensions.begin(), dimensions.end()};
-}
+// Dimensions as HDF5 takes them. Only the axes in use are set.
+class Sizes {
+ public:
+  explicit Sizes(const Dimensions& dimensions) {
+    if (dimensions.size() > values_.size()) throw Failure("HDF5 allows at most 32 dimensions");
+    for (std::size_t axis = 0; axis < dimensions.size(); ++axis) values_[axis] = dimensions[axis];
+  }
+  hsize_t* data() { return values_.data(); }
+
+ private:
+  std::array<hsize_t, H5S_MAX_RANK> values_;
+};
 
 hid_t dataspace(const Dimensions& shape) {
   if (shape.empty()) return H5Screate(H5S_SCALAR);
-  return H5Screate_simple(static_cast<int>(shape.size()), sizes(shape).data(), nullptr);
+  return H5Screate_simple(static_cast<int>(shape.size()), Sizes(shape).data(), nullptr);
 }
 
 hid_t native_type(ElementType type) {
@@ -210,11 +219,11 @@ class Hdf5File final : public ArrayFile {
     H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY);
     if (definition.chunks.size() == shape.size() && !shape.empty() &&
         std::find(shape.begin(), shape.end(), 0) == shape.end()) {
-      std::vector<hsize_t> chunks = sizes(definition.chunks);
+      Dimensions chunks = definition.chunks;
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        chunks[axis] = std::min<hsize_t>(chunks[axis], shape[axis]);
+        chunks[axis] = std::min(chunks[axis], shape[axis]);
       }
-      check(H5Pset_chunk(creation.id(), static_cast<int>(chunks.size()), chunks.data()),
+      check(H5Pset_chunk(creation.id(), static_cast<int>(chunks.size()), Sizes(chunks).data()),
             "H5Pset_chunk", definition.name);
     }
     const hid_t id =
@@ -258,21 +267,21 @@ class Hdf5File final : public ArrayFile {
                     " dimensions, but the access gives " + std::to_string(slab.count.size()));
     }
     // A memory space of the same shape spares HDF5 its slow element-by-element mapping.
-    Dimensions selected = slab.count;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) selected[axis] *= slab.block[axis];
-    if (!in_memory_ || selected != memory_shape_) {
-      in_memory_.emplace(dataspace(selected));
-      memory_shape_ = selected;
+    selected_ = slab.count;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) selected_[axis] *= slab.block[axis];
+    if (!in_memory_ || selected_ != memory_shape_) {
+      in_memory_.emplace(dataspace(selected_));
+      memory_shape_ = selected_;
     }
     const Local& in_memory = *in_memory_;
-    if (std::find(selected.begin(), selected.end(), 0) != selected.end()) {
+    if (std::find(selected_.begin(), selected_.end(), 0) != selected_.end()) {
       H5Sselect_none(in_file.id());
       H5Sselect_none(in_memory.id());
     } else if (!shape.empty()) {
       check_inside(slab, shape);
-      check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, sizes(slab.start).data(),
-                                sizes(slab.stride).data(), sizes(slab.count).data(),
-                                sizes(slab.block).data()),
+      check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, Sizes(slab.start).data(),
+                                Sizes(slab.stride).data(), Sizes(slab.count).data(),
+                                Sizes(slab.block).data()),
             "selecting a hyperslab", slab.name);
     }
     const hid_t how = slab.collective ? collective_transfer_.id() : H5P_DEFAULT;
@@ -287,6 +296,7 @@ class Hdf5File final : public ArrayFile {
   // Kept from the last transfer, since most have its shape.
   std::optional<Local> in_memory_;
   Dimensions memory_shape_;
+  Dimensions selected_;
   DatasetCache shared_;
   DatasetCache own_;
 };

@@ -4,20 +4,32 @@
 
 namespace iotwin {
 
-Dimensions Arrays::dimensions(Int least, const std::vector<Term>& terms) const {
-  Dimensions values;
-  values.reserve(terms.size());
-  for (const Term& term : terms)
-    values.push_back(context_.value.at_least(least, term, "a dimension"));
-  return values;
+void Arrays::evaluate(Int least, const std::vector<Term>& terms, Dimensions& values) const {
+  values.resize(terms.size());
+  for (std::size_t axis = 0; axis < terms.size(); ++axis) {
+    values[axis] = context_.value.at_least(least, terms[axis], "a dimension");
+  }
+}
+
+const Hyperslab& Arrays::select(const step::Slab& step) {
+  slab_.name.clear();
+  context_.value.append(step.name, slab_.name);
+  slab_.type = step.type;
+  evaluate(0, step.start, slab_.start);
+  evaluate(0, step.count, slab_.count);
+  evaluate(1, step.stride, slab_.stride);
+  evaluate(0, step.block, slab_.block);
+  slab_.collective = step.collective;
+  return slab_;
 }
 
 void Arrays::run(const step::Define& step) {
   ArrayFile& file = files_.arrays_of(files_.find(step.file));
-  Definition definition{context_.value.render(step.name), std::nullopt, step.type, std::nullopt,
-                        dimensions(1, step.chunks)};
+  Definition definition{
+      context_.value.render(step.name), std::nullopt, step.type, std::nullopt, {}};
+  evaluate(1, step.chunks, definition.chunks);
   if (step.attribute) definition.attribute = context_.value.render(*step.attribute);
-  if (step.shape) definition.shape = dimensions(0, *step.shape);
+  if (step.shape) evaluate(0, *step.shape, definition.shape.emplace());
   context_.recorder.timed(Action::kMeta, State::kMeeting, [&] { file.define(definition); });
   ++context_.recorder.row().metadata_calls;
 }
@@ -25,13 +37,7 @@ void Arrays::run(const step::Define& step) {
 void Arrays::run(const step::Slab& step) {
   OpenFile& file = files_.find(step.file);
   ArrayFile& arrays = files_.arrays_of(file);
-  const Hyperslab slab{context_.value.render(step.name),
-                       step.type,
-                       dimensions(0, step.start),
-                       dimensions(0, step.count),
-                       dimensions(1, step.stride),
-                       dimensions(0, step.block),
-                       step.collective};
+  const Hyperslab& slab = select(step);
   const Int size = slab_bytes(slab);
   Recorder& recorder = context_.recorder;
   const auto write = [&] {

@@ -14,11 +14,14 @@ class Arrays {
   void run(const step::Slab& step);
 
  private:
-  [[nodiscard]] Dimensions dimensions(Int least, const std::vector<Term>& terms) const;
+  void evaluate(Int least, const std::vector<Term>& terms, Dimensions& values) const;
+  const Hyperslab& select(const step::Slab& step);
 
   Context& context_;
   OpenFiles& files_;
   Data& data_;
+  // Kept between calls, so that none allocates.
+  Hyperslab slab_{};
 };
 
 }  // namespace iotwin

@@ -45,24 +45,25 @@ Context::Context(const Plan& plan, Int rank, Settings settings, Job& job, Storag
   for (const Team& team : plan.teams) seats_.push_back(find_seat(plan, team, rank, job));
 }
 
-Location locate_file(const Plan& plan, const Settings& settings, Evaluator& value,
-                     std::size_t family, Int index) {
+void locate_file(const Plan& plan, const Settings& settings, Evaluator& value, std::size_t family,
+                 Int index, Location& location) {
   const Family& files = plan.families[family];
   value.slot(kIndexSlot) = index;
-  Location location{value.render(files.path)};
-  location.key = hash_text(location.path);
-  if (files.origin == Origin::kScanned) return location;
-  const auto root =
-      files.root.empty() ? settings.roots.end() : settings.roots.find(value.render(files.root));
-  const std::string& directory = root == settings.roots.end() ? settings.directory : root->second;
-  if (!directory.empty()) location.path.insert(0, directory + '/');
-  return location;
+  location.path.clear();
+  if (files.origin != Origin::kScanned) {
+    const auto root =
+        files.root.empty() ? settings.roots.end() : settings.roots.find(value.render(files.root));
+    location.path += root == settings.roots.end() ? settings.directory : root->second;
+    if (!location.path.empty()) location.path += '/';
+  }
+  const std::size_t root_length = location.path.size();
+  value.append(files.path, location.path);
+  location.key = mix(hash_text(std::string_view(location.path).substr(root_length)) ^ plan.seed);
 }
 
-Location Context::locate(std::size_t family, Int index) {
-  Location location = locate_file(plan, settings, value, family, index);
-  location.key = mix(location.key ^ plan.seed);
-  return location;
+const Location& Context::locate(std::size_t family, Int index) {
+  locate_file(plan, settings, value, family, index, located_);
+  return located_;
 }
 
 Int Context::focus(const FileRef& file) {

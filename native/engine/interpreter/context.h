@@ -42,7 +42,8 @@ class Context {
 
   [[nodiscard]] const Seat& seat(std::size_t team) const { return seats_[team]; }
   [[nodiscard]] Group& peers(std::size_t team) const { return *seats_[team].peers; }
-  Location locate(std::size_t family, Int index);
+  // Valid until the next call, which reuses its memory.
+  const Location& locate(std::size_t family, Int index);
   // Evaluates a file's index and makes that file the subject of any error.
   Int focus(const FileRef& file);
   void focus(Int family, Int index);
@@ -51,10 +52,11 @@ class Context {
 
  private:
   std::vector<Seat> seats_;
+  Location located_;
   Int overslept_ = 0;
 };
 
-Location locate_file(const Plan& plan, const Settings& settings, Evaluator& value,
-                     std::size_t family, Int index);
+void locate_file(const Plan& plan, const Settings& settings, Evaluator& value, std::size_t family,
+                 Int index, Location& location);
 
 }  // namespace iotwin

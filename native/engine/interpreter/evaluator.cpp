@@ -1,6 +1,8 @@
 #include "interpreter/evaluator.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 
 namespace iotwin {
 namespace {
@@ -36,10 +38,13 @@ Int apply(Op op, Int left, Int right) {
   }
 }
 
-std::string zero_padded(Int number, std::size_t width) {
-  std::string digits = std::to_string(number);
-  if (digits.size() < width) digits.insert(number < 0 ? 1 : 0, width - digits.size(), '0');
-  return digits;
+void append_zero_padded(Int number, std::size_t width, std::string& text) {
+  std::array<char, 20> digits{};
+  const std::size_t length =
+      std::to_chars(digits.begin(), digits.end(), number).ptr - digits.data();
+  const std::size_t start = text.size();
+  text.append(digits.data(), length);
+  if (length < width) text.insert(start + (number < 0 ? 1 : 0), width - length, '0');
 }
 
 }  // namespace
@@ -61,14 +66,13 @@ void Evaluator::fail_too_small(Int least, Int value, const char* what) {
                 std::to_string(least));
 }
 
-std::string Evaluator::render(const Template& parts) const {
-  std::string result;
+void Evaluator::append(const Template& parts, std::string& result) const {
   for (const TemplatePart& part : parts) {
     result += part.text;
     if (!part.number) continue;
     const Int number = (*this)(*part.number);
     if (!part.names) {
-      result += zero_padded(number, part.width);
+      append_zero_padded(number, part.width, result);
       continue;
     }
     const NameList& names = plan_.names[*part.names];
@@ -77,7 +81,6 @@ std::string Evaluator::render(const Template& parts) const {
     }
     result += &names.text[names.starts[number]];
   }
-  return result;
 }
 
 }  // namespace iotwin

@@ -27,7 +27,12 @@ class Evaluator {
     return value;
   }
 
-  [[nodiscard]] std::string render(const Template& parts) const;
+  void append(const Template& parts, std::string& result) const;
+  [[nodiscard]] std::string render(const Template& parts) const {
+    std::string result;
+    append(parts, result);
+    return result;
+  }
 
  private:
   [[nodiscard]] Int compound(const Term& term) const;

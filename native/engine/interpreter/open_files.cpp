@@ -110,7 +110,7 @@ void OpenFiles::run(const step::Seek& step) {
 void OpenFiles::run(const step::Meta& step) {
   const std::string to =
       step.to ? context_.locate(step.to->family, context_.focus(*step.to)).path : "";
-  const std::string path = context_.locate(step.file.family, context_.focus(step.file)).path;
+  const std::string& path = context_.locate(step.file.family, context_.focus(step.file)).path;
   context_.recorder.timed(Action::kMeta, State::kCalling,
                           [&] { context_.storage.call(step.call, path, to); });
   ++context_.recorder.row().metadata_calls;

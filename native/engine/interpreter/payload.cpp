@@ -62,14 +62,14 @@ void Payload::reserve(Int largest_write) {
 
 const std::byte* Payload::computed(Bits key, Int offset, Int size) {
   computed_.reserve(size + 2 * kWord);
-  Bits* out = words(computed_);
-  const Int end = (offset + size + kWord - 1) / kWord;
-  for (Int word = offset / kWord; word < end;) {
-    const Int within = word % kWordsPerBlock;
-    const Int count = std::min(end - word, kWordsPerBlock - within);
-    mask_words(out, &pattern_[within], count, block_key(key, word / kWordsPerBlock));
-    out += count;
-    word += count;
+  const Int first = offset / kWord;
+  // Backwards: the last write left the buffer's end in the cache, and the next begins at its start.
+  for (Int end = (offset + size + kWord - 1) / kWord; end > first;) {
+    const Int block = (end - 1) / kWordsPerBlock;
+    const Int word = std::max(block * kWordsPerBlock, first);
+    mask_words(words(computed_) + (word - first), &pattern_[word % kWordsPerBlock], end - word,
+               block_key(key, block));
+    end = word;
   }
   return computed_.data() + offset % kWord;
 }

@@ -181,7 +181,9 @@ class Rank {
   [[nodiscard]] std::string path_of(Int family, Int index) const {
     try {
       Evaluator value(plan_, rank_);
-      return locate_file(plan_, options_.settings, value, family, index).path;
+      Location location;
+      locate_file(plan_, options_.settings, value, family, index, location);
+      return location.path;
     } catch (const Failure&) {
       return plan_.families[family].name + '[' + std::to_string(index) + ']';
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <thread>
 
 #include "support/numbers.h"
@@ -10,8 +11,9 @@ namespace iotwin {
 
 // Monotonic nanoseconds, comparable among the processes of one node.
 inline Int now() {
-  const auto elapsed = std::chrono::steady_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::nanoseconds>(elapsed).count();
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * kSecond + time.tv_nsec;
 }
 
 inline void sleep_for(Int nanoseconds) {

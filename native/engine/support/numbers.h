@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "support/failure.h"
@@ -45,10 +46,14 @@ inline Bits mix(Bits bits) {
 
 // FNV-1a.
 inline Bits hash_text(std::string_view text) {
-  Bits hash = 0xCBF29CE484222325U;
-  for (const char letter : text)
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001B3U;
-  return mix(hash);
+  Bits hash = text.size();
+  for (Bits word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    hash = mix(hash ^ word);
+  }
+  Bits rest = 0;
+  for (const char letter : text) rest = rest << 8 | static_cast<unsigned char>(letter);
+  return mix(hash ^ rest);
 }
 
 // A shuffle of 0..length-1 without a stored list: a Feistel network, walked until it lands inside.
