@@ -15,11 +15,15 @@ import time
 from pathlib import Path
 from statistics import median
 
+from scipy.stats import quantile_test
+
 from iotwin.analysis.trace.summary import summarise
 from iotwin.api.tracing import trace_environment
 from iotwin.formats.trace.reader import Trace
 
 PAIRS = 9
+# A difference of 1% needs many more.
+VPIC_PAIRS = 61
 IOTWIN = Path(sys.executable).with_name("iotwin")
 LOOPS = {
     "200,000 tiny writes": ("writes", 200_000, 0),
@@ -72,14 +76,18 @@ def vpic(folder: Path) -> None:
         subprocess.run([IOTWIN, *run], check=True, capture_output=True)
         return sum(map(float, times.read_text().split()))
 
-    pairs = [
-        (cpu_seconds({}), cpu_seconds(trace_environment(folder / "trace"))) for _ in range(PAIRS)
-    ]
+    tracing = trace_environment(folder / "trace")
+    pairs = []
+    for number in range(VPIC_PAIRS):
+        # Each goes first in every other pair, and the last run leaves its trace.
+        turn = -1 if number % 2 else 1
+        pairs.append([cpu_seconds(variables) for variables in ({}, tracing)[::turn]][::turn])
     ratios = sorted(traced / native for native, traced in pairs)
+    low, high = quantile_test(ratios).confidence_interval(0.9)
     native = median(pair[0] for pair in pairs)
     own = summarise(Trace(folder / "trace")).uses["overhead"].sum() / 1e9
     print(
-        f"vpic: traced {median(ratios):.3f} (pairs from {ratios[0]:.3f} to {ratios[-1]:.3f}), "
+        f"vpic: traced {median(ratios):.3f} (90% interval {low:.3f} to {high:.3f}), "
         f"native {native:.2f} s; the tracer's own timers show {own / native:.3%}"
     )
 
