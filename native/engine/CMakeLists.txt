@@ -19,7 +19,7 @@ add_library(interpreter STATIC
   interpreter/verifier.cpp
   plan/document.cpp plan/plan.cpp plan/table.cpp
   recording/record_files.cpp recording/recorder.cpp recording/watchdog.cpp
-  support/unseen.cpp)
+  support/process.cpp support/unseen.cpp)
 target_compile_features(interpreter PUBLIC cxx_std_17)
 target_include_directories(interpreter PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(interpreter PUBLIC Threads::Threads)

@@ -5,7 +5,7 @@ import json
 import lzma
 import os
 import re
-import shutil
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -163,47 +163,94 @@ steps:
     assert peak(200_000) < peak(20_000) + 2**21
 
 
-FLIP = """import glob, os, subprocess, sys, time
-engine = subprocess.Popen(sys.argv[1:], close_fds=False)
+FLIP = """import glob, os, subprocess, sys, time, h5py
+engine = subprocess.Popen(sys.argv[2:], close_fds=False)
 root = sys.argv[sys.argv.index("--dir") + 1]
 while not glob.glob(root + "/.iotwin-published/*/0") and engine.poll() is None:
     time.sleep(0.01)
-with open(root + "/f", "r+b") as file:
-    file.seek(700_001)
+offset = 700_001
+if h5py.is_hdf5(root + "/f0"):
+    with h5py.File(root + "/f0") as file:
+        offset += file["d"].id.get_offset()
+with open(root + "/f0", "r+b") as file:
+    file.seek(offset)
     byte = file.read(1)[0]
-    file.seek(700_001)
+    file.seek(offset)
     file.write(bytes([byte ^ 4]))
+os.makedirs(f"{root}/.iotwin-published/{sys.argv[1]}/0")
 sys.exit(engine.wait())
 """
 
 
-@pytest.mark.parametrize(
-    ("api", "steps", "words"),
-    [
-        ("posix", "write: 3MiB", "at offset 700001: read byte"),
-        ("mpiio", "write: {bytes: 1MB, transfer: 1001}", "at offset 700001: read byte"),
-        (
-            "hdf5",
-            "define: {name: d, shape: [400, 400]}, write: {name: d, count: [400, 400]}",
-            "of dataset 'd'",
-        ),
-    ],
-)
-def test_verify_locates_one_flipped_byte(tmp_path, api, steps, words):
-    (tmp_path / "flip.py").write_text(FLIP)
-    text = f"""ranks: 1
-files: {{f: {{path: f, api: {api}}}}}
-steps: [{{open: f, publish: true, do: [{steps}]}}, compute: 1500ms]"""
-    with pytest.raises(
-        RunError, match=f"rank 0 .*/f: verification failed .*{words.removeprefix('at ')}"
-    ):
-        run(
-            tmp_path,
-            text,
-            verify=True,
-            time_scale=1,
-            wrap=[shutil.which("python3"), str(tmp_path / "flip.py")],
+def accesses_of(back_end):
+    """The family's options, and steps that write and that read 3 MiB."""
+    if back_end == "hdf5":
+        slab = "{name: d, count: [512, 768]}"
+        return (
+            "api: hdf5",
+            f"define: {{name: d, shape: [512, 768]}}, write: {slab}",
+            f"read: {slab}",
         )
+    family, collective = BACK_ENDS[back_end]
+    access = f"{{bytes: 3MiB, transfer: 12KiB{collective}}}"
+    return family, f"write: {access}", f"read: {access}"
+
+
+@pytest.mark.parametrize(
+    "reads", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["at the end", "in a read"]
+)
+@pytest.mark.parametrize("back_end", [*BACK_ENDS, "hdf5"])
+def test_verify_locates_one_flipped_byte(tmp_path, back_end, reads):
+    """The run waits for `flipped`, which the script publishes once it has flipped the byte."""
+    (tmp_path / "flip.py").write_text(FLIP)
+    family, write, read = accesses_of(back_end)
+    text = f"""ranks: 1
+files: {{f: {{path: f0, {family}}}, flipped: {{path: flipped, origin: external}}}}
+steps:
+- {{open: f, publish: true, do: [{write}]}}
+- {{await: flipped, wait: 60s}}"""
+    text += f"\n- {{open: f, do: [{read}]}}" * reads
+    marker = next(f.marker for f in lower(workload(text)).program.families if f.name == "flipped")
+    wrap = [sys.executable, str(tmp_path / "flip.py"), marker]
+    place = "700001 of dataset 'd'" if back_end == "hdf5" else "700001"
+    with pytest.raises(RunError, match=f"rank 0.*/f0: verification failed at offset {place}: read"):
+        run(tmp_path, text, verify=True, wrap=wrap, token="flip")
+
+
+@pytest.mark.parametrize("back_end", ["posix", "mpiio", "hdf5"])
+def test_reading_an_open_file_again_is_flagged(tmp_path, back_end):
+    family, write, read = accesses_of(back_end)
+    again = read.replace("{bytes", "{start: 0, bytes")
+    text = f"""ranks: 1
+files: {{f: {{path: f, {family}}}}}
+steps:
+- {{open: f, do: [{write}]}}
+- {{open: f, do: [{{phase: first, do: [{read}]}}, {{phase: again, do: [{again}]}}]}}"""
+    results = run(tmp_path, text)
+    phases = {p.name: p for p in summarise_phases(results.rows, results.latency)}
+    assert phases["again"].cached_share == 1
+
+
+def test_reading_on_is_not_flagged_for_what_was_read_ahead(tmp_path):
+    text = """ranks: 1
+files: {f: {path: f, origin: prepared}}
+steps: [{open: f, do: [{phase: first, read: 4KiB}, {phase: next, read: 4KiB}]}]"""
+    rows = run(tmp_path, text).rows.filter(pl.col("reads") > 0).sort("start")
+    assert rows["sampled_pages"].to_list() == [1, 0]
+
+
+def test_a_phase_of_short_calls_does_not_weight_another_phases_latencies(tmp_path):
+    text = """ranks: 1
+files: {f: {path: f}}
+steps:
+- open: f
+  do:
+  - for: {k: 20}
+    do:
+    - {phase: short, write: {sizes: [[1, 500]], start: 0}}
+    - {phase: long, write: {bytes: 8MiB, start: 0}}"""
+    latency = run(tmp_path, text).latency.filter(phase=pl.lit("long"))
+    assert latency["calls"].sum() == 20
 
 
 def test_cached_reads_are_flagged_and_eviction_prevents_them(tmp_path):

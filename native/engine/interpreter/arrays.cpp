@@ -3,6 +3,15 @@
 #include <limits>
 
 namespace iotwin {
+namespace {
+
+Bits place_of(const Hyperslab& slab) {
+  Bits place = hash_text(slab.name);
+  for (const Int start : slab.start) place = mix(place ^ static_cast<Bits>(start));
+  return place;
+}
+
+}  // namespace
 
 void Arrays::evaluate(Int least, const std::vector<Term>& terms, Dimensions& values) const {
   values.resize(terms.size());
@@ -51,7 +60,7 @@ void Arrays::run(const step::Slab& step) {
   };
   const auto read = [&] {
     if (data_.is_real) data_.incoming.reserve(size);
-    files_.sample_cache(file, 0, std::numeric_limits<Int>::max());
+    files_.sample_cache(file, place_of(slab), 0, std::numeric_limits<Int>::max());
     recorder.sampled(false, [&] { return arrays.read(slab, data_.incoming.data()), size; });
     if (data_.is_verified) data_.verifier.check(file, slab, data_.incoming.data());
   };

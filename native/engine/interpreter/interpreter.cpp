@@ -39,7 +39,7 @@ void Interpreter::run(const step::Phase& step) {
   }
   context_.recorder.begin_phase(step.phase, instance);
   run(step.body);
-  context_.recorder.end_phase();
+  context_.recorder.end_phase(step.phase);
 }
 
 void Interpreter::run(const step::Turns& step) {

@@ -19,6 +19,14 @@ Int expected_size(const Plan& plan, const Family& family, Int index) {
   return row ? plan.tables[*family.known_sizes].at(*row) : 0;
 }
 
+bool begins_pass(OpenFile& file, Bits place, const Row& row) {
+  const std::pair reading_in(row.phase, row.instance);
+  const bool is_new_row = std::exchange(file.last_read_in, reading_in) != reading_in;
+  if (file.first_place) return is_new_row && place == *file.first_place;
+  file.first_place = place;
+  return true;
+}
+
 }  // namespace
 
 State OpenFiles::state_of(std::size_t family) const {
@@ -116,12 +124,12 @@ void OpenFiles::run(const step::Meta& step) {
   ++context_.recorder.row().metadata_calls;
 }
 
-void OpenFiles::sample_cache(OpenFile& file, Int start, Int length) {
-  if (length == 0 || std::exchange(file.has_been_read, true) || !context_.storage.is_real() ||
+void OpenFiles::sample_cache(OpenFile& file, Bits place, Int start, Int length) {
+  Row& row = context_.recorder.row();
+  if (length == 0 || !begins_pass(file, place, row) || !context_.storage.is_real() ||
       context_.plan.families[file.family].direct) {
     return;
   }
-  Row& row = context_.recorder.row();
   const Int time = now();
   if (time - last_sample_ < kTimeBetweenCacheSamples && row.phase == last_sampled_phase_) return;
   last_sample_ = time;

@@ -18,7 +18,9 @@ struct OpenFile {
   std::array<Int, 2> position{};
   // Counts this rank's opens.
   Int serial = 0;
-  bool has_been_read = false;
+  // Where the first read began, and the phase and instance of the latest.
+  std::optional<Bits> first_place;
+  std::pair<Int, Int> last_read_in;
 };
 
 // The files that a rank has open, and the steps on them that move no data.
@@ -37,8 +39,9 @@ class OpenFiles {
   OpenFile& find(const FileRef& file);
   ByteFile& bytes_of(OpenFile& file);
   ArrayFile& arrays_of(OpenFile& file);
-  // Before a file's first read, looks whether the range is in this node's page cache.
-  void sample_cache(OpenFile& file, Int start, Int length);
+  // Looks whether a range is in this node's page cache: before a file's first read, and when a
+  // later phase begins at the same `place`. Any other read might find only what was read ahead.
+  void sample_cache(OpenFile& file, Bits place, Int start, Int length);
 
  private:
   void close(OpenFile& file);

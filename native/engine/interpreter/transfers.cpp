@@ -186,7 +186,7 @@ void Transfers::run(const step::Transfer& step) {
       step.writing, step.collective,       family.api == Api::kStdio};
   const auto work = [&] {
     lay_out(step, file);
-    if (!step.writing) files_.sample_cache(file, start_, cursor_.volume());
+    if (!step.writing) files_.sample_cache(file, start_, start_, cursor_.volume());
     const Int padding = step.padded ? missing_calls(step, access) : 0;
     if (step.seeks || step.syncs || step.pause) {
       run_with_extras(step, access);

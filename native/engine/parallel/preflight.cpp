@@ -2,10 +2,8 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "interpreter/transfers.h"
-#include "support/unseen.h"
+#include "support/process.h"
 
 namespace iotwin {
 namespace {
@@ -19,15 +17,6 @@ void check_directory(const std::string& directory, bool is_for_mpi) {
     throw Failure("MPI-IO takes what precedes a colon for a driver's name, so it cannot use " +
                   directory);
   }
-}
-
-std::optional<Int> available_memory() {
-  if (!unseen::file_size("/proc/meminfo")) return std::nullopt;
-  const std::string text = unseen::read_file("/proc/meminfo");
-  const std::string label = "MemAvailable:";
-  const std::size_t at = text.find(label);
-  if (at == std::string::npos) return std::nullopt;
-  return std::strtoll(&text[at + label.size()], nullptr, 10) * 1024;
 }
 
 }  // namespace

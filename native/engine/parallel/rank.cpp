@@ -1,12 +1,7 @@
 #include "parallel/rank.h"
 
-#include <fcntl.h>
-#include <pthread.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include <csignal>
-#include <cstdlib>
 #include <iostream>
 
 #include "backends/null.h"
@@ -14,53 +9,13 @@
 #include "interpreter/interpreter.h"
 #include "parallel/preflight.h"
 #include "recording/watchdog.h"
+#include "support/process.h"
 
 namespace iotwin {
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kRefused = 2;
-
-std::string host_name() {
-  // Several Slurm nodes can share one host name.
-  if (const char* name = std::getenv("SLURMD_NODENAME")) return name;
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-void allow_many_open_files() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-// Linux releases a dying process's files from the highest descriptor down, so whoever watches this
-// pipe learns of the death before the launcher does, and before it kills the other ranks.
-int open_lifeline() {
-  constexpr int kAboveTheLaunchers = 1000;
-  std::array<int, 2> ends{};
-  if (pipe(ends.data()) != 0) return -1;
-  const int lifeline = fcntl(ends[1], F_DUPFD_CLOEXEC, kAboveTheLaunchers);
-  for (const int end : ends) close(end);
-  return lifeline;
-}
-
-// In a process with threads, which MPI starts, glibc brackets each read and write with two atomic
-// operations to allow cancellation. It skips them if the thread's type is already asynchronous.
-void make_calls_cheap() {
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
-  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
-}
-
-// Unlike getrusage, this leaves out the program that started the engine.
-Int peak_memory() {
-  const std::string text = unseen::read_file("/proc/self/status");
-  const std::string label = "VmHWM:";
-  const std::size_t at = text.find(label);
-  return at == std::string::npos ? 0 : std::strtoll(&text[at + label.size()], nullptr, 10) * 1024;
-}
 
 class Rank {
  public:
@@ -214,10 +169,7 @@ bool has_io_uring() {
 }  // namespace
 
 int run_rank(const Options& options, MpiJob& job) {
-  // A file-size limit should fail the write that hits it, with a message.
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  allow_many_open_files();
-  make_calls_cheap();
+  prepare_process();
   return Rank(options, job).run();
 }
 

@@ -32,7 +32,11 @@ bool makes_row(Action action) { return action != Action::kCompute && action != A
 }  // namespace
 
 Recorder::Recorder(const Plan& plan, Int rank, RecordSink& sink)
-    : plan_(plan), rank_(rank), sink_(sink), visits_(plan.phases.size()) {
+    : plan_(plan),
+      rank_(rank),
+      sink_(sink),
+      visits_(plan.phases.size()),
+      resting_samplers_(plan.phases.size()) {
   activity_.family.set(-1);
   activity_.site.set(-1);
   activity_.state.set(static_cast<Int>(State::kMeeting));
@@ -60,13 +64,15 @@ void Recorder::end_row() {
 
 void Recorder::begin_phase(std::size_t phase, std::optional<Int> instance) {
   end_row();
-  // Every phase gets at least its first call of each direction sampled.
-  if (visits_[phase] == 0) samplers_ = {};
+  std::swap(samplers_, resting_samplers_[phase]);
   begin_row(phase, instance.value_or(visits_[phase]), now());
   ++visits_[phase];
 }
 
-void Recorder::end_phase() { end_row(); }
+void Recorder::end_phase(std::size_t phase) {
+  end_row();
+  std::swap(samplers_, resting_samplers_[phase]);
+}
 
 Int Recorder::begin_action(Action action, State state) {
   activity_.state.set(static_cast<Int>(state));

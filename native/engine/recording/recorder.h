@@ -32,7 +32,7 @@ class Recorder {
   void add_fact(FactKind kind, Int value, std::array<Int, 3> keys = {});
 
   void begin_phase(std::size_t phase, std::optional<Int> instance);
-  void end_phase();
+  void end_phase(std::size_t phase);
 
   // Runs one step's work and charges its time to the current row.
   template <typename Work>
@@ -46,6 +46,7 @@ class Recorder {
   void recharge(Action from, Action to, Int time) {
     row_.time[static_cast<std::size_t>(from)] -= time;
     row_.time[static_cast<std::size_t>(to)] += time;
+    activity_.beats.add(1);
   }
 
   void count_call(LayerCounters& layer, bool writing, bool collective, Int size, Int calls = 1) {
@@ -114,6 +115,8 @@ class Recorder {
   Int binned_size_ = 0;
   std::size_t bin_ = 0;
   std::array<Sampler, 2> samplers_{};
+  // Each phase has its own, or a slow call would be weighted as the short ones of another phase.
+  std::vector<std::array<Sampler, 2>> resting_samplers_;
   Bits jitter_ = 0;
   std::unordered_map<Int, Int> latencies_;
   std::map<std::array<Int, 3>, Bits> files_;

@@ -44,7 +44,7 @@ inline Bits mix(Bits bits) {
   return bits ^ (bits >> 31U);
 }
 
-// FNV-1a.
+// Eight bytes at a time, since every open hashes its path.
 inline Bits hash_text(std::string_view text) {
   Bits hash = text.size();
   for (Bits word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
