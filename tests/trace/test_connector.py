@@ -106,6 +106,45 @@ with h5py.File('a.h5', 'w') as f:
     assert objects.filter(pl.col("name").str.starts_with("/g")).height == 9000
 
 
+@pytest.mark.parametrize(
+    "groups",
+    [
+        "old = f.create_group('g'); old.create_dataset('x', (5,), 'u1'); f.move('g', 'moved')\n"
+        "new = f.create_group('g')",
+        "old = f.create_group(None); old.create_dataset('x', (5,), 'u1')\n"
+        "new = f.create_group(None)",
+    ],
+    ids=["moved", "unnamed"],
+)
+def test_datasets_that_seem_to_share_a_path_keep_their_own_sizes(tmp_path, groups):
+    script = f"""f = h5py.File('a.h5', 'w')
+{groups}
+new.create_dataset('x', (7,), 'f8')
+for group in (old, new, old): group['x'][...]"""
+    run_script(script, tmp_path)
+    assert events_of(tmp_path / "trace", "dataset_read")["bytes"].to_list() == [5, 56, 5]
+
+
+def test_a_virtual_dataset_does_not_grow_behind_the_programs_back(tmp_path):
+    script = """
+from h5py import h5s
+with h5py.File('a.h5', 'w') as f:
+    source = f.create_dataset('source', data=np.ones(4, 'u1'), maxshape=(None,))
+    layout = h5py.VirtualLayout((4,), 'u1', maxshape=(None,))
+    layout[: h5s.UNLIMITED] = h5py.VirtualSource(source)[: h5s.UNLIMITED]
+    f.create_virtual_dataset('view', layout)
+with h5py.File('a.h5', 'a') as f:
+    view = f['view'].id
+    space = view.get_space()
+    f['source'].resize((9,)); f['source'][4:] = 1
+    for selected in (h5s.ALL, space, h5s.ALL, h5s.ALL):
+        buffer = np.zeros(9, 'u1')
+        view.read(selected, selected, buffer)
+        print(buffer.sum())"""
+    assert run_script(script, tmp_path).stdout.split() == ["4"] * 4
+    assert events_of(tmp_path / "trace", "dataset_read")["bytes"].to_list() == [None, 4, None, None]
+
+
 def test_time_inside_an_iteration_is_counted_once(tmp_path):
     run_script(WRITE + "h5py.File('a.h5').visititems(lambda _, d: d[...].sum() and None)", tmp_path)
     visit = events_of(tmp_path / "trace", "object_specific").sort("seconds").row(-1, named=True)

@@ -28,13 +28,16 @@ static hid_t ask(const Handle* dataset, int question) {
 }
 
 // An opened dataset is described at its first use, so that a mere open costs nothing more.
-static void describe_once(const Handle* dataset) {
-  if (dataset->object->is_described) return;
-  const hid_t ids[] = {ask(dataset, H5VL_DATASET_GET_TYPE), ask(dataset, H5VL_DATASET_GET_SPACE),
-                       ask(dataset, H5VL_DATASET_GET_DCPL)};
-  if (ids[0] > 0 && ids[1] > 0) {
-    describe_array(dataset->library, dataset->object, ids[0], ids[1], ids[2]);
-  }
+static void describe_once(const Handle* dataset, hid_t in_file) {
+  Object* object = dataset->object;
+  if (object->is_described) return;
+  const hid_t creation = ask(dataset, H5VL_DATASET_GET_DCPL);
+  object->follows_sources = follows_sources(dataset->library, creation);
+  const hid_t ids[] = {ask(dataset, H5VL_DATASET_GET_TYPE),
+                       object->follows_sources ? -1 : ask(dataset, H5VL_DATASET_GET_SPACE),
+                       creation};
+  const hid_t space = object->follows_sources && in_file > H5S_PLIST ? in_file : ids[1];
+  if (ids[0] > 0 && space > 0) describe_array(dataset->library, object, ids[0], space, creation);
   for (size_t n = 0; n < sizeof ids / sizeof *ids; ++n) {
     if (ids[n] > 0) dataset->library->H5Idec_ref(ids[n]);
   }
@@ -50,21 +53,22 @@ static uint64_t describe_whole(const Handle* dataset, Event* event) {
 
 static void describe_access(const Handle* dataset, hid_t in_memory, hid_t in_file, Event* event) {
   const Library* library = dataset->library;
-  describe_once(dataset);
+  const Object* object = dataset->object;
+  describe_once(dataset, in_file);
   uint64_t elements = 0;
-  if (in_file == H5S_ALL && dataset->object->whole_form) {
-    event->at[kForm] = dataset->object->whole_form;
-    elements = dataset->object->elements;
-  } else if (in_file == H5S_ALL) {
+  if (in_file == H5S_ALL && object->whole_form) {
+    event->at[kForm] = object->whole_form;
+    elements = object->elements;
+  } else if (in_file == H5S_ALL && !object->follows_sources) {
     elements = describe_whole(dataset, event);
-  } else if (in_file != H5S_PLIST) {
+  } else if (in_file > H5S_PLIST) {
     elements = describe_selection(library, in_file, event);
-  } else if (in_memory > H5S_PLIST) {
+  } else if (in_memory > H5S_PLIST && object->is_described) {
     elements = (uint64_t)library->H5Sget_select_npoints(in_memory);
   } else {
     event->at[kFlags] |= kBytesUnknown;
   }
-  event->at[kBytes] += elements * dataset->object->element_size;
+  event->at[kBytes] += elements * object->element_size;
 }
 
 static bool asks_for_collective(const Handle* dataset, hid_t list) {
@@ -144,7 +148,10 @@ static void* dataset_create(void* object, Location location, const char* name, h
                                 type, space, creation, access, transfer, request);
   span_stop(&span, under != NULL, request);
   span.object->is_unnamed = !name;
-  if (under) describe_array(parent->library, span.object, type, space, creation);
+  if (under) {
+    span.object->follows_sources = follows_sources(parent->library, creation);
+    describe_array(parent->library, span.object, type, space, creation);
+  }
   return finish_open(&span, parent, under, access, request);
 }
 

@@ -4,6 +4,8 @@
 static void* group_create(void* object, Location location, const char* name, hid_t linking,
                           hid_t creation, hid_t access, hid_t transfer, void** request) {
   const Handle* parent = object;
+  // Groups without a name must not share one record.
+  if (!name) object_forget_names(&parent->library->objects, parent->object->file);
   Span span;
   begin_named(&span, parent, op_group_create, kGroup, location, name);
   void* under = CALL_FOR_OBJECT(parent, group_cls.create, parent->under, location, name, linking,

@@ -48,7 +48,7 @@ Object* object_at(const Handle* parent, ObjectKind kind, Location location, cons
   char path[kPathSize];
   locate(base, parent, location);
   if (kind != kAttribute) path_join(path, base, name ? name : kUnnamed);
-  return object_in(&parent->library->objects, parent->object->file, kind,
+  return object_in(&parent->library->objects, parent->object, kind,
                    kind == kAttribute ? base : path, kind == kAttribute ? name : NULL);
 }
 

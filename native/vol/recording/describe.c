@@ -42,6 +42,19 @@ static uint64_t form_of(SelectionKind kind, const Selection* selection) {
   return recorder_form(form, (size_t)(end - form));
 }
 
+bool follows_sources(const Library* library, hid_t creation) {
+  size_t count = 0;
+  if (creation <= 0 || library->H5Pget_layout(creation) != H5D_VIRTUAL) return false;
+  library->H5Pget_virtual_count(creation, &count);
+  bool is_unlimited = false;
+  for (size_t n = 0; n < count && !is_unlimited; ++n) {
+    const hid_t mapped = library->H5Pget_virtual_vspace(creation, n);
+    is_unlimited = library->H5Sget_select_npoints(mapped) < 0;
+    library->H5Idec_ref(mapped);
+  }
+  return is_unlimited;
+}
+
 void describe_array(const Library* library, Object* object, hid_t type, hid_t space,
                     hid_t creation) {
   Selection whole;

@@ -8,5 +8,9 @@
 void describe_array(const Library* library, Object* object, hid_t type, hid_t space,
                     hid_t creation);
 
+// Whether this creates a virtual dataset that grows with its sources. HDF5 updates its extent
+// whenever it is asked for it, after which a read of all of it would overrun the program's buffer.
+bool follows_sources(const Library* library, hid_t creation);
+
 // Sets the event's form and origin from the selection in `space`, and returns its elements.
 uint64_t describe_selection(const Library* library, hid_t space, Event* event);

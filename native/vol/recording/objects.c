@@ -57,9 +57,17 @@ static bool make_room(ObjectTable* table) {
   return true;
 }
 
-static Object* find_or_add(ObjectTable* table, Object* file, ObjectKind kind, const char* path,
-                           const char* detail) {
-  const uint64_t scope = file ? file->inner_scope : 0;
+// A parent that was opened before names changed may no longer be where its path says, so what
+// lies below it shares no record with what has that path now.
+static uint64_t scope_below(const Object* parent) {
+  const uint64_t scope = parent->file->inner_scope;
+  return parent->kind == kFile || parent->scope == scope ? scope : hash_step(parent->hash, scope);
+}
+
+static Object* find_or_add(ObjectTable* table, const Object* parent, ObjectKind kind,
+                           const char* path, const char* detail) {
+  Object* file = parent ? parent->file : NULL;
+  const uint64_t scope = parent ? scope_below(parent) : 0;
   const uint64_t hash = hash_text(hash_text(hash_step(kind, scope), path), detail);
   Object* object = table->buckets ? table->buckets[hash & (table->bucket_count - 1)] : NULL;
   for (; object; object = object->next) {
@@ -99,9 +107,9 @@ Object* object_file(ObjectTable* table, const char* name) {
   return file;
 }
 
-Object* object_in(ObjectTable* table, Object* file, ObjectKind kind, const char* path,
+Object* object_in(ObjectTable* table, const Object* parent, ObjectKind kind, const char* path,
                   const char* attribute) {
-  return find_or_add(table, file, kind, path, attribute ? attribute : "");
+  return find_or_add(table, parent, kind, path, attribute ? attribute : "");
 }
 
 static void define(Object* object, uint64_t file_id) {

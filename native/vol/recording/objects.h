@@ -23,6 +23,7 @@ typedef struct Object {
   // Datasets and attributes.
   bool is_unnamed;
   bool is_described;
+  bool follows_sources;  // Must not be asked for its dataspace; see describe.h.
   uint64_t element_size;
   uint64_t elements;
   uint64_t whole_form;  // The selection of all of a dataset that cannot change its shape, or 0.
@@ -45,7 +46,7 @@ void object_table_start(ObjectTable* table);
 
 // These two return a reference, for object_release.
 Object* object_file(ObjectTable* table, const char* name);
-Object* object_in(ObjectTable* table, Object* file, ObjectKind kind, const char* path,
+Object* object_in(ObjectTable* table, const Object* parent, ObjectKind kind, const char* path,
                   const char* attribute);
 
 static inline Object* object_hold(Object* object) {
