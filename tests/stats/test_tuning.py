@@ -125,6 +125,18 @@ def test_rules_are_judged_by_the_data():
     )
 
 
+def test_runs_without_a_stripe_count_take_no_part_in_the_collective_rule():
+    def with_unknown(peak, collective):
+        series = sweep(5, "tent", peak)[0]
+        best = max(series.points, key=lambda point: point.mean)
+        unknown = replace(best, place=replace(best.place, stripe_count=0))
+        known = replace(series, options={"collective": collective})
+        return known, replace(known, points=[unknown, *known.points])
+
+    known, mixed = zip(with_unknown(8, "false"), with_unknown(64, "true"), strict=True)
+    assert check_collective_rule(mixed) == check_collective_rule(known)
+
+
 def test_series_are_compared_with_each_other():
     probe = sweep(5, "tent", 8)[0]
     wider = sweep(6, "tent", 64)[0]
@@ -153,7 +165,7 @@ def test_commands_on_recorded_measurements():
     assert (advice["stripe_count"], advice["extrapolated"]) == (16, False)
     page = replay_tuning([SWEEP], Allowance(), from_name=NAMES)
     assert page.data["share_of_best_recorded"] > 0.9
-    assert "fresh" in render_html(page)
+    assert "in a replay" in page.verdict.text and "fresh" in render_html(page)
     refusal = iotwin("tune", "--replay", SWEEP, "--nodes", "4", status=2)
     assert "--nodes: does not apply to --replay" in refusal.stderr
 

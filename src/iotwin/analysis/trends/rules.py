@@ -206,7 +206,7 @@ def check_collective_rule(series: Sequence[Series]) -> Finding | None:
                 and one.operation == other.operation
                 and one.is_collective > other.is_collective
             ):
-                pairs = _common(one, other)
+                pairs = [pair for pair in _common(one, other) if pair[0].place.stripe_count]
                 for key in {(p.place.nodes, p.ranks) for p, _ in pairs}:
                     curve = [pair for pair in pairs if (pair[0].place.nodes, pair[0].ranks) == key]
                     if len(curve) > 2:
