@@ -125,6 +125,15 @@ for group in (old, new, old): group['x'][...]"""
     assert events_of(tmp_path / "trace", "dataset_read")["bytes"].to_list() == [5, 56, 5]
 
 
+def test_datasets_behind_an_external_link_keep_their_own_sizes(tmp_path):
+    script = """
+with h5py.File('b.h5', 'w') as f: f['x'] = np.zeros(5, 'u1'); f.create_group('g')
+f = h5py.File('a.h5', 'w'); f['x'] = np.zeros(7, 'f8'); f['l'] = h5py.ExternalLink('b.h5', '/g')
+for root in (f, f['l'], f['l'].file, f): root['/x'][...]"""
+    run_script(script, tmp_path)
+    assert events_of(tmp_path / "trace", "dataset_read")["bytes"].to_list() == [56, 5, 5, 56]
+
+
 def test_a_virtual_dataset_does_not_grow_behind_the_programs_back(tmp_path):
     script = """
 from h5py import h5s

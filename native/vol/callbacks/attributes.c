@@ -53,8 +53,8 @@ static void learn_name(Span* span, const Handle* parent, void* under, Location l
   (void)CALL(parent, attr_cls.get, under, &query, H5P_DEFAULT, NULL);
   char owner[kPathSize];
   path_join(owner, object_base(parent->object), location->loc_data.loc_by_idx.name);
-  span_retarget(span,
-                object_in(&parent->library->objects, parent->object, kAttribute, owner, name));
+  span_retarget(span, object_in(&parent->library->objects, parent->object, parent->detour,
+                                kAttribute, owner, name));
 }
 
 static void* attribute_open(void* object, Location location, const char* name, hid_t access,

@@ -11,6 +11,7 @@ typedef struct {
   const H5VL_class_t* below;
   Library* library;
   Object* object;
+  uint64_t detour;  // Of a file that was found from one of its objects; see object_in.
   bool keeps_file_open;
 } Handle;
 

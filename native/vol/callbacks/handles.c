@@ -12,7 +12,8 @@ static const char kUnnamed[] = "(unnamed)";
 
 Handle* handle_new(const Handle* like, void* under, Object* object) {
   Handle* handle = under ? malloc(sizeof *handle) : NULL;
-  if (handle) *handle = (Handle){under, like->below, like->library, object_hold(object), false};
+  if (handle)
+    *handle = (Handle){under, like->below, like->library, object_hold(object), like->detour, false};
   return handle;
 }
 
@@ -43,12 +44,24 @@ static void locate(char path[kPathSize], const Handle* parent, Location location
   }
 }
 
+// An object behind an external link has the root of another file than the one it is listed in.
+static uint64_t detour_to_root(const Handle* handle) {
+  return handle->object->kind == kFile ? handle->detour : handle->object->hash;
+}
+
+static bool starts_at_root(const Handle* parent, Location location, const char* name) {
+  return parent->object->kind == kFile || location->type == H5VL_OBJECT_BY_TOKEN ||
+         (location->type == H5VL_OBJECT_BY_NAME && *location->loc_data.loc_by_name.name == '/') ||
+         (name && *name == '/');
+}
+
 Object* object_at(const Handle* parent, ObjectKind kind, Location location, const char* name) {
   char base[kPathSize];
   char path[kPathSize];
   locate(base, parent, location);
   if (kind != kAttribute) path_join(path, base, name ? name : kUnnamed);
-  return object_in(&parent->library->objects, parent->object, kind,
+  const uint64_t detour = starts_at_root(parent, location, name) ? detour_to_root(parent) : 0;
+  return object_in(&parent->library->objects, parent->object, detour, kind,
                    kind == kAttribute ? base : path, kind == kAttribute ? name : NULL);
 }
 
@@ -75,7 +88,7 @@ Object* identify(const Handle* like, void* under, H5I_type_t type) {
   ObjectKind kind = type == H5I_DATASET ? kDataset : kGroup;
   if (type == H5I_DATATYPE) kind = kDatatype;
   if (type == H5I_ATTR) kind = kAttribute;
-  return object_in(&like->library->objects, file, kind, path, NULL);
+  return object_in(&like->library->objects, file, detour_to_root(like), kind, path, NULL);
 }
 
 herr_t finish_call(Span* span, const Handle* like, herr_t result, void** request) {
@@ -142,6 +155,7 @@ static void* wrap_object(void* object, H5I_type_t type, void* context) {
   if (!under) return NULL;
   Object* record = identify(like, under, type);
   Handle* handle = handle_new(like, under, record);
+  if (handle) handle->detour = detour_to_root(like);
   object_release(record);
   return handle;
 }

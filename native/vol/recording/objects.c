@@ -57,17 +57,8 @@ static bool make_room(ObjectTable* table) {
   return true;
 }
 
-// A parent that was opened before names changed may no longer be where its path says, so what
-// lies below it shares no record with what has that path now.
-static uint64_t scope_below(const Object* parent) {
-  const uint64_t scope = parent->file->inner_scope;
-  return parent->kind == kFile || parent->scope == scope ? scope : hash_step(parent->hash, scope);
-}
-
-static Object* find_or_add(ObjectTable* table, const Object* parent, ObjectKind kind,
+static Object* find_or_add(ObjectTable* table, Object* file, uint64_t scope, ObjectKind kind,
                            const char* path, const char* detail) {
-  Object* file = parent ? parent->file : NULL;
-  const uint64_t scope = parent ? scope_below(parent) : 0;
   const uint64_t hash = hash_text(hash_text(hash_step(kind, scope), path), detail);
   Object* object = table->buckets ? table->buckets[hash & (table->bucket_count - 1)] : NULL;
   for (; object; object = object->next) {
@@ -101,15 +92,19 @@ Object* object_file(ObjectTable* table, const char* name) {
   char file_system[kFileSystemSize];
   path_absolute(path, name ? name : "");
   path_file_system(file_system, path);
-  Object* file = find_or_add(table, NULL, kFile, path, file_system);
+  Object* file = find_or_add(table, NULL, 0, kFile, path, file_system);
   // While it was closed, anything may have happened to it.
   if (file->open_handles == 0) object_forget_names(table, file);
   return file;
 }
 
-Object* object_in(ObjectTable* table, const Object* parent, ObjectKind kind, const char* path,
-                  const char* attribute) {
-  return find_or_add(table, parent, kind, path, attribute ? attribute : "");
+Object* object_in(ObjectTable* table, const Object* parent, uint64_t detour, ObjectKind kind,
+                  const char* path, const char* attribute) {
+  const uint64_t scope = parent->file->inner_scope;
+  // A parent that was opened before names changed may no longer be where its path says.
+  if (!detour && parent->kind != kFile && parent->scope != scope) detour = parent->hash;
+  return find_or_add(table, parent->file, detour ? hash_step(detour, scope) : scope, kind, path,
+                     attribute ? attribute : "");
 }
 
 static void define(Object* object, uint64_t file_id) {

@@ -46,8 +46,9 @@ void object_table_start(ObjectTable* table);
 
 // These two return a reference, for object_release.
 Object* object_file(ObjectTable* table, const char* name);
-Object* object_in(ObjectTable* table, const Object* parent, ObjectKind kind, const char* path,
-                  const char* attribute);
+// One path may lead to several objects. Those found by different detours share no record.
+Object* object_in(ObjectTable* table, const Object* parent, uint64_t detour, ObjectKind kind,
+                  const char* path, const char* attribute);
 
 static inline Object* object_hold(Object* object) {
   ++object->references;
