@@ -118,19 +118,26 @@ def obstacle(command: Sequence[str]) -> str | None:
 def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Runs it in the foreground and returns its status as a shell would. Requests to end are
     passed on, except Ctrl-C, which a terminal sends to the command as well."""
-    try:
-        process = subprocess.Popen(command, env=environment, close_fds=False)
-    except OSError as error:
-        raise InputError(f"cannot be started: {error.strerror}", place=command[0]) from None
+    process: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
 
     def pass_on(request: int, _: object) -> None:
-        if request != signal.SIGINT or not _is_in_foreground():
+        if process is None:
+            early.append(request)
+        elif request != signal.SIGINT or not _is_in_foreground():
             process.send_signal(request)
 
     requests = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-    handlers = {request: signal.signal(request, pass_on) for request in requests}
+    # What is ignored, as under nohup, must stay so for the command.
+    heeded = [request for request in requests if signal.getsignal(request) != signal.SIG_IGN]
+    handlers = {request: signal.signal(request, pass_on) for request in heeded}
     try:
+        process = subprocess.Popen(command, env=environment, close_fds=False)
+        for request in early:
+            process.send_signal(request)
         status = process.wait()
+    except OSError as error:
+        raise InputError(f"cannot be started: {error.strerror}", place=command[0]) from None
     finally:
         for request, handler in handlers.items():
             signal.signal(request, handler)
