@@ -1,5 +1,7 @@
+import shutil
+
 import pytest
-from support import iotwin, iotwin_json
+from support import FIXTURES, iotwin, iotwin_json
 
 from iotwin import compare
 from iotwin.cli.options import parse_fraction
@@ -44,3 +46,9 @@ def test_a_workload_without_data_is_not_tuned(tmp_path):
     )
     assert "moves no data" in iotwin("tune", *arguments, status=2).stderr
     assert not (tmp_path / "t").exists()
+
+
+@pytest.mark.parametrize("command", [["report"], ["compare", "burst"]])
+def test_an_archive_of_results_is_to_be_unpacked(command, tmp_path):
+    archive = shutil.make_archive(tmp_path / "results", "gztar", FIXTURES, "kit-results-v1")
+    assert "Unpack it" in iotwin(*command, archive, status=2).stderr

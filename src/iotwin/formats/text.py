@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from iotwin.model.errors import InputError
 from iotwin.model.units import format_bytes
 
 MAX_TEXT_BYTES = 512 * 2**20
+# gzip, bzip2, xz, Zstandard and zip.
+_PACKED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -28,7 +31,19 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
+    refuse_packed(path)
     raise InputError("is not a text file", place=path, remedy="If it is text, save it as UTF-8.")
+
+
+def refuse_packed(path: Path) -> None:
+    """For a file that no reader took, such as the archive that a vendor sends back."""
+    if not path.is_file():
+        return
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(8).startswith(_PACKED):
+            raise InputError(
+                "is compressed", place=path, remedy="Unpack it first; save a spreadsheet as CSV."
+            )
 
 
 def read_json(path: Path) -> Any:

@@ -52,7 +52,8 @@ class Table:
         outside = (rows < 0) | (rows >= limit)
         if outside.any():
             raise InputError(
-                f"index {rows[outside][0]} is outside table '{self.name}' of {len(self)} entries"
+                f"index {rows[outside][0]} is outside table '{self.name}' of {len(self)} entries",
+                remedy="If it lists ranks, change their number with 'iotwin transform --ranks'.",
             )
         return np.searchsorted(self.starts, rows, side="right").astype(np.int64) - 1
 

@@ -40,7 +40,10 @@ def make_workload(
     """A Workload from data shaped like its YAML."""
     if not isinstance(data, dict) or "iotwin" not in data:
         raise InputError(
-            "not a Workload", place=source, remedy="A Workload begins with the line 'iotwin: 1'."
+            "not a Workload",
+            place=source,
+            remedy="A Workload begins with the line 'iotwin: 1'. "
+            "'iotwin import' makes one from a workflow graph or an IOR script.",
         )
     if re.fullmatch(r"[0-9]{1,9}", str(data["iotwin"])):
         data = data | {"iotwin": int(data["iotwin"])}

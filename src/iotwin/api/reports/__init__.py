@@ -9,6 +9,7 @@ from pathlib import Path
 
 from iotwin.api.paths import distinct
 from iotwin.formats.darshan import is_darshan_log
+from iotwin.formats.text import refuse_packed
 from iotwin.model.discovery import collect
 from iotwin.model.errors import InputError
 from iotwin.report.page import Page
@@ -66,6 +67,7 @@ def _kind_of(path: Path, kinds: list[ReportKind]) -> ReportKind:
     for kind in kinds:
         if kind.recognises(path):
             return kind
+    refuse_packed(path)
     raise InputError(
         f"is none of: {'; '.join(kind.name for kind in kinds)}",
         place=path,

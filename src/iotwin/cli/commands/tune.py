@@ -97,7 +97,10 @@ def command(
     if resume:
         output = Path(inputs[0])
     elif directory is None or output is None:
-        raise InputError("give --dir, the storage to run on, and -o, the study directory to make")
+        raise InputError(
+            "give --dir, the storage to run on, and -o, the study directory to make",
+            remedy="To search recorded measurements instead, give --replay.",
+        )
     else:
         lists = {name: context.params[name] for name in _LISTS if context.params[name] is not None}
         lists |= options.parse_assignments(vary, "--vary")
