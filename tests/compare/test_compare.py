@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -220,3 +221,9 @@ def test_a_run_matches_what_darshan_saw_of_it(tmp_path, api):
     assert compare(tmp_path / "a.darshan", results).outcome == "match"
     record(shared_writes("46 if rank == 0 else 0", api), tmp_path / "b.darshan", tmp_path)
     assert "active_ranks" in differing(compare(tmp_path / "a.darshan", tmp_path / "b.darshan"))
+
+
+def test_a_variance_leaves_no_dust_in_the_errors():
+    (log,) = shared("darshan/ior_pnetcdf_hdf5").glob("*HDF5*.darshan")
+    page = render_html(compare_page(log, replicate([log]).workload)[1])
+    assert "consistent" in page and not re.search(r">[-+]?(\d[.\d]*e-\d+%|-0%)", page)

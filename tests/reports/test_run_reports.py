@@ -117,6 +117,25 @@ def test_runs_that_did_other_work_are_not_ranked():
     assert "cannot be" in side_by_side_page({"a": real, "b": changed(null=True)}).verdict.text
     page = side_by_side_page({"a": examining(10), "b": examining(1000)})
     assert "different work" in page.verdict.text
+    hurried = side_by_side_page({"a": real, "b": changed(time_scale=0.123)})
+    assert "--time-scale" in hurried.verdict.text
+
+
+def test_charts_over_time_say_which_repeat_they_show():
+    real = read_results(STORED)
+    for page in (run_page(real), side_by_side_page({"a": real, "b": real})):
+        assert "in the first repeat" in render_html(page)
+    assert "first repeat" not in render_html(run_page(changed(repeats=real.manifest.repeats[:1])))
+
+
+def test_a_twin_on_other_ranks_is_called_another_job():
+    def doubted(ranks, fit):
+        source = workload(f"ranks: {ranks}\nfit: {fit}\nsteps: [{{barrier: all}}]")
+        return "another job" in " ".join(run_page(replace(real, workload=source)).cautions)
+
+    real, fit = read_results(STORED), "[{quantity: gaps, basis: observed}]"
+    assert doubted(2048, fit)
+    assert not doubted(real.manifest.ranks, fit) and not doubted(2048, "[]")
 
 
 def test_the_error_of_a_bandwidth_is_that_of_the_figure_shown():

@@ -1,10 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
 from simulated_pairs import simulate, titan_blocks
 
 from iotwin.analysis.bandwidth import pair_scores
-from iotwin.analysis.stragglers.verdicts import judge_components
+from iotwin.analysis.stragglers.verdicts import judge_components, natural_key
 
 FOUR = {"targets": 4, "noise": 0.04, "tail": 0.02, "instances": 24}
 
@@ -84,3 +86,11 @@ def test_servers_are_judged_by_their_targets():
 def test_noiseless_measures_are_judged_too():
     pairs = simulate(7, **FOUR).with_columns(seconds=1.0 + (pl.col("target") == "3"))
     assert judged(pairs)["target"]["verdict"].to_list() == ["normal"] * 3 + ["slow"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["OST2", "OST10", "OST999", "OST1000"], ["OST0001", "OST0009", "OST000a", "OST0010_UUID"]],
+)
+def test_targets_are_in_the_order_of_their_numbers(names):
+    assert all(natural_key(a) < natural_key(b) for a, b in pairwise(names))

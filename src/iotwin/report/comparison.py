@@ -140,8 +140,9 @@ def _is_void(one: Difference) -> bool:
 def _row(one: Difference) -> tuple[str | Toned, ...]:
     error = "-"
     if one.error is not None and isfinite(one.error):
-        sign = "+" if one.error and (isinstance(one.a, int) or one.error < 0) else ""
-        percent = 100 * one.error
+        # Bounds come from a variance, whose last digits mean nothing.
+        percent = round(100 * one.error, 2) if one.status == "consistent" else 100 * one.error
+        sign = "+" if percent and (isinstance(one.a, int) or percent < 0) else "z"
         error = f"{percent:{sign},.0f}%" if abs(percent) >= 10 else f"{percent:{sign}.2g}%"
     a, b = (_amount(side, "bytes" in one.quantity) for side in (one.a, one.b))
     if a == b and one.error and isinstance(one.a, int):

@@ -1,6 +1,6 @@
 """The report of one run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -57,7 +57,7 @@ def run_page(results: Results) -> Page:
             by_phase = [run_charts.bandwidth_chart({"": phases}), *by_phase]
         sections = [
             *workflow_sections,
-            Section("Timeline", over_time),
+            Section("Timeline" + which_repeat([manifest]), over_time),
             Section("Phases", by_phase),
             Section("Repeated phases", [] if workflow_data else instance_charts({"": results})),
             *sections,
@@ -134,6 +134,11 @@ def instance_charts(runs: Mapping[str, Results]) -> list[Block]:
     ]
 
 
+def which_repeat(manifests: Iterable[Manifest]) -> str:
+    """For the titles of charts over time, which stand beside means of all repeats."""
+    return ", in the first repeat" if any(len(m.repeats) > 1 for m in manifests) else ""
+
+
 def setting(manifest: Manifest) -> list[tuple[str, str]]:
     storage = (f"{system.path} ({system.type})" for system in manifest.file_systems.values())
     params = ", ".join(f"{name}={value}" for name, value in manifest.params.items())
@@ -153,6 +158,12 @@ def setting(manifest: Manifest) -> list[tuple[str, str]]:
 def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
     manifest = results.manifest
     cautions = list(manifest.warnings)
+    fitted = results.workload.ranks
+    if results.workload.fit and isinstance(fitted, int) and fitted != manifest.ranks:
+        cautions.append(
+            f"This twin of {counted(fitted, 'rank')} ran on {manifest.ranks:,}, which is another "
+            "job. 'iotwin transform --ranks' rescales a twin, and says what that loses."
+        )
     if manifest.null:
         return [*cautions, "The null back end moved no data: these times say nothing of storage."]
     if manifest.oversubscribed:

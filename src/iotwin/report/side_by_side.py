@@ -10,7 +10,14 @@ from iotwin.formats.results import Results
 from iotwin.model.units import format_seconds
 from iotwin.report import run_charts
 from iotwin.report.page import Block, Page, Section, Table, Toned
-from iotwin.report.run import bandwidth_text, instance_charts, metadata_text, run_data, setting
+from iotwin.report.run import (
+    bandwidth_text,
+    instance_charts,
+    metadata_text,
+    run_data,
+    setting,
+    which_repeat,
+)
 from iotwin.report.words import with_error
 
 
@@ -40,9 +47,12 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
     }
     facts = zip(*(setting(run.manifest) for run in runs.values()), strict=True)
     settings = Table(["", *runs], [[row[0][0], *(value for _, value in row)] for row in facts])
+    repeat = which_repeat(run.manifest for run in runs.values())
     sections = [
         Section("Time and bandwidth, with standard errors", overview),
-        Section("Output over time", [run_charts.cumulative_chart(output)] if output else []),
+        Section(
+            f"Output over time{repeat}", [run_charts.cumulative_chart(output)] if output else []
+        ),
         Section("Repeated phases", instance_charts(runs)),
         Section("Settings", [settings], in_terminal=False),
     ]
@@ -51,10 +61,10 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
     return Page("Runs side by side", _verdict(runs, data), sections, cautions, document)
 
 
-def _work(run: Results, data: dict[str, Any]) -> str:
+def _work(data: dict[str, Any]) -> str:
     """Totals say nothing of a run that only opens, examines and removes files."""
     metadata = [phase["metadata_calls"] for phase in data["phases"] if not phase["bytes"]]
-    return repr((data["totals"], run.manifest.time_scale, sum(metadata)))
+    return repr((data["totals"], sum(metadata)))
 
 
 def _verdict(runs: Mapping[str, Results], data: Mapping[str, dict[str, Any]]) -> Toned:
@@ -62,8 +72,10 @@ def _verdict(runs: Mapping[str, Results], data: Mapping[str, dict[str, Any]]) ->
         return Toned(f"{failed[0]} is incomplete, so the runs cannot be ranked", "bad")
     if counted_only := [name for name, run in runs.items() if run.manifest.null]:
         return Toned(f"{counted_only[0]} moved no data, so the runs cannot be ranked", "caution")
-    if len({_work(run, data[name]) for name, run in runs.items()}) > 1:
+    if len({_work(data[name]) for name in runs}) > 1:
         return Toned("The runs did different work: compare rates, not run times", "caution")
+    if len({run.manifest.time_scale for run in runs.values()}) > 1:
+        return Toned("The runs differ in --time-scale: compare rates, not run times", "caution")
     best, second = sorted(runs, key=lambda name: data[name]["seconds"])[:2]
     times = [[repeat.seconds for repeat in runs[name].manifest.repeats] for name in (best, second)]
     saving = 1 - data[best]["seconds"] / max(data[second]["seconds"], 1e-9)

@@ -56,7 +56,7 @@ def results_profile(name: str, results: "Results", plan: Plan | None) -> Profile
     if manifest.null:
         cautions.append(f"{name} used the null back end, which counts calls but moves no data.")
     if manifest.time_scale != 1:
-        cautions.append(f"{name} ran with its compute time scaled by {manifest.time_scale:g}.")
+        cautions.append(f"The compute time of {name} was scaled by {manifest.time_scale:g}.")
     return Profile(
         name,
         "results",

@@ -56,7 +56,8 @@ def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 
 def natural_key(name: str) -> list[tuple[int, str]]:
-    """Sorts OST2 before OST10."""
+    """Sorts OST2 before OST10, and Lustre's hexadecimal OST0009 before OST000a."""
+    name = re.sub(r"(?<=OST)[0-9a-f]{4}(?![0-9a-z])", lambda index: str(int(index[0], 16)), name)
     return [
         (len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part)
         for index, part in enumerate(re.split(r"([0-9]+)", name))

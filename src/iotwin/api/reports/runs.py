@@ -28,7 +28,7 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     # A twin carries its original's figures, so it can stand in for the log that stayed at home.
     if results.workload.fit and results.is_complete and not results.manifest.params:
         twin = results.workload.model_copy(update={"ranks": results.manifest.ranks})
-        return beside_original(page, compare(twin, results), ("Twin as fitted", "Its run"))
+        return beside_original(page, compare(twin, results), ("Twin", "Its run"))
     return page
 
 

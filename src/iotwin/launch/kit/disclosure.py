@@ -7,7 +7,7 @@ from typing import Any
 
 from iotwin.lowering.plan import Plan
 from iotwin.model.totals import BIN_TITLES, LAYER_TITLES
-from iotwin.model.units import format_bytes, format_seconds
+from iotwin.model.units import counted, format_bytes, format_seconds
 
 _WIDTH = 96
 # A word, but not the unit of a number.
@@ -27,7 +27,7 @@ def disclosure(plan: Plan) -> str:
     free_text = [plan.workload.description, *plan.workload.notes]
     sections = {
         "The job": [
-            f"{plan.ranks:,} ranks",
+            counted(plan.ranks, "rank"),
             f"{format_seconds(plan.compute_seconds)} of compute time on the rank with most",
             f"{format_bytes(plan.disk_bytes)} of files",
         ],
@@ -52,9 +52,11 @@ def _totals(plan: Plan) -> Iterator[str]:
     for layer, counts in plan.totals.items():
         title = LAYER_TITLES[layer]
         yield (
-            f"{title}: {counts.files:,} files; {counts.bytes_read:,} bytes in {counts.reads:,} "
-            f"reads; {counts.bytes_written:,} bytes in {counts.writes:,} writes; "
-            f"{counts.opens:,} opens, {counts.seeks:,} seeks, {counts.syncs:,} syncs"
+            f"{title}: {counted(counts.files, 'file')}; "
+            f"{counts.bytes_read:,} bytes in {counted(counts.reads, 'read')}; "
+            f"{counts.bytes_written:,} bytes in {counted(counts.writes, 'write')}; "
+            f"{counted(counts.opens, 'open')}, {counted(counts.seeks, 'seek')}, "
+            f"{counted(counts.syncs, 'sync')}"
         )
         for kind, bins in (("read", counts.read_histogram), ("write", counts.write_histogram)):
             used = [f"{name}: {n:,}" for name, n in zip(BIN_TITLES, bins, strict=True) if n]

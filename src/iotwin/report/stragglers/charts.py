@@ -76,9 +76,9 @@ def speeds(table: pl.DataFrame, kind: str) -> Chart:
         axes.axhline(1, color=IDLE_COLOUR, zorder=0)
         axes.set(ylabel="Speed, healthy peers = 1", ylim=(0, min(axes.get_ylim()[1], 2)))
         _name_ticks(axes.xaxis, table["id"].to_list())
-        axes.legend(loc="lower right", ncols=4)
+        figure.legend(loc="outside upper right", ncols=4)
 
-    return Chart(f"Each {kind}'s speed beside its healthy peers, with its interval.", draw, 2.4)
+    return Chart(f"Each {kind}'s speed beside its healthy peers, with its interval.", draw, 2.6)
 
 
 def scores(table: pl.DataFrame, kind: str) -> Chart:

@@ -89,11 +89,12 @@ def conclusions(survey: Survey) -> list[tuple[str, str]]:
         time = (
             "" if low["median_seconds"] is None else f" ({format_seconds(low['median_seconds'])})"
         )
+        measures = "measure" if low["median_measures"] == 1 else "measures"
         found.append(
             (
                 "Low spells",
                 f"A target stays in the lowest tenth for a median of {low['median_measures']:g} "
-                f"measure(s){time}, and at most for {low['longest_measures']:,}.",
+                f"{measures}{time}, and at most for {low['longest_measures']:,}.",
             )
         )
     found += [(r.period.capitalize(), _rhythm(r)) for r in survey.rhythms if r.differs is not None]

@@ -43,7 +43,8 @@ def tuning_page(tuned: Tuned) -> Page:
     if gain is None or choice == outcome.default:
         verdict = Toned(f"Keep the default, {tuned.label(choice)}: nothing tried proved faster")
     elif outcome.is_confirmed:
-        text = f"{factor_text(gain)} times as fast as the default, confirmed by fresh runs"
+        how = "in a replay of recorded runs" if len(tuned.recorded) else "confirmed by fresh runs"
+        text = f"{factor_text(gain)} times as fast as the default, {how}"
         verdict = Toned(f"Use {tuned.label(choice)}: {text}", "good")
     else:
         text = f"{factor_text(gain)} times as fast as the default, which is within noise"
