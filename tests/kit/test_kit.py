@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, ROOT, iotwin, iotwin_json
+from support import FIXTURES, ROOT, iotwin, iotwin_json, workload
 
 from iotwin.api.comparing import compare
 from iotwin.api.kits import make_kit
@@ -191,3 +191,9 @@ def test_the_batch_script_runs_on_two_nodes(tmp_path, words):
     assert done.returncode == 0, next(kit.glob("slurm-*.out")).read_text()
     results = read_results(tmp_path / "results")
     assert results.is_complete and len(set(results.manifest.hosts)) == 2
+
+
+def test_a_twin_is_not_packed_for_other_ranks(tmp_path):
+    twin = workload("ranks: 4\nfit: [{quantity: gaps, basis: observed}]\nsteps: [{barrier: all}]")
+    with pytest.raises(InputError, match="twin of 4 ranks"):
+        make_kit(twin, tmp_path / "kit", ranks=2)

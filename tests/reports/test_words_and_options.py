@@ -52,3 +52,8 @@ def test_a_workload_without_data_is_not_tuned(tmp_path):
 def test_an_archive_of_results_is_to_be_unpacked(command, tmp_path):
     archive = shutil.make_archive(tmp_path / "results", "gztar", FIXTURES, "kit-results-v1")
     assert "Unpack it" in iotwin(*command, archive, status=2).stderr
+
+
+def test_a_report_is_not_written_under_another_formats_name(tmp_path):
+    done = iotwin("report", FIXTURES / "results-v1", "-o", tmp_path / "r.pdf", status=2)
+    assert "HTML, not PDF" in done.stderr and not any(tmp_path.iterdir())

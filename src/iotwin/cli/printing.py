@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from iotwin.formats.output import check_output, write_output
+from iotwin.model.errors import InputError
 from iotwin.model.units import format_bytes
 from iotwin.report.json_text import json_text
 
 if TYPE_CHECKING:
     from iotwin.report.page import Page
+
+_OTHER_FORMATS = (".pdf", ".png", ".svg", ".json", ".csv", ".parquet", ".txt", ".md", ".xlsx")
 
 
 def print_json(document: Any) -> None:
@@ -27,8 +30,15 @@ def say(message: str) -> None:
 
 def check_page_output(output: Path | None, *, force: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse a page's path before the work for it starts."""
-    if output is not None:
-        check_output(output, force=force, inputs=inputs)
+    if output is None:
+        return
+    check_output(output, force=force, inputs=inputs)
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(
+            f"a report is HTML, not {output.suffix[1:].upper()}",
+            place=output,
+            remedy="Name it .html. A browser prints it as PDF, and --json gives the figures.",
+        )
 
 
 def present(

@@ -35,6 +35,12 @@ _SPARE_MINUTES = 30
 def kit_plan(workload: Workload, binding: Binding, ranks_per_node: int | None) -> Plan:
     """Lowered from the text that the kit holds, so that no message names a file of this machine."""
     ranks = count_ranks(workload, binding)
+    if workload.fit and isinstance(workload.ranks, int) and workload.ranks != ranks:
+        raise InputError(
+            f"is a twin of {workload.ranks:,} ranks, and would be another job on {ranks:,}",
+            place=workload.source,
+            remedy="Rescale it first with 'iotwin transform --ranks', which says what that loses.",
+        )
     nodes = None if ranks_per_node is None else [rank // ranks_per_node for rank in range(ranks)]
     if nodes is None and depends_on_layout(workload):
         raise InputError(
