@@ -5,6 +5,7 @@ import typer
 
 from iotwin.cli import options, study_options, sweep_options
 from iotwin.cli.printing import check_page_output, present
+from iotwin.formats.output import check_output
 
 
 def command(
@@ -28,8 +29,10 @@ def command(
     """Analyse results, traces, studies, pair tables or IOR output."""
     from iotwin.api.reports import ReportOptions, report_page
 
-    for path in (output, *(export or ())):
-        check_page_output(path, force=force, inputs=[*inputs, *(original or ())])
+    sources = [*inputs, *(original or ())]
+    check_page_output(output, force=force, inputs=sources)
+    for path in export or ():
+        check_output(path, force=force, inputs=sources)
     page = report_page(
         inputs, ReportOptions(original or (), from_name, machine_map, export or (), force)
     )
