@@ -2,6 +2,7 @@
 
 The tools take turns, in a seeded order, with the same pattern and the same span timed. Each
 figure is a tool's speed over the reference's in the same round, as a median with quartiles.
+Neighbours of a virtual machine only ever slow a run, so the fastest rounds are compared too.
 Peers are found on PATH or in IOTWIN_PEERS/bin, and left out if absent.
 """
 
@@ -30,6 +31,7 @@ from iotwin.model.validation import make_workload
 
 MIB = 2**20
 SEED = 1
+FASTEST_ROUNDS = 3
 # Seconds by operation, given an empty directory.
 Tool = Callable[[Path], dict[str, float]]
 
@@ -168,6 +170,10 @@ def measure(case, rounds, place):
             pairs = zip(seconds[reference], seconds[name], strict=True)
             ratios = [theirs[operation] / own[operation] for theirs, own in pairs]
             low, median, high = np.percentile(ratios, (25, 50, 75))
+            theirs, own = (
+                sum(sorted(run[operation] for run in seconds[tool])[:FASTEST_ROUNDS])
+                for tool in (reference, name)
+            )
             yield {
                 "case": case.name,
                 "operation": operation,
@@ -175,6 +181,7 @@ def measure(case, rounds, place):
                 "reference": reference,
                 "median": median,
                 "quartiles": [low, high],
+                "fastest": theirs / own,
             }
 
 
@@ -200,7 +207,9 @@ def main():
             figures.append(figure)
             print(
                 "{case:26}{operation:7}{tool:9}{median:5.2f} of {reference} "
-                "({quartiles[0]:.2f} to {quartiles[1]:.2f})".format(**figure),
+                "({quartiles[0]:.2f} to {quartiles[1]:.2f}), fastest {fastest:.2f}".format(
+                    **figure
+                ),
                 flush=True,
             )
     (arguments.build / "engine_speed.json").write_text(json.dumps(figures, indent=1) + "\n")
