@@ -146,10 +146,10 @@ def cases(bare_program):
         yield Case("O_DIRECT 4 KiB, depth 16", tools, on_disk=True)
 
 
-def warm_memory(directory):
+def warm_memory(directory, mebibytes=640):
     """A virtual machine's first touch of a page is slow, and would fall on whichever tool came."""
     with (directory / "warm").open("wb") as file:
-        for _ in range(640):
+        for _ in range(mebibytes):
             file.write(bytes(MIB))
     (directory / "warm").unlink()
 

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from engine_speed import warm_memory
 from scipy.stats import quantile_test
 
 from iotwin.analysis.trace.summary import summarise
@@ -23,7 +24,7 @@ from iotwin.formats.trace.reader import Trace
 
 PAIRS = 9
 # A difference of 1% needs many more.
-VPIC_PAIRS = 61
+VPIC_PAIRS = 41
 IOTWIN = Path(sys.executable).with_name("iotwin")
 LOOPS = {
     "200,000 tiny writes": ("writes", 200_000, 0),
@@ -63,7 +64,7 @@ def loops(folder: Path) -> None:
 
 
 def vpic(folder: Path) -> None:
-    """On one rank, since ranks that wait for each other burn CPU time."""
+    """On one rank, since ranks that wait for each other burn CPU time, and on tmpfs."""
 
     def cpu_seconds(variables: dict[str, str]) -> float:
         shutil.rmtree(folder / "trace", ignore_errors=True)
@@ -72,8 +73,10 @@ def vpic(folder: Path) -> None:
         assignments = (f"{name}={value}" for name, value in variables.items())
         wrap = shlex.join(["env", *assignments, sys.executable, "-c", TIMER, str(times)])
         run = ["run", "vpic", "-n", "1", "--set", "compute=0", "--set", "fsync=false"]
-        run += ["--dir", str(folder), "-o", str(folder / "results"), "--force", "--wrap", wrap]
-        subprocess.run([IOTWIN, *run], check=True, capture_output=True)
+        run += ["-o", str(folder / "results"), "--force", "--wrap", wrap]
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+            warm_memory(Path(memory), 1500)
+            subprocess.run([IOTWIN, *run, "--dir", memory], check=True, capture_output=True)
         return sum(map(float, times.read_text().split()))
 
     tracing = trace_environment(folder / "trace")
