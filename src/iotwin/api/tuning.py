@@ -11,6 +11,7 @@ from iotwin.api.sweeps import read_sweeps
 from iotwin.formats.output import output_directory
 from iotwin.launch.directory_layout import read_directory_layout
 from iotwin.launch.execution import Progress, ignore_progress
+from iotwin.launch.file_systems import nearest_existing
 from iotwin.model.errors import InputError
 from iotwin.report.page import Page
 from iotwin.report.trends.tuning import Tuned, tuning_page
@@ -51,9 +52,8 @@ def start_tuning(
     check_new(output)
     # Batches differ by design, so a change of bandwidth within one is no reason to leave it out.
     manifest = make_manifest(site, Schedule(seed=seed, shift_limit=None), space.workload, Path())
-    # A directory that the runs will make inherits its layout.
-    existing = next(path for path in (site.dir, *site.dir.parents) if path.exists())
-    candidates = candidates_of(space, manifest, read_directory_layout(existing), phase)
+    layout = read_directory_layout(nearest_existing(site.dir))
+    candidates = candidates_of(space, manifest, layout, phase)
     budget = allowance.budget([candidate.place for candidate in candidates.found])
     state = TuneState(
         budget=budget, phase=phase, candidates=candidates.found, workloads=candidates.workloads

@@ -25,12 +25,17 @@ def file_system_type(directory: Path) -> str:
     return kind
 
 
+def nearest_existing(directory: Path) -> Path:
+    """One that is yet to be made will share this one's file system and layout."""
+    return next(path for path in (directory, *directory.parents) if path.exists())
+
+
 def check_space(sizes: Mapping[Path, int]) -> None:
     """Refuses bytes that do not fit, adding up those of directories on one device."""
     needed: Counter[int] = Counter()
     for directory, size in sizes.items():
         absolute = directory.absolute()
-        existing = next(path for path in (absolute, *absolute.parents) if path.exists())
+        existing = nearest_existing(absolute)
         needed[device := existing.stat().st_dev] += size
         total, _, free = shutil.disk_usage(existing)
         # Some FUSE mounts, CephFS among them, report no size at all.

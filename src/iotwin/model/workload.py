@@ -149,6 +149,10 @@ class Workload(Strict):
     def place(self, path: KeyPath) -> str:
         return describe_place(self._source, self._lines, path)
 
+    def is_twin_of_other_ranks(self, ranks: int) -> bool:
+        """On any number but the one that it was fitted to, a twin is another job."""
+        return bool(self.fit) and isinstance(self.ranks, int) and self.ranks != ranks
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data as the YAML holds it, without defaults."""
         data = self.model_dump(mode="json", exclude_defaults=True)

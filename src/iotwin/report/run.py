@@ -158,8 +158,8 @@ def setting(manifest: Manifest) -> list[tuple[str, str]]:
 def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
     manifest = results.manifest
     cautions = list(manifest.warnings)
-    fitted = results.workload.ranks
-    if results.workload.fit and isinstance(fitted, int) and fitted != manifest.ranks:
+    if results.workload.is_twin_of_other_ranks(manifest.ranks):
+        fitted = int(results.workload.ranks)
         cautions.append(
             f"This twin of {counted(fitted, 'rank')} ran on {manifest.ranks:,}, which is another "
             "job. 'iotwin transform --ranks' rescales a twin, and says what that loses."

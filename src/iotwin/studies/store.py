@@ -3,7 +3,6 @@ killed at any time. docs/studies.md describes them."""
 
 import hashlib
 import io
-import json
 import re
 import secrets
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import polars as pl
 from pydantic import AwareDatetime, BaseModel, Field
 
 from iotwin.formats.output import check_output_directory, write_output
-from iotwin.formats.text import read_text
+from iotwin.formats.text import read_json, read_text
 from iotwin.formats.workload_file import parse_workload
 from iotwin.launch import slurm
 from iotwin.lowering.scope import located
@@ -281,13 +280,6 @@ def open_study(path: Path) -> Study:
         )
     refuse_newer("study", data.get("version"), FORMAT_VERSION, path)
     return Study(path.absolute(), validate(Manifest, data, str(path / MANIFEST)))
-
-
-def read_json(path: Path) -> object:
-    try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is damaged: {error}", place=path) from None
 
 
 def _read(kind: type[Stored], path: Path) -> Stored:

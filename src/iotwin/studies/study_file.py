@@ -11,7 +11,7 @@ from typing import Any
 from iotwin.formats.text import read_text
 from iotwin.formats.yaml_text import parse_yaml
 from iotwin.launch import slurm
-from iotwin.launch.file_systems import file_system_type
+from iotwin.launch.file_systems import file_system_type, nearest_existing
 from iotwin.launch.launcher import allocated_node_count, available_cores
 from iotwin.launch.placement import lustre
 from iotwin.launch.placement.placer import can_stripe
@@ -20,14 +20,7 @@ from iotwin.model.errors import InputError, did_you_mean, refuse_newer
 from iotwin.model.validation import validate
 from iotwin.model.workload import KeyPath, describe_place
 from iotwin.studies.planning import Setting, own_ranks
-from iotwin.studies.spec import (
-    FORMAT_VERSION,
-    MAX_INSTANCES,
-    Schedule,
-    Shape,
-    Site,
-    StudyFile,
-)
+from iotwin.studies.spec import FORMAT_VERSION, MAX_INSTANCES, Schedule, Shape, Site, StudyFile
 from iotwin.studies.store import Manifest, make_manifest
 from iotwin.studies.templates import all_templates
 from iotwin.studies.templates.template import Machine
@@ -133,7 +126,7 @@ def _with_template(given: StudyFile, data: Data, manifest: Manifest) -> Data:
         )
     directory, targets = manifest.site.dir, given.targets
     if not targets and file_system_type(directory) == "lustre":
-        existing = next(path for path in (directory, *directory.parents) if path.exists())
+        existing = nearest_existing(directory)
         targets = lustre.active_targets(existing)
     is_submitted = given.slurm is not None
     allocated = (not is_submitted and allocated_node_count()) or 1

@@ -12,13 +12,14 @@ from iotwin.analysis.bandwidth import rate_of
 from iotwin.analysis.trends.measurements import Place
 from iotwin.analysis.trends.search import Batch, Budget, Search, Trial
 from iotwin.formats.output import write_output
+from iotwin.formats.text import read_json
 from iotwin.launch.execution import Progress, ignore_progress
 from iotwin.model.errors import InputError, RunError, refuse_newer
 from iotwin.model.validation import validate
 from iotwin.studies.driver import run_study
 from iotwin.studies.lease import lease
 from iotwin.studies.planning import plan_run
-from iotwin.studies.store import Condition, Study, read_json
+from iotwin.studies.store import Condition, Study
 from iotwin.studies.tables import RUN_NUMBER, read_tables
 
 FORMAT_VERSION = 1

@@ -92,9 +92,8 @@ def _only_reading(draft: Draft, families: set[str]) -> set[int]:
     """The ids of the steps of each open that changes nothing, the open among them."""
     sessions: dict[int, list[Site]] = defaultdict(list)
     for site in (site for site in draft.sites() if site.family in families):
-        if (
-            opening := site.step if {"open", "do"} <= site.step.keys() else site.opening
-        ) is not None:
+        opening = site.step if {"open", "do"} <= site.step.keys() else site.opening
+        if opening is not None:
             sessions[id(opening)].append(site)
     return {
         id(site.step)

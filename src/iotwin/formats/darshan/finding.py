@@ -22,10 +22,11 @@ def _logs_below(top: Path) -> list[Path]:
     """Follows links to folders, each once, unless they lead back up."""
     unlistable: list[OSError] = []
     files: list[Path] = []
-    seen = {top.resolve()}
+    real_top = top.resolve()
+    seen = {real_top}
     for parent, folders, names in os.walk(top, onerror=unlistable.append, followlinks=True):
         files += (Path(parent, name) for name in names)
-        above = (top.resolve(), Path(parent).resolve())
+        above = (real_top, Path(parent).resolve())
         offered, folders[:] = sorted(folders), []
         for name in offered:
             real = Path(parent, name).resolve()

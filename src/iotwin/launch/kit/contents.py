@@ -35,7 +35,7 @@ _SPARE_MINUTES = 30
 def kit_plan(workload: Workload, binding: Binding, ranks_per_node: int | None) -> Plan:
     """Lowered from the text that the kit holds, so that no message names a file of this machine."""
     ranks = count_ranks(workload, binding)
-    if workload.fit and isinstance(workload.ranks, int) and workload.ranks != ranks:
+    if workload.is_twin_of_other_ranks(ranks):
         raise InputError(
             f"is a twin of {workload.ranks:,} ranks, and would be another job on {ranks:,}",
             place=workload.source,
