@@ -57,7 +57,7 @@ test-sanitizers: install
 	build/sanitizers/tests/interpreter-tests
 	IOTWIN_ENGINE=$(CURDIR)/build/sanitizers/iotwin-engine \
 	  ASAN_OPTIONS=detect_leaks=0:suppressions=$(CURDIR)/tests/asan-suppressions.txt \
-	  $(PYTEST) tests/engine tests/lowering tests/fuzz/test_plans.py -k 'not memory and not darshan'
+	  $(PYTEST) tests/engine tests/plan tests/fuzz/test_plans.py -k 'not memory and not darshan'
 
 # The engine's tests, against a build for Open MPI.
 test-openmpi: install build/openmpi-env/bin/mpicc
@@ -74,7 +74,7 @@ build/openmpi-env/bin/mpicc:
 
 # The connector against real HDF5 headers and h5py's own test suite.
 test-hdf5: install
-	tests/trace/hdf5_suites.sh build/hdf5-suites
+	tests/features/trace/hdf5_suites.sh build/hdf5-suites
 
 lint: install
 	ruff format --check .

@@ -11,12 +11,12 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from iotwin.api.running import run_and_store
-from iotwin.formats.results import write_results
-from iotwin.launch.execution import RunSettings
-from iotwin.launch.workloads import load_workload
-from iotwin.lowering.plan import lower
-from iotwin.lowering.plan_file import encode_program
+from iotwin.plan.plan import lower
+from iotwin.plan.plan_file import encode_program
+from iotwin.running.execution import RunSettings
+from iotwin.running.results.stored import write_results
+from iotwin.running.storing import run_and_store
+from iotwin.running.workloads import load_workload
 
 IOTWIN = Path(sys.executable).with_name("iotwin")
 RANKS_REPORTED = 100_000

@@ -21,13 +21,13 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.analysis.phases import summarise_phases
-from iotwin.api.running import run_and_store
-from iotwin.launch.engine import describe_engine
-from iotwin.launch.execution import RunSettings
-from iotwin.launch.launcher import Launcher
-from iotwin.launch.workloads import load_workload
-from iotwin.model.validation import make_workload
+from iotwin.running.engine import describe_engine
+from iotwin.running.execution import RunSettings
+from iotwin.running.launcher import Launcher
+from iotwin.running.results.phases import summarise_phases
+from iotwin.running.storing import run_and_store
+from iotwin.running.workloads import load_workload
+from iotwin.workload.validation import make_workload
 
 MIB = 2**20
 SEED = 1

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.api.presets import new_workload
-from iotwin.formats.darshan import read_log
-from iotwin.launch.execution import RunSettings, execute
-from iotwin.launch.workloads import measure_files
-from iotwin.lowering.plan import lower
-from iotwin.model.tables import parse_table_text
-from iotwin.model.workload import Workload
-from iotwin.sources.mesh.fit import fit_mesh
+from iotwin.features.presets.command import new_workload
+from iotwin.fit.series.fit import fit_mesh
+from iotwin.plan.plan import lower
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.execution import RunSettings, execute
+from iotwin.running.workloads import measure_files
+from iotwin.workload.model import Workload
+from iotwin.workload.tables import parse_table_text
 
 RANKS = 4
 

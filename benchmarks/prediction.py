@@ -18,13 +18,13 @@ from statistics import median
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from bed.fixtures import target_paths, throttled  # noqa: E402
+from bed.fixtures import target_paths, throttled
 
-from iotwin.api.replicating import replicate  # noqa: E402
-from iotwin.api.running import run_and_store  # noqa: E402
-from iotwin.formats.darshan import read_log  # noqa: E402
-from iotwin.launch.execution import RunSettings  # noqa: E402
-from iotwin.lowering.declarations import Binding  # noqa: E402
+from iotwin.features.replicate.command import replicate
+from iotwin.plan.declarations import Binding
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.execution import RunSettings
+from iotwin.running.storing import run_and_store
 
 PEERS = Path(os.environ["IOTWIN_PEERS"])
 RANKS = 2

@@ -18,9 +18,9 @@ from statistics import median
 from engine_speed import warm_memory
 from scipy.stats import quantile_test
 
-from iotwin.analysis.trace.summary import summarise
-from iotwin.api.tracing import trace_environment
-from iotwin.formats.trace.reader import Trace
+from iotwin.features.trace.command import trace_environment
+from iotwin.features.trace.summary import summarise
+from iotwin.recording.readers.hdf5.reader import Trace
 
 PAIRS = 9
 # A difference of 1% needs many more.

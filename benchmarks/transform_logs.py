@@ -9,12 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from iotwin.api.replicating import replicate
-from iotwin.formats.darshan import find_logs
-from iotwin.launch.execution import RunSettings, execute
-from iotwin.model.errors import IotwinError
-from iotwin.model.totals import moved_bytes, totals_json
-from iotwin.transforms.variant import Change, transform
+from iotwin.features.replicate.command import replicate
+from iotwin.recording.readers.darshan import find_logs
+from iotwin.running.execution import RunSettings, execute
+from iotwin.support.errors import IotwinError
+from iotwin.transform.variant import Change, transform
+from iotwin.workload.totals import moved_bytes, totals_json
 
 RANKS, MOST_BYTES = 4, 200 * 10**6
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.analysis.trends.advice import Limits, advise
-from iotwin.analysis.trends.measurements import from_ior, select_series, sort_into_series
-from iotwin.analysis.trends.replay import replay
-from iotwin.analysis.trends.search import Budget, usual_settings
-from iotwin.formats.ior_results.reading import read_ior_results
+from iotwin.features.tune.advice import Limits, advise
+from iotwin.features.tune.ior_results.reading import read_ior_results
+from iotwin.features.tune.measurements import from_ior, select_series, sort_into_series
+from iotwin.features.tune.replay import replay
+from iotwin.features.tune.search import Budget, usual_settings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from simulated_sweeps import SHAPES, STRIPES, sweep

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.formats.darshan import BINS, SHARED, Component, Layout, read_log
-from iotwin.model.totals import size_bin
+from iotwin.recording.readers.darshan import BINS, SHARED, Component, Layout, read_log
+from iotwin.workload.totals import size_bin
 
 DEMO_LOG = Path(str(files("iotwin") / "data" / "demo.darshan"))
 MIB = 2**20

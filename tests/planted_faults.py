@@ -2,9 +2,9 @@
 
 from support import darshan_runtime, workload
 
-from iotwin.api.running import run_and_store
-from iotwin.launch.execution import RunSettings
-from iotwin.lowering.declarations import Binding
+from iotwin.plan.declarations import Binding
+from iotwin.running.execution import RunSettings
+from iotwin.running.storing import run_and_store
 
 
 def own_files(*steps, ranks=2, file=""):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from iotwin.analysis.trends.measurements import Measurement, sort_into_series
+from iotwin.features.tune.measurements import Measurement, sort_into_series
 
 STRIPES = [2**power for power in range(9)]
 # Each gives a bandwidth for `x`, the stripe count over the best one.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from iotwin.formats.workload_file import parse_workload
+from iotwin.workload.file import parse_workload
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 import polars as pl
 
-from iotwin.api.tracing import trace_environment, trace_events
+from iotwin.features.trace.command import trace_environment, trace_events
 
-PROGRAMS = Path(__file__).parent / "trace" / "programs"
+PROGRAMS = Path(__file__).parent / "features" / "trace" / "programs"
 PRELUDE = "import os, sys, h5py, numpy as np\n"
 
 

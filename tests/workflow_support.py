@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from iotwin.api.importers import ImportOptions, import_workload
-from iotwin.launch.execution import RunSettings
-from iotwin.launch.runs import run_workload
-from iotwin.launch.workloads import load_workload
+from iotwin.features.importing import ImportOptions, import_workload
+from iotwin.running.execution import RunSettings
+from iotwin.running.runs import run_workload
+from iotwin.running.workloads import load_workload
 
 
 def imported(*words, ranks=None, seed=None, **params):

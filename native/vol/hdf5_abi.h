@@ -1,6 +1,6 @@
 // The part of HDF5's binary interface that the connector uses, which 1.14 and 2.x share.
 // Arguments that are only passed on stay opaque, and unions list only the members that are read.
-// tests/trace/abi_check.c compares all of it with real headers, by defining IOTWIN_REAL_HDF5.
+// tests/features/trace/abi_check.c compares all of it with real headers, by defining IOTWIN_REAL_HDF5.
 #pragma once
 
 #include <stdbool.h>

@@ -6,10 +6,10 @@ The names in `__all__` are the public interface; every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from iotwin.model.errors import InputError, IotwinError, RunError
+from iotwin.support.errors import InputError, IotwinError, RunError
 
 if TYPE_CHECKING:
-    from iotwin.api.public import Run, analyse, compare, read_run, replicate, run, show
+    from iotwin.public import Run, analyse, compare, read_run, replicate, run, show
 
 __all__ = [
     "InputError",
@@ -29,4 +29,4 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command line starts without the heavy libraries."""
     if name not in __all__:
         raise AttributeError(f"module 'iotwin' has no attribute '{name}'")
-    return getattr(import_module("iotwin.api.public"), name)
+    return getattr(import_module("iotwin.public"), name)

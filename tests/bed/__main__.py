@@ -13,8 +13,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from bed import ceph, slurm, targets
 from bed.host import BedError, Host, install
-from iotwin.model.errors import InputError
-from iotwin.model.units import parse_size
+from iotwin.support.errors import InputError
+from iotwin.support.units import parse_size
 
 
 def size(text):

@@ -13,18 +13,18 @@ import polars as pl
 import pytest
 from support import EXAMPLES, FIXTURES, darshan_runtime, iotwin, iotwin_json, peer, workload
 
-from iotwin.analysis.phases import summarise_phases
-from iotwin.api.running import run_and_store
-from iotwin.formats.darshan import read_log
-from iotwin.formats.results import read_results
-from iotwin.formats.workload_file import read_workload
-from iotwin.launch.engine import describe_engine
-from iotwin.launch.execution import RunSettings
-from iotwin.launch.file_systems import file_system_type
-from iotwin.lowering.declarations import Binding
-from iotwin.lowering.plan import lower
-from iotwin.model.errors import InputError, RunError
-from iotwin.model.totals import totals_json
+from iotwin.plan.declarations import Binding
+from iotwin.plan.plan import lower
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.engine import describe_engine
+from iotwin.running.execution import RunSettings
+from iotwin.running.file_systems import file_system_type
+from iotwin.running.results.phases import summarise_phases
+from iotwin.running.results.stored import read_results
+from iotwin.running.storing import run_and_store
+from iotwin.support.errors import InputError, RunError
+from iotwin.workload.file import read_workload
+from iotwin.workload.totals import totals_json
 
 BACK_ENDS = {
     "posix": ("api: posix", ""),

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from support import IOTWIN, iotwin, iotwin_json
 
-from iotwin.formats.results import read_results
-from iotwin.launch.engine import describe_engine
+from iotwin.running.engine import describe_engine
+from iotwin.running.results.stored import read_results
 
 PATIENCE = 60
 BYTES = "{bytes: 64KiB, start: rank*64KiB%s}"

@@ -9,11 +9,11 @@ import pytest
 from support import FIXTURES
 from workflow_support import imported_text
 
-from iotwin.api.sweeps import read_sweeps
-from iotwin.api.tracing import trace_totals
-from iotwin.formats.trace import blocks
-from iotwin.lowering.plan import lower
-from iotwin.model.errors import InputError
+from iotwin.features.trace.command import trace_totals
+from iotwin.features.tune.sweeps import read_sweeps
+from iotwin.plan.plan import lower
+from iotwin.recording.readers.hdf5 import blocks
+from iotwin.support.errors import InputError
 
 DEEP = "[" * 100_000 + "]" * 100_000
 HUGE = 10**30

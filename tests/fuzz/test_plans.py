@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
 
-from iotwin.formats.workload_file import read_workload
-from iotwin.launch.engine import engine_path
-from iotwin.lowering.plan import lower
-from iotwin.lowering.plan_file import MAGIC, PLAN_VERSION, encode_program
+from iotwin.plan.plan import lower
+from iotwin.plan.plan_file import MAGIC, PLAN_VERSION, encode_program
+from iotwin.running.engine import engine_path
+from iotwin.workload.file import read_workload
 
 START = MAGIC + struct.pack("<q", PLAN_VERSION)
 HEAD = struct.Struct("<cq")

@@ -2,9 +2,9 @@ import os
 
 from support import iotwin, iotwin_json
 
-from iotwin.formats.darshan import read_log
-from iotwin.launch.installation import DEMO_LOG, check_installation
-from iotwin.launch.launcher import Launcher
+from iotwin.features.doctor.installation import DEMO_LOG, check_installation
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.launcher import Launcher
 
 
 def test_the_demo_runs_twice_in_one_directory(tmp_path):

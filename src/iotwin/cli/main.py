@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from iotwin.cli import commands
-from iotwin.model.errors import IotwinError
+from iotwin.support.errors import IotwinError
 
 _MAIN_JOB = ("demo", "doctor", "replicate", "show", "run", "compare", "report")
 
@@ -72,7 +72,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from iotwin.report.terminal import printable
+    from iotwin.page.terminal import printable
 
     print(f"iotwin: {printable(message)}", file=sys.stderr)
     sys.exit(status)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from iotwin.model.errors import InputError
+from iotwin.support.errors import InputError
 
 Value = TypeVar("Value")
 

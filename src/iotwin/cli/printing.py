@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from iotwin.formats.output import check_output, write_output
-from iotwin.model.errors import InputError
-from iotwin.model.units import format_bytes
-from iotwin.report.json_text import json_text
+from iotwin.page.json_text import json_text
+from iotwin.support.errors import InputError
+from iotwin.support.output import check_output, write_output
+from iotwin.support.units import format_bytes
 
 if TYPE_CHECKING:
-    from iotwin.report.page import Page
+    from iotwin.page.blocks import Page
 
 _OTHER_FORMATS = (".pdf", ".png", ".svg", ".json", ".csv", ".parquet", ".txt", ".md", ".xlsx")
 
@@ -23,7 +23,7 @@ def print_json(document: Any) -> None:
 
 def say(message: str) -> None:
     """A remark for people, which stays out of piped output."""
-    from iotwin.report.terminal import printable
+    from iotwin.page.terminal import printable
 
     print(printable(message), file=sys.stderr)
 
@@ -46,7 +46,7 @@ def present(
 ) -> None:
     """Print a page's summary or its JSON, and write it as HTML if there is an `output`."""
     if output is not None:
-        from iotwin.report.html import render_html
+        from iotwin.page.html import render_html
 
         write_output(output, render_html(page), force=force)
     if as_json:
@@ -54,7 +54,7 @@ def present(
             say(f"Caution: {caution}")
         print_json(page.data)
     else:
-        from iotwin.report.terminal import print_page
+        from iotwin.page.terminal import print_page
 
         print_page(page)
     if output is not None and as_json:

@@ -5,8 +5,8 @@ import typer
 
 from iotwin.cli import options, sweep_options
 from iotwin.cli.printing import check_page_output, present
-from iotwin.model.errors import InputError
-from iotwin.model.units import parse_size
+from iotwin.support.errors import InputError
+from iotwin.support.units import parse_size
 
 _MOST = 10**7
 
@@ -47,8 +47,8 @@ def command(
     force: options.Force = False,
 ) -> None:
     """The best stripe count and ranks per node, from existing measurements."""
-    from iotwin.analysis.trends.advice import Limits
-    from iotwin.api.sweeps import advise_page
+    from iotwin.features.tune.advice import Limits
+    from iotwin.features.tune.sweeps import advise_page
 
     check_page_output(output, force=force, inputs=inputs or ())
     volume = None if size is None else options.parsed(parse_size, size, "--size")

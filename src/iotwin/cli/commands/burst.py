@@ -5,9 +5,9 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present
-from iotwin.formats.rates import parse_rate
-from iotwin.model.errors import InputError
-from iotwin.model.units import parse_seconds, parse_size
+from iotwin.support.errors import InputError
+from iotwin.support.rates import parse_rate
+from iotwin.support.units import parse_seconds, parse_size
 
 
 def command(
@@ -38,7 +38,7 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Stall time and core efficiency of periodic output, and how often it is affordable."""
-    from iotwin.api.bursting import burst
+    from iotwin.features.burst.command import burst
 
     source = measured if bandwidth is None else options.parsed(parse_rate, bandwidth, "--bandwidth")
     if source is None or (measured is not None and bandwidth is not None):

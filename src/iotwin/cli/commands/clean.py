@@ -18,9 +18,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Remove what killed runs left behind, and nothing else."""
-    from iotwin.api.cleaning import clean
-    from iotwin.model.errors import InputError
-    from iotwin.report.terminal import printable
+    from iotwin.page.terminal import printable
+    from iotwin.running.cleaning import clean
+    from iotwin.support.errors import InputError
 
     if not directories and not more:
         raise InputError("no directory is given", remedy="Name the one that was given to --dir.")

@@ -5,7 +5,7 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present
-from iotwin.model.errors import InputError
+from iotwin.support.errors import InputError
 
 _SIDE = "A Darshan log, a folder of one job's logs, a Workload, a preset, results or a trace."
 
@@ -21,7 +21,7 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Check a twin against its original, or explain a before and an after."""
-    from iotwin.api.comparing import compare_page
+    from iotwin.features.compare.command import compare_page
 
     check_page_output(output, force=force, inputs=[Path(a), Path(b)])
     passing = options.parsed(options.parse_fraction, tolerance, "--tolerance")

@@ -22,8 +22,8 @@ def command(
     """Make a twin of a bundled Darshan log, run it, and show how well it matches."""
     from shlex import join
 
-    from iotwin.api.demo import demo
-    from iotwin.report.comparison import ORIGINAL_AND_TWIN, comparison_page
+    from iotwin.features.compare.page import ORIGINAL_AND_TWIN, comparison_page
+    from iotwin.features.demo.command import demo
 
     with progress_bar() as progress:
         done = demo(output, storage, progress)

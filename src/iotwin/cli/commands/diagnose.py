@@ -5,8 +5,8 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present, progress_bar, say
-from iotwin.model.errors import InputError
-from iotwin.model.units import parse_size
+from iotwin.support.errors import InputError
+from iotwin.support.units import parse_size
 
 
 def command(
@@ -39,7 +39,7 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Find where a job's I/O time went, and what to do; or rank a folder of jobs."""
-    from iotwin.api.diagnosing import check_table_outputs, diagnose_page, write_tables
+    from iotwin.features.diagnose.command import check_table_outputs, diagnose_page, write_tables
 
     of_trial = {"--dir": directory, "--ranks": ranks, "--max-bytes": max_bytes, "--repeat": repeat}
     for flag, value in (of_trial | {"--launcher": launcher, "--seed": seed}).items():
@@ -47,7 +47,7 @@ def command(
             raise InputError("goes with --try", place=flag)
     trial = None
     if try_:
-        from iotwin.studies.trials import TrialSettings
+        from iotwin.features.diagnose.trials import TrialSettings
 
         if directory is None:
             raise InputError("needs --dir, the storage to run on", place="--try")

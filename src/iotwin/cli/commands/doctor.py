@@ -15,9 +15,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Try this installation on two ranks, and say how to get what it lacks."""
-    from iotwin.launch.installation import check_installation
-    from iotwin.launch.launcher import Launcher
-    from iotwin.report.installation import installation_page
+    from iotwin.features.doctor.installation import check_installation
+    from iotwin.features.doctor.page import installation_page
+    from iotwin.running.launcher import Launcher
 
     page = installation_page(check_installation(Launcher(launcher), directory))
     present(page, as_json=as_json)

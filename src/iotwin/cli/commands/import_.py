@@ -20,12 +20,12 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Make a Workload from a workflow graph, an IOR script or another tool's command line."""
-    from iotwin.api.importers import ImportOptions, import_workload
-    from iotwin.formats.output import check_output
-    from iotwin.formats.workload_file import write_workload
-    from iotwin.lowering.declarations import Binding
-    from iotwin.lowering.plan import lower_for_any_layout
-    from iotwin.report.plan import plan_page
+    from iotwin.features.importing import ImportOptions, import_workload
+    from iotwin.page.plan import plan_page
+    from iotwin.plan.declarations import Binding
+    from iotwin.plan.plan import lower_for_any_layout
+    from iotwin.support.output import check_output
+    from iotwin.workload.file import write_workload
 
     check_output(output, force=force, inputs=[Path(words[0])])
     workload = import_workload(words, ImportOptions(ranks, options.parse_assignments(sets), seed))

@@ -22,8 +22,8 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Write a benchmark that a vendor builds with CMake and MPI, and runs without Python."""
-    from iotwin.api.kits import make_kit
-    from iotwin.report.plan import plan_page
+    from iotwin.features.kit.command import make_kit
+    from iotwin.page.plan import plan_page
 
     plan = make_kit(
         workload,

@@ -16,12 +16,12 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Write a preset out as a Workload file, to edit."""
-    from iotwin.api.presets import new_workload
-    from iotwin.formats.output import check_output
-    from iotwin.formats.workload_file import write_workload
-    from iotwin.lowering.declarations import Binding
-    from iotwin.lowering.plan import lower_for_any_layout
-    from iotwin.report.plan import plan_page
+    from iotwin.features.presets.command import new_workload
+    from iotwin.page.plan import plan_page
+    from iotwin.plan.declarations import Binding
+    from iotwin.plan.plan import lower_for_any_layout
+    from iotwin.support.output import check_output
+    from iotwin.workload.file import write_workload
 
     check_output(output, force=force)
     workload = new_workload(preset, options.parse_assignments(sets), ranks=ranks, seed=seed)

@@ -13,6 +13,6 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List the ready-made Workloads and their parameters."""
-    from iotwin.api.presets import list_presets
+    from iotwin.features.presets.command import list_presets
 
     present(list_presets(name), as_json=as_json)

@@ -29,10 +29,10 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Fit an anonymous twin to a job's Darshan logs or HDF5 trace."""
-    from iotwin.api.replicating import replicate
-    from iotwin.formats.output import check_output
-    from iotwin.formats.workload_file import write_workload
-    from iotwin.report.replica import replica_page
+    from iotwin.features.replicate.command import replicate
+    from iotwin.features.replicate.page import replica_page
+    from iotwin.support.output import check_output
+    from iotwin.workload.file import write_workload
 
     check_output(output, force=force, inputs=inputs)
     replica = replicate(inputs, level=level, workflow=workflow)

@@ -5,7 +5,7 @@ import typer
 
 from iotwin.cli import options, study_options, sweep_options
 from iotwin.cli.printing import check_page_output, present
-from iotwin.formats.output import check_output
+from iotwin.support.output import check_output
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Analyse results, traces, studies, pair tables or IOR output."""
-    from iotwin.api.reports import ReportOptions, report_page
+    from iotwin.features.report.command import ReportOptions, report_page
 
     sources = [*inputs, *(original or ())]
     check_page_output(output, force=force, inputs=sources)

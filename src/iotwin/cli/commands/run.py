@@ -5,7 +5,7 @@ import typer
 
 from iotwin.cli import options, study_options
 from iotwin.cli.printing import present, progress_bar, say
-from iotwin.model.units import parse_seconds, parse_size
+from iotwin.support.units import parse_seconds, parse_size
 
 
 def command(
@@ -51,12 +51,12 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Run a Workload over MPI and measure it."""
-    from iotwin.api.running import run_and_store
-    from iotwin.launch.execution import RunSettings
-    from iotwin.launch.launcher import Launcher, split_command
-    from iotwin.launch.placement.layout import Placement, expand_targets
-    from iotwin.launch.workloads import load_workload
-    from iotwin.report.run import run_page
+    from iotwin.features.results.page import run_page
+    from iotwin.running.execution import RunSettings
+    from iotwin.running.launcher import Launcher, split_command
+    from iotwin.running.placement.layout import Placement, expand_targets
+    from iotwin.running.storing import run_and_store
+    from iotwin.running.workloads import load_workload
 
     settings = RunSettings(
         directories=options.parse_directories(directories),

@@ -3,6 +3,6 @@ import json
 
 def command() -> None:
     """Print the JSON Schema of Workloads, for editors."""
-    from iotwin.formats.workload_file import workload_schema
+    from iotwin.workload.file import workload_schema
 
     print(json.dumps(workload_schema(), indent=1))

@@ -24,12 +24,12 @@ def command(
     """Totals, phases and disk space of a Workload, without running it."""
     from dataclasses import replace
 
-    from iotwin.launch.engine import list_operations
-    from iotwin.launch.workloads import load_workload
-    from iotwin.lowering.declarations import count_ranks
-    from iotwin.lowering.plan import lower_for_any_layout
-    from iotwin.report.plan import plan_page
-    from iotwin.report.terminal import printable
+    from iotwin.page.plan import plan_page
+    from iotwin.page.terminal import printable
+    from iotwin.plan.declarations import count_ranks
+    from iotwin.plan.plan import lower_for_any_layout
+    from iotwin.running.engine import list_operations
+    from iotwin.running.workloads import load_workload
 
     loaded, binding = load_workload(
         workload, ranks=ranks, params=options.parse_assignments(sets), seed=seed

@@ -7,7 +7,7 @@ import typer
 
 from iotwin.cli import options, study_options
 from iotwin.cli.printing import present, print_json, progress_bar
-from iotwin.model.errors import InputError
+from iotwin.support.errors import InputError
 
 app = typer.Typer(
     help="Repeat an experiment over settings, nodes, targets and time.", no_args_is_help=True
@@ -55,9 +55,9 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Show a study's cost, then run it. Options override the file."""
-    from iotwin.api.studies import plan_study, site_changes, store_study
-    from iotwin.report.study_progress import cost_page
-    from iotwin.studies.store import check_new
+    from iotwin.features.study.command import plan_study, site_changes, store_study
+    from iotwin.features.study.progress_page import cost_page
+    from iotwin.features.study.store import check_new
 
     if output is not None:
         check_new(output)
@@ -99,7 +99,7 @@ def run(
 @app.command()
 def status(directory: StudyDirectory, as_json: options.Json = False) -> None:
     """Show how far a study has come."""
-    from iotwin.api.studies import study_status
+    from iotwin.features.study.command import study_status
 
     present(study_status(directory), as_json=as_json)
 
@@ -109,7 +109,7 @@ def resume(
     directory: StudyDirectory, no_wait: NoWait = False, as_json: options.Json = False
 ) -> None:
     """Run, or submit, the instances that have not finished."""
-    from iotwin.api.studies import resume_study
+    from iotwin.features.study.command import resume_study
 
     with progress_bar(in_bytes=False) as progress:
         page = resume_study(directory, wait=not no_wait, progress=progress)
@@ -119,7 +119,7 @@ def resume(
 @app.command()
 def templates(as_json: options.Json = False) -> None:
     """List the ready-made studies."""
-    from iotwin.studies.templates import all_templates
+    from iotwin.features.study.templates import all_templates
 
     listed = all_templates().values()
     if as_json:
@@ -133,7 +133,7 @@ def templates(as_json: options.Json = False) -> None:
 @app.command(hidden=True)
 def work(directory: StudyDirectory, number: int) -> None:
     """Do one run in this allocation. Batch scripts call this."""
-    from iotwin.studies.driver import work_as_job
-    from iotwin.studies.store import open_study
+    from iotwin.features.study.driver import work_as_job
+    from iotwin.features.study.store import open_study
 
     work_as_job(open_study(directory), number)

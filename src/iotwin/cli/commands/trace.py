@@ -6,8 +6,8 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import say
-from iotwin.model.errors import InputError
-from iotwin.model.units import counted
+from iotwin.support.errors import InputError
+from iotwin.support.units import counted
 
 
 def command(
@@ -26,7 +26,7 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Record the HDF5 calls of a command, and pass on its exit status."""
-    from iotwin.api.tracing import trace, trace_environment
+    from iotwin.features.trace.command import trace, trace_environment
 
     if print_env:
         if force:

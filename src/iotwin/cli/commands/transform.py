@@ -5,8 +5,8 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import present, say
-from iotwin.model.errors import InputError
-from iotwin.model.units import parse_size
+from iotwin.support.errors import InputError
+from iotwin.support.units import parse_size
 
 
 def command(
@@ -45,12 +45,12 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Make a what-if variant: other ranks, volume, interface or file layout."""
-    from iotwin.api.transforming import transform_workload
-    from iotwin.formats.output import check_output
-    from iotwin.formats.workload_file import write_workload
-    from iotwin.report.variant import variant_page
-    from iotwin.transforms.layout import parse_layout
-    from iotwin.transforms.variant import Change
+    from iotwin.features.transform.command import transform_workload
+    from iotwin.features.transform.page import variant_page
+    from iotwin.support.output import check_output
+    from iotwin.transform.layout import parse_layout
+    from iotwin.transform.variant import Change
+    from iotwin.workload.file import write_workload
 
     most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
     given_hints = options.parse_assignments(hints, "--hint")

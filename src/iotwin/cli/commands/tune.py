@@ -5,7 +5,7 @@ import typer
 
 from iotwin.cli import options, study_options, sweep_options
 from iotwin.cli.printing import present, progress_bar, say
-from iotwin.model.errors import InputError
+from iotwin.support.errors import InputError
 
 _BUDGET = {"max_runs", "node_hours", "max_settings", "max_repeats", "seed"}
 _READING = {"from_name", "where"}
@@ -79,9 +79,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Search for the fastest setting in few runs, and confirm it against the default."""
-    from iotwin.api.studies import site_from
-    from iotwin.api.tuning import Allowance, finish_tuning, replay_tuning, start_tuning
-    from iotwin.studies.tuning_space import Space
+    from iotwin.features.study.command import site_from
+    from iotwin.features.tune.command import Allowance, finish_tuning, replay_tuning, start_tuning
+    from iotwin.features.tune.space import Space
 
     _refuse_what_does_not_apply(context, replay=replay, resume=resume)
     allowance = Allowance(max_settings, max_repeats, max_runs, node_hours)

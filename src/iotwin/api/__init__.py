@@ -1,1 +1,0 @@
-"""The commands as functions: each joins the layers below for one task."""

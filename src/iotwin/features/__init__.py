@@ -1,0 +1,1 @@
+"""A folder for each feature, with its analysis, its pages and its wiring."""

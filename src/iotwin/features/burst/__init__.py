@@ -1,0 +1,1 @@
+"""What periodic output costs an application."""

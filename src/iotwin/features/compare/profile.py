@@ -1,0 +1,115 @@
+"""What one side of a comparison knows about a job. What it does not know is None."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.recording.by_rank import Floats
+from iotwin.workload.totals import LayerTotals
+
+Source = Literal["log", "workload", "results", "trace"]
+
+_TRANSFERS = ("files", "bytes_read", "bytes_written", "reads", "writes")
+_MODES = ("collective_reads", "collective_writes", "independent_reads", "independent_writes")
+# The counts that mean something at each layer.
+COUNTS = {
+    "posix": (*_TRANSFERS, "opens", "seeks", "syncs"),
+    "stdio": (*_TRANSFERS, "opens", "seeks", "syncs"),
+    "mpiio": (*_TRANSFERS, *_MODES, "opens", "syncs"),
+    "hdf5": (*_TRANSFERS, *_MODES, "opens", "syncs"),
+}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class RankBytes:
+    """Bytes read plus written by each rank: all of them if known, and always their bounds."""
+
+    exact: Floats | None
+    # The number of equally loaded ranks that would give the same variance.
+    active_ranks: Bounds
+    busiest: Bounds
+
+    @classmethod
+    def of(cls, by_rank: NDArray[np.number]) -> "RankBytes":
+        exact = by_rank.astype(np.float64)
+        squares, most = float(exact @ exact), float(exact.max(initial=0))
+        active = float(exact.sum()) ** 2 / squares if squares else 0.0
+        return cls(exact, Bounds(active, active), Bounds(most, most))
+
+
+@dataclass(frozen=True)
+class LayerProfile:
+    counts: Mapping[str, int | None]
+    read_histogram: Sequence[int] | None
+    write_histogram: Sequence[int] | None
+    # For each file that is opened, by how many ranks.
+    ranks_per_file: NDArray[np.int64] | None
+    rank_bytes: RankBytes | None
+
+    @classmethod
+    def of(
+        cls,
+        layer: str,
+        totals: LayerTotals,
+        ranks_per_file: NDArray[np.int64] | None,
+        rank_bytes: RankBytes | None,
+        unknown: Sequence[str] = (),
+    ) -> "LayerProfile":
+        values = vars(totals) | {
+            "independent_reads": totals.reads - totals.collective_reads,
+            "independent_writes": totals.writes - totals.collective_writes,
+        }
+        counts = {name: None if name in unknown else values[name] for name in COUNTS[layer]}
+        histograms = (totals.read_histogram, totals.write_histogram)
+        # Darshan keeps no sizes for stdio, so no twin promises them.
+        reads, writes = (None, None) if layer == "stdio" else histograms
+        return cls(counts, reads, writes, ranks_per_file, rank_bytes)
+
+    @classmethod
+    def idle(cls, layer: str) -> "LayerProfile":
+        nothing = np.zeros(0, np.int64)
+        return cls.of(layer, LayerTotals(), nothing, RankBytes.of(nothing))
+
+    @property
+    def is_used(self) -> bool:
+        return any(self.counts.values())
+
+
+@dataclass(frozen=True)
+class View:
+    """One way to count a job. A layer that is left out is unknown, not idle."""
+
+    layers: Mapping[str, LayerProfile]
+    # Said to the user if this view is the one compared.
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`views` are equally true accounts, the plainest first: a log with and without the files
+    that MPI libraries make for themselves, say. A comparison takes the two that agree best."""
+
+    name: str
+    source: Source
+    ranks: int
+    views: Sequence[View]
+    run_seconds: float | None = None
+    # Of the rank that spends longest in I/O calls.
+    io_seconds: float | None = None
+    cautions: Sequence[str] = field(default_factory=list)
+    # Darshan ran out of room for HDF5's records, so that layer's counts are lower bounds.
+    has_partial_hdf5: bool = False
+
+    @property
+    def drives_hdf5(self) -> bool:
+        layer = self.views[0].layers.get("hdf5")
+        return self.source != "log" and layer is not None and layer.is_used

@@ -1,0 +1,148 @@
+"""Divides the time that reads and writes took among its causes.
+
+Darshan gives one time for all of a record's reads and one for its writes. Each cause is weighed
+in the bytes that a stream could have moved in its place, and gets its share of that time. The
+weights are orders of magnitude for storage that streams at some hundreds of MB/s.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iotwin.features.diagnose.activity import Activity, counter, ratio
+from iotwin.recording.by_rank import Floats, count_syncs
+from iotwin.recording.readers.darshan import Records
+from iotwin.workload.totals import BIN_LIMITS
+
+KIB, MIB = 2**10, 2**20
+# A request and its reply: some 0.1 ms.
+CALL = 64 * KIB
+# Data that was not read ahead, or a block that must be read before it is written: some 0.5 ms.
+JUMP = 256 * KIB
+# A lock taken from another writer, who must flush first: some 1 ms.
+LOCK = 512 * KIB
+# A wait for stable storage: some 2 ms.
+SYNC = MIB
+# Larger calls gain little more; and Lustre's usual stripe, which is its unit of locking.
+LARGE_CALL = MIB
+# No remedy is credited with moving data faster than one core copies it.
+MEMORY_RATE = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One direction of each record as storage saw it. All but `seconds` count bytes or calls."""
+
+    bytes: Floats
+    calls: Floats
+    # Calls beyond those that large ones would need.
+    surplus: Floats
+    # Calls that do not continue the one before: in no order, or forward over a gap.
+    random: Floats
+    strided: Floats
+    # Calls of a block or more that start inside a block.
+    misaligned: Floats
+    # Writes that land between those of other ranks, or on them.
+    contended: Floats
+    # Beyond one for each open.
+    syncs: Floats
+    # The time that a remedy can act on, and the most that any could save.
+    seconds: Floats
+    ceiling: Floats
+
+    @property
+    def alignment_weight(self) -> Floats:
+        """A call that continues the last only spills into one more block."""
+        apart = ratio(self.random + self.strided, self.calls)
+        return self.misaligned * (JUMP * apart + CALL * (1 - apart))
+
+    @property
+    def weight(self) -> Floats:
+        calls = self.calls * CALL + self.random * JUMP + self.alignment_weight
+        return self.bytes + calls + self.contended * LOCK + self.syncs * SYNC
+
+    def saved(self, removed: Floats) -> Floats:
+        """The seconds of each record that go with this much weight."""
+        return np.minimum(self.seconds * ratio(removed, self.weight), self.ceiling)
+
+
+def traffic(activity: Activity, direction: str) -> Traffic:
+    volume = activity.storage(lambda records: records.bytes(direction))
+    calls = activity.storage(lambda records: records.calls(direction))
+    # Each open's first call has nothing to continue.
+    later = np.maximum(calls - activity.opens, 0)
+
+    def breaking(order: str) -> Floats:
+        def column(records: Records) -> Floats:
+            kept = f"{order}_{direction}S"
+            counts = records.known(kept) if kept in records else records.calls(direction)
+            return counts.astype(np.float64)
+
+        return np.maximum(later - activity.storage(column), 0)
+
+    apart = breaking("CONSEC")
+    # In a random order, every other call goes backward.
+    random = np.minimum(apart, 2 * breaking("SEQ"))
+    strided = apart - random
+    nothing = np.zeros(len(calls))
+    contended, syncs, misaligned = nothing, nothing, nothing
+    if direction == "WRITE":
+        # Collective calls leave the layout of requests to the library's aggregators.
+        own = 1 - collective_share(activity, direction)
+        contended = _contended(activity, volume, later, strided) * own
+        misaligned = activity.storage(_misaligned_writes) * own
+        durable = activity.storage(lambda r: count_syncs(r) * (r.module != "STDIO"))
+        syncs = np.maximum(durable - activity.opens, 0)
+
+    # A single stalled call says nothing about the pattern.
+    time = activity.time[direction]
+    longest = activity.top(counter(f"F_MAX_{direction}_TIME"))
+    steady = time * np.clip(1 - ratio(longest, activity.slowest_rank(time)), 0, 1)
+    return Traffic(
+        bytes=volume,
+        calls=calls,
+        surplus=np.minimum(later, np.maximum(calls - volume / LARGE_CALL, 0)),
+        random=random,
+        strided=strided,
+        misaligned=misaligned,
+        contended=contended,
+        syncs=syncs,
+        seconds=steady,
+        ceiling=np.maximum(time - activity.bytes[direction] / MEMORY_RATE, 0),
+    )
+
+
+def collective_share(activity: Activity, direction: str) -> Floats:
+    """Of each record's calls."""
+    collective = activity.top(counter(f"COLL_{direction}S", f"SPLIT_{direction}S"))
+    return ratio(collective, activity.top(lambda records: records.calls(direction)))
+
+
+def _contended(activity: Activity, volume: Floats, later: Floats, strided: Floats) -> Floats:
+    shared = (activity.sharers("WRITE") > 1)[activity.file]
+    unit = np.array([file.stripe_size or LARGE_CALL for file in activity.files])[activity.file]
+    interleaved = strided * (ratio(volume, strided + activity.opens) < unit)
+    # Reopening a file to write it anew is not an overlap.
+    passes = np.maximum(activity.opens / activity.copies / activity.members, 1)
+    written = activity.per_file(activity.bytes["WRITE"] / passes)
+    reach = activity.reach("WRITTEN")
+    overlapping = np.clip(1 - ratio(reach, written), 0, 1) * (reach > 0)
+    return np.where(shared, np.maximum(interleaved, later * overlapping[activity.file]), 0)
+
+
+def _misaligned_writes(records: Records) -> Floats:
+    """Darshan counts both directions together, and calls too small to be aligned among them."""
+    if records.module != "POSIX":
+        return np.zeros(len(records))
+    block = records.known("FILE_ALIGNMENT")
+    writes, histogram = records.calls("WRITE").astype(np.float64), records.histogram("WRITE")
+    floors = np.array((0, *BIN_LIMITS))
+    ceilings = np.array((*BIN_LIMITS, np.inf))
+    large_on_average = ratio(records.bytes("WRITE").astype(np.float64), writes) >= block
+    is_large = (floors >= block[:, None]) | (
+        (ceilings >= block[:, None]) & large_on_average[:, None]
+    )
+    large = (histogram * is_large).sum(axis=1)
+    others = records.calls("READ") + writes - large
+    certain: Floats = np.clip(records.known("FILE_NOT_ALIGNED") - others, 0, large) * (block > 0)
+    return certain

@@ -1,0 +1,136 @@
+"""The diagnosis of one job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.features.diagnose import cautions, load, patterns, striping, targets
+from iotwin.features.diagnose.activity import Activity
+from iotwin.features.diagnose.findings import Finding, Target, seconds_lost
+from iotwin.recording.by_rank import Floats
+from iotwin.recording.readers.darshan import Log
+
+# Each takes the job's Activity, and yields an Estimate for each fault that it sees.
+CHECKS = (
+    striping.check_striping,
+    patterns.check_patterns,
+    load.check_imbalance,
+    load.check_metadata,
+    load.check_redundant_reads,
+)
+CAUTIONS = (cautions.check_cached_reads, cautions.check_partial)
+
+# A loss is worth fixing if it is all of: a tenth of the I/O time, which varies that much from run
+# to run; a hundredth of the run; and more than a scheduler's hiccup.
+_SHARE_OF_IO, _SHARE_OF_RUN, _LEAST_SECONDS = 0.1, 0.01, 0.05
+_UNREAD_MODULES = ("DFS", "DAOS")
+
+
+@dataclass(frozen=True)
+class TargetRates:
+    """What one rank got from each target of a file system, among files used alike."""
+
+    system: str
+    # Jobs with the same setting ought to get the same rates.
+    setting: str
+    targets: NDArray[np.generic]
+    bytes_per_second: Floats
+    slow: Sequence[Target]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    log: Path
+    program: str
+    job_id: int
+    start: float
+    ranks: int
+    run_seconds: float
+    # Of the slowest rank.
+    io_seconds: float
+    bytes_read: int
+    bytes_written: int
+    # With all remedies, of which each rank is credited only with its best.
+    seconds_lost: float
+    # The worst first, and cautions last.
+    findings: Sequence[Finding]
+    notes: Sequence[str]
+    rates: Sequence[TargetRates]
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.seconds_lost]
+
+
+def worth_fixing(io_seconds: float, run_seconds: float) -> float:
+    """The least loss that is reported."""
+    return max(_SHARE_OF_IO * io_seconds, _SHARE_OF_RUN * run_seconds, _LEAST_SECONDS)
+
+
+def diagnose_log(log: Log) -> Diagnosis:
+    return diagnose_activity(Activity(log))
+
+
+def diagnose_activity(activity: Activity) -> Diagnosis:
+    job, io_seconds = activity.log.job, float(activity.rank_seconds.max())
+    peers = targets.find_peers(activity)
+    accusations = [one for group in peers for one in targets.accuse(group)]
+    estimates = list(targets.check_targets(activity, accusations))
+    explained = sum((estimate.saved for estimate in estimates), np.zeros(activity.ranks))
+    estimates += load.check_stragglers(activity, explained)
+    estimates += [estimate for check in CHECKS for estimate in check(activity)]
+
+    least = worth_fixing(io_seconds, job.run_time)
+    faults, best = [], np.zeros(activity.ranks)
+    for estimate in estimates:
+        if (lost := seconds_lost(activity, estimate.saved)) >= least:
+            faults.append(replace(estimate.finding, seconds_lost=lost))
+            best = np.maximum(best, estimate.saved)
+    faults.sort(key=lambda finding: -finding.seconds_lost)
+
+    program = job.command.partition(" ")[0].rpartition("/")[2]
+    slow = {target for f in faults if f.kind == "slow_target" for target in f.targets}
+    # One group of files for each file system, so that no job counts as several witnesses.
+    longest = {g.system: g for g in sorted(peers, key=lambda g: g.usual_seconds * len(g.files))}
+    rates = [
+        TargetRates(
+            system,
+            f"{program} {job.ranks} {group.likeness}",
+            np.array(group.targets),
+            group.usual_rate * np.exp(-group.lags()[0]),
+            [t for a in accusations if a.peers.system == system for t in a.targets if t in slow],
+        )
+        for system, group in longest.items()
+    ]
+    return Diagnosis(
+        log=activity.log.path,
+        program=program,
+        job_id=job.job_id,
+        start=job.start,
+        ranks=job.ranks,
+        run_seconds=job.run_time,
+        io_seconds=io_seconds,
+        bytes_read=int(activity.bytes["READ"].sum()),
+        bytes_written=int(activity.bytes["WRITE"].sum()),
+        seconds_lost=seconds_lost(activity, best),
+        findings=[*faults, *(finding for check in CAUTIONS for finding in check(activity))],
+        notes=_notes(activity),
+        rates=rates,
+    )
+
+
+def _notes(activity: Activity) -> list[str]:
+    notes = []
+    if unread := [module for module in _UNREAD_MODULES if module in activity.log.modules]:
+        notes.append(f"I/O through {' and '.join(unread)} is not diagnosed.")
+    if activity.overlap > 1.1:
+        notes.append(
+            f"One rank's calls add up to {activity.overlap:.3g} times the run, as with threads; "
+            "all times are scaled down to fit it."
+        )
+    if activity.moved.any() and not activity.data_seconds.any():
+        notes.append("The log holds no usable times for its reads and writes.")
+    return notes

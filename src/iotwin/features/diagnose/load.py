@@ -1,0 +1,118 @@
+"""Findings about who does the work, and work that need not be done."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from iotwin.features.diagnose.activity import Activity, counter, ratio
+from iotwin.features.diagnose.findings import Estimate, Finding, worst_files
+from iotwin.recording.by_rank import Floats, count_opens
+from iotwin.support.units import counted, format_bytes, format_seconds
+
+# A busy metadata server answers within this. Longer waits are stalls, which fewer calls won't cure.
+_METADATA_CALL_SECONDS = 0.005
+# Ranks with equal work often differ by half; a straggler stands well clear of that.
+_STRAGGLER_FACTOR = 3
+_STRAGGLER_SECONDS = 1.0
+
+
+def check_imbalance(activity: Activity) -> Iterator[Estimate]:
+    """With equal shares, a rank's time would shrink with its bytes, but not below the mean."""
+    loads = activity.dealt_bytes.by_rank()
+    seconds = activity.by_rank(activity.data_seconds)
+    excess = np.clip(1 - ratio(float(loads.mean()), loads), 0, 1) * (loads > 0)
+    saved = np.minimum(seconds * excess, np.maximum(seconds - seconds.mean(), 0))
+    if not saved.any():
+        return
+    rank = int(np.argmax(saved))
+    own = activity.dealt_seconds.named[0] == rank
+    finding = Finding(
+        "rank_imbalance",
+        "Uneven shares of the data",
+        f"Rank {rank:,} moved {format_bytes(loads[rank])} in {format_seconds(seconds[rank])}; "
+        f"the mean over {activity.ranks:,} ranks is {format_bytes(loads.mean())} in "
+        f"{format_seconds(seconds.mean())}.",
+        "Let every rank read and write its own part, or use collective MPI-IO or parallel HDF5 "
+        "instead of gathering the data on a few ranks.",
+        "medium",
+        files=worst_files(activity, activity.data_seconds * own),
+    )
+    yield Estimate(finding, saved)
+
+
+def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate]:
+    """Ranks that take far longer than others for as many bytes and calls. `explained` is each
+    rank's time that slow targets account for."""
+    loads = activity.dealt_bytes.by_rank()
+    calls = activity.top(lambda records: records.calls("READ") + records.calls("WRITE"))
+    calls = activity.dealt_bytes.by_rank(ratio(calls, activity.moved))
+    seconds = activity.rank_seconds - explained
+    rank = int(np.argmax(seconds))
+    peers = (loads >= loads[rank] / 2) & (calls >= calls[rank] / 2) & (loads > 0)
+    if peers.sum() < 4:
+        return
+    usual = float(np.median(seconds[peers]))
+    slow = peers & (seconds > max(_STRAGGLER_FACTOR * usual, usual + _STRAGGLER_SECONDS))
+    if not slow.any():
+        return
+    finding = Finding(
+        "straggler",
+        "A few ranks are slow with the same work",
+        f"{counted(slow.sum(), 'rank')} took over {_STRAGGLER_FACTOR} times as long as the "
+        f"{peers.sum():,} with like work usually do: rank {rank:,} took "
+        f"{format_seconds(seconds[rank])} against {format_seconds(usual)}. No one storage "
+        "target explains it.",
+        "Check those ranks' nodes, and other jobs' load at the time. If it recurs, a study of "
+        "nodes and targets ('iotwin study run') tells a slow node from slow storage.",
+        "low",
+        files=worst_files(activity, activity.seconds * slow[activity.dealt_seconds.named[0]]),
+    )
+    yield Estimate(finding, (seconds - usual) * slow)
+
+
+def check_metadata(activity: Activity) -> Iterator[Estimate]:
+    """MPI-IO's own metadata time includes waiting for other ranks, so POSIX's bounds it."""
+    opens, stats = activity.storage(count_opens), activity.storage(counter("STATS"))
+    copies = activity.copies
+    seconds = np.minimum(activity.time["META"], activity.storage(counter("F_META_TIME")) / copies)
+    opened, asked = float((opens / copies).sum()), float((stats / copies).sum())
+    spent = activity.by_rank(seconds)
+    saved = np.minimum(spent, (opened + asked) * _METADATA_CALL_SECONDS)
+    if not saved.any():
+        return
+    finding = Finding(
+        "metadata",
+        "Opening and closing files",
+        f"{counted(opened, 'open')} and {counted(asked, 'stat')} of "
+        f"{counted(len(activity.file_ids), 'file')}, with their closes and seeks, took the slowest "
+        f"rank {format_seconds(float(spent.max()))}.",
+        "Keep files open between uses, pack small files into a few large ones (HDF5, tar), and "
+        "let one rank look at a file and broadcast what it finds.",
+        "high",
+        files=worst_files(activity, seconds),
+    )
+    yield Estimate(finding, saved)
+
+
+def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
+    """Bytes read beyond a file's extent were read before, unless they were written anew."""
+    read, reach = activity.per_file(activity.bytes["READ"]), activity.reach("READ")
+    fresh = np.maximum(reach, activity.per_file(activity.bytes["WRITE"]))
+    again = np.maximum(read - fresh, 0) * (reach > 0)
+    seconds = activity.time["READ"] * ratio(again, read)[activity.file]
+    if not seconds.any():
+        return
+    files = again > 0
+    reading = activity.by_rank(activity.time["READ"] * files[activity.file])
+    finding = Finding(
+        "redundant_reads",
+        "The same bytes are read again",
+        f"{format_bytes(read[files].sum())} were read from {counted(files.sum(), 'file')}, though "
+        f"at most {format_bytes(fresh[files].sum())} of it was distinct. The slowest "
+        f"rank read there for {format_seconds(float(reading.max()))}.",
+        "Read each part once: keep it in memory, and broadcast what several ranks need.",
+        # Repeats may have come from a cache, and then cost less than their share.
+        "low",
+        files=worst_files(activity, seconds),
+    )
+    yield Estimate(finding, activity.by_rank(seconds))

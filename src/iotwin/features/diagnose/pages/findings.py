@@ -1,0 +1,113 @@
+"""Findings and trials in words and in JSON, as all of diagnose's pages give them."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+from iotwin.features.diagnose.findings import Finding
+from iotwin.features.diagnose.gains import CONFIDENCE, Trial, Trials
+from iotwin.features.diagnose.job import Diagnosis
+from iotwin.page.blocks import Block, Facts, Section, Table, Tone, Toned
+from iotwin.page.words import listed, shortened
+from iotwin.support.units import counted, format_bytes, format_seconds
+
+_SURENESS = {
+    "high": "High: the log measures it.",
+    "medium": "Medium: the log shows the cause, and the seconds are an estimate.",
+    "low": "Low: the seconds depend on what the log cannot show.",
+}
+_TRIAL_TONES: dict[str, Tone] = {"gain": "good", "loss": "bad", "undecided": "caution"}
+_LONGEST_PATH = 64
+
+
+def short_path(path: str) -> str:
+    return shortened(path, _LONGEST_PATH, head=0)
+
+
+def share(part: float, whole: float) -> str:
+    return f"{min(part / whole, 1):.0%}" if whole else "-"
+
+
+def job_verdict(job: Diagnosis) -> Toned:
+    spent = f"{format_seconds(job.io_seconds)} of I/O in a run of {format_seconds(job.run_seconds)}"
+    if not job.faults:
+        tone: Tone = "caution" if job.findings or job.notes else "good"
+        return Toned(f"Nothing worth fixing: the slowest rank has {spent}", tone)
+    worst = job.faults[0]
+    targets = listed([f"OST {t}" if isinstance(t, int) else t for t in worst.targets], 4)
+    return Toned(
+        f"{worst.title}{f' ({targets})' * bool(targets)}: about "
+        f"{format_seconds(worst.seconds_lost)} lost, of the slowest rank's {spent}",
+        "bad",
+    )
+
+
+def finding_sections(job: Diagnosis) -> list[Section]:
+    sections = []
+    for number, finding in enumerate(job.faults, start=1):
+        title = (
+            f"{number}. {finding.title}: {format_seconds(finding.seconds_lost)} ({finding.kind})"
+        )
+        blocks: list[Block] = [_facts(finding)]
+        if number == len(job.faults) > 1:
+            blocks.append(
+                "These estimates may overlap, so do not add them up. With each rank credited only "
+                f"with its best remedy, the job would gain {format_seconds(job.seconds_lost)}."
+            )
+        sections.append(Section(title, blocks))
+    return sections
+
+
+def job_cautions(job: Diagnosis) -> list[str]:
+    cautions = [finding for finding in job.findings if not finding.seconds_lost]
+    return [*(f"{f.title} ({f.kind}). {f.evidence} {f.remedy}" for f in cautions), *job.notes]
+
+
+def _facts(finding: Finding) -> Facts:
+    files = [("Files", ", ".join(map(short_path, finding.files[:3])))] if finding.files else []
+    sureness = ("Confidence", _SURENESS[finding.confidence])
+    return Facts([("Evidence", finding.evidence), ("Remedy", finding.remedy), sureness, *files])
+
+
+def job_json(job: Diagnosis) -> dict[str, Any]:
+    names = ("program", "job_id", "ranks", "run_seconds", "io_seconds", "bytes_read")
+    return {
+        "log": str(job.log),
+        **{name: getattr(job, name) for name in (*names, "bytes_written", "seconds_lost")},
+        "findings": [vars(finding) for finding in job.findings],
+        "notes": job.notes,
+    }
+
+
+def trials_section(tried: Trials) -> Section:
+    if not tried.trials:
+        return Section("Remedies tried", ["There is no remedy to try."])
+    measured = [trial for trial in tried.trials if trial.speedup]
+    blocks: list[Block] = []
+    if measured:
+        interval = f"{CONFIDENCE:.0%} interval"
+        blocks += [
+            Table(
+                ("Finding", "Change", "Before", "After", "Speed-up", interval, "Result"),
+                [_trial_row(trial) for trial in measured],
+            ),
+            f"The twin ran on {counted(tried.ranks, 'rank')} with {format_bytes(tried.bytes)}, "
+            f"{len(measured[0].seconds_before)} times each way, without compute time and with "
+            "every file synced before it closed. The gain holds for this storage at this scale.",
+            *(Toned(caution, "caution") for caution in tried.cautions),
+        ]
+    blocks += [f"{t.kind} was not tried: {t.change}" for t in tried.trials if not t.speedup]
+    return Section("Remedies tried", blocks)
+
+
+def _trial_row(trial: Trial) -> Sequence[str | Toned]:
+    assert trial.speedup is not None
+    return (
+        trial.kind,
+        trial.change,
+        format_seconds(median(trial.seconds_before)),
+        format_seconds(median(trial.seconds_after)),
+        f"{trial.speedup.estimate:.2f}×",
+        f"{trial.speedup.low:.2f} to {trial.speedup.high:.2f}",
+        Toned(trial.verdict, _TRIAL_TONES[trial.verdict]),
+    )

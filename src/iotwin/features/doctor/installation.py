@@ -1,0 +1,159 @@
+"""What this installation can do, found by trying it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from iotwin.features.kit.contents import engine_source_directory
+from iotwin.features.trace.launching import connector_path
+from iotwin.plan.plan import lower
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.engine import describe_engine, engine_path
+from iotwin.running.execution import RunSettings, execute
+from iotwin.running.launcher import Launcher, matching_mpiexec
+from iotwin.support.errors import IotwinError
+from iotwin.workload.model import Workload
+from iotwin.workload.totals import LAYER_TITLES
+from iotwin.workload.validation import make_workload
+
+DEMO_LOG = Path(__file__).parents[2] / "data" / "demo.darshan"
+
+_REINSTALL = "Reinstall iotwin with pip."
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Check:
+    """Without what is `required`, no twin can be made or run."""
+
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+    required: bool = False
+
+
+def check_installation(launcher: Launcher, directory: Path | None = None) -> list[Check]:
+    """Launches two ranks, which write and read a few KiB under `directory`."""
+    return [*_engine(launcher, directory), _darshan_reader(), *_optional_parts()]
+
+
+def _failed(name: str, error: IotwinError, remedy: str, *, required: bool = True) -> Check:
+    detail = f"{error.place}: {error.cause}" if error.place else error.cause
+    return Check(name, False, detail, error.remedy or remedy, required)
+
+
+def _engine(launcher: Launcher, directory: Path | None) -> Iterator[Check]:
+    try:
+        engine = describe_engine()
+    except IotwinError as error:
+        yield _failed("engine", error, _REINSTALL)
+        return
+    yield Check("engine", True, f"{engine_path()}, {engine['mpi']}", required=True)
+    try:
+        _try(["posix", "stdio", "mpiio"], launcher, directory)
+    except IotwinError as error:
+        yield _failed("mpi", error, "Give --launcher the command that starts MPI jobs here.")
+        return
+    detail = f"two ranks wrote and read their files, under {' '.join(launcher.words(2))}"
+    yield Check("mpi", True, detail + _shadowing(), required=True)
+    for api in ("posix", "stdio", "mpiio"):
+        yield Check(api, True, f"the {LAYER_TITLES[api]} back end works", required=True)
+
+    get_hdf5 = (
+        "For HDF5 workloads, install iotwin from source with your MPI's mpicc and its parallel "
+        "h5pcc on the PATH, or in the conda environment of environment.yml."
+    )
+    if not engine["hdf5"]:
+        yield Check("hdf5", False, "the engine was built without parallel HDF5", get_hdf5)
+    else:
+        try:
+            _try(["hdf5"], launcher, directory)
+            yield Check("hdf5", True, f"the back end works, with parallel HDF5 {engine['hdf5']}")
+        except IotwinError as error:
+            yield _failed("hdf5", error, get_hdf5, required=False)
+    yield _optional(
+        "io_uring",
+        "queue depths above 1 work" * engine["io_uring"],
+        "Queue depths above 1 need Linux 5.6 or later, with kernel.io_uring_disabled set to 0.",
+    )
+
+
+def _shadowing() -> str:
+    """A user's own mpiexec commands would start the engine wrongly, though iotwin's do not."""
+    try:
+        first, matching = shutil.which("mpiexec"), matching_mpiexec()
+    except IotwinError:
+        return ""
+    is_other = first is not None and not os.path.samefile(first, matching)
+    return f" (the PATH has another, {first}, which iotwin does not use)" if is_other else ""
+
+
+def _trial(apis: list[str]) -> Workload:
+    steps = []
+    for api in apis:
+        access: dict[str, object] = {"bytes": 4096, "start": "rank*4096"}
+        first = []
+        if api == "hdf5":
+            access = {"name": "trial", "start": ["rank*512"], "count": [512]}
+            first = [{"define": {"name": "trial", "shape": [1024]}}]
+        access["collective"] = api in ("mpiio", "hdf5")
+        steps += [
+            {"open": api, "do": [*first, {"write": access}]},
+            {"barrier": "all"},
+            {"open": api, "do": [{"read": access}]},
+        ]
+    files = {api: {"path": f"trial.{api}", "api": api} for api in apis}
+    return make_workload({"iotwin": 1, "ranks": 2, "files": files, "steps": steps}, "trial run")
+
+
+def _try(apis: list[str], launcher: Launcher, directory: Path | None) -> None:
+    # Other nodes cannot see this one's temporary directory.
+    base = Path(tempfile.gettempdir()) if launcher.is_local() else Path.cwd()
+    settings = RunSettings(
+        {"": directory or base}, launcher, verify=True, stall_seconds=_PATIENCE_SECONDS
+    )
+    if failure := execute(lower(_trial(apis)), settings, base).failure:
+        raise failure
+
+
+def _darshan_reader() -> Check:
+    try:
+        read_log(DEMO_LOG)
+    except IotwinError as error:
+        return _failed("darshan", error, "Reinstall the Python package 'darshan'.")
+    return Check("darshan", True, "the bundled log was read", required=True)
+
+
+def _optional(name: str, found: object, remedy: str) -> Check:
+    return Check(name, True, str(found)) if found else Check(name, False, "not found", remedy)
+
+
+def _optional_parts() -> Iterator[Check]:
+    yield _optional(
+        "darshan_runtime",
+        _darshan_runtime(),
+        "To record logs, load your site's darshan module, or build darshan-runtime with your MPI.",
+    )
+    try:
+        yield Check("trace", True, str(connector_path()))
+    except IotwinError as error:
+        yield _failed("trace", error, _REINSTALL, required=False)
+    yield _optional(
+        "kit", engine_source_directory(), f"Kits need the engine's sources. {_REINSTALL}"
+    )
+    yield _optional(
+        "slurm", shutil.which("sbatch"), "Only studies that submit jobs need Slurm's sbatch."
+    )
+
+
+def _darshan_runtime() -> Path | None:
+    preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+    folders += [os.path.join(folder, os.pardir, "lib") for folder in os.get_exec_path()]
+    libraries = [Path(path) for path in preloaded if "libdarshan." in path]
+    libraries += [Path(folder, "libdarshan.so") for folder in folders if folder]
+    return next((Path(os.path.normpath(p)) for p in libraries if os.path.isfile(p)), None)

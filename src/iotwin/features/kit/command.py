@@ -1,0 +1,34 @@
+"""`kit`: a benchmark to hand to a vendor."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from iotwin.features.kit.contents import SCRIPTS, kit_files, kit_plan
+from iotwin.plan.plan import Plan
+from iotwin.running.workloads import load_workload
+from iotwin.support.output import check_output_directory, output_directory
+from iotwin.workload.model import Workload
+
+
+def make_kit(
+    source: str | Path | Workload,
+    output: Path,
+    *,
+    ranks: int | None = None,
+    params: Mapping[str, object] | None = None,
+    seed: int | None = None,
+    ranks_per_node: int | None = None,
+    force: bool = False,
+) -> Plan:
+    """Writes the kit's directory, and returns the Plan that it runs."""
+    check_output_directory(output, force=force)
+    workload, binding = load_workload(source, ranks=ranks, params=params, seed=seed)
+    plan = kit_plan(workload, binding, ranks_per_node)
+    files = kit_files(plan, ranks_per_node)
+    with output_directory(output, force=force) as draft:
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(content)
+        for name in SCRIPTS:
+            (draft / name).chmod(0o755)
+    return plan

@@ -1,0 +1,1 @@
+"""The presets, listed and written out."""

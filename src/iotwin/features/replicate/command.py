@@ -1,0 +1,109 @@
+"""Fitting a twin to what was recorded of a job, or of a workflow of jobs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from iotwin.fit import fit_twin
+from iotwin.fit.jobs import eras_of
+from iotwin.plan.plan import Plan, lower
+from iotwin.recording.readers.darshan import Log, find_logs, read_log
+from iotwin.recording.readers.hdf5 import is_trace
+from iotwin.running.workloads import measure_files
+from iotwin.support.errors import InputError, did_you_mean
+from iotwin.workload.model import Workload
+
+if TYPE_CHECKING:
+    from iotwin.features.workflow.inference import JoinedJobs
+
+Level = Literal["bytes", "hdf5"]
+MOST_LOGS = 10_000
+
+
+@dataclass(frozen=True)
+class Replica:
+    """`workload` may leave the site. The rest tells of the inputs, and is never stored."""
+
+    workload: Workload
+    plan: Plan  # The twin has been lowered, so it is known to be runnable.
+    inputs: list[Path]  # With directories replaced by their logs.
+    cautions: list[str]
+    joined: "JoinedJobs | None" = None
+
+
+def replicate(
+    inputs: Sequence[Path | str], *, level: Level | None = None, workflow: bool = False
+) -> Replica:
+    """The twin of an HDF5 trace, or of Darshan logs given as files or directories.
+
+    The logs are of one job, unless `workflow` joins several by the files that they pass on.
+    """
+    given = list(map(Path, inputs))
+    if not given:
+        raise InputError("give at least one Darshan log or trace")
+    if level not in (None, "bytes", "hdf5"):
+        raise InputError(f"unknown level '{level}'", remedy=did_you_mean(level, ["bytes", "hdf5"]))
+    if traces := [path for path in given if is_trace(path)]:
+        if len(given) > 1 or workflow or level == "bytes":
+            raise InputError(
+                "an HDF5 trace makes one twin on its own, at the hdf5 level",
+                place=traces[0],
+                remedy="Leave out other inputs, --workflow and --level bytes.",
+            )
+        from iotwin.features.trace.command import trace_twin
+
+        return _replica(trace_twin(traces[0]), given)
+
+    paths = find_logs(given)
+    if len(paths) > MOST_LOGS:
+        raise InputError(f"{len(paths):,} logs are more than the limit of {MOST_LOGS:,}")
+    if level == "hdf5" and (workflow or len(paths) > 1):
+        raise InputError(
+            "--level hdf5 takes one log, and no --workflow", remedy="Use --level bytes."
+        )
+    logs = [read_log(path, traces=True) for path in paths]
+    if level == "hdf5":
+        from iotwin.fit.series.fit import fit_mesh
+
+        return _replica(fit_mesh(logs[0], measure_files), paths)
+    if workflow:
+        joined = _join(logs)
+        return Replica(joined.workload, lower(joined.workload), paths, [], joined)
+    replica = _replica(fit_twin(logs).workload, paths)
+    if (jobs := len({log.job.job_id for log in logs})) > 1:
+        replica.cautions.append(
+            f"These logs have {jobs:,} job ids, but overlap in time and are taken as one job. "
+            "If some wait for others' files, give --workflow."
+        )
+    return replica
+
+
+def _replica(workload: Workload, inputs: list[Path]) -> Replica:
+    return Replica(workload, lower(workload), inputs, [])
+
+
+def _join(logs: list[Log]) -> "JoinedJobs":
+    """Logs with one job id make one task, unless they ran one after another as job steps."""
+    from iotwin.features.workflow.inference import Job, join_jobs
+
+    by_id = defaultdict(list)
+    for log in logs:
+        by_id[log.job.job_id].append(log)
+    jobs = []
+    for job_id, own in by_id.items():
+        eras = eras_of(own)
+        for step, era in enumerate(eras):
+            twin = fit_twin(era)
+            names = {record: name for log in era for record, name in log.names.items()}
+            jobs.append(
+                Job(
+                    label=f"{job_id}.{step}" if len(eras) > 1 else str(job_id),
+                    twin=twin.workload,
+                    files={file: names.get(i, str(i)) for file, i in twin.record_ids.items()},
+                    start=era[0].job.start,
+                    end=max(log.job.end for log in era),
+                )
+            )
+    return join_jobs(jobs)

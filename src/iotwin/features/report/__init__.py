@@ -1,0 +1,1 @@
+"""One command that reports on any kind of input."""

@@ -1,0 +1,76 @@
+"""`report`. A feature adds kinds of input to it by the list `KINDS` in its `report_kind.py`.
+
+All of them are imported for every report, so they import heavy libraries inside their functions.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from iotwin.page.blocks import Page
+from iotwin.recording.readers.darshan import is_darshan_log
+from iotwin.support.discovery import collect
+from iotwin.support.errors import InputError
+from iotwin.support.paths import distinct
+from iotwin.support.text import refuse_packed
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    original: Sequence[Path] = ()
+    from_name: str | None = None
+    map: Path | None = None
+    export: Sequence[Path] = ()
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class ReportKind:
+    """`recognises` is a quick look that raises nothing for another kind's input. Kinds are asked
+    in ascending `order`. `options` names the fields of ReportOptions that `page` honours."""
+
+    name: str
+    recognises: Callable[[Path], bool]
+    page: Callable[[Sequence[Path], ReportOptions], Page]
+    options: tuple[str, ...] = ()
+    order: int = 0
+
+
+def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
+    inputs, options = distinct(inputs), replace(options, export=distinct(options.export))
+    logs = [path for path in inputs if path.is_file() and is_darshan_log(path)]
+    if 0 < len(logs) < len(inputs):
+        inputs = [path for path in inputs if path not in logs]
+        options = replace(options, original=[*options.original, *logs])
+    offered: list[ReportKind] = collect("iotwin.features", "KINDS", "report_kind")
+    kinds = sorted(offered, key=lambda kind: kind.order)
+    found = {path: _kind_of(path, kinds) for path in inputs}
+    if not found:
+        raise InputError("no input is given")
+    first = found[inputs[0]]
+    for path, kind in found.items():
+        if kind is not first:
+            raise InputError(
+                f"is {kind.name}, but {inputs[0]} is {first.name}",
+                place=path,
+                remedy="Report one kind of input at a time.",
+            )
+    for option in fields(options):
+        if getattr(options, option.name) and option.name not in (*first.options, "force"):
+            flag = "--" + option.name.replace("_", "-")
+            raise InputError(f"does not apply to {first.name}", place=flag)
+    return first.page(inputs, options)
+
+
+def _kind_of(path: Path, kinds: list[ReportKind]) -> ReportKind:
+    if not path.exists():
+        raise InputError("does not exist", place=path)
+    for kind in kinds:
+        if kind.recognises(path):
+            return kind
+    refuse_packed(path)
+    raise InputError(
+        f"is none of: {'; '.join(kind.name for kind in kinds)}",
+        place=path,
+        remedy="For a Darshan log use 'iotwin diagnose', and for a Workload 'iotwin show'.",
+    )

@@ -1,0 +1,211 @@
+"""The report of one run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import polars as pl
+
+from iotwin.features.compare.differences import Comparison
+from iotwin.features.compare.page import (
+    Titles,
+    comparison_cautions,
+    comparison_json,
+    comparison_sections,
+    comparison_verdict,
+)
+from iotwin.features.results import charts as run_charts
+from iotwin.features.results.placement_page import with_placement
+from iotwin.features.workflow.page import workflow_report
+from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
+from iotwin.page.totals import totals_table
+from iotwin.page.words import listed, per_second, with_error
+from iotwin.running.results.doubts import IN_MEMORY, MEMORY_FILE_SYSTEMS, OVERSUBSCRIBED
+from iotwin.running.results.phases import PERCENTILES, PhaseSummary, run_seconds, summarise_phases
+from iotwin.running.results.stored import Manifest, Results
+from iotwin.running.results.timeline import phase_instances
+from iotwin.support.units import counted, format_bytes, format_rate, format_seconds
+from iotwin.workload.totals import calls_json, moved_bytes, totals_json
+
+_MOST_INSTANCE_CHARTS = 4
+_MOST_INSTANCES = 1000
+
+
+def run_page(results: Results) -> Page:
+    manifest, rows = results.manifest, results.rows
+    phases = summarise_phases(rows, results.latency)
+    totals = manifest.repeats[0].totals if manifest.repeats else {}
+    data = run_data(results, phases)
+    verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
+    if results.is_complete:
+        text = f"{counted(manifest.ranks, 'rank')} moved {format_bytes(moved_bytes(totals))} in "
+        text += with_error(data["seconds"], data["seconds_standard_error"], format_seconds)
+        if data["verified_bytes"]:
+            text += f"; {format_bytes(data['verified_bytes'])} verified"
+        verdict = Toned(text, "good")
+
+    workflow_sections, workflow_data = workflow_report(results)
+    sections = [Section("Totals", [totals_table(totals)] if totals else [])]
+    if phases:
+        first = rows.filter(pl.col("repeat") == 0)
+        columns = {"read": "bytes_read", "write": "bytes_written"}
+        curves = {name: (first, column) for name, column in columns.items() if first[column].sum()}
+        over_time: list[Block] = [run_charts.timeline_chart(first, manifest.ranks)]
+        by_phase: list[Block] = [_phase_table(phases)]
+        if any(phase.bytes_per_second for phase in phases):
+            over_time.append(run_charts.cumulative_chart(curves))
+            by_phase = [run_charts.bandwidth_chart({"": phases}), *by_phase]
+        sections = [
+            *workflow_sections,
+            Section("Timeline" + which_repeat([manifest]), over_time),
+            Section("Phases", by_phase),
+            Section("Repeated phases", [] if workflow_data else instance_charts({"": results})),
+            *sections,
+            Section("Latency of one call", _latency_table(phases), in_terminal=False),
+        ]
+    sections.append(Section("Setting", [Facts(setting(manifest))], in_terminal=False))
+    title = f"Run of {manifest.workload}"
+    page = Page(title, verdict, sections, data["cautions"], data | workflow_data)
+    return with_placement(page, results.placement)
+
+
+def beside_original(page: Page, comparison: Comparison, titles: Titles) -> Page:
+    """A run's page, led by how well the run matches what it stands for."""
+    fidelity = comparison_verdict(comparison, titles)
+    position = next((n for n, s in enumerate(page.sections) if s.title == "Phases"), -1) + 1
+    return replace(
+        page,
+        verdict=Toned(
+            f"{fidelity.text}{'' if fidelity.text.endswith('.') else '.'} {page.verdict.text}",
+            fidelity.tone,
+        ),
+        sections=[
+            *page.sections[:position],
+            *comparison_sections(comparison, titles),
+            *page.sections[position:],
+        ],
+        cautions=[*comparison_cautions(comparison), *page.cautions],
+        data=page.data | {"comparison": comparison_json(comparison)},
+    )
+
+
+def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:
+    manifest = results.manifest
+    totals = manifest.repeats[0].totals if manifest.repeats else {}
+    seconds, error = run_seconds([repeat.seconds for repeat in manifest.repeats])
+    return {
+        "complete": results.is_complete,
+        "ranks": manifest.ranks,
+        "seconds": seconds,
+        "seconds_standard_error": error,
+        "totals": totals_json(totals),
+        "calls": calls_json(totals),
+        "phases": [asdict(phase) for phase in phases],
+        "repeats": len(manifest.repeats),
+        "verified_bytes": sum(repeat.verified_bytes for repeat in manifest.repeats),
+        "kept": manifest.kept,
+        "cautions": _cautions(results, phases),
+    }
+
+
+def bandwidth_text(phase: PhaseSummary) -> str:
+    return with_error(phase.bytes_per_second, phase.bytes_per_second_standard_error, format_rate)
+
+
+def metadata_text(phase: PhaseSummary) -> str:
+    """A phase that moves data spends its time on that, so its rate of other calls says nothing."""
+    return per_second(None if phase.bytes else phase.metadata_per_second)
+
+
+def instance_charts(runs: Mapping[str, Results]) -> list[Block]:
+    """For the largest of the phases that happen several times, but not so often as to be noise."""
+    visits = pl.col("instance").n_unique().over("phase")
+    instances = {
+        name: phase_instances(results.rows.filter(visits.is_between(2, _MOST_INSTANCES)))
+        for name, results in runs.items()
+    }
+    volumes = pl.concat(instances.values()).group_by("phase").agg(pl.col("bytes").sum())
+    largest = volumes.sort("bytes", "phase", descending=[True, False])["phase"]
+    return [
+        run_charts.instances_chart(
+            phase, {n: f.filter(phase=pl.lit(phase)) for n, f in instances.items()}
+        )
+        for phase in largest[:_MOST_INSTANCE_CHARTS]
+    ]
+
+
+def which_repeat(manifests: Iterable[Manifest]) -> str:
+    """For the titles of charts over time, which stand beside means of all repeats."""
+    return ", in the first repeat" if any(len(m.repeats) > 1 for m in manifests) else ""
+
+
+def setting(manifest: Manifest) -> list[tuple[str, str]]:
+    storage = (f"{system.path} ({system.type})" for system in manifest.file_systems.values())
+    params = ", ".join(f"{name}={value}" for name, value in manifest.params.items())
+    return [
+        ("Workload", f"{manifest.workload} {params}".strip()),
+        ("Started", manifest.started),
+        ("Ranks", f"{manifest.ranks:,}"),
+        ("Nodes", f"{len(manifest.hosts):,} ({listed(manifest.hosts)})"),
+        ("Storage", ", ".join(storage)),
+        ("MPI", manifest.mpi),
+        ("Seed", str(manifest.seed)),
+        ("Time scale", f"{manifest.time_scale:g}"),
+        ("Repeats", str(len(manifest.repeats))),
+    ]
+
+
+def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
+    manifest = results.manifest
+    cautions = list(manifest.warnings)
+    if results.workload.is_twin_of_other_ranks(manifest.ranks):
+        fitted = int(results.workload.ranks)
+        cautions.append(
+            f"This twin of {counted(fitted, 'rank')} ran on {manifest.ranks:,}, which is another "
+            "job. 'iotwin transform --ranks' rescales a twin, and says what that loses."
+        )
+    if manifest.null:
+        return [*cautions, "The null back end moved no data: these times say nothing of storage."]
+    if manifest.oversubscribed:
+        cautions.append(OVERSUBSCRIBED)
+    in_memory = [system.type in MEMORY_FILE_SYSTEMS for system in manifest.file_systems.values()]
+    if any(in_memory):
+        cautions.append(IN_MEMORY)
+        if all(in_memory):
+            return cautions
+    if cached := [phase.name for phase in phases if phase.has_cached_reads]:
+        cautions.append(f"Reads came from the page cache, not from storage, in: {listed(cached)}.")
+    if unsynced := [p.name for p in phases if p.bytes_written and not p.synced]:
+        direct = [family.direct for family in results.workload.files.values()]
+        if not (direct and all(direct)):
+            cautions.append(
+                f"Unsynced writes may show the page cache's speed in: {listed(unsynced)}."
+            )
+    return cautions
+
+
+def _phase_table(phases: list[PhaseSummary]) -> Table:
+    columns = ["Phase", "Read", "Written", "Time", "Bandwidth", "Metadata calls"]
+    rows = [
+        [
+            phase.name,
+            format_bytes(phase.bytes_read),
+            format_bytes(phase.bytes_written),
+            format_seconds(phase.seconds),
+            bandwidth_text(phase),
+            metadata_text(phase),
+        ]
+        for phase in phases
+    ]
+    shown = len(columns) - all(row[-1] == "-" for row in rows)
+    return Table(columns[:shown], [row[:shown] for row in rows])
+
+
+def _latency_table(phases: list[PhaseSummary]) -> list[Block]:
+    rows = [
+        (phase.name, direction, *map(format_seconds, percentiles.values()))
+        for phase in phases
+        for direction, percentiles in phase.latency.items()
+    ]
+    titles = (f"{100 * level:g}%" for level in PERCENTILES.values())
+    return [Table(("Phase", "Call", *titles), rows)] if rows else []

@@ -1,0 +1,172 @@
+"""The tests behind a verdict, on series of log bandwidths. docs/stragglers.md explains them."""
+
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import special
+
+from iotwin.features.stragglers.effects import LEAST_NOISE, Effects, Floats, Indices, noise_scale
+
+Flags = NDArray[np.bool_]
+
+LEAST_MEASURES = 4
+# Speeds, as shares of the healthy peers': slow is at most SLOW and surely below SURELY_BELOW.
+SLOW, SURELY_BELOW, NORMAL_ABOVE = 0.9, 0.95, 0.85
+# The share of each verdict that may be false. Slow is the graver charge.
+FALSELY_SLOW, FALSELY_TRANSIENT = 0.01, 0.025
+_TRIM = 0.2
+_PRIOR_FREEDOM = 10
+# Straggling that is rarer than this, machine-wide, is the background against which each is tested.
+_BACKGROUND = (0.05, 0.15)
+_LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """By component, but for `is_low`, which is by measure. Levels are logarithms."""
+
+    level: Floats
+    margin: Floats
+    low_share: Floats
+    verdict: NDArray[np.str_]
+    # The chance of such measures from a healthy component; 1 unless it is slow or transient.
+    chance: Floats
+    is_low: Flags
+
+
+def weigh(component: Indices, effects: Effects) -> Evidence:
+    """`component` ascends, and each component's measures are in order of time."""
+    counts = np.bincount(component)
+    enough = counts >= LEAST_MEASURES
+    level, error, freedom = _trimmed_means(component, effects.relative, counts)
+    error *= np.sqrt(effects.inflation)
+    healthy, healthy_error = _healthy_levels(level, error, enough, effects.clique)
+    level, error = level - healthy, np.hypot(error, healthy_error)
+    value = effects.relative - healthy[component]
+    residual = value - level[component]
+    # Steps between neighbours in time stay small even where slow spells widen the residuals.
+    noise = min(noise_scale(residual), noise_scale(np.diff(value)) / np.sqrt(2))
+
+    def tally(flags: Flags) -> Indices:
+        return np.bincount(component[flags], minlength=len(counts))
+
+    # A few wild measures can fool a t test, so most measures must also lie on the slow side.
+    ordered = np.sort(residual)
+    by_luck = (np.searchsorted(ordered, level / 2) / len(ordered)).clip(0.02, 0.5)
+    slow_chance = np.maximum(
+        special.stdtr(freedom, (level - log(SURELY_BELOW)) / error),
+        _at_least(tally(value < level[component] / 2), counts, by_luck),
+    )
+    is_slower, significance = _discoveries(slow_chance, enough, FALSELY_SLOW)
+    is_slower &= level <= log(SLOW)
+
+    recovered = value > np.maximum(log(SLOW), level[component] + 2 * noise)
+    recovers = (tally(recovered) >= 0.2 * counts) & (
+        _either(_at_least(tally(recovered), counts, 0.07), _clustered(component, recovered)) < 0.005
+    )
+    is_slow = is_slower & ~recovers
+
+    is_low = value < min(log(0.8), -noise)
+    is_deep = value < min(log(0.7), -3 * noise)
+    others = ~is_slow[component]
+    background = float(is_deep[others].mean()) if others.any() else 0
+    if not _BACKGROUND[0] < background < _BACKGROUND[1]:
+        background = _BACKGROUND[0]
+    frequent = _at_least(tally(is_deep), counts, background)
+    # Often low, but no more than a steady shortfall explains, is no sign of coming and going.
+    swings = is_deep & (residual < -2 * noise)
+    frequent[(tally(swings) < _LEAST_SHARE * counts) & ~recovers] = 1
+    spell_chance = _either(frequent, _clustered(component, is_low))
+    has_spells, _ = _discoveries(spell_chance, enough & ~is_slow, FALSELY_TRANSIENT)
+    is_transient = (has_spells & (tally(is_low) >= 3)) | (is_slower & recovers)
+
+    margin = -special.stdtrit(freedom, significance) * error
+    is_normal = enough & (level > log(SLOW)) & (level - margin >= log(NORMAL_ABOVE))
+    return Evidence(
+        level,
+        np.where(enough, margin, np.nan),
+        tally(is_low) / counts,
+        np.select([is_slow, is_transient, is_normal], ["slow", "transient", "normal"], "undecided"),
+        np.select([is_slow, is_transient], [slow_chance, np.minimum(slow_chance, spell_chance)], 1),
+        is_low,
+    )
+
+
+def _trimmed_means(
+    component: Indices, value: Floats, counts: Indices
+) -> tuple[Floats, Floats, Floats]:
+    """Yuen's estimate, standard error and degrees of freedom. No variance is below the pooled."""
+    ordered = pl.DataFrame({"c": component, "v": value}).sort("c", "v")["v"].to_numpy()
+    first, cut = counts.cumsum() - counts, (counts * _TRIM).astype(np.int64)
+    floor, ceiling = ordered[first + cut], ordered[first + counts - 1 - cut]
+    clipped = ordered.clip(floor[component], ceiling[component])
+    sums, kept = np.bincount(component, clipped), counts - 2 * cut
+    squares = np.bincount(component, (clipped - (sums / counts)[component]) ** 2)
+    variance = squares / np.maximum(kept - 1, 1)
+    usable = variance[counts >= LEAST_MEASURES]
+    pooled = float(np.quantile(usable, 0.5, method="lower")) if len(usable) else 0
+    error = np.sqrt(variance.clip(min=max(pooled, LEAST_NOISE**2)) / kept)
+    borrowed = min(_PRIOR_FREEDOM, max(len(usable) - 1, 1))
+    return (sums - cut * (floor + ceiling)) / kept, error, kept - 1.0 + borrowed
+
+
+def _healthy_levels(
+    level: Floats, error: Floats, enough: Flags, clique: Indices
+) -> tuple[Floats, Floats]:
+    """The median of those that keep up with their clique's upper quartile, and its error.
+
+    The plain median would do only while the slow are a minority, and on Titan they were not.
+    """
+    own, trusted = pl.col("level"), pl.col("trusted")
+    healthy = trusted & (own >= pl.col("quartile") - 2.5 * pl.col("error") + log(SURELY_BELOW))
+    found = (
+        pl.DataFrame({"level": level, "error": error, "enough": enough, "clique": clique})
+        .with_columns(trusted=pl.col("enough") | ~pl.col("enough").any().over("clique"))
+        .with_columns(quartile=own.filter(trusted).quantile(0.75, "nearest").over("clique"))
+        .select(
+            level=own.filter(healthy).median().over("clique"),
+            error=(pl.col("error").filter(healthy).median() / healthy.sum().sqrt()).over("clique"),
+        )
+    )
+    return found["level"].to_numpy(), found["error"].to_numpy()
+
+
+def _discoveries(chance: Floats, tested: Flags, share: float) -> tuple[Flags, float]:
+    """Benjamini and Hochberg's selection, and the one-sided level of intervals that match it."""
+    ordered = np.sort(chance[tested])
+    limits = share * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
+    passing = limits[ordered <= limits]
+    limit = float(passing[-1]) if len(passing) else share / max(len(ordered), 1)
+    return tested & (chance <= limit), limit
+
+
+def _at_least(hits: Indices, trials: Indices, share: Floats | float) -> Floats:
+    return np.where(hits > 0, special.betainc(np.maximum(hits, 1), trials - hits + 1, share), 1)
+
+
+def _either(first: Floats, second: Floats) -> Floats:
+    """Fisher's combination of two independent tests."""
+    product = (first * second).clip(1e-300, 1)
+    return np.asarray(product * (1 - np.log(product)))
+
+
+def _clustered(component: Indices, flags: Flags) -> Floats:
+    """The chance that flags in random order form as few unbroken spells as these do."""
+    counts = np.bincount(component)
+    continues = np.r_[False, flags[:-1] & (component[1:] == component[:-1])]
+    hits = np.bincount(component[flags], minlength=len(counts))
+    spells = np.bincount(component[flags & ~continues], minlength=len(counts))
+
+    def log_choose(n: Indices, k: Indices) -> Floats:
+        return np.asarray(
+            special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+        )
+
+    owner = np.repeat(np.arange(len(counts)), spells)
+    few = np.arange(len(owner)) - (spells.cumsum() - spells)[owner] + 1
+    n, k = counts[owner], hits[owner]
+    terms = np.exp(log_choose(k - 1, few - 1) + log_choose(n - k + 1, few) - log_choose(n, k))
+    return np.where(hits > 1, np.bincount(owner, terms, len(counts)), 1).clip(max=1)

@@ -1,0 +1,248 @@
+"""The page of a survey: conclusions first, then the evidence."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import polars as pl
+
+from iotwin.features.stragglers.pages import charts
+from iotwin.features.stragglers.pages.conclusions import (
+    STAGE_NAMES,
+    conclusions,
+    headline,
+    in_ranges,
+)
+from iotwin.features.stragglers.survey import Survey
+from iotwin.features.stragglers.verdicts import ACCUSED, STATISTICS
+from iotwin.page.blocks import Block, Facts, Page, Section, Table, Tone, Toned
+from iotwin.support.units import format_rate, format_seconds
+
+_TONES: dict[str, Tone] = {
+    "slow": "bad",
+    "transient": "caution",
+    "undecided": "plain",
+    "normal": "good",
+}
+_FEW = 16
+_AGGREGATE_COLUMNS = ("Setting", "Instances", "Aggregate", "Quartiles")
+
+
+def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
+    best = survey.settings.sort("bytes_per_second").row(-1, named=True)
+    highest = f"{format_rate(best['bytes_per_second'])}: {best['setting']}"
+    verdict = headline(survey) or Toned(f"The highest median bandwidth is {highest}")
+    notes = [*cautions]
+    for kind, names in survey.unmapped().items():
+        notes.append(f"The map omits {len(names):,} of the measured {kind}s: {in_ranges(names)}.")
+    targets = survey.components["target"]
+    sections = [
+        Section("Conclusions", [Facts(found)] if (found := conclusions(survey)) else []),
+        _component_section("target", targets),
+        Section("Targets through time", [charts.heat_map(survey)] if len(targets) > 1 else []),
+        *(_component_section(k, table) for k, table in survey.components.items() if k != "target"),
+        Section("Settings", _settings(survey)),
+        Section("Reads", _reads(survey)),
+        Section("Stages", _stages(survey)),
+        Section("Stragglers", _stragglers(survey), in_terminal=False),
+        Section("Low and normal sequences", _sequences(survey), in_terminal=False),
+        Section("Hours and weekdays", [charts.rhythms(survey)] if _spans_hours(survey) else []),
+        Section("Node locality", _locality(survey)),
+        Section("Write sharing", _sharing(survey)),
+    ]
+    return Page(title, verdict, sections, notes, _data(survey))
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _between(low: float | None, high: float | None) -> str:
+    return "-" if low is None else f"{_share(low)} to {_share(high)}"
+
+
+def _spans_hours(survey: Survey) -> bool:
+    return any(len(rhythm.scores) > 1 for rhythm in survey.rhythms)
+
+
+def _component_section(kind: str, table: pl.DataFrame) -> Section:
+    """All of a few components; of many, the worst of those accused."""
+    shown = table if len(table) <= _FEW else table.filter(pl.col("verdict").is_in(ACCUSED))
+    shown = shown.sort(pl.col("verdict").cast(pl.Enum([*_TONES])), "speed", maintain_order=True)
+    rows: list[list[str | Toned]] = [
+        [
+            row["id"],
+            Toned(row["verdict"], _TONES[row["verdict"]]),
+            _share(row["speed"]),
+            _between(row["speed_low"], row["speed_high"]),
+            "-" if row["low_share"] is None else f"{row['low_share']:.0%}",
+            _share(row["leb_median"]),
+            _share(row["peb_median"]),
+            f"{row['measures']:,}",
+            row["note"],
+        ]
+        for row in shown.head(_FEW).iter_rows(named=True)
+    ]
+    columns = (
+        kind.capitalize(),
+        "Verdict",
+        "Speed",
+        "Interval",
+        "Low",
+        "LEB",
+        "PEB",
+        "Measures",
+        "",
+    )
+    blocks: list[Block] = [charts.speeds(table, kind)] if table["speed"].count() else []
+    blocks += [Table(columns, rows)] if rows and len(table) > 1 else []
+    if len(shown) > _FEW:
+        blocks.append(f"These are the worst {_FEW} of {len(shown):,}; --json lists all.")
+    blocks += [charts.scores(table, kind)] if len(table) > 1 else []
+    return Section(f"{kind.capitalize()}s", blocks)
+
+
+def _aggregate_cells(row: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        row["setting"],
+        f"{row['instances']:,}",
+        format_rate(row["bytes_per_second"]),
+        f"{format_rate(row['lower_quartile'])} to {format_rate(row['upper_quartile'])}",
+    )
+
+
+def _reads(survey: Survey) -> list[Block]:
+    rows = list(map(_aggregate_cells, survey.read_settings.to_dicts()))
+    return [Table(_AGGREGATE_COLUMNS, rows), "All other figures are of writes."] if rows else []
+
+
+def _settings(survey: Survey) -> list[Block]:
+    rows = [
+        (
+            *_aggregate_cells(row),
+            format_rate(row["node_bytes_per_second"]),
+            _share(row["eb"]),
+            _share(row["eab"]),
+        )
+        for row in survey.settings.iter_rows(named=True)
+    ]
+    columns = (*_AGGREGATE_COLUMNS, "Per node", "EB", "EAB")
+    blocks: list[Block] = [Table(columns, rows), charts.boxes(survey)]
+    if survey.peak is not None:
+        source = (
+            "from the map"
+            if survey.is_peak_given
+            else "estimated from these measures, so too low unless some setting saturates a target"
+        )
+        blocks.append(
+            f"Figures are medians. A target's peak is {format_rate(survey.peak)}, {source}."
+        )
+    return blocks
+
+
+def _stages(survey: Survey) -> list[Block]:
+    rows: list[list[str | Toned]] = [
+        [
+            STAGE_NAMES[stage],
+            setting,
+            format_rate(speed),
+            Toned(_share(eab), "bad" if limits else "plain"),
+        ]
+        for stage, setting, _, speed, eab, limits in survey.stages.rows()
+    ]
+    return [Table(("Path", "Best setting", "Bandwidth", "EAB"), rows)] if len(rows) > 1 else []
+
+
+def _stragglers(survey: Survey) -> list[Block]:
+    rows = [
+        [charts.GAIN_NAMES[gain].capitalize(), *(f"{value:+,.0%}" for value in quantiles.values())]
+        for gain, quantiles in survey.gains.items()
+    ]
+    table = Table(("Without", "Median gain", "90th percentile", "99th"), rows)
+    blocks: list[Block] = [table, charts.gains(survey)] if rows else []
+    return blocks + ([charts.spread(survey)] if len(survey.relative) else [])
+
+
+def _sequences(survey: Survey) -> list[Block]:
+    rows = [
+        (
+            f"{t:g}",
+            "low" if low else "normal",
+            f"{count:,}",
+            f"{median:g}",
+            f"{most:,}",
+            *map(format_seconds, times),
+        )
+        for t, low, count, median, most, *times in survey.sequence_summary.rows()
+    ]
+    columns = (
+        "Quantile",
+        "Kind",
+        "Sequences",
+        "Median measures",
+        "Longest",
+        "Median time",
+        "90% within",
+    )
+    return [Table(columns, rows), charts.sequences(survey)] if rows else []
+
+
+def _locality(survey: Survey) -> list[Block]:
+    rows = [
+        (c.setting, c.measure, f"{c.sets:,}", f"{c.estimate:+.2f}", _between(c.low, c.high))
+        for c in survey.correlations
+    ]
+    table = Table(("Setting", "Against", "Runs", "Rank correlation", "Interval"), rows)
+    if survey.node_sets.is_empty():
+        return []
+    return [
+        table if rows else "Too few runs differ in placement to test it.",
+        charts.locality(survey),
+    ]
+
+
+def _sharing(survey: Survey) -> list[Block]:
+    rows = [
+        (setting, f"{pairs:,}", _share(median), _between(low, high), f"{above:.0%}")
+        for setting, pairs, median, low, high, above in survey.sharing_summary.rows()
+    ]
+    columns = ("Setting", "Comparisons", "Independent / shared", "Quartiles", "At least 1.2")
+    return [Table(columns, rows), charts.sharing(survey)] if rows else []
+
+
+def _component_data(table: pl.DataFrame) -> list[dict[str, Any]]:
+    return table.select(
+        "id",
+        *(
+            pl.struct(**{name: f"{score}_{name}" for name in STATISTICS}).alias(score)  # type: ignore[call-overload]
+            for score in ("leb", "peb")
+        ),
+        "verdict",
+        pl.struct(low="speed_low", estimate="speed", high="speed_high").alias("speed"),
+        "low_share",
+        "measures",
+        "note",
+    ).to_dicts()
+
+
+def _data(survey: Survey) -> dict[str, Any]:
+    components = {f"{kind}s": _component_data(table) for kind, table in survey.components.items()}
+    return (
+        {"servers": []}
+        | components
+        | {
+            "measures": len(survey.scored),
+            "target_peak_bytes_per_second": survey.peak,
+            "settings": survey.settings.to_dicts(),
+            "reads": survey.read_settings.to_dicts(),
+            "stages": survey.stages.to_dicts(),
+            "straggler_gains": {gain.removeprefix("gain_"): v for gain, v in survey.gains.items()},
+            "sequences": survey.sequence_summary.to_dicts(),
+            "rhythms": {
+                rhythm.period: {"differs": rhythm.differs, "peb": rhythm.scores.to_dicts()}
+                for rhythm in survey.rhythms
+            },
+            "locality": [asdict(link) for link in survey.correlations],
+            "sharing": survey.sharing_summary.to_dicts(),
+        }
+    )

@@ -1,0 +1,87 @@
+"""How far a study has come. Only its own records say what is finished."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from iotwin.features.study.lease import holder_of
+from iotwin.features.study.store import Run, Study
+from iotwin.features.study.worker import LEASE
+from iotwin.running import slurm
+from iotwin.support.errors import RunError
+
+State = Literal["finished", "running", "queued", "waiting", "stopped", "unknown"]
+_LOG_TAIL_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    run: int
+    state: State
+    finished: int
+    instances: int
+    job: str | None
+    # Why it waits, or why it stopped.
+    detail: str
+
+
+def comment_of(run: int) -> str:
+    return f"run-{run}"
+
+
+def jobs_by_run(study: Study) -> dict[int, slurm.Job]:
+    """Found by name, so that a job counts even if its submitter died before noting its id."""
+    jobs = slurm.active_jobs(study.job_name)
+    runs = {comment_of(number): number for number in study.runs()}
+    if any(job.comment not in runs for job in jobs):
+        # Some sites keep the comment for themselves.
+        runs |= {job: number for number in study.runs() for job in study.run(number).jobs()}
+    return {run: job for job in jobs if (run := runs.get(job.comment) or runs.get(job.id))}
+
+
+def run_statuses(study: Study) -> list[RunStatus]:
+    jobs, unasked = {}, ""
+    runs = list(map(study.run, study.runs()))
+    if study.site.slurm is not None and any(run.unfinished() for run in runs):
+        try:
+            jobs = jobs_by_run(study)
+        except RunError as error:
+            unasked = f"Slurm could not be asked: {error}"
+    holder = None if study.site.slurm else holder_of(study.directory / LEASE)
+    begun = {run.number: a.started for run in runs for a in run.attempts().values()}
+    latest = max(begun, key=begun.__getitem__, default=0)
+    current = next((run.number for run in runs if run.number >= latest and run.unfinished()), 0)
+    statuses = []
+    for run in runs:
+        finished, instances = len(run.finished()), len(run.plan().instances)
+        job = jobs.get(run.number)
+        state: State
+        if finished == instances:
+            state, detail = "finished", ""
+        elif unasked:
+            state, detail = "unknown", unasked
+        elif job is not None:
+            state, detail = ("queued", job.reason) if job.state == "PENDING" else ("running", "")
+        elif holder and run.number == current:
+            state, detail = "running", holder
+        elif (run.number in begun or run.jobs()) and not (holder and run.number > current):
+            state, detail = "stopped", why_stopped(run)
+        else:
+            state, detail = "waiting", ""
+        job_id = job.id if job else next(reversed(run.jobs()), None)
+        statuses.append(RunStatus(run.number, state, finished, instances, job_id, detail))
+    return statuses
+
+
+def why_stopped(run: Run) -> str:
+    attempt = next(reversed(run.attempts().values()), None)
+    failure = " ".join(attempt.failures[-1].split()) if attempt and attempt.failures else ""
+    if not run.jobs():
+        return failure or "it was interrupted"
+    job = run.jobs()[-1]
+    ending = slurm.final_state(job)
+    if ending.startswith(("TIMEOUT", "CANCELLED", "PREEMPTED", "NODE_FAIL", "OUT_OF")):
+        failure = ""
+    elif not (attempt and attempt.job == job and failure):
+        tail = run.log_path(job).read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")
+        failure = " ".join(" ".join(tail.strip().splitlines()[-3:]).split())
+    return f"job {job} ended" + f" as {ending}" * bool(ending) + f": {failure}" * bool(failure)

@@ -1,0 +1,108 @@
+"""`trace`, and what other commands need from a trace."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from iotwin.features.trace import launching as tracing
+from iotwin.recording.readers.hdf5 import directory as trace_directory
+from iotwin.support.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from iotwin.features.trace.tables import TraceTotals
+    from iotwin.workload.model import Workload
+
+LEVELS = ("events", "summary")
+
+_USUAL_REASONS = (
+    "no process opened a file through an HDF5 that took the connector. The usual causes are an "
+    "HDF5 older than 1.14, a statically linked one, or a launcher that does not pass on the "
+    "environment (Open MPI needs -x for each variable of --print-env)"
+)
+
+
+@dataclass(frozen=True)
+class Traced:
+    """The command's exit status, the number of processes traced, and why any were not."""
+
+    status: int
+    processes: int
+    reasons: list[str]
+
+
+def trace_environment(
+    directory: Path, *, level: str = "events", command: Sequence[str] = ()
+) -> dict[str, str]:
+    """The variables that turn tracing on. Traces are added to whatever the directory holds."""
+    if level not in LEVELS:
+        raise InputError(
+            f"unknown level '{level}'", place="--level", remedy=did_you_mean(level, LEVELS)
+        )
+    return tracing.tracing_variables(directory, level, command, os.environ)
+
+
+def trace(
+    command: Sequence[str], directory: Path, *, level: str = "events", force: bool = False
+) -> Traced:
+    """Runs a command and records its HDF5 calls. It runs even if it cannot be traced."""
+    variables = trace_environment(directory, level=level, command=command)
+    tracing.check_command(command)
+    _make_way(directory, force)
+    if reason := tracing.obstacle(command):
+        # Some versions of HDF5 crash when they are told of a connector that they cannot use.
+        return Traced(tracing.run_command(command, os.environ), 0, [reason])
+    status = tracing.run_command(command, os.environ | variables)
+    if not os.path.isdir(directory):
+        parent = next(folder for folder in directory.absolute().parents if os.path.exists(folder))
+        is_writable = parent.is_dir() and os.access(parent, os.W_OK)
+        return Traced(status, 0, [_USUAL_REASONS if is_writable else f"{parent} is not writable"])
+    reasons = trace_directory.declined_reasons(directory)
+    processes = len(trace_directory.process_files(directory))
+    if not processes and not reasons:
+        is_writable = os.access(directory, os.W_OK)
+        reasons = [_USUAL_REASONS if is_writable else f"{directory} is not writable"]
+    return Traced(status, processes, reasons)
+
+
+def _make_way(directory: Path, force: bool) -> None:
+    if os.path.lexists(directory) and not directory.is_dir():
+        raise InputError("is not a directory", place=directory)
+    earlier = trace_directory.written_files(directory)
+    if earlier and not force:
+        raise InputError(
+            "already holds a trace",
+            place=directory,
+            remedy="Choose another directory, or give --force to replace the trace.",
+        )
+    for path in earlier:
+        path.unlink()
+
+
+def trace_totals(path: Path) -> "TraceTotals":
+    """A trace's ranks, totals and times, counted as a Plan counts them."""
+    from iotwin.features.trace import summary, tables
+    from iotwin.recording.readers.hdf5.reader import Trace
+
+    return tables.trace_totals(summary.summarise(Trace(path)))
+
+
+def trace_events(path: Path) -> "pl.DataFrame":
+    """Every event of a trace, with the columns of the Parquet export."""
+    import polars as pl
+
+    from iotwin.features.trace.exports import event_tables
+    from iotwin.recording.readers.hdf5.reader import Trace
+
+    return pl.concat(event_tables(Trace(path)))
+
+
+def trace_twin(path: Path) -> "Workload":
+    """An HDF5-level twin of the traced program."""
+    from iotwin.fit.trace.twin import fit_trace
+    from iotwin.recording.readers.hdf5.reader import Trace
+
+    return fit_trace(Trace(path))

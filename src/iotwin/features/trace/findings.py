@@ -1,0 +1,186 @@
+"""Habits that cost an HDF5 program time, each with its remedy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from iotwin.features.trace.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
+from iotwin.features.trace.tables import SECONDS
+from iotwin.recording.readers.hdf5.model import Flag
+from iotwin.recording.readers.hdf5.reader import has
+from iotwin.support.units import format_bytes, format_seconds
+
+TINY_BYTES = 4096
+LEAST_TINY_CALLS = 1000
+LEAST_PARTIAL_CALLS = 16
+LEAST_REOPENS = 20
+LEAST_RANKS_AT_SCALE = 16
+STRAGGLER_RATIO = 2
+LEAST_STRAGGLER_SECONDS = 0.05
+
+# The bits of H5D_mpio_no_collective_cause_t.
+_CAUSES = {
+    0x2: ("the type is converted", "use the dataset's own type in memory"),
+    0x4: ("a data transform is set", "transform the data before the call"),
+    0x8: ("HDF5_MPI_OPT_TYPES is 0", "unset HDF5_MPI_OPT_TYPES"),
+    0x10: ("a dataspace is neither simple nor scalar", "use simple dataspaces"),
+    0x20: (
+        "the layout is neither contiguous nor chunked",
+        "make the dataset contiguous or chunked",
+    ),
+    0x40: ("this HDF5 cannot write filtered data in parallel", "drop the filters"),
+    0x80: ("selection I/O was off", "turn it on with H5Pset_selection_io"),
+}
+_NO_CAUSE = (
+    "HDF5 chose independent I/O for the chunks",
+    "ask for linked chunks with H5Pset_dxpl_mpio_chunk_opt(H5FD_MPIO_CHUNK_ONE_IO)",
+)
+_SLOWEST_RANK_SECONDS = SECONDS.over("rank").max()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`seconds` is the slowest rank's time in the calls concerned: the most that a remedy saves."""
+
+    kind: str
+    seconds: float
+    calls: int
+    objects: list[str]
+    evidence: str
+    remedy: str
+
+
+def find_problems(summary: Summary) -> list[Finding]:
+    uses = summary.with_ranks().filter(SUCCEEDED)
+    checks = (_independent_metadata, _fallback, _tiny, _misaligned, _reopened, _stragglers)
+    found = [finding for check in checks for finding in check(summary, uses)]
+    return sorted(found, key=lambda finding: -finding.seconds)
+
+
+def _finding(
+    summary: Summary, rows: pl.DataFrame, kind: str, evidence: str, remedy: str
+) -> Finding:
+    worst = rows.group_by("object").agg(SECONDS).top_k(5, by="time").sort("time", descending=True)
+    named = summary.with_objects(worst).select("file", "name", "kind").iter_rows()
+    return Finding(
+        kind,
+        rows.select(_SLOWEST_RANK_SECONDS).item(),
+        _calls(rows),
+        [file if object_kind == "file" else f"{file}:{name}" for file, name, object_kind in named],
+        evidence,
+        remedy,
+    )
+
+
+def _calls(rows: pl.DataFrame) -> int:
+    return int(rows["calls"].sum())
+
+
+def _independent_metadata(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
+    opens = is_operation("file_open", "group_open", "dataset_open")
+    rows = uses.filter(opens & has(Flag.PARALLEL) & ~has(Flag.COLLECTIVE_METADATA)).filter(
+        pl.col("rank").n_unique().over("object") >= LEAST_RANKS_AT_SCALE
+    )
+    if rows.height:
+        yield _finding(
+            summary,
+            rows,
+            "independent_metadata_reads",
+            f"{rows['rank'].n_unique():,} ranks each read the same metadata on their own, "
+            f"in {_calls(rows):,} opens.",
+            "If all ranks make these calls together, let one read for all: "
+            "H5Pset_all_coll_metadata_ops(fapl, true).",
+        )
+
+
+def _fallback(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
+    fell_back = has(Flag.COLLECTIVE_ASKED) & ~has(Flag.COLLECTIVE_USED) & ~has(Flag.OUTCOME_UNKNOWN)
+    rows = uses.filter(fell_back & (pl.col("bytes") > 0))
+    if rows.height:
+        bits = rows.select(pl.col("cause").bitwise_or()).item()
+        causes = [cause for bit, cause in _CAUSES.items() if bit & bits] or [_NO_CAUSE]
+        reasons, remedies = zip(*causes, strict=True)
+        yield _finding(
+            summary,
+            rows,
+            "collective_fell_back",
+            f"{_calls(rows):,} collective calls ran independently, "
+            f"because {' and '.join(reasons)}.",
+            f"To keep them collective, {' and '.join(remedies)}.",
+        )
+
+
+def _tiny(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
+    accesses = uses.filter(MOVES_DATA & (pl.col("bytes") > 0))
+    rows = accesses.filter(pl.col("bytes") < TINY_BYTES * pl.col("calls"))
+    most_on_one_rank = rows.select(pl.col("calls").sum().over("rank").max()).item() or 0
+    if most_on_one_rank >= LEAST_TINY_CALLS:
+        mean = int(rows["bytes"].sum()) / _calls(rows)
+        yield _finding(
+            summary,
+            rows,
+            "tiny_accesses",
+            f"{_calls(rows):,} of {_calls(accesses):,} reads and writes moved "
+            f"{format_bytes(mean)} on average.",
+            "Gather rows in memory and move them in one call, and join small datasets into one.",
+        )
+
+
+def _misaligned(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
+    partial = pl.col("partial_calls").sum().over("object")
+    rows = uses.filter(MOVES_DATA).filter(
+        partial >= LEAST_PARTIAL_CALLS, 2 * partial >= pl.col("calls").sum().over("object")
+    )
+    if rows.height:
+        rows = rows.with_columns(calls="partial_calls", time="partial_time")
+        array = summary.trace.arrays[rows.sort("time")["array"][-1]]
+        yield _finding(
+            summary,
+            rows,
+            "chunk_misaligned",
+            f"{_calls(rows):,} reads and writes covered only parts of chunks, such as those of "
+            f"{' × '.join(map(str, array.chunks))}"
+            + (", which are filtered as a whole." if array.filters else "."),
+            "Give chunks the shape of one access, or access whole chunks. Otherwise make the "
+            "chunk cache hold all chunks in use: H5Pset_chunk_cache, or rdcc_nbytes in h5py.",
+        )
+
+
+def _reopened(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
+    rows = uses.filter(is_operation("file_open", "group_open", "dataset_open"))
+    times = pl.col("calls").sum().over("object", "process")
+    if (rows := rows.filter(times >= LEAST_REOPENS)).height:
+        yield _finding(
+            summary,
+            rows,
+            "repeated_opens",
+            f"One process opened the same object up to {rows.select(times.max()).item():,} times.",
+            "Open it once and keep the handle. In h5py, every f['name'] is an open, and closing a "
+            "dataset empties its chunk cache.",
+        )
+
+
+def _stragglers(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
+    """Ranks that take far longer than the median for the same work."""
+    if any(process.rank is None for process in summary.trace.processes):
+        return
+    alike = ("operation", "calls", "bytes")
+    ranks = uses.group_by("operation", "rank").agg(pl.col("calls", "bytes").sum(), seconds=SECONDS)
+    slow = ranks.with_columns(usual=pl.col("seconds").median().over(alike)).filter(
+        pl.col("seconds") > STRAGGLER_RATIO * pl.col("usual"),
+        pl.col("seconds") - pl.col("usual") > LEAST_STRAGGLER_SECONDS,
+    )
+    if slow.height:
+        worst = slow.sort(pl.col("seconds") - pl.col("usual")).row(-1, named=True)
+        host = next(p.host for p in summary.trace.processes if p.rank == worst["rank"])
+        yield _finding(
+            summary,
+            uses.join(slow.select("operation", "rank"), on=["operation", "rank"]),
+            "stragglers",
+            f"Rank {worst['rank']} on {host} spent {format_seconds(worst['seconds'])} in "
+            f"{worst['operation']}; the median for the same work is "
+            f"{format_seconds(worst['usual'])}. Slow ranks: {slow['rank'].n_unique():,}.",
+            "In a collective call the ranks that arrive early wait, so look for uneven compute. "
+            "Otherwise look for a slow node or storage target with 'iotwin study'.",
+        )

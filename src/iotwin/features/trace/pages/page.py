@@ -1,0 +1,256 @@
+"""The report of one trace."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from iotwin.features.trace import tables
+from iotwin.features.trace.findings import Finding, find_problems
+from iotwin.features.trace.pages import charts
+from iotwin.features.trace.summary import Summary
+from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
+from iotwin.page.words import listed
+from iotwin.recording.readers.hdf5.model import Array, Process
+from iotwin.support.units import counted, format_bytes, format_seconds
+from iotwin.workload.totals import calls_json, totals_json
+
+_MOST_OBJECTS = 1000
+_MOST_RANKS = 10
+_TITLES = {
+    "independent_metadata_reads": "Independent metadata reads",
+    "collective_fell_back": "Collective I/O that fell back",
+    "tiny_accesses": "Tiny accesses",
+    "chunk_misaligned": "Accesses that do not match the chunks",
+    "repeated_opens": "Repeated opens",
+    "stragglers": "Stragglers",
+}
+
+
+def storage_of(summary: Summary) -> str:
+    return listed(sorted(set(filter(None, summary.trace.file_systems.values()))), 4) or "unknown"
+
+
+def trace_figures(summary: Summary) -> dict[str, Any]:
+    """The JSON of a trace, apart from its objects and findings."""
+    totals = tables.trace_totals(summary)
+    operations = tables.operation_table(summary)
+    ranks = tables.rank_table(summary)
+    return {
+        "complete": totals.is_complete,
+        "ranks": totals.ranks,
+        "processes": len(summary.trace.processes),
+        "events": summary.events,
+        "seconds": totals.seconds,
+        "io_seconds": totals.io_seconds,
+        "data_seconds": ranks["data_seconds"].sum(),
+        "metadata_seconds": ranks["metadata_seconds"].sum(),
+        "totals": totals_json(totals.totals),
+        "calls": calls_json(totals.totals),
+        "operations": operations.rows_by_key("operation", named=True, unique=True),
+        "by_rank": ranks.drop("process").to_dicts(),
+        "tracer": {
+            "seconds": int(summary.uses["overhead"].sum()) / 1e9,
+            "bytes": summary.trace.size,
+        },
+        "cautions": _cautions(summary, operations),
+    }
+
+
+def _cautions(summary: Summary, operations: pl.DataFrame) -> list[str]:
+    trace = summary.trace
+    cautions = [f"Not traced: {reason}." for reason in trace.declined]
+    cut_off = [process for process in trace.processes if not process.is_complete]
+    if not trace.is_complete:
+        count = counted(len(cut_off) + trace.empty_files, "process", "processes")
+        was_idle = not trace.empty_files and not any(process.open_files for process in cut_off)
+        cautions.append(
+            f"Incomplete: {count} did not end the trace, as after a kill, _exit or a full disk. "
+            + ("No file was open at the last flush." if was_idle else "Later calls are missing.")
+        )
+    if unsized := operations.filter(pl.col("operation").str.contains("_chunk_"))["count"].sum():
+        cautions.append(f"The bytes of {unsized:,} direct chunk reads and writes are not known.")
+    return cautions
+
+
+def trace_page(summary: Summary) -> Page:
+    figures = trace_figures(summary)
+    findings = find_problems(summary)
+    objects = tables.object_table(summary)
+    moved = figures["totals"]["hdf5"]
+    verdict = Toned(
+        f"{counted(figures['processes'], 'process', 'processes')} made "
+        f"{counted(summary.events, 'HDF5 call')}: {format_bytes(moved['bytes_written'])} written "
+        f"and {format_bytes(moved['bytes_read'])} read, with {counted(len(findings), 'finding')}",
+        "caution" if findings or not figures["complete"] else "good",
+    )
+    sections = [
+        Section("Findings", [block for found in findings for block in _finding_blocks(found)]),
+        Section("Operations", _operation_blocks(summary, figures)),
+        Section("Ranks", _rank_blocks(summary)),
+        Section("Objects", _object_blocks(summary, objects)),
+        Section("The tracer", [_tracer_facts(summary, figures)]),
+        Section("Setting", [_setting(summary)], in_terminal=False),
+    ]
+    data = figures | {
+        "objects": objects.drop("object", "array").to_dicts(),
+        "findings": list(map(asdict, findings)),
+    }
+    shown = [section for section in sections if section.blocks]
+    return Page(f"HDF5 calls in {summary.trace.path}", verdict, shown, figures["cautions"], data)
+
+
+def _finding_blocks(finding: Finding) -> list[Block]:
+    headline = f"{_TITLES[finding.kind]}: {format_seconds(finding.seconds)} on the slowest rank"
+    facts = [("Seen", finding.evidence), ("In", listed(finding.objects, 3))]
+    return [Toned(headline, "caution"), Facts([*facts, ("Remedy", finding.remedy)])]
+
+
+def _operation_blocks(summary: Summary, figures: dict[str, Any]) -> list[Block]:
+    operations = tables.operation_table(summary)
+    data, metadata = figures["data_seconds"], figures["metadata_seconds"]
+    total = max(data + metadata, 1e-12)
+    table = Table(
+        ("Operation", "Calls", "Failed", "Bytes", "Time", "Share", "Median", "99%", "Slowest"),
+        [
+            (
+                row["operation"],
+                f"{row['count']:,}",
+                f"{row['failures']:,}" if row["failures"] else "-",
+                format_bytes(row["bytes"]) if row["bytes"] else "-",
+                format_seconds(row["seconds"]),
+                f"{row['seconds'] / total:.1%}",
+                *(format_seconds(row[name]) for name in ("median", "p99", "longest")),
+            )
+            for row in operations.iter_rows(named=True)
+        ],
+        terminal_rows=charts.MOST_OPERATIONS,
+    )
+    split = (
+        f"Data took {format_seconds(data)} ({data / total:.0%}) and metadata "
+        f"{format_seconds(metadata)} ({metadata / total:.0%}), summed over processes."
+    )
+    latencies = [charts.latencies(operations)] if summary.trace.has_every_event else []
+    return [split, charts.hot_operations(operations), *latencies, table]
+
+
+def _rank_blocks(summary: Summary) -> list[Block]:
+    ranks = tables.rank_table(summary)
+    if ranks.height < 2:
+        return []
+    processes = summary.trace.processes
+    slowest = ranks.sort("seconds", descending=True).head(_MOST_RANKS)
+    table = Table(
+        ("Slowest first", "Host", "Calls", "Read", "Written", "Data", "Metadata"),
+        [
+            (
+                processes[row["process"]].label,
+                processes[row["process"]].host,
+                f"{row['calls']:,}",
+                format_bytes(row["bytes_read"]),
+                format_bytes(row["bytes_written"]),
+                format_seconds(row["data_seconds"]),
+                format_seconds(row["metadata_seconds"]),
+            )
+            for row in slowest.iter_rows(named=True)
+        ],
+        terminal_rows=4,
+    )
+    has_ranks = any(process.rank is not None for process in processes)
+    return [charts.rank_times(ranks, "Rank" if has_ranks else "Process"), table]
+
+
+def _who(processes: Sequence[Process]) -> str:
+    ranks = sorted({process.rank for process in processes if process.rank is not None})
+    known = set(ranks)
+    firsts = [rank for rank in ranks if rank - 1 not in known]
+    lasts = [rank for rank in ranks if rank + 1 not in known]
+    runs = [str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True)]
+    parts = [f"rank{'s' * (len(ranks) > 1)} {listed(runs, 3)}"] if ranks else []
+    parts += [process.label for process in processes if process.rank is None]
+    return listed(parts, 2)
+
+
+def _array_text(array: Array, shape: Sequence[int] | None) -> str:
+    if not array.element_size:
+        return ""
+    chunks = f", chunks {'×'.join(map(str, array.chunks))}" if array.chunks else ""
+    extent = "(resized)" if shape is None else "×".join(map(str, shape))
+    return f"{array.type_name} {extent}".strip() + chunks
+
+
+def _object_blocks(summary: Summary, objects: pl.DataFrame) -> list[Block]:
+    trace = summary.trace
+    is_root = (pl.col("kind") == "group") & (pl.col("name") == "/")
+    shown = objects.filter(~is_root).head(_MOST_OBJECTS)
+    shown = shown.join(
+        tables.users_of(summary, shown["object"]), on="object", maintain_order="left"
+    )
+    rows = []
+    entered: set[tuple[str, str]] = set()
+    for row in shown.iter_rows(named=True):
+        found = trace.objects[row["object"]]
+        parts = found.name.split("/")[1:] if found.name != "/" else []
+        # Groups that were only passed through have no events of their own.
+        for depth in range(1, len(parts) + (found.kind == "attribute")):
+            if (found.file, "/".join(parts[:depth])) not in entered:
+                entered.add((found.file, "/".join(parts[:depth])))
+                rows.append((_indented(parts[depth - 1], depth), *[""] * 6))
+        entered.add((found.file, "/".join(parts)))
+        if found.kind == "attribute":
+            name = _indented(f"@{found.attribute}", len(parts) + 1)
+        else:
+            name = _indented(parts[-1], len(parts)) if parts else found.file
+        rows.append(
+            (
+                name,
+                _array_text(trace.arrays[row["array"]], row["shape"]),
+                f"{row['opens']:,}",
+                format_bytes(row["bytes_written"]) if row["writes"] else "-",
+                _who([trace.processes[number] for number in row["writers"]]),
+                format_bytes(row["bytes_read"]) if row["reads"] else "-",
+                _who([trace.processes[number] for number in row["readers"]]),
+            )
+        )
+    columns = ("Object", "Type and shape", "Opens", "Written", "By", "Read", "By")
+    blocks: list[Block] = [Table(columns, rows[:_MOST_OBJECTS], terminal_rows=15)] if rows else []
+    if objects.height > _MOST_OBJECTS:
+        blocks.append(f"There are {objects.height:,} objects in all; --json lists every one.")
+    return blocks
+
+
+def _indented(name: str, depth: int) -> str:
+    # Spaces that do not break, which a browser keeps.
+    return "\u00a0" * 3 * depth + name
+
+
+def _tracer_facts(summary: Summary, figures: dict[str, Any]) -> Facts:
+    seconds, size, events = figures["tracer"]["seconds"], summary.trace.size, summary.events
+    return Facts(
+        [
+            ("Time", f"{format_seconds(seconds)}, or {seconds / events * 1e9:,.0f} ns a call"),
+            ("Space", f"{format_bytes(size)}, or {size / events:,.1f} B a call"),
+        ]
+    )
+
+
+def _setting(summary: Summary) -> Facts:
+    trace = summary.trace
+
+    def distinct(field: str) -> str:
+        return listed(list(dict.fromkeys(getattr(one, field) for one in trace.processes)), 4)
+
+    started = datetime.fromtimestamp(trace.epoch / 1e9, UTC)
+    return Facts(
+        [
+            ("Started", f"{started:%Y-%m-%d %H:%M:%S} UTC"),
+            ("First to last call", format_seconds(summary.seconds)),
+            ("Command", distinct("command")),
+            ("User", distinct("user")),
+            ("Hosts", distinct("host")),
+            ("Storage", storage_of(summary)),
+            ("Level", distinct("level")),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""A variant of a Workload, beside its original."""

@@ -1,0 +1,150 @@
+"""A search as a study: each batch is a run, and `tune.json` says which."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import BaseModel, model_validator
+
+from iotwin.features.study.driver import run_study
+from iotwin.features.study.lease import lease
+from iotwin.features.study.planning import plan_run
+from iotwin.features.study.store import Condition, Study
+from iotwin.features.study.tables import RUN_NUMBER, read_tables
+from iotwin.features.tune.measurements import Place
+from iotwin.features.tune.search import Batch, Budget, Search, Trial
+from iotwin.running.execution import Progress, ignore_progress
+from iotwin.running.results.bandwidth import rate_of
+from iotwin.support.errors import InputError, RunError, refuse_newer
+from iotwin.support.output import write_output
+from iotwin.support.text import read_json
+from iotwin.workload.validation import validate
+
+FORMAT_VERSION = 1
+STATE = "tune.json"
+_LEASE = "tune.lease"
+
+
+class Candidate(BaseModel):
+    """`choices` holds what sets it apart, as a user would type it."""
+
+    place: Place
+    choices: dict[str, str]
+    condition: Condition
+
+
+class TuneState(BaseModel):
+    """The first candidate is the default. Batch n is run n + 1 of the study."""
+
+    format: Literal["iotwin-tune"] = "iotwin-tune"
+    version: int = FORMAT_VERSION
+    budget: Budget
+    phase: str | None = None
+    candidates: list[Candidate]
+    # The text of each Workload, by digest, so that later edits of its file change nothing.
+    workloads: dict[str, str]
+    batches: list[Batch] = []
+    is_finished: bool = False
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        used = {setting for batch in self.batches for setting in batch.settings} | {0}
+        if not used <= set(range(len(self.candidates))):
+            raise ValueError("a batch names a setting that is not there")
+        return self
+
+    def search(self) -> Search:
+        return Search([candidate.place for candidate in self.candidates], 0, self.budget)
+
+
+def is_tuning(path: Path) -> bool:
+    return (path / STATE).is_file()
+
+
+def write_state(directory: Path, state: TuneState) -> None:
+    write_output(directory / STATE, state.model_dump_json(indent=1) + "\n", force=True)
+
+
+def read_state(directory: Path) -> TuneState:
+    if not is_tuning(directory):
+        raise InputError("is not a directory that 'iotwin tune' made", place=directory)
+    if isinstance(data := read_json(directory / STATE), dict):
+        refuse_newer("tuning", data.get("version"), FORMAT_VERSION, directory)
+    return validate(TuneState, data, str(directory / STATE))
+
+
+@dataclass
+class Tuning:
+    study: Study
+    progress: Progress = ignore_progress
+
+    def finish(self) -> None:
+        """Carries on from wherever the search stopped."""
+        directory = self.study.directory
+        with lease(directory / _LEASE):
+            state = read_state(directory)
+
+            def measure(batch: Batch) -> Sequence[Trial]:
+                # Recorded first, so that a batch is never chosen twice.
+                state.batches.append(batch)
+                write_state(directory, state)
+                return self._catch_up(state)[-len(batch.settings) * batch.repeats :]
+
+            state.search().run(measure, self._catch_up(state))
+            state.is_finished = True
+            write_state(directory, state)
+
+    def _catch_up(self, state: TuneState) -> list[Trial]:
+        for number, batch in enumerate(state.batches, start=1):
+            if number not in self.study.runs():
+                conditions = [state.candidates[setting].condition for setting in batch.settings]
+                plan = plan_run(self.study.manifest, conditions, number, batch.repeats)
+                self.study.add(
+                    plan, {one.digest: state.workloads[one.digest] for one in conditions}
+                )
+        if not state.batches:
+            return []
+        stage = "Confirming" if state.batches[-1].confirms else f"Batch {len(state.batches)}"
+        try:
+            run_study(self.study, lambda _, done, expected: self.progress(stage, done, expected))
+        except RunError as error:
+            error.remedy = error.remedy.replace("iotwin study resume", "iotwin tune --resume")
+            raise
+        return recorded_trials(self.study, state)
+
+
+def recorded_trials(study: Study, state: TuneState) -> list[Trial]:
+    """In order of running. The aim is `phase`, else the phases that write, else those that read."""
+    rows = read_tables(study.directory).instances
+    is_aim = pl.col("bytes_written" if rows["bytes_written"].sum() else "bytes") > 0
+    if state.phase is not None:
+        is_aim = pl.col("phase") == state.phase
+    instances = (
+        rows.with_columns(RUN_NUMBER, pl.col("instance").cast(int))
+        .group_by("run", "instance")
+        .agg(
+            speed=rate_of(
+                pl.col("bytes").filter(is_aim).sum(), pl.col("seconds").filter(is_aim).sum()
+            ),
+            lasted=(
+                (pl.col("start") - pl.col("start").min()).dt.total_microseconds() / 1e6
+                + pl.col("seconds")
+            ).max(),
+        )
+        .sort("run", "instance")
+    )
+    if instances["speed"].has_nulls():
+        raise InputError(
+            "moves no data" if state.phase is None else f"moves no data in a phase '{state.phase}'",
+            place=study.manifest.name,
+        )
+    plans = {number: study.run(number).plan() for number in study.runs()}
+    trials = []
+    for number, position, speed, lasted in instances.rows():
+        batch = state.batches[number - 1]
+        setting = batch.settings[plans[number].instances[position - 1].condition]
+        nodes = state.candidates[setting].place.nodes
+        trials.append(Trial(setting, speed, lasted * nodes, batch.confirms))
+    return trials

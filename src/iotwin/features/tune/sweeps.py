@@ -1,0 +1,165 @@
+"""Measurements of sweeps, from IOR's output and from studies, and advice from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import polars as pl
+
+from iotwin.features.study.store import is_study
+from iotwin.features.study.tables import StudyTables, read_tables
+from iotwin.features.tune.advice import Limits, advise
+from iotwin.features.tune.ior_results.reading import is_ior_output, read_ior_results
+from iotwin.features.tune.measurements import (
+    Measurement,
+    Series,
+    from_ior,
+    select_series,
+    sort_into_series,
+)
+from iotwin.features.tune.pages.advice import advice_page
+from iotwin.page.blocks import Page
+from iotwin.running.placement.directory_layout import read_directory_layout
+from iotwin.support.errors import InputError
+from iotwin.support.paths import distinct
+
+# Columns of a study that are coordinates of a trend, bookkeeping or results, and so no options.
+_NOT_OPTIONS = frozenset(
+    (
+        *("run", "instance", "round", "setting", "nodes", "ranks_per_node", "ranks", "stripes"),
+        *("stripe_count", "stripe_size_asked", "target_count", "phase"),
+        *("start", "cached", "left_out"),
+        *("bytes", "bytes_read", "bytes_written", "seconds", "slowest_rank_seconds"),
+        *("mean_rank_seconds", "bytes_per_second"),
+    )
+)
+_UNSET = {("targets_asked", "all"), ("spread", "in-order")}
+
+
+@dataclass
+class Sweeps:
+    measurements: list[Measurement] = field(default_factory=list)
+    studies: list[StudyTables] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def series(self) -> list[Series]:
+        return sort_into_series(self.measurements)
+
+    def table(self) -> pl.DataFrame:
+        """A row for each measurement, with the column names of a study's instances."""
+        rows = [
+            {"source": one.source, "phase": one.operation}
+            | {name: getattr(one, name) or None for name in ("nodes", "ranks", "stripe_count")}
+            | {
+                name: getattr(one, name)
+                for name in (
+                    "bytes",
+                    "seconds",
+                    "slowest_rank_seconds",
+                    "mean_rank_seconds",
+                    "bytes_per_second",
+                    "cached",
+                )
+            }
+            for one in self.measurements
+        ]
+        options = [one.options for one in self.measurements]
+        merged = [
+            row | {k: v for k, v in given.items() if k not in row}
+            for row, given in zip(rows, options, strict=True)
+        ]
+        return pl.DataFrame(merged, infer_schema_length=None)
+
+
+def read_sweeps(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:
+    """Refuses inputs that have no bandwidth at all."""
+    sweeps = read_measurements(inputs, from_name)
+    if inputs and not sweeps.measurements:
+        raise nothing_measured(inputs[0], "moved data and ")
+    return sweeps
+
+
+def nothing_measured(study: Path, also: str = "") -> InputError:
+    return InputError(
+        f"has no finished instance that {also}is not left out",
+        place=study,
+        remedy="'iotwin study status' says how far it has come.",
+    )
+
+
+def read_measurements(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:
+    sweeps, others = Sweeps(), []
+    for path in distinct(inputs):
+        if not path.exists():
+            raise InputError("does not exist", place=path)
+        if is_study(path):
+            tables = read_tables(path)
+            sweeps.studies.append(tables)
+            sweeps.measurements += _from_study(str(path), tables)
+            sweeps.cautions += tables.cautions
+        elif is_ior_output(path):
+            others.append(path)
+        else:
+            raise InputError("is neither a study nor IOR's output", place=path)
+    if others:
+        results = read_ior_results(others, from_name)
+        sweeps.measurements += from_ior(results.iterations)
+        sweeps.cautions += results.cautions
+    elif from_name is not None:
+        raise InputError("applies only to IOR's output", place="--from-name")
+    return sweeps
+
+
+def _from_study(source: str, tables: StudyTables) -> list[Measurement]:
+    rows = tables.bursts
+    phases = rows.group_by("workload", writes=pl.col("bytes_written") > 0).agg(
+        pl.col("phase").n_unique()
+    )
+    several = {(workload, writes) for workload, writes, count in phases.rows() if count > 1}
+    found = []
+    for row in rows.iter_rows(named=True):
+        writes = row["bytes_written"] > 0
+        options = {
+            name: str(value)
+            for name, value in row.items()
+            if name not in _NOT_OPTIONS and value is not None and (name, value) not in _UNSET
+        }
+        found.append(
+            Measurement(
+                source,
+                "write" if writes else "read",
+                options | ({"phase": row["phase"]} if (row["workload"], writes) in several else {}),
+                row["nodes"],
+                row["ranks"],
+                row["stripe_count"] or 0,
+                row["bytes"],
+                row["seconds"],
+                row["slowest_rank_seconds"],
+                row["mean_rank_seconds"],
+                cached=bool(row["cached"]),
+            )
+        )
+    return found
+
+
+def advise_page(
+    inputs: Sequence[Path],
+    limits: Limits,
+    *,
+    from_name: str | None = None,
+    where: Mapping[str, str] | None = None,
+    directory: Path | None = None,
+) -> Page:
+    """`directory` is where the job will write: its layout is the default to beat."""
+    layout = read_directory_layout(directory) if directory else None
+    if layout is not None and layout.stripes:
+        limits = replace(limits, default_stripes=layout.stripes)
+    sweeps = read_sweeps(inputs, from_name)
+    series = select_series(sweeps.series(), where or {})
+    if limits.collective and series:
+        series = [one for one in series if one.is_collective]
+        if not series:
+            raise InputError("none of the measurements is collective", place="--collective")
+    return advice_page(
+        advise(series, limits), layout, sweeps.cautions, collective=limits.collective
+    )

@@ -1,0 +1,193 @@
+"""A file's transfers, fitted to its counters."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from iotwin.fit.bursts import MOST_BURSTS, Anchors, Burst, Heat, evenly, is_sparse
+from iotwin.fit.offsets import Pattern, confine, pattern_of, place
+from iotwin.fit.operations import DIRECTIONS, Direction, File, Ints, Operation, most, plain
+from iotwin.fit.records import FileRecords, Record
+from iotwin.fit.shares import Load, own_loads, summed_loads
+from iotwin.fit.usage import Usage, Window, cohorts, is_together, usage_of
+from iotwin.recording.readers.darshan import SHARED
+
+# A file may be this many times its bytes moved, plus the allowance, before its holes are left out.
+SPARSEST = 4
+HOLE_ALLOWANCE = 8 << 20
+_MOST_SPLIT_TRANSFERS = 100_000
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Ranks whose use of a file is fitted as one."""
+
+    records: list[Record]
+    usage: Usage
+    loads: list[Load]
+
+
+@lru_cache(maxsize=4)
+def _first_ranks(count: int) -> Ints:
+    return np.arange(count)
+
+
+def cohorts_of(file: FileRecords, job_ranks: int) -> list[Cohort]:
+    found = []
+    for records in cohorts(file):
+        if records[0].rank == SHARED:
+            # Darshan also sums a file that some ranks only asked about.
+            ranks = _first_ranks(min(records[0].opens or job_ranks, job_ranks))
+            loads = summed_loads(records[0], job_ranks, len(ranks), is_together(records, job_ranks))
+        else:
+            ranks, loads = np.array([record.rank for record in records]), own_loads(records)
+        calls = {
+            way: sum((load.calls for load in loads if load.direction == way), 0 * ranks)
+            for way in DIRECTIONS
+        }
+        found.append(Cohort(records, usage_of(records, job_ranks, ranks, calls), loads))
+    return found
+
+
+class CountedFit:
+    """Fits the untraced files of one log, and counts in `evidence` what it went by."""
+
+    def __init__(
+        self, heat: Heat, all_cohorts: list[Cohort], quiet: float, evidence: Counter[str]
+    ) -> None:
+        windows = [
+            (cohort.usage.windows[load.direction], int(load.volumes.sum()))
+            for cohort in all_cohorts
+            for load in cohort.loads
+        ]
+        self.heat = heat
+        peers: dict[Hashable, list[Window]] = defaultdict(list)
+        for cohort in all_cohorts:
+            for way in {load.direction for load in cohort.loads}:
+                peers[_likeness(cohort, way)].append(cohort.usage.windows[way])
+        self.common_windows = {likeness: _common(own) for likeness, own in peers.items()}
+        self.anchors = Anchors(windows, quiet)
+        self.quiet = quiet
+        self.evidence = evidence
+        sparse = sum(is_sparse(window, quiet) for window, _ in windows)
+        self.most_bursts = min(MOST_BURSTS, _MOST_SPLIT_TRANSFERS // max(sparse, 1))
+
+    def transfers(
+        self, source: FileRecords, file: File, own: list[Cohort]
+    ) -> list[tuple[Usage, list[Operation]]]:
+        everything = source.records + source.beneath
+        extents = {way: max(record.extent(way) for record in everything) for way in DIRECTIONS}
+        moved = sum(record.volume(way) for record in source.records for way in DIRECTIONS)
+        # MPI-IO's aggregators leave no clue to where each rank's own data went.
+        unplaced = (
+            file.layer == "mpiio"
+            and len(own) > 1
+            and any(record.collective_calls(way) for record in source.records for way in DIRECTIONS)
+        )
+        too_sparse = max(extents.values()) > SPARSEST * moved + HOLE_ALLOWANCE
+        self.evidence["packed"] += too_sparse
+        fitted: list[tuple[Usage, list[Operation]]] = [(cohort.usage, []) for cohort in own]
+        written = 0
+        for direction in DIRECTIONS:
+            end = 0
+            for cohort, (_, transfers) in zip(own, fitted, strict=True):
+                if not any(load.direction == direction for load in cohort.loads):
+                    continue
+                pattern = self.pattern(source, cohort, direction)
+                packs = (
+                    too_sparse
+                    or unplaced
+                    or not pattern.extent
+                    or (len(own) == 1 and file.layer == "mpiio" and not pattern.is_observed)
+                )
+                unplaced_transfers = self.in_bursts(file, cohort, direction, pattern)
+                for transfer in place(unplaced_transfers, pattern, end if packs else None):
+                    if direction == "read" and written and extents["read"] <= extents["write"]:
+                        confine(transfer, written)
+                    end = max(end, most(transfer.values["start"] + transfer.reach()))
+                    transfers.append(transfer)
+            written = end
+        return fitted
+
+    def pattern(self, source: FileRecords, cohort: Cohort, direction: Direction) -> Pattern:
+        calls = sum(load.calls for load in cohort.loads if load.direction == direction)
+        passes = int(np.minimum(calls, self.openings(cohort)).sum())
+        pattern = pattern_of(source, cohort.records, direction, passes)
+        self.evidence["patterned" if pattern.is_observed else "unpatterned"] += 1
+        return pattern
+
+    def openings(self, cohort: Cohort) -> int:
+        """How often each rank opens the file for one direction."""
+        directions = len({load.direction for load in cohort.loads})
+        return max(int(cohort.usage.counts["opens"].min()) // directions, 1)
+
+    def in_bursts(
+        self, file: File, cohort: Cohort, direction: Direction, pattern: Pattern
+    ) -> list[Operation]:
+        loads = [load for load in cohort.loads if load.direction == direction]
+        bursts = self.bursts(file, cohort, loads, pattern)
+        weights = [weight for _, weight in bursts]
+        divided = [load.divide(weights) if len(bursts) > 1 else [load] for load in loads]
+        transfers = []
+        for (window, _), *parts in zip(bursts, *divided, strict=True):
+            present = [part for part in parts if part.counts.any()]
+            for part in present:
+                first = part is present[0]  # It stands for the whole burst's time.
+                runs = zip(part.sizes, part.counts, strict=True)
+                transfers.append(
+                    Operation(
+                        direction,
+                        file,
+                        plain(cohort.usage.ranks),
+                        begin=window.begin if first else window.end,
+                        end=window.end,
+                        busy=window.busy * first,
+                        turn=window.begin,
+                        runs=[(plain(size), plain(count)) for size, count in runs if count.any()],
+                        collective=part.collective,
+                        begins_burst=first,
+                    )
+                )
+        return transfers
+
+    def bursts(
+        self, file: File, cohort: Cohort, loads: list[Load], pattern: Pattern
+    ) -> list[Burst]:
+        usage, direction = cohort.usage, loads[0].direction
+        window = usage.windows[direction]
+        calls = max(int(load.calls.max()) for load in loads)
+        volume = sum(int(load.volumes.sum()) for load in loads)
+        limit = min(calls, self.most_bursts)
+        if limit < 2:
+            return [(window, 1.0)]
+        if window.end - window.begin - window.busy > self.quiet:
+            rank = int(usage.ranks[0]) if len(usage.ranks) == 1 else None
+            if bursts := self.heat.bursts(file.layer, direction, rank, window, limit):
+                self.evidence["heat"] += 1
+                return bursts
+        # Ranks that do the same at the same time keep in step, whatever their own timestamps say.
+        common = self.common_windows[_likeness(cohort, direction)] or window
+        sparse, openings = is_sparse(window, self.quiet), self.openings(cohort)
+        syncs = int((usage.counts["syncs"] + usage.counts["data_syncs"]).max())
+        rewrites = pattern.extent and volume >= 1.5 * pattern.extent
+        if 1 < openings <= limit and (sparse or rewrites):
+            return evenly(common, openings)
+        if sparse and direction == "write" and 1 < syncs <= limit:
+            return evenly(common, syncs)
+        return (sparse and self.anchors.bursts(window, volume, limit)) or [(window, 1.0)]
+
+
+def _likeness(cohort: Cohort, direction: Direction) -> Hashable:
+    record = cohort.records[0]
+    return record.layer, direction, record.calls(direction), record.opens, len(cohort.usage.ranks)
+
+
+def _common(windows: list[Window]) -> Window | None:
+    """The window that holds them all, if each covers most of it."""
+    begins, ends = [window.begin for window in windows], [window.end for window in windows]
+    if min(ends) - max(begins) < (max(ends) - min(begins)) / 2:
+        return None
+    return Window(min(begins), max(ends), max(window.busy for window in windows))

@@ -1,0 +1,126 @@
+"""Lines up like operations of different ranks, and folds what repeats into loops."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from iotwin.fit import repeats
+from iotwin.fit.operations import Ints, Operation, most
+from iotwin.workload.totals import size_bin
+
+_LONGEST_UNFOLDED = 2
+_MOST_STEPS = 60  # In one stage; a longer one becomes one loop over a table.
+_MOST_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One step of the program: an operation for each of some ranks. It may be empty in a loop."""
+
+    shape: Hashable
+    key: Hashable
+    operations: list[Operation]
+    ranks: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    key: Hashable
+    iterations: "list[list[Item]]"
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    key: Hashable
+    name: str
+    gap: float
+    body: "list[Item]"
+
+
+Item = Column | Loop | Phase
+
+
+def line_up(
+    operations: list[Operation], ranks: int, shape_of: Callable[[Operation], Hashable]
+) -> list[Column]:
+    """Each operation joins the first column of its shape that follows its ranks' last one."""
+    latest = np.full(ranks, -1)
+    places: dict[Hashable, list[int]] = defaultdict(list)
+    columns: list[tuple[Hashable, list[Operation]]] = []
+    for operation in operations:
+        shape, own = shape_of(operation), operation.ranks
+        scale = size_bin(most(operation.runs[0][0])) > 2 if operation.runs else None
+        candidates = places[shape, scale]
+        at = bisect_right(candidates, latest[own] if isinstance(own, int) else latest[own].max())
+        if at == len(candidates):
+            candidates.append(len(columns))
+            columns.append((shape, []))
+        columns[candidates[at]][1].append(operation)
+        latest[own] = candidates[at]
+    lined_up = []
+    for shape, members in columns:
+        every = _ranks_of(members)
+        lined_up.append(Column(shape, (shape, hash(np.sort(every).tobytes())), members, every))
+    return lined_up
+
+
+def _ranks_of(operations: list[Operation]) -> Ints:
+    if len(operations) == 1:
+        return np.atleast_1d(operations[0].ranks)
+    if all(isinstance(operation.ranks, int) for operation in operations):
+        return np.array([operation.ranks for operation in operations], dtype=np.int64)
+    return np.concatenate([np.atleast_1d(operation.ranks) for operation in operations])
+
+
+def fold_columns(columns: list[Column]) -> list[Item]:
+    folded = fold(columns)
+    return (_steps(folded) > _MOST_STEPS and _as_one_loop(columns)) or folded
+
+
+def _steps(items: list[Item]) -> int:
+    return sum(_steps(item.iterations[0]) if isinstance(item, Loop) else 1 for item in items)
+
+
+def fold(items: Sequence[Item]) -> list[Item]:
+    """Items fold if they have the same shape and ranks. Their numbers may differ."""
+    closing = {item.key for item in items if _closes(item)}
+
+    def folded(nodes: Sequence[repeats.Loop | None], at: int) -> list[Item]:
+        made: list[Item] = []
+        for node in nodes:
+            end = at + repeats.length_of(node)
+            if node is None or end - at <= _LONGEST_UNFOLDED:
+                made += items[at:end]
+            else:
+                rows = [folded(node.body, first) for first in range(at, end, node.stride)]
+                made.append(Loop((node.count, *(item.key for item in rows[0])), rows))
+            at = end
+        return made
+
+    return folded(repeats.fold([item.key for item in items], lambda key: key not in closing), 0)
+
+
+def _closes(item: Item) -> bool:
+    return isinstance(item, Column) and item.operations[0].kind == "close"
+
+
+def _as_one_loop(columns: list[Column]) -> list[Item]:
+    """A loop with a step of every shape, each taken or not; empty if its tables would be huge."""
+    order = ("open", "stat", "read", "write", "sync", "close", "reopen")
+    shapes = {column.shape: order.index(column.operations[0].kind) for column in columns}
+    slots = {shape: at for at, shape in enumerate(sorted(shapes, key=shapes.__getitem__))}
+    empty = [Column(shape, shape, [], np.zeros(0, np.int64)) for shape in slots]
+    rows: list[list[Item]] = []
+    last = len(slots)
+    for column in columns:
+        slot = slots[column.shape]
+        if slot <= last:
+            rows.append(list(empty))
+        rows[-1][slot], last = column, slot
+    ranks = len(np.unique(np.concatenate([column.ranks for column in columns])))
+    if len(rows) * len(slots) * ranks > _MOST_CELLS:
+        return []
+    return [Loop(("any", len(rows), *slots), rows)]

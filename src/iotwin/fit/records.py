@@ -1,0 +1,120 @@
+"""A log's records by file, as numbers alone, in an order that no name or id affects."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iotwin.fit.operations import Direction
+from iotwin.recording.readers.darshan import BINS, SHARED, Log, Records, Trace
+from iotwin.recording.readers.darshan.container import damaged
+
+_PAST = {"read": "READ", "write": "WRITTEN"}
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    layer: str
+    rank: int
+    columns: dict[str, int]
+    numbers: list[Any]
+
+    def count(self, name: str) -> int:
+        """A counter; zero if it is unavailable, or not one of this layer's."""
+        return max(int(self.numbers[self.columns[name]]), 0) if name in self.columns else 0
+
+    def real(self, name: str) -> float:
+        return float(self.numbers[self.columns[f"F_{name}"]])
+
+    def calls(self, direction: Direction) -> int:
+        if self.layer == "stdio":
+            return self.count(f"{direction.upper()}S")
+        return sum(self.histogram(direction))
+
+    def collective_calls(self, direction: Direction) -> int:
+        return sum(self.count(f"{kind}_{direction.upper()}S") for kind in ("COLL", "SPLIT"))
+
+    def volume(self, direction: Direction) -> int:
+        return self.count(f"BYTES_{_PAST[direction]}")
+
+    def extent(self, direction: Direction) -> int:
+        """Just past the furthest byte; zero if unknown."""
+        name = f"MAX_BYTE_{_PAST[direction]}"
+        return self.count(name) + 1 if name in self.columns and self.volume(direction) else 0
+
+    def histogram(self, direction: Direction) -> tuple[int, ...]:
+        infix = "AGG_" if self.layer == "mpiio" else ""
+        first = self.columns[f"SIZE_{direction.upper()}_{infix}{BINS[0]}"]
+        return tuple(max(count, 0) for count in self.numbers[first : first + len(BINS)])
+
+    def common(self, what: str) -> tuple[tuple[int, int], ...]:
+        """The most common values of "ACCESS" or "STRIDE" with their counts, commonest first."""
+        slots = ((self.count(f"{what}{n}_{what}"), self.count(f"{what}{n}_COUNT")) for n in "1234")
+        return tuple(sorted((slot for slot in slots if all(slot)), key=lambda slot: -slot[1]))
+
+    @property
+    def opens(self) -> int:
+        """Darshan counts dup and fileno among a POSIX file's opens."""
+        if self.layer == "mpiio":
+            return self.count("INDEP_OPENS") + self.count("COLL_OPENS")
+        return max(self.count("OPENS") - self.count("DUPS") - self.count("FILENOS"), 0)
+
+
+@dataclass(frozen=True)
+class FileRecords:
+    """One file at the layer that the twin drives."""
+
+    identity: tuple[str, int]  # Only ever compared, to find the same file in another log.
+    records: list[Record]
+    beneath: list[Record]  # The POSIX records under MPI-IO ones.
+    traces: list[Trace]
+
+    @property
+    def layer(self) -> str:
+        return self.identity[0]
+
+    @property
+    def is_summed(self) -> bool:
+        return self.records[0].rank == SHARED
+
+
+def horizon_of(log: Log) -> float:
+    """No true timestamp is later than this."""
+    return 2 * log.job.run_time + 60
+
+
+def files_of(log: Log) -> list[FileRecords]:
+    horizon = horizon_of(log)
+    under_mpiio = log.posix.where(np.isin(log.posix.ids, log.mpiio.ids))
+    beneath = _by_file("posix", under_mpiio, horizon)
+    files = []
+    for layer, records in log.driven().items():
+        traces = defaultdict(list)
+        for trace in sorted(log.traces.get(layer, ()), key=lambda trace: trace.rank):
+            if len(trace.reads) + len(trace.writes):
+                traces[trace.file_id].append(trace)
+        for file_id, own in _by_file(layer, records, horizon).items():
+            ranks = {record.rank for record in own}
+            if len(ranks) < len(own) or (SHARED in ranks and len(own) > 1):
+                raise damaged(log.path, f"a file has two {records.module} records for one rank")
+            under = beneath.get(file_id, []) if layer == "mpiio" else []
+            files.append(FileRecords((layer, file_id), own, under, traces[file_id]))
+    return sorted(files, key=lambda file: (file.layer, [(r.rank, r.numbers) for r in file.records]))
+
+
+def _by_file(layer: str, records: Records, horizon: float) -> dict[int, list[Record]]:
+    names = [name for name in records.columns if name != "RENAMED_FROM"]  # That is a path's hash.
+    columns = {name: at for at, name in enumerate(names)}
+    cleaned = []
+    for name in names:
+        column = records.known(name) if name.startswith("F_") else records[name]
+        if name.endswith("TIMESTAMP"):
+            column = np.where(column > horizon, 0, column)
+        cleaned.append(column.tolist())
+    by_file = defaultdict(list)
+    for file_id, rank, *numbers in zip(
+        records.ids.tolist(), records.ranks.tolist(), *cleaned, strict=True
+    ):
+        by_file[file_id].append(Record(layer, rank, columns, numbers))
+    return {file: sorted(own, key=lambda record: record.rank) for file, own in by_file.items()}

@@ -1,0 +1,1 @@
+"""Recognises a simulation's series of checkpoints."""

@@ -1,0 +1,102 @@
+"""Transfer sizes that give a record's bytes, counts and histogram exactly."""
+
+from collections import Counter
+from functools import lru_cache
+
+from iotwin.fit.operations import DIRECTIONS, Direction
+from iotwin.fit.records import Record
+from iotwin.workload.totals import BIN_LIMITS, CALL_LIMITS, size_bin
+
+Runs = list[tuple[int, int]]
+"""Sizes with their counts, largest first."""
+
+_SMALLEST = (0, *(limit + 1 for limit in BIN_LIMITS))
+
+
+class _Unexplained:
+    """The calls and bytes of one direction that have no size yet. They always remain solvable."""
+
+    def __init__(self, histogram: tuple[int, ...], volume: int) -> None:
+        self.bins = list(histogram)
+        self.volume = volume
+        self.sized: Counter[int] = Counter()
+        # The last bin has no bound. Keep to what one call can move, if the bytes allow that.
+        self.largest = [*BIN_LIMITS, CALL_LIMITS["posix"]]
+        if self.room_above() < 0:
+            self.largest[-1] = volume
+
+    def room_below(self) -> int:
+        return self.volume - sum(n * low for n, low in zip(self.bins, _SMALLEST, strict=True))
+
+    def room_above(self) -> int:
+        return sum(n * high for n, high in zip(self.bins, self.largest, strict=True)) - self.volume
+
+    def take(self, size: int, wanted: int) -> int:
+        """Gives this size to as many calls as leaves the rest solvable, up to `wanted`."""
+        at = size_bin(size)
+        count = min(wanted, self.bins[at]) if size <= self.largest[at] else 0
+        if size > _SMALLEST[at]:
+            count = min(count, self.room_below() // (size - _SMALLEST[at]))
+        if size < self.largest[at]:
+            count = min(count, self.room_above() // (self.largest[at] - size))
+        self.bins[at] -= count
+        self.volume -= size * count
+        self.sized[size] += count
+        return count
+
+    def runs(self) -> Runs:
+        """The remaining calls all lie equally far through their bins."""
+        spare, room = self.room_below(), self.room_below() + self.room_above()
+        sizes = [
+            low + (high - low) * spare // max(room, 1)
+            for low, high in zip(_SMALLEST, self.largest, strict=True)
+        ]
+        left = self.volume - sum(size * n for size, n in zip(sizes, self.bins, strict=True))
+        sized = self.sized.copy()
+        for at in reversed(range(len(sizes))):
+            if count := self.bins[at]:
+                added = min(left, count * (self.largest[at] - sizes[at]))
+                left -= added
+                sized.update(dict(_evenly(count, count * sizes[at] + added)))
+        return sorted(((size, count) for size, count in sized.items() if count), reverse=True)
+
+
+def _evenly(count: int, volume: int) -> Runs:
+    size, larger = divmod(volume, max(count, 1))
+    return [run for run in ((size + 1, larger), (size, count - larger)) if run[1]]
+
+
+def fit_sizes(record: Record) -> dict[Direction, Runs]:
+    if record.layer == "stdio":
+        return {way: _evenly(record.calls(way), record.volume(way)) for way in DIRECTIONS}
+    sides = tuple((record.histogram(way), record.volume(way)) for way in DIRECTIONS)
+    return dict(zip(DIRECTIONS, _solve(sides, record.common("ACCESS")), strict=True))
+
+
+@lru_cache(maxsize=4096)
+def _solve(
+    totals: tuple[tuple[tuple[int, ...], int], ...], common: tuple[tuple[int, int], ...]
+) -> list[Runs]:
+    """The common sizes pool both directions, so each first gets its share of their bin."""
+    sides = [_Unexplained(histogram, volume) for histogram, volume in totals]
+    unplaced = []
+    for size, count in common:
+        calls = [side.bins[size_bin(size)] for side in sides]
+        shares = [count * own // max(sum(calls), 1) for own in calls]
+        placed = sum(side.take(size, share) for side, share in zip(sides, shares, strict=True))
+        unplaced.append((size, count - placed))
+    for size, count in unplaced:
+        for side in sides:
+            count -= side.take(size, count)
+    return [side.runs() for side in sides]
+
+
+def split_runs(runs: Runs, count: int) -> tuple[Runs, Runs]:
+    """The `count` largest calls, and the others."""
+    first, others = [], []
+    for size, calls in runs:
+        taken = min(calls, count)
+        count -= taken
+        first.append((size, taken))
+        others.append((size, calls - taken))
+    return [run for run in first if run[1]], [run for run in others if run[1]]

@@ -1,0 +1,296 @@
+"""From a trace's events to what each of the twin's ranks does, in its own order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from iotwin.fit.trace.contents import File, Node
+from iotwin.recording.readers.hdf5.model import Array, Flag, Form
+from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.support.errors import InputError
+
+MAX_ACTIONS = 2_000_000
+
+_REPEATED = (
+    *("file_create", "file_open", "file_reopen", "file_close", "file_flush", "group_create"),
+    *("dataset_create", "dataset_read", "dataset_write", "dataset_set_extent", "attribute_create"),
+)
+# Calls that move data or change a file, and that a Workload cannot express.
+_LEFT_OUT = (
+    *("attribute_read", "dataset_chunk_read", "dataset_chunk_write", "datatype_commit"),
+    *("link_create", "link_copy", "link_move", "link_delete", "object_copy", "file_delete"),
+)
+# In place of the verb of a close, if the file turns out to be still in use.
+_WITHDRAWN = ""
+
+
+@dataclass(eq=False)
+class Session:
+    """A file from its open to its close, by one rank or by several together."""
+
+    file: File
+    is_parallel: bool
+    has_collective_metadata: bool
+    creates: bool
+    ranks: set[int] = field(default_factory=set)
+    writes: bool = False
+    # The sessions that must have ended before this one starts.
+    follows: list["Session"] = field(default_factory=list)
+
+
+# A session, an object's name, an attribute's name, and how often that has been created.
+_Making = tuple[Session, str, str, int]
+
+
+class Action(NamedTuple):
+    """`verb` is open, close, sync, define, attribute, read or write. `gap` is the time outside
+    HDF5 since the rank's action before; times are in nanoseconds."""
+
+    verb: str
+    session: Session
+    start: int
+    gap: int
+    node: Node | None = None
+    is_collective: bool = False
+    form: Form = Form()
+    origin: int = 0
+    size: int = 0
+    attribute: tuple[int, Array] = (0, Array())
+
+
+def without(actions: Iterable[Action], is_dropped: Callable[[Action], bool]) -> Iterator[Action]:
+    """The gap before a dropped action passes to the next, so that no compute time is lost."""
+    owed = 0
+    for action in actions:
+        if is_dropped(action):
+            owed += action.gap
+        else:
+            yield action._replace(gap=action.gap + owed) if owed else action
+            owed = 0
+
+
+@dataclass
+class Replay:
+    by_rank: list[list[Action]]
+    sessions: list[Session]
+    left_out: Counter[str]
+
+
+def _events_to_repeat(trace: Trace, left_out: Counter[str]) -> pl.DataFrame:
+    """Each with `busy`: its process's time in HDF5 and in the tracer before it."""
+    failed = (pl.col("flags") & int(Flag.FAILED)) != 0
+    own = (pl.col("duration") - pl.col("nested")).clip(0)
+    before = pl.Series([0] * len(trace.processes))
+    parts = []
+    for batch in trace.batches():
+        spent = (own + pl.col("overhead")).cum_sum().over("process")
+        batch = batch.with_columns(spent=spent + before.gather(batch["process"]))
+        ends = batch.group_by("process").agg(pl.col("spent").last())
+        before.scatter(ends["process"], ends["spent"])
+        done = batch.filter(~failed).with_columns(
+            pl.col("operation").cast(pl.String), busy=pl.col("spent") - pl.col("overhead") - own
+        )
+        left_out.update(dict(done["operation"].value_counts().iter_rows()))
+        parts.append(done.filter(pl.col("operation").is_in(_REPEATED)))
+        if sum(map(len, parts)) > MAX_ACTIONS:
+            raise InputError(
+                f"has over {MAX_ACTIONS:,} calls to repeat",
+                place=trace.path,
+                remedy="Trace fewer steps or ranks.",
+            )
+    for operation in set(left_out) - set(_LEFT_OUT):
+        del left_out[operation]
+    if not sum(map(len, parts)):
+        raise InputError("shows no file being opened", place=trace.path)
+    return pl.concat(parts).sort("start", maintain_order=True)
+
+
+def _ranks_of(trace: Trace, events: pl.DataFrame) -> dict[int, int]:
+    """The twin's rank for each process. One that has none, or whose rank is taken, as by the
+    parent that forked it, gets the first rank that is idle."""
+    spans = events.group_by("process").agg(first=pl.col("start").min(), last=pl.col("start").max())
+    launched = max((p.rank + 1 for p in trace.processes if p.rank is not None), default=0)
+    idle_from: dict[int, int] = {}
+    ranks = {}
+    for process, first, last in spans.sort("first").iter_rows():
+        own = trace.processes[process].rank
+        spare = range(launched, launched + len(idle_from) + 1)
+        choices = spare if own is None else (own, *spare)
+        rank = next(choice for choice in choices if idle_from.get(choice, first) <= first)
+        ranks[process], idle_from[rank] = rank, last
+    return ranks
+
+
+class _Builder:
+    """Follows the events of all processes in the order of time."""
+
+    def __init__(self, trace: Trace, ranks: int) -> None:
+        self.trace = trace
+        self.by_rank: list[list[Action]] = [[] for _ in range(ranks)]
+        self.sessions: list[Session] = []
+        self._files: dict[str, File] = {}
+        self._file_count = 0
+        self._parallel: dict[tuple[str, int], Session] = {}
+        self._parallel_opens: Counter[tuple[str, int]] = Counter()
+        self._open: dict[int, dict[str, Session]] = defaultdict(dict)
+        self._closed: dict[tuple[int, str], tuple[Session, int]] = {}
+        self._handles: Counter[tuple[int, str]] = Counter()
+        self._made: dict[_Making, Node] = {}
+        self._attributes: dict[_Making, int] = {}
+        self._makings: Counter[tuple[Session, int, str, str]] = Counter()
+        self._nodes: dict[tuple[Session, int, str], Node] = {}
+
+    def _session(self, rank: int, path: str, flags: int, creates: bool) -> Session:
+        is_parallel = bool(flags & Flag.PARALLEL)
+        self._parallel_opens[path, rank] += is_parallel
+        key = path, self._parallel_opens[path, rank]
+        if is_parallel and key in self._parallel:
+            return self._parallel[key]
+        if creates or path not in self._files:
+            self._files[path] = File(self._file_count, creates)
+            self._file_count += 1
+        collective = bool(flags & Flag.COLLECTIVE_METADATA)
+        session = Session(self._files[path], is_parallel, collective, creates, writes=creates)
+        self.sessions.append(session)
+        if is_parallel:
+            self._parallel[key] = session
+        return session
+
+    def open(self, rank: int, path: str, flags: int, creates: bool, start: int) -> Session | None:
+        """The session, if this open begins the rank's part in it."""
+        self._handles[rank, path] += 1
+        if self._handles[rank, path] > 1 and not creates:
+            return None
+        self._handles[rank, path] = 1
+        self.close(rank, path, start)
+        session = self._open[rank][path] = self._session(rank, path, flags, creates)
+        session.ranks.add(rank)
+        return session
+
+    def close(self, rank: int, path: str, start: int, gap: int = 0) -> None:
+        if session := self._open[rank].pop(path, None):
+            self._closed[rank, path] = session, len(self.by_rank[rank])
+            self.by_rank[rank].append(Action("close", session, start, gap))
+
+    def close_all(self, rank: int, start: int) -> None:
+        for path in list(self._open[rank]):
+            self._handles[rank, path] = 0
+            self.close(rank, path, start)
+
+    def _session_in_use(self, rank: int, path: str, start: int) -> Session:
+        """A dataset may outlive its file's handle, and a forked child uses its parent's files."""
+        if path not in self._open[rank]:
+            if closed := self._closed.pop((rank, path), None):
+                self._open[rank][path], position = closed
+                own = self.by_rank[rank]
+                own[position] = own[position]._replace(verb=_WITHDRAWN)
+            elif session := self.open(rank, path, 0, False, start):
+                self.by_rank[rank].append(Action("open", session, start, 0))
+        return self._open[rank][path]
+
+    def _once(self, session: Session, rank: int, name: str, attribute: str) -> _Making:
+        """A key that is the same on all ranks for one collective creation."""
+        self._makings[session, rank, name, attribute] += 1
+        return session, name, attribute, self._makings[session, rank, name, attribute]
+
+    def _node(self, session: Session, rank: int, name: str, letter: str, array: Array) -> Node:
+        key = session, rank, name
+        if key not in self._nodes or letter not in ("", self._nodes[key].letters[-1:]):
+            self._nodes[key] = session.file.node(name, letter)
+        node = self._nodes[key]
+        if array.element_size and not node.array.element_size:
+            node.array, node.shape = array, array.shape
+        return node
+
+    def action(self, rank: int, event: dict[str, int], operation: str, gap: int) -> Action | None:
+        found = self.trace.objects[event["object"]]
+        start, array = event["start"], self.trace.arrays[event["array"]]
+        if operation in ("file_create", "file_open", "file_reopen"):
+            session = self.open(rank, found.file, event["flags"], operation == "file_create", start)
+            return Action("open", session, start, gap) if session else None
+        if operation == "file_close":
+            self._handles[rank, found.file] = max(0, self._handles[rank, found.file] - 1)
+            if not self._handles[rank, found.file]:
+                self.close(rank, found.file, start, gap)
+            return None
+        session = self._session_in_use(rank, found.file, start)
+        if operation == "file_flush":
+            return Action("sync", session, start, gap)
+        if operation.endswith("_create"):
+            return self._creation(Action("define", session, start, gap), rank, event)
+
+        node = self._node(session, rank, found.name, "d", array)
+        form = self.trace.forms[event["form"]]
+        if operation == "dataset_set_extent":
+            node.grow(form.counts)
+            return None
+        is_write = operation == "dataset_write"
+        session.writes |= is_write
+        origin, size = event["origin"] % 2**64, event["bytes"]
+        node.note_access(form, origin, size, is_write=is_write)
+        is_collective = session.is_parallel and bool(event["flags"] & Flag.COLLECTIVE_ASKED)
+        verb = "write" if is_write else "read"
+        return Action(verb, session, start, gap, node, is_collective, form, origin, size)
+
+    def _creation(self, action: Action, rank: int, event: dict[str, int]) -> Action:
+        found, array = self.trace.objects[event["object"]], self.trace.arrays[event["array"]]
+        session = action.session
+        session.writes = True
+        key = self._once(session, rank, found.name, found.attribute)
+        if found.kind == "attribute":
+            owner = self._node(session, rank, found.name, "", Array())
+            if key not in self._attributes:
+                self._attributes[key] = owner.take_number("a")
+            return action._replace(
+                verb="attribute", node=owner, attribute=(self._attributes[key], array)
+            )
+        if key not in self._made:
+            self._made[key] = session.file.node(found.name, found.kind[0], is_creation=True)
+        self._nodes[session, rank, found.name] = self._made[key]
+        return action._replace(node=self._node(session, rank, found.name, "", array))
+
+
+def _order_sessions(sessions: list[Session]) -> None:
+    writers: dict[File, list[Session]] = defaultdict(list)
+    readers: dict[File, list[Session]] = defaultdict(list)
+    for session in sessions:
+        session.follows = writers[session.file] + (readers[session.file] if session.writes else [])
+        if session.writes:
+            writers[session.file], readers[session.file] = [session], []
+        else:
+            readers[session.file].append(session)
+
+
+def replay_of(trace: Trace) -> Replay:
+    left_out: Counter[str] = Counter()
+    events = _events_to_repeat(trace, left_out)
+    ranks = _ranks_of(trace, events)
+    sizes = [process.ranks or 0 for process in trace.processes if process.rank is not None]
+    builder = _Builder(trace, max(max(ranks.values()) + 1, *sizes, 1))
+    # Time outside HDF5 is what has passed, less what was spent inside.
+    outside: dict[int, int] = {}
+    running: dict[int, int] = {}
+    for event in events.iter_rows(named=True):
+        process, rank = event["process"], ranks[event["process"]]
+        if running.setdefault(rank, process) != process:
+            builder.close_all(rank, event["start"])
+            running[rank] = process
+        now = event["start"] - event["busy"]
+        gap = max(0, now - outside.setdefault(process, now))
+        done = len(builder.by_rank[rank])
+        if action := builder.action(rank, event, event["operation"], gap):
+            builder.by_rank[rank].append(action)
+        if len(builder.by_rank[rank]) > done:
+            outside[process] = now
+    for rank in running:
+        builder.close_all(rank, events["start"][-1])
+    _order_sessions(builder.sessions)
+    by_rank = [list(without(actions, _does_nothing)) for actions in builder.by_rank]
+    return Replay(by_rank, builder.sessions, left_out)
+
+
+def _does_nothing(action: Action) -> bool:
+    return action.verb == _WITHDRAWN or (action.verb == "sync" and not action.session.writes)

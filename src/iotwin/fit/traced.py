@@ -1,0 +1,232 @@
+"""A file's transfers, taken from DXT with their offsets and order."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.fit.counted import SPARSEST
+from iotwin.fit.operations import DIRECTIONS, Direction, File, Ints, Operation, deal, plain
+from iotwin.fit.records import FileRecords, Record
+from iotwin.fit.usage import Usage, cohorts, is_together, usage_of
+from iotwin.recording.readers.darshan import SHARED, Trace
+from iotwin.workload.totals import BIN_LIMITS
+
+MOST_TRACED_RUNS = 500_000
+_HOLE_ALLOWANCE = 64 << 20
+_HOLE_UNIT = 1 << 20  # Holes shrink by whole units, which keeps alignment.
+_SHORTEST_RUN = 3
+
+CALL = np.dtype(
+    [
+        *((name, "i8") for name in ("file", "rank", "offset", "length")),
+        *((name, "f8") for name in ("start", "end")),
+        *((name, "?") for name in ("writes", "collective")),
+        # Which of its file's collective calls this is, if ranks must meet in it.
+        ("meeting", "i8"),
+    ]
+)
+Calls = NDArray[np.void]
+
+
+def _segments(trace: Trace, direction: Direction) -> NDArray[np.void]:
+    return trace.writes if direction == "write" else trace.reads
+
+
+def is_wholly_traced(file: FileRecords, job_ranks: int) -> bool:
+    """Whether the trace holds just the calls that the counters do. It may have been cut short."""
+    by_rank = defaultdict(list)
+    for trace in file.traces:
+        by_rank[SHARED if file.is_summed else trace.rank].append(trace)
+    ranks = [trace.rank for trace in file.traces]
+    if not ranks or len(set(ranks)) < len(ranks) or ranks[0] < 0 or ranks[-1] >= job_ranks:
+        return False
+    for record in file.records:
+        traces = by_rank.pop(record.rank, [])
+        for direction in DIRECTIONS:
+            lengths = np.concatenate(
+                [np.zeros(0, np.int64)] + [_segments(t, direction)["length"] for t in traces]
+            )
+            histogram = np.bincount(np.searchsorted(BIN_LIMITS, lengths), minlength=10)
+            if (
+                tuple(histogram.tolist()) != record.histogram(direction)
+                or lengths.sum() != record.volume(direction)
+                or lengths.min(initial=0) < 0
+            ):
+                return False
+    return not by_rank
+
+
+@dataclass(frozen=True)
+class _Source:
+    file: File
+    usages: list[Usage]
+
+
+def traced_transfers(
+    files: list[tuple[FileRecords, File]],
+    job_ranks: int,
+    horizon: float,
+    quiet: float,
+    evidence: Counter[str],
+) -> list[tuple[File, Usage, list[Operation]]] | None:
+    """For each file, its users and their transfers; None if the trace is too irregular to keep."""
+    sources, by_file = [], []
+    for number, (records, file) in enumerate(files):
+        calls = _calls(records, number, horizon)
+        _repair_offsets(records, calls, evidence)
+        usages = [_usage(cohort, calls, job_ranks) for cohort in cohorts(records)]
+        sources.append(_Source(file, usages))
+        by_file.append(calls)
+    calls = np.concatenate(by_file)
+    calls = calls[np.lexsort((calls["start"], calls["rank"]))]
+    firsts, counts = _runs(calls, quiet)
+    if len(firsts) > MOST_TRACED_RUNS:
+        return None
+
+    own: dict[tuple[int, int], list[Operation]] = defaultdict(list)
+    meetings: dict[tuple[int, bool, int], list[Operation]] = defaultdict(list)
+    lasts = calls[firsts + counts - 1]
+    spent = np.add.reduceat(calls["end"] - calls["start"], firsts)
+    for first, count, last_offset, end, busy in zip(
+        calls[firsts].tolist(),
+        *(column.tolist() for column in (counts, lasts["offset"], lasts["end"], spent)),
+        strict=True,
+    ):
+        number, rank, offset, size, begin, _, writes, collective, meeting = first
+        kind: Direction = "write" if writes else "read"
+        transfer = Operation(kind, sources[number].file, rank, begin, end, busy, begin)
+        transfer.runs, transfer.collective = [(size, count)], collective
+        step = abs(last_offset - offset) // (count - 1) if count > 1 else size
+        transfer.values = {"start": min(offset, last_offset)}
+        transfer.values |= {"skip": step - size} if step >= size else {"stride": step}
+        transfer.style = "backward" if last_offset < offset else ""
+        (own[number, rank] if meeting < 0 else meetings[number, writes, meeting]).append(transfer)
+
+    joint = defaultdict(list)
+    for (number, _, _), transfers in meetings.items():
+        joint[number].append(_as_one(transfers))
+    fitted = []
+    for number, source in enumerate(sources):
+        for usage in source.usages:
+            ranks = usage.ranks.tolist()
+            if usage.together:
+                transfers = joint[number] + [op for rank in ranks for op in own[number, rank]]
+                fitted.append((source.file, usage, transfers))
+            else:
+                fitted += [
+                    (source.file, usage.of_rank(at), own[number, rank])
+                    for at, rank in enumerate(ranks)
+                ]
+    return fitted
+
+
+def _calls(file: FileRecords, number: int, horizon: float) -> Calls:
+    """All of a file's calls, by rank and then by time."""
+    parts = [(t.rank, way, _segments(t, way)) for t in file.traces for way in DIRECTIONS]
+    lengths = [len(segments) for _, _, segments in parts]
+    calls = np.zeros(sum(lengths), CALL)
+    for name in ("offset", "length", "start", "end"):
+        calls[name] = np.concatenate([segments[name] for _, _, segments in parts])
+    calls["file"], calls["meeting"] = number, -1
+    calls["rank"] = np.repeat([rank for rank, _, _ in parts], lengths)
+    calls["writes"] = np.repeat([way == "write" for _, way, _ in parts], lengths)
+    calls["start"] = np.clip(np.nan_to_num(calls["start"]), 0, horizon)
+    calls["end"] = np.clip(np.nan_to_num(calls["end"]), calls["start"], horizon)
+    return calls[np.lexsort((calls["start"], calls["rank"]))]
+
+
+def _covered(calls: Calls) -> tuple[Ints, Ints]:
+    """The offsets in ascending order, and the length of the untouched hole before each."""
+    order = np.argsort(calls["offset"], kind="stable")
+    offsets = calls["offset"][order]
+    ends = np.maximum.accumulate(offsets + calls["length"][order])
+    return order, np.maximum(offsets - np.append(0, ends[:-1]), 0)
+
+
+def _repair_offsets(file: FileRecords, calls: Calls, evidence: Counter[str]) -> None:
+    """Replaces offsets that are missing or hidden by a view, and shrinks a huge input's holes."""
+    unusable = not 0 <= calls["offset"].min() <= calls["offset"].max() < 1 << 60
+    written = calls[calls["writes"]]
+    if not unusable and len(written) and any(record.count("VIEWS") for record in file.records):
+        extent = max((record.extent("write") for record in file.beneath), default=0)
+        touched = (written["offset"] + written["length"]).max() - _covered(written)[1].sum()
+        unusable = touched < 0.9 * min(written["length"].sum(), extent)
+    if unusable:
+        evidence["repacked"] += 1
+        for side in (calls["writes"], ~calls["writes"]):
+            calls["offset"][side] = np.cumsum(calls["length"][side]) - calls["length"][side]
+        return
+    extent = (calls["offset"] + calls["length"]).max()
+    if len(written) < len(calls) and extent > SPARSEST * calls["length"].sum() + _HOLE_ALLOWANCE:
+        evidence["packed"] += 1
+        order, holes = _covered(calls)
+        calls["offset"][order] -= np.cumsum(holes // _HOLE_UNIT * _HOLE_UNIT)
+
+
+def _usage(records: list[Record], calls: Calls, job_ranks: int) -> Usage:
+    """Also marks the cohort's collective calls. DXT does not, so they are the largest ones."""
+    summed, together = records[0].rank == SHARED, is_together(records, job_ranks)
+    ranks = np.array([record.rank for record in records])
+    if summed:
+        active = np.unique(calls["rank"])
+        idle = np.setdiff1d(np.arange(job_ranks), active)
+        ranks = np.union1d(active, idle[: max(records[0].opens - len(active), 0)])
+    firsts, ends = (np.searchsorted(calls["rank"], ranks, side) for side in ("left", "right"))
+    made = {}
+    for direction in DIRECTIONS:
+        rows = [
+            first + np.flatnonzero(calls["writes"][first:end] == (direction == "write"))
+            for first, end in zip(firsts.tolist(), ends.tolist(), strict=True)
+        ]
+        made[direction] = np.array([len(own) for own in rows])
+        wanted = np.array([record.collective_calls(direction) for record in records])
+        if summed:
+            wanted = deal(int(wanted[0]), np.ones(len(ranks)) if together else made[direction])
+        wanted = np.minimum(wanted, made[direction])
+        if together:
+            wanted[:] = wanted.min()
+        for own, count in zip(rows, wanted.tolist(), strict=True):
+            if count:
+                chosen = np.sort(own[np.argsort(-calls["length"][own], kind="stable")[:count]])
+                calls["collective"][chosen] = True
+                if together and len(ranks) > 1:
+                    calls["meeting"][chosen] = np.arange(count)
+    return usage_of(records, job_ranks, ranks, made)
+
+
+def _runs(calls: Calls, quiet: float) -> tuple[Ints, Ints]:
+    """The first call and the length of each run of like calls at a constant distance."""
+    before, after = calls[:-1], calls[1:]
+    alike = (after["start"] - before["end"] <= quiet) & (after["meeting"] < 0)
+    for name in ("file", "rank", "length", "writes", "collective", "meeting"):
+        alike &= before[name] == after[name]
+    steps = after["offset"] - before["offset"]
+    # Pairs that repeat the pair before them; a stretch of these is a run.
+    repeats = alike[1:] & alike[:-1] & (steps[1:] == steps[:-1])
+    edges = np.flatnonzero(np.diff(repeats, prepend=False, append=False)).tolist()
+    continues = np.zeros(len(calls), bool)
+    free = 0
+    for first, stop in zip(edges[::2], edges[1::2], strict=True):
+        first, stop = max(first, free), stop + 2
+        if stop - first >= _SHORTEST_RUN:
+            continues[first + 1 : stop] = True
+            free = stop
+    firsts = np.flatnonzero(~continues)
+    return firsts, np.diff(firsts, append=len(calls))
+
+
+def _as_one(transfers: list[Operation]) -> Operation:
+    """One collective call of all ranks. Until the last has arrived, the others only wait."""
+    begin, end = max(op.begin for op in transfers), max(op.end for op in transfers)
+    return replace(
+        transfers[0],
+        ranks=np.array([op.ranks for op in transfers]),
+        begin=begin,
+        end=end,
+        busy=end - begin,
+        turn=begin,
+        runs=[(plain(np.array([op.runs[0][0] for op in transfers])), 1)],
+        values={"start": plain(np.array([op.values["start"] for op in transfers]))},
+    )

@@ -1,0 +1,69 @@
+"""What a preset is: typed parameters, and a function that makes a Workload from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from iotwin.generate import DEFAULT_RANKS
+from iotwin.support.errors import InputError
+from iotwin.support.units import parse_quantity, parse_seconds, parse_size
+from iotwin.workload.model import Workload
+
+
+def _parsed(parse: Callable[[str], float]) -> BeforeValidator:
+    def convert(given: object) -> float:
+        try:
+            return parse(str(given))
+        except InputError as error:
+            raise ValueError(f"{error.cause}. {error.remedy}".strip()) from None
+
+    return BeforeValidator(convert)
+
+
+def _parse_count(text: str) -> int:
+    value, dimension = parse_quantity(text)
+    if dimension == "time":
+        raise InputError(f"'{text}' is a duration, but a count is needed")
+    return value
+
+
+# Each accepts what people type: 4k, 1.5GB, 250ms, 1e6.
+ByteSize = Annotated[int, _parsed(parse_size)]
+Seconds = Annotated[float, _parsed(parse_seconds)]
+Count = Annotated[int, _parsed(_parse_count)]
+Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Parameters(BaseModel):
+    """Every field has a default and a `description`, which `iotwin presets` prints."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+
+# Runs a small Workload in a temporary directory, and returns the size of each file by its path.
+MeasureFiles = Callable[[Workload], dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Request:
+    ranks: int
+    seed: int
+    measure_files: MeasureFiles
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+@dataclass(frozen=True)
+class Preset(Generic[P]):
+    """`build` returns data shaped like a Workload's YAML. `iotwin`, `description`, `ranks` and
+    `seed` are filled in where it leaves them out."""
+
+    name: str
+    summary: str
+    parameters: type[P]
+    build: Callable[[P, Request], dict[str, Any]]
+    # Without -n; may follow from the parameters.
+    ranks: int | Callable[[P], int] = DEFAULT_RANKS

@@ -1,1 +1,0 @@
-"""The Workload language, units and errors."""

@@ -1,0 +1,64 @@
+"""What a Workload will do."""
+
+from dataclasses import asdict
+
+from iotwin.page.blocks import Facts, Page, Section, Table, Toned
+from iotwin.page.totals import totals_table
+from iotwin.plan.plan import Plan
+from iotwin.support.units import counted, format_bytes, format_seconds
+from iotwin.workload.totals import calls_json, moved_bytes, totals_json
+
+
+def plan_page(plan: Plan) -> Page:
+    workload = plan.workload
+    files = sum(layer.files for layer in plan.totals.values())
+    verdict = (
+        f"{workload.source}: {format_bytes(moved_bytes(plan.totals))} moved "
+        f"by {counted(plan.ranks, 'rank')} in {counted(files, 'file')}"
+        if plan.totals
+        else f"{workload.source}: no I/O, on {counted(plan.ranks, 'rank')}"
+    )
+    phases = Table(
+        ("Phase", "Read", "Reads", "Written", "Writes"),
+        [
+            (
+                name,
+                format_bytes(p.bytes_read),
+                f"{p.reads:,}",
+                format_bytes(p.bytes_written),
+                f"{p.writes:,}",
+            )
+            for name, p in plan.phases.items()
+        ],
+    )
+    needs = Facts(
+        [
+            ("Disk space", format_bytes(plan.disk_bytes)),
+            ("Largest transfer", format_bytes(plan.largest_transfer)),
+            ("Compute time", format_seconds(plan.compute_seconds)),
+        ]
+    )
+    fit = Table(("Quantity", "Basis", "How"), [(f.quantity, f.basis, f.note) for f in workload.fit])
+    sections = [
+        Section("About", list(filter(None, (workload.description, *workload.notes)))),
+        Section("Totals", [totals_table(plan.totals)] if plan.totals else []),
+        Section("Phases", [phases] if plan.phases else []),
+        Section("Needs", [needs]),
+        Section("Fit", [fit] if workload.fit else []),
+    ]
+    data = {
+        "ranks": plan.ranks,
+        "totals": totals_json(plan.totals),
+        "calls": calls_json(plan.totals),
+        "exact": not plan.uncertain,
+        "phases": [
+            {"name": name, "bytes": phase.bytes_read + phase.bytes_written, **asdict(phase)}
+            for name, phase in plan.phases.items()
+        ],
+        "disk_bytes": plan.disk_bytes,
+        "compute_seconds": plan.compute_seconds,
+        "notes": workload.notes,
+        "fit": [entry.model_dump() for entry in workload.fit],
+    }
+    cautions = [f"The totals are an estimate: {reason}." for reason in plan.uncertain]
+    return Page(workload.source, Toned(verdict), sections, cautions, data)

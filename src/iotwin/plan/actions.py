@@ -1,0 +1,290 @@
+"""Turns the actions of steps into Plan nodes, refusing what an interface cannot do."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from iotwin.plan import program as nodes
+from iotwin.plan.program import Family, Node, Team
+from iotwin.plan.scope import Scope, located
+from iotwin.plan.terms import Term, combine, constant
+from iotwin.support.errors import InputError, did_you_mean
+from iotwin.workload.model import Workload
+from iotwin.workload.steps import Access, Define, Meta, Step
+
+DEFAULT_TRANSFER = 2**20
+
+
+@dataclass
+class Handle:
+    """A file that is open for the length of a `do`."""
+
+    opening: nodes.Open
+    directions: set[str] = field(default_factory=set)
+
+    def inferred_mode(self) -> str:
+        if len(self.directions) == 1:
+            return next(iter(self.directions))
+        creates = self.opening.family.origin == "created"
+        return "update" if self.directions or creates else "read"
+
+
+@dataclass(frozen=True)
+class Context:
+    scope: Scope
+    team: Team
+    handles: tuple[Handle, ...] = ()
+    phase: str | None = None
+
+
+class Actions:
+    def __init__(self, workload: Workload, families: dict[str, Family]) -> None:
+        self.workload = workload
+        self.families = families
+        self.place = workload.source
+        self.places: list[str] = []
+        # Opens without `do`, by family, and the steps that rely on one.
+        self.lasting: dict[Family, list[nodes.Open]] = defaultdict(list)
+        self.borrowers: list[tuple[Family, Team | None, str]] = []
+
+    def site(self) -> int:
+        self.places.append(self.place)
+        return len(self.places) - 1
+
+    def reference(self, text: str, context: Context) -> tuple[Family, Term | None]:
+        """The family and index of `name[index]`; no index stands for `latest`."""
+        match = re.fullmatch(r"\s*([^\s\[]*)\s*(?:\[(.*)\])?\s*", text, re.DOTALL)
+        name = match[1] if match else text
+        if not match or name not in self.families:
+            raise InputError(f"unknown file '{name}'", remedy=did_you_mean(name, self.families))
+        if match[2] is not None and match[2].strip() == "latest":
+            return self.families[name], None
+        return self.families[name], context.scope.number(0 if match[2] is None else match[2])
+
+    def exact(self, text: str, context: Context) -> tuple[Family, Term]:
+        family, index = self.reference(text, context)
+        if index is None:
+            raise InputError("the index 'latest' goes with 'open' or 'await' only")
+        return family, index
+
+    def open(self, family: Family, index: Term, step: Step, context: Context) -> nodes.Open:
+        mode = step.mode or ("read" if family.origin == "scanned" else "update")
+        if mode != "read":
+            _refuse_change(family)
+        opening = nodes.Open(self.site(), family, index, context.team, mode)
+        if step.do is None:
+            self.lasting[family].append(opening)
+        return opening
+
+    def close(self, file: nodes.FileNode, *, publish: bool) -> list[Node]:
+        closing: list[Node] = [nodes.Close(self.site(), file.family, file.index, file.team)]
+        if publish:
+            _refuse_change(file.family)
+            closing.append(nodes.Publish(self.site(), file.family, file.index, file.team))
+        return closing
+
+    def target(
+        self, text: str | None, context: Context, *, direction: str = "", together: bool = False
+    ) -> tuple[int, Family, Term, Team]:
+        """The open file that an action works on, as the leading fields of its node."""
+        name = None if text is None else text.strip()
+        handles = [h for h in context.handles if name in (None, h.opening.family.name)][-1:]
+        if handles:
+            family, index = handles[-1].opening.family, handles[-1].opening.index
+            if together and family.opens_collectively:
+                _require_team(family, handles[-1].opening.team, context.team)
+            if direction == "write" and handles[-1].opening.mode == "read":
+                _refuse_change(family)
+                raise InputError(f"'{family.name}' is written, but opened with 'mode: read'")
+        else:
+            family, index = self.lasting_target(text, context)
+            handles = [h for h in context.handles if h.opening.family is family]
+            team = context.team if together and family.opens_collectively else None
+            if not handles:
+                self.borrowers.append((family, team, self.place))
+            elif team is not None:
+                _require_team(family, handles[-1].opening.team, team)
+        if direction:
+            for handle in handles:
+                handle.directions.add(direction)
+        if direction == "write":
+            _refuse_change(family)
+        return self.site(), family, index, context.team
+
+    def lasting_target(self, text: str | None, context: Context) -> tuple[Family, Term]:
+        if text is not None and "[" in text:
+            return self.exact(text, context)
+        wanted = None if text is None else self.reference(text, context)[0]
+        opened = [o for f, opens in self.lasting.items() if wanted in (None, f) for o in opens]
+        if not opened and wanted is not None:
+            return wanted, constant(0)
+        if not opened:
+            raise InputError("no file is open here", remedy="Put this step under 'open' and 'do'.")
+        if len({(opening.family, opening.index) for opening in opened}) > 1:
+            raise InputError("several files may be open here", remedy="Name one: 'file: f[i]'.")
+        return opened[0].family, opened[0].index
+
+    def finish(self) -> None:
+        for family, team, place in self.borrowers:
+            with located(place):
+                if not self.lasting[family]:
+                    raise InputError(f"'{family.name}' is not open here")
+                for opening in self.lasting[family] if team else ():
+                    _require_team(family, opening.team, team)
+
+    def resolve(self, step: Step, context: Context) -> list[Node]:
+        if step.close is not None:
+            file = nodes.FileNode(*self.target(step.close, context, together=True))
+            if (
+                any(h.opening.family is file.family for h in context.handles)
+                and "[" not in step.close
+            ):
+                raise InputError(f"'{step.close}' closes by itself at the end of its 'do'")
+            return self.close(file, publish=step.publish is True)
+        if isinstance(step.publish, str):
+            family, index = self.exact(step.publish, context)
+            _refuse_change(family)
+            return [nodes.Publish(self.site(), family, index, context.team)]
+        if step.compute is not None:
+            return [nodes.Compute(self.site(), context.scope.duration(step.compute))]
+        if step.sync is not None:
+            return [nodes.Sync(*self.target(step.sync.file, context, together=True), step.sync.to)]
+        if step.meta is not None:
+            return [self.meta(step.meta, context)]
+        if step.define is not None:
+            return [self.define(step.define, context)]
+        access = step.write or step.read
+        assert access is not None
+        make = self.transfer if access.name is None else self.slab
+        return [make(access, "write" if step.write else "read", context)]
+
+    def meta(self, meta: Meta, context: Context) -> Node:
+        if meta.seek is not None:
+            seek = nodes.Seek(*self.target(meta.file, context), context.scope.number(meta.seek))
+            _require_api(seek.family, "'seek'", "posix", "stdio")
+            return seek
+        call, text = next(iter(meta.model_dump(exclude_none=True).items()))
+        node = nodes.Meta(self.site(), *self.exact(text, context), context.team, call)
+        if meta.to is not None:
+            node.to_family, node.to_index = self.exact(meta.to, context)
+            _refuse_change(node.to_family)
+        if call not in ("stat", "evict"):
+            _refuse_change(node.family)
+        return node
+
+    def transfer(self, access: Access, direction: str, context: Context) -> Node:
+        def optional(value: object) -> Term | None:
+            return context.scope.number(value) if isinstance(value, int | str) else None
+
+        together = access.collective or access.syncs is not None
+        target = self.target(access.file, context, direction=direction, together=together)
+        family = target[1]
+        _require_api(family, "an access without a dataset's 'name'", "posix", "stdio", "mpiio")
+        if access.collective:
+            _require_api(family, "'collective'", "mpiio")
+        if access.seeks is not None:
+            _require_api(family, "'seeks'", "posix", "stdio")
+        if family.depth > 1 and (access.seeks, access.syncs, access.pause) != (None, None, None):
+            raise InputError("'seeks', 'syncs' and 'pause' need a queue depth of 1")
+
+        piece, rest_in = optional(access.transfer), None
+        sizes = [(context.scope.number(s), context.scope.number(n)) for s, n in access.sizes or ()]
+        if access.bytes == "all":
+            if direction == "write":
+                raise InputError("only a read can take 'all'")
+            rest_in = piece or constant(DEFAULT_TRANSFER)
+        elif (volume := optional(access.bytes)) is not None:
+            sizes = [(volume, constant(1))]
+            if piece is not None:
+                rest = combine("%", volume, piece)
+                sizes = [
+                    (piece, combine("//", volume, piece)),
+                    (rest, combine(">", rest, constant(0))),
+                ]
+        return nodes.Transfer(
+            *target,
+            writing=direction == "write",
+            sizes=sizes,
+            rest_in=rest_in,
+            start=optional(access.start) or (rest_in and constant(0)),
+            stride=optional(access.stride),
+            block=optional(access.block),
+            skip=optional(access.skip),
+            wrap=optional(access.wrap),
+            order=access.order,
+            collective=access.collective,
+            seeks=optional(access.seeks),
+            syncs=optional(access.syncs),
+            pause=None if access.pause is None else context.scope.duration(access.pause),
+        )
+
+    def define(self, define: Define, context: Context) -> Node:
+        scope = context.scope
+        target = self.target(define.file, context, direction="write", together=True)
+        _require_api(target[1], "'define'", "hdf5")
+        return nodes.Define(
+            *target,
+            name=scope.template(define.name),
+            attribute=None if define.attribute is None else scope.template(define.attribute),
+            type=define.type,
+            shape=None if define.shape is None else list(map(scope.number, define.shape)),
+            chunks=None if define.chunks is None else list(map(scope.number, define.chunks)),
+        )
+
+    def slab(self, access: Access, direction: str, context: Context) -> Node:
+        def dimensions(given: object, default: int) -> list[Term]:
+            values = given if isinstance(given, list) else [default] * len(access.count or ())
+            return list(map(context.scope.number, values))
+
+        target = self.target(access.file, context, direction=direction, together=access.collective)
+        _require_api(target[1], "a dataset", "hdf5")
+        return nodes.Slab(
+            *target,
+            writing=direction == "write",
+            name=context.scope.template(str(access.name)),
+            type=access.type or self.defined_type(str(access.name)),
+            start=dimensions(access.start, 0),
+            count=dimensions(access.count, 1),
+            stride=dimensions(access.stride if access.stride else access.block, 1),
+            block=dimensions(access.block, 1),
+            collective=access.collective,
+        )
+
+    def defined_type(self, name: str) -> str:
+        """The element type of the datasets that are defined under a name like this one."""
+
+        def outline(template: str) -> str:
+            return re.sub(r"\{[^{}]*\}", "{}", template).strip("/")
+
+        datasets: list[Define] = []
+        pending = [*self.workload.prepare, *self.workload.steps]
+        while pending:
+            pending += (step := pending.pop()).do or []
+            if step.define and step.define.shape is not None and step.define.attribute is None:
+                datasets.append(step.define)
+        alike = [define for define in datasets if outline(define.name) == outline(name)]
+        types = {define.type for define in alike or datasets}
+        if len(types) != 1:
+            raise InputError(f"the element type of '{name}' is not clear", remedy="Give 'type'.")
+        return types.pop()
+
+
+def _require_api(family: Family, feature: str, *apis: str) -> None:
+    if family.api not in apis:
+        raise InputError(
+            f"{feature} needs api {' or '.join(apis)}, but '{family.name}' uses {family.api}"
+        )
+
+
+def _require_team(family: Family, opener: Team, caller: Team | None) -> None:
+    if caller is not None and caller is not opener:
+        raise InputError(
+            f"this call is collective over team '{opener.name}', which opened '{family.name}', "
+            f"but team '{caller.name}' makes it",
+            remedy="The other ranks would wait forever. Make the call by the team that opened.",
+        )
+
+
+def _refuse_change(family: Family) -> None:
+    if family.origin == "scanned":
+        raise InputError(f"'{family.name}' is scanned from an existing directory, and only read")

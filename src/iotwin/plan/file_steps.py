@@ -1,0 +1,228 @@
+"""Checks and counts the steps on files, in all lanes at once."""
+
+import zlib
+from functools import reduce
+
+import numpy as np
+
+from iotwin.plan import program as nodes
+from iotwin.plan.collectives import ITERATION, WEIGHT, dissenter
+from iotwin.plan.ledger import Ledger, Where, at_least
+from iotwin.plan.program import ELEMENT_BYTES, Family
+from iotwin.plan.resolver import descendants
+from iotwin.plan.scope import Template, render
+from iotwin.plan.spans import measure
+from iotwin.plan.tally import split_calls, weighted
+from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, ints, mix, multiply
+from iotwin.support.errors import InputError
+
+DIRECT_ALIGNMENT = 512
+
+
+class FileSteps:
+    def __init__(self, ledger: Ledger, *, sharing: bool) -> None:
+        self.ledger = ledger
+        self.sharing = sharing
+        self.family_numbers = {family: n for n, family in enumerate(ledger.program.families)}
+        blocks = [node.body for node in ledger.nodes if isinstance(node, nodes.Block)]
+        self.outlasting = {opening for body in blocks for opening in _left_open(body)}
+        for node in ledger.nodes:
+            if isinstance(node, nodes.Transfer) and node.start is None:
+                ledger.footprint.continues(node.family, node.writing)
+
+    def visit(self, node: nodes.FileNode, lanes: Lanes, where: Where) -> Lanes:
+        if not lanes.values.keys() >= set(node.index.slots()):
+            raise InputError(
+                f"the index with which '{node.family.name}' was opened has no value here",
+                remedy=f"Name the file: 'file: {node.family.name}[i]'.",
+            )
+        family, index = node.family, at_least(0, node.index, lanes, "a file's index")
+        self.ledger.lifetimes.note(node, index, lanes, where.loops)
+        if isinstance(node, nodes.Open | nodes.Close | nodes.Sync) and family.opens_collectively:
+            what = f"the {type(node).__name__.lower()} of '{family.name}'"
+            self.ledger.collective(what, node, node.team, lanes, where, index)
+        if isinstance(node, nodes.Open):
+            return self.open(node, index, lanes)
+        if isinstance(node, nodes.Transfer):
+            self.transfer(node, index, lanes, where)
+        elif isinstance(node, nodes.Slab):
+            self.slab(node, index, lanes, where)
+        elif isinstance(node, nodes.Define):
+            self.define(node, index, lanes, where)
+        elif isinstance(node, nodes.Publish):
+            self.ledger.collectives.may_share(node, node.team, lanes, where.control, index)
+            self.ledger.event(node, node.team, lanes, where, index)
+            self.ledger.footprint.touch(family, index)
+            rank = lanes.values[RANK_SLOT]
+            self.ledger.publishers[node].add(index, rank, rank)
+        elif isinstance(node, nodes.Meta):
+            self.ledger.footprint.touch(family, index)
+            if node.to_family is not None and node.to_index is not None:
+                self.ledger.footprint.touch(
+                    node.to_family, at_least(0, node.to_index, lanes, "an index")
+                )
+                self.ledger.footprint.approximate |= {family.space, node.to_family.space}
+        elif isinstance(node, nodes.Seek):
+            offset = at_least(0, node.offset, lanes, "an offset")
+            for writing in (False, True):
+                self.advance(family, writing, index, lanes, offset, ints(0))
+            self.ledger.tally.count(family.api, "seeks", lanes, ints(1))
+        elif isinstance(node, nodes.Sync) and _is_counted_sync(node):
+            self.ledger.tally.count(family.api, "syncs", lanes, ints(1))
+        return lanes
+
+    def opening_slots(self, family: Family) -> tuple[int, int]:
+        """Lane values that tell one opening of a file from the next, and give its weight."""
+        first = WEIGHT - 1 - 2 * self.family_numbers[family]
+        return first, first - 1
+
+    def open(self, node: nodes.Open, index: Ints, lanes: Lanes) -> Lanes:
+        self.ledger.tally.count(node.family.api, "opens", lanes, ints(1))
+        self.ledger.footprint.touch(node.family, index)
+        if self.sharing:
+            self.ledger.footprint.share(
+                node.family, mix(mix(index) ^ lanes.values[RANK_SLOT]), index
+            )
+        # Lane values end with their block, so a file that stays open longer goes without them.
+        if node in self.outlasting or not any(
+            self.ledger.footprint.follows_openings(node.family, way) for way in (False, True)
+        ):
+            return lanes
+        identity, weight = self.opening_slots(node.family)
+        opening = mix(lanes.values[ITERATION] ^ node.site)
+        return lanes.bind({identity: opening, weight: lanes.values[WEIGHT]})
+
+    def transfer(self, node: nodes.Transfer, index: Ints, lanes: Lanes, where: Where) -> None:
+        family = node.family
+        given = {
+            name: at_least(int(name in ("block", "wrap")), term, lanes, f"'{name}'")
+            for name in ("start", "stride", "block", "skip", "wrap", "seeks", "syncs", "pause")
+            if (term := getattr(node, name)) is not None
+        }
+        start = given.get("start", ints(0))
+        runs = [
+            (at_least(0, size, lanes, "a size"), at_least(0, count, lanes, "a count"))
+            for size, count in node.sizes
+        ]
+        if node.rest_in is not None:
+            piece = at_least(1, node.rest_in, lanes, "'transfer'")
+            sizes = (
+                self.ledger.hindsight.file_sizes(family, index)
+                if self.ledger.hindsight
+                else ints(0)
+            )
+            rest = np.maximum(sizes - start, 0)
+            runs = [(piece, rest // piece), (rest % piece, np.sign(rest % piece))]
+        if family.direct:
+            _require_aligned(runs, given)
+
+        span = measure(runs, given, node.order == "mixed")
+        for size, count in runs:
+            kind = node.writing, node.collective
+            self.ledger.tally.transfer(family.api, where.phase, lanes, size, count, kind)
+        for counter in ("seeks", "syncs"):
+            if counter in given:
+                self.ledger.tally.count(family.api, counter, lanes, given[counter])
+        if "pause" in given:
+            self.ledger.tally.compute(lanes, multiply(given["pause"], span.transfers))
+        if family.opens_collectively and (node.collective or "syncs" in given):
+            what = f"the {'write' if node.writing else 'read'} of '{family.name}'"
+            self.ledger.collective(
+                what, node, node.team, lanes, where, index, given.get("syncs", index)
+            )
+            if node.collective:
+                self.pad(node, runs, span.transfers, lanes)
+
+        end = add(start, span.end) * (span.volume > 0)
+        self.ledger.footprint.move(family, index, node.writing, weighted(lanes, span.volume), end)
+        if node.start is None and (given.keys() & {"stride", "skip", "wrap"}):
+            self.ledger.footprint.approximate.add(family.space)
+        length = np.maximum(span.next, span.end)
+        moves = (start, length) if node.start is None else (add(start, length), ints(0))
+        self.advance(family, node.writing, index, lanes, *moves)
+
+    def advance(
+        self, family: Family, writing: bool, index: Ints, lanes: Lanes, to: Ints, by: Ints
+    ) -> None:
+        """Moves the position at which an access without a start would continue."""
+        if self.ledger.footprint.follows_openings(family, writing):
+            identity, weight = (lanes.values.get(s, ints(1)) for s in self.opening_slots(family))
+            opening = lanes.spread(mix(mix(identity ^ mix(index)) ^ lanes.values[RANK_SLOT]))
+            length = multiply(by, lanes.values[WEIGHT] // weight)
+            self.ledger.footprint.advance(family, writing, opening, index, to, length)
+
+    def pad(
+        self, node: nodes.Transfer, runs: list[tuple[Ints, Ints]], transfers: Ints, lanes: Lanes
+    ) -> None:
+        pieces = (count for run in runs for _, count in split_calls(node.family.api, *run))
+        calls = lanes.spread(reduce(add, pieces, ints(0)))
+        unequal = dissenter(node.team, lanes, calls, transfers) is not None
+        node.padded |= unequal or node.rest_in is not None
+        if node.padded and node.syncs is not None:
+            raise InputError("a collective access with 'syncs' needs equal counts on all ranks")
+        if unequal:
+            group = node.team.groups[lanes.values[RANK_SLOT]]
+            meeting = lanes.spread(mix(lanes.values[ITERATION] ^ mix(group)))
+            meetings = np.unique(meeting, return_inverse=True)[1]
+            most = np.zeros(lanes.size, np.int64)
+            np.maximum.at(most, meetings, calls)
+            self.ledger.tally.count(node.family.api, "padding", lanes, most[meetings] - calls)
+
+    def define(self, node: nodes.Define, index: Ints, lanes: Lanes, where: Where) -> None:
+        shape = [at_least(0, term, lanes, "a dimension") for term in node.shape or ()]
+        chunks = [at_least(1, term, lanes, "a chunk's dimension") for term in node.chunks or ()]
+        names = _name_values((*node.name, *(node.attribute or ())), lanes)
+        what = f"the definition in '{node.family.name}'"
+        self.ledger.collective(what, node, node.team, lanes, where, index, *names, *shape, *chunks)
+        reduce(multiply, shape, ints(ELEMENT_BYTES[node.type]))
+
+    def slab(self, node: nodes.Slab, index: Ints, lanes: Lanes, where: Where) -> None:
+        for least, terms in ((0, node.start), (1, node.stride)):
+            for term in terms:
+                at_least(least, term, lanes, "a hyperslab's start or stride")
+        extents = (at_least(0, term, lanes, "a count") for term in (*node.count, *node.block))
+        size = reduce(multiply, extents, ints(ELEMENT_BYTES[node.type]))
+        for axis in zip(node.count, node.stride, node.block, strict=True):
+            count, stride, block = (evaluate(term, lanes) for term in axis)
+            if ((stride < block) & (count > 1) & (size > 0)).any():
+                raise InputError("a hyperslab's blocks overlap: 'stride' is less than 'block'")
+        names = _name_values(node.name, lanes)
+        if node.collective:
+            what = f"the {'write' if node.writing else 'read'} of '{node.family.name}'"
+            self.ledger.collective(what, node, node.team, lanes, where, index, *names)
+        kind = node.writing, node.collective
+        self.ledger.tally.transfer("hdf5", where.phase, lanes, size, ints(1), kind)
+        self.ledger.footprint.move(node.family, index, node.writing, weighted(lanes, size), ints(0))
+
+
+def _left_open(body: list[nodes.Node]) -> list[nodes.Open]:
+    """A block's own opens of families that nothing later in the block closes."""
+    closed: set[Family] = set()
+    left = []
+    for node in reversed(body):
+        closed.update(n.family for n in descendants([node]) if isinstance(n, nodes.Close))
+        if isinstance(node, nodes.Open) and node.family not in closed:
+            left.append(node)
+    return left
+
+
+def _is_counted_sync(node: nodes.Sync) -> bool:
+    """POSIX has no buffers of its own, so its `library` level makes no call."""
+    return node.level != "library" or node.family.api != "posix"
+
+
+def _name_values(template: Template, lanes: Lanes) -> list[Ints]:
+    """Numbers that are equal wherever the rendered names are."""
+    if any(part.names is not None for part in template):
+        return [ints(*(zlib.crc32(name.encode()) for name in render(template, lanes)))]
+    return [evaluate(part.number, lanes) for part in template if part.number is not None]
+
+
+def _require_aligned(runs: list[tuple[Ints, Ints]], given: dict[str, Ints]) -> None:
+    lengths = [("a size", size * (count > 0)) for size, count in runs]
+    lengths += [(f"'{k}'", v) for k, v in given.items() if k not in ("seeks", "syncs", "pause")]
+    for what, values in lengths:
+        if len(odd := values[values % DIRECT_ALIGNMENT != 0]):
+            raise InputError(
+                f"{what} is {odd[0]}, but direct I/O needs multiples of {DIRECT_ALIGNMENT} bytes"
+            )

@@ -1,0 +1,83 @@
+"""What a walk over a program finds out."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from iotwin.plan import program as nodes
+from iotwin.plan.collectives import Collectives, Control
+from iotwin.plan.footprint import Footprint, Groups
+from iotwin.plan.lifetimes import Lifetimes
+from iotwin.plan.order import position_of
+from iotwin.plan.program import Family, Node, Program
+from iotwin.plan.resolver import descendants
+from iotwin.plan.sample import Sample
+from iotwin.plan.tally import Tally
+from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints
+from iotwin.plan.waits import WaitOrder
+from iotwin.support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """What an earlier walk found out about the whole program."""
+
+    file_sizes: Callable[[Family, Ints], Ints]
+    published: dict[int, Ints]
+
+
+@dataclass(frozen=True)
+class Where:
+    control: Control = field(default_factory=Control)
+    phase: int = 0
+    loops: tuple[nodes.For, ...] = ()
+    folded: tuple[nodes.For, ...] = ()
+
+
+class Ledger:
+    def __init__(self, program: Program, hindsight: Hindsight | None, sample: Sample) -> None:
+        self.program = program
+        self.hindsight = hindsight
+        self.sample = sample
+        self.nodes = list(descendants(program.body))
+        self.tally = Tally(program.ranks)
+        self.footprint = Footprint()
+        self.lifetimes = Lifetimes(self.nodes)
+        self.collectives = Collectives(program.places)
+        self.wait_order = WaitOrder(program.places) if any(map(is_strict, self.nodes)) else None
+        # For each index, the lowest and the highest rank that publishes it.
+        self.publishers: dict[nodes.Publish, Groups] = defaultdict(
+            lambda: Groups(np.minimum, np.maximum)
+        )
+        self.uncertain: set[str] = set()
+        self.ends_at_deadline = False
+
+    def collective(
+        self, what: str, node: Node, team: nodes.Team, lanes: Lanes, where: Where, *same: Ints
+    ) -> None:
+        self.collectives.require(what, team, lanes, where.control, *same)
+        if not team.is_solitary:
+            self.event(node, team, lanes, where, ints(0))
+
+    def event(self, node: Node, team: nodes.Team, lanes: Lanes, where: Where, index: Ints) -> None:
+        if self.wait_order is not None:
+            self.wait_order.record(node, team, lanes, position_of(node, where.loops, lanes), index)
+
+
+def is_strict(node: Node) -> bool:
+    return (
+        isinstance(node, nodes.Await)
+        and node.deadline is not None
+        and node.family.origin != "external"
+    )
+
+
+def at_least(least: int, term: Term, lanes: Lanes, what: str) -> Ints:
+    values = evaluate(term, lanes)
+    if (values < least).any():
+        lane = int(np.argmax(values < least))
+        rank = lanes.spread(lanes.values[RANK_SLOT])[lane]
+        raise InputError(f"{what} is {values[lane]} on rank {rank}, but must be at least {least}")
+    return values

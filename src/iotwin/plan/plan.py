@@ -1,0 +1,299 @@
+"""Lowering: from a Workload to a Plan that is checked, counted and bound to one job."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from iotwin.plan import program as nodes
+from iotwin.plan.datasets import Datasets
+from iotwin.plan.declarations import Binding, count_ranks, declare
+from iotwin.plan.files import FileSet, by_space, check_paths, collect_files, index_lanes
+from iotwin.plan.graph.expansion import expand_graph
+from iotwin.plan.handles import check_handles
+from iotwin.plan.ledger import Hindsight, Ledger
+from iotwin.plan.lifetimes import NEVER, Lifetimes, peak
+from iotwin.plan.program import Family, Program
+from iotwin.plan.resolver import descendants, resolve
+from iotwin.plan.scope import located
+from iotwin.plan.tally import PhaseTotals
+from iotwin.plan.terms import Ints, Table, evaluate, ints
+from iotwin.plan.walk import walk
+from iotwin.support.errors import InputError
+from iotwin.support.units import NANOSECONDS
+from iotwin.workload.model import Workload
+from iotwin.workload.totals import LAYERS, Totals
+
+_LAYOUT_NAMES = re.compile(r"\b(?:node|nodes|seat|ranks_per_node)\b")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A program for the engine, and what it will do."""
+
+    workload: Workload
+    program: Program
+    totals: Totals
+    phases: dict[str, PhaseTotals]
+    files: list[FileSet]
+    lifetimes: Lifetimes
+    # Read plus written, by layer and rank.
+    bytes_by_rank: dict[str, Ints]
+    # How many ranks open each file, by layer; only if `lower` was asked for sharing.
+    ranks_per_file: dict[str, Ints]
+    # Of the rank that computes longest.
+    compute_seconds: float
+    largest_transfer: int
+    # Why the totals are only an estimate; empty if they are exact.
+    uncertain: list[str]
+    # Such a loop's count is only a bound, usually far above what the time allows.
+    ends_at_deadline: bool
+    # The Plan of the Workload's `prepare` steps.
+    preparation: "Plan | None"
+
+    @property
+    def ranks(self) -> int:
+        return self.program.ranks
+
+    @property
+    def all_files(self) -> list[FileSet]:
+        return self.files + (self.preparation.files if self.preparation else [])
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(self.disk_bytes_by_root().values())
+
+    def disk_bytes_by_root(self) -> dict[str, int]:
+        """The most space that the files take at one time."""
+        sets = []
+        for files in self.files:
+            first, gone = self.lifetimes.of(files.family.space, files.use.index)
+            sets.append(
+                (files, np.array([files.disk_bytes, first * (files.initial_size == 0), gone]))
+            )
+        for files in self.preparation.files if self.preparation else ():
+            later = self.files[files.family.space]
+            counted = later.use.lookup(later.initial_size, files.use.index)
+            rest = np.maximum(files.disk_bytes - counted, 0)
+            sets.append((files, np.array([rest, np.zeros_like(rest), np.full_like(rest, NEVER)])))
+        by_root: dict[str, list[Ints]] = defaultdict(list)
+        for files, columns in sets:
+            if not files.family.root:
+                by_root[""].append(columns)
+                continue
+            rows = defaultdict(list)
+            for row, root in enumerate(files.roots):
+                rows[root].append(row)
+            for root, chosen in rows.items():
+                by_root[root].append(columns[:, chosen])
+        return {root: peak(*np.concatenate(parts, axis=1)) for root, parts in by_root.items()}
+
+    @cached_property
+    def directories(self) -> list[tuple[str, str]]:
+        """Root and path of the directories that must exist beforehand; the steps make the rest."""
+        made_spaces = self.spaces_of("mkdir")
+        made: set[tuple[str, str]] = set()
+        parents: set[tuple[str, str]] = set()
+        for file_set in self.all_files:
+            if file_set.family.origin != "scanned":
+                folders = (path.rpartition("/")[0] for path in file_set.paths)
+                parents.update(zip(file_set.roots, folders, strict=True))
+            if file_set.family.space in made_spaces:
+                made.update(zip(file_set.roots, file_set.paths, strict=True))
+
+        def is_made(root: str, path: str) -> bool:
+            return bool(path) and ((root, path) in made or is_made(root, path.rpartition("/")[0]))
+
+        return sorted((root, path) for root, path in parents if path and not is_made(root, path))
+
+    def spaces_of(self, call: str) -> set[int]:
+        """The spaces of the files on which some step makes this `meta` call."""
+        body = self.program.body + (self.preparation.program.body if self.preparation else [])
+        return _spaces_of(call, body)
+
+
+def _spaces_of(call: str, body: list[nodes.Node]) -> set[int]:
+    metas = (node for node in descendants(body) if isinstance(node, nodes.Meta))
+    return {node.family.space for node in metas if node.call == call}
+
+
+def depends_on_layout(workload: Workload) -> bool:
+    """Whether the Workload may ask which ranks share a node."""
+    parts = {"require", "teams", "files", "prepare", "steps"}
+    text = workload.model_dump_json(include=parts, exclude_defaults=True)
+    listed = [table for table in workload.tables.values() if not isinstance(table, str)]
+    return bool(_LAYOUT_NAMES.search(text + repr(listed)))
+
+
+def lower(workload: Workload, binding: Binding | None = None, *, sharing: bool = False) -> Plan:
+    """Check a Workload and count what it does. `sharing` also counts the ranks of each file."""
+    binding = binding or Binding()
+    with located(workload.source):
+        workload = expand_graph(workload, binding)
+        preparation, datasets = None, Datasets()
+        if workload.prepare:
+            preparation = _lower(workload, "prepare", binding, None, datasets, sharing=False)
+        return _lower(workload, "steps", binding, preparation, datasets, sharing=sharing)
+
+
+def lower_for_any_layout(workload: Workload, binding: Binding) -> Plan:
+    """Where no launcher tells the layout: all ranks on one node, or else each on its own."""
+    try:
+        return lower(workload, binding)
+    except InputError as error:
+        if binding.node_of is not None or not depends_on_layout(workload):
+            raise
+        try:
+            return lower(workload, replace(binding, node_of=range(count_ranks(workload, binding))))
+        except InputError:
+            raise error from None
+
+
+def _lower(
+    workload: Workload,
+    section: str,
+    binding: Binding,
+    preparation: Plan | None,
+    datasets: Datasets,
+    *,
+    sharing: bool,
+) -> Plan:
+    declared = declare(workload, binding)
+    program = resolve(workload, section, declared)
+    if binding.node_of is not None:
+        program.node_of = declared.node_of
+    prepared = {f.family.space: f for f in preparation.files} if preparation else {}
+
+    ledger = walk(program, None, sharing=sharing)
+    files = collect_files(program.families, ledger.footprint, prepared)
+    if any(map(_needs_hindsight, ledger.nodes)):
+        ledger = walk(program, _hindsight(ledger, files), sharing=sharing)
+        files = collect_files(program.families, ledger.footprint, prepared)
+    if ledger.wait_order is not None:
+        ledger.wait_order.check()
+    if workload.verify and _spaces_of("rename", program.body):
+        raise InputError("'verify' cannot follow a file that is renamed")
+    _check_publishers(ledger)
+    check_handles(program.body, ledger.sample, program.places)
+    datasets.check(program, ledger.sample)
+    check_paths(list(files.values()))
+    _check_reads(ledger, files)
+    _note_run_time_facts(ledger, files)
+
+    totals: Totals = {}
+    ranks_per_file = {}
+    for layer in (layer for layer in LAYERS if layer in ledger.tally.layers):
+        spaces = by_space([family for family in program.families if family.api == layer]).values()
+        uses = map(ledger.footprint.use, spaces)
+        moving = sum(int(np.count_nonzero(use.bytes_read | use.bytes_written)) for use in uses)
+        totals[layer] = replace(ledger.tally.layers[layer], files=moving)
+        if sharing:
+            ranks_per_file[layer] = np.concatenate(
+                list(map(ledger.footprint.ranks_per_file, spaces))
+            )
+    return Plan(
+        workload=workload,
+        program=program,
+        totals=totals,
+        phases={program.phases[n]: counts for n, counts in sorted(ledger.tally.phases.items())},
+        files=list(files.values()),
+        lifetimes=ledger.lifetimes,
+        bytes_by_rank=ledger.tally.bytes_by_rank,
+        ranks_per_file=ranks_per_file,
+        compute_seconds=int(ledger.tally.compute_by_rank.max()) / NANOSECONDS,
+        largest_transfer=int(ledger.tally.largest_transfers.max()),
+        uncertain=sorted(ledger.uncertain),
+        ends_at_deadline=ledger.ends_at_deadline,
+        preparation=preparation,
+    )
+
+
+def _reads_all(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Transfer) and node.rest_in is not None
+
+
+def _needs_hindsight(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Await) or _reads_all(node)
+
+
+def _published(ledger: Ledger) -> dict[int, Ints]:
+    published: dict[int, Ints] = {}
+    for node, publishers in ledger.publishers.items():
+        space = node.family.space
+        published[space] = np.union1d(published.get(space, ints()), publishers.result()[0])
+    return published
+
+
+def _hindsight(ledger: Ledger, files: dict[int, FileSet]) -> Hindsight:
+    def file_sizes(family: Family, indices: Ints) -> Ints:
+        file_set = files[family.space]
+        sizes = file_set.use.lookup(file_set.final_size, indices)
+        if file_set.family.size is not None:
+            return np.maximum(sizes, evaluate(file_set.family.size, index_lanes(indices)))
+        return sizes
+
+    return Hindsight(file_sizes, _published(ledger))
+
+
+def _check_publishers(ledger: Ledger) -> None:
+    """Refuses a publication that could come before another writer's close."""
+    for node, publishers in ledger.publishers.items():
+        index, lowest, highest = publishers.result()
+        groups = node.team.groups
+        apart = groups[lowest] != groups[highest] if node.together else lowest != highest
+        if apart.any():
+            row = int(np.argmax(apart))
+            raise InputError(
+                f"ranks {lowest[row]} and {highest[row]} each publish "
+                f"{node.family.name}[{index[row]}] without waiting for the other",
+                place=ledger.program.places[node.site],
+                remedy="Publish by one team, all of whose members reach this step.",
+            )
+
+
+def _check_reads(ledger: Ledger, files: dict[int, FileSet]) -> None:
+    for node in ledger.nodes:
+        if isinstance(node, nodes.Transfer) and _reads_all(node):
+            file_set = files[node.family.space]
+            unsized = file_set.family.origin == "prepared" and file_set.family.size is None
+            if unsized and len(file_set.use.index) and not file_set.final_size.any():
+                raise InputError(
+                    f"'read: all' would read nothing, since '{node.family.name}' has no size",
+                    place=ledger.program.places[node.site],
+                    remedy="Give the family a 'size'.",
+                )
+    for space, file_set in files.items():
+        family, use = file_set.family, file_set.use
+        short = np.flatnonzero(use.read_end > file_set.final_size)
+        if len(short) and family.origin != "external" and space not in ledger.footprint.approximate:
+            row = short[0]
+            raise InputError(
+                f"{family.name}[{use.index[row]}] is read up to byte {use.read_end[row]:,}, "
+                f"but holds only {file_set.final_size[row]:,}",
+                place=family.place,
+                remedy="Write it first, or give it 'origin: prepared'." if not family.size else "",
+            )
+
+
+def _note_run_time_facts(ledger: Ledger, files: dict[int, FileSet]) -> None:
+    program, published = ledger.program, _published(ledger)
+    program.largest_read, program.largest_write = (
+        Table.of("largest transfer", sizes) for sizes in ledger.tally.largest_transfers
+    )
+    unlinked = _spaces_of("unlink", program.body)
+    for family in ledger.program.families:
+        file_set = files[family.space]
+        filled = file_set.initial_size + file_set.use.bytes_written
+        family.has_holes = bool((filled < file_set.final_size).any())
+        family.is_unlinked = family.space in unlinked
+        family.latest = int(published.get(family.space, ints()).max(initial=-1))
+    for node in ledger.nodes:
+        if isinstance(node, nodes.Transfer) and _reads_all(node):
+            family, file_set = node.family, files[node.family.space]
+            family.known_indices = Table.of("indices", file_set.use.index)
+            family.known_sizes = Table.of("sizes", file_set.final_size)
+            unsized = file_set.family.origin == "external" and file_set.family.size is None
+            if unsized or family.space in ledger.footprint.approximate:
+                ledger.uncertain.add(f"the size of '{family.name}' is found at run time")

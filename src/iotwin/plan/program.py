@@ -1,0 +1,268 @@
+"""The nodes of a Plan: steps with names resolved and shorthand expanded.
+
+Fields that begin with an underscore serve the static checks and do not reach the engine.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from iotwin.plan.scope import Template
+from iotwin.plan.terms import Ints, Table, Term
+
+INDEX_SLOT = 1
+ELEMENT_BYTES = {f"{kind}{8 * size}": size for kind in "iuf" for size in (1, 2, 4, 8)}
+
+
+@dataclass(eq=False)
+class Team:
+    """`group` gives each rank its communicator's number, or -1 to leave it out."""
+
+    name: str
+    group: Term
+    _groups: Ints
+    communicates: bool = False
+
+    @property
+    def groups(self) -> Ints:
+        return self._groups
+
+    @cached_property
+    def seating(self) -> tuple[Ints, Ints, Ints]:
+        """For each rank: its position in its group, the group's size and its first rank."""
+        order = np.argsort(self._groups, kind="stable")
+        _, starts, sizes = np.unique(self._groups[order], return_index=True, return_counts=True)
+        member, members, leader = np.empty((3, len(order)), dtype=np.int64)
+        member[order] = np.arange(len(order)) - np.repeat(starts, sizes)
+        members[order] = np.repeat(sizes, sizes)
+        leader[order] = np.repeat(order[starts], sizes)
+        return member, members, leader
+
+    @cached_property
+    def selected(self) -> Ints:
+        return np.flatnonzero(self._groups >= 0).astype(np.int64)
+
+    @cached_property
+    def is_solitary(self) -> bool:
+        return bool((self.seating[1][self.selected] == 1).all())
+
+
+@dataclass(eq=False)
+class Family:
+    """`space` is shared by the families that name the same files."""
+
+    name: str
+    api: str
+    origin: str
+    path: Template
+    root: Template
+    space: int
+    marker: str
+    direct: bool
+    depth: int
+    hints: dict[str, str]
+    alignment: int
+    collective_metadata: bool
+    _place: str
+    _size: Term | None
+    _placement: dict[str, Term]
+    # The null back end has no files to ask, so it takes these from the Plan.
+    known_indices: Table | None = None
+    known_sizes: Table | None = None
+    latest: int = -1
+    has_holes: bool = False
+    is_unlinked: bool = False
+
+    @property
+    def place(self) -> str:
+        return self._place
+
+    @property
+    def size(self) -> Term | None:
+        return self._size
+
+    @property
+    def placement(self) -> dict[str, Term]:
+        return self._placement
+
+    @property
+    def opens_collectively(self) -> bool:
+        return self.api in ("mpiio", "hdf5")
+
+
+@dataclass(eq=False)
+class Node:
+    """`site` numbers the nodes in program order and indexes the Plan's places."""
+
+    site: int
+
+
+@dataclass(eq=False, kw_only=True)
+class Block(Node):
+    body: list[Node] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class By(Block):
+    """Binds `member`, `members` and `team` to three slots from `slot` on."""
+
+    team: Team
+    slot: int
+
+
+@dataclass(eq=False)
+class Let(Node):
+    slot: int
+    value: Term
+
+
+@dataclass(eq=False)
+class If(Block):
+    condition: Term
+
+
+@dataclass(eq=False)
+class Phase(Block):
+    phase: int
+    instance: Term | None
+
+
+@dataclass(eq=False)
+class Turns(Block):
+    team: Team
+
+
+@dataclass(eq=False)
+class For(Block):
+    """With `together`, the team's first member decides for all when the deadline has passed."""
+
+    slot: int
+    count: Term
+    team: Team
+    deadline: Term | None = None
+    catch_up: bool = False
+    reached: int | None = None
+    together: bool = False
+
+
+@dataclass(eq=False)
+class Await(Block):
+    """Binds `slot` to a published index, the latest if none is given. No deadline: optional."""
+
+    family: Family
+    index: Term | None
+    slot: int
+    deadline: Term | None
+    team: Team
+    together: bool = True
+
+
+@dataclass(eq=False)
+class FileNode(Node):
+    family: Family
+    index: Term
+    team: Team
+
+
+@dataclass(eq=False)
+class Open(FileNode):
+    mode: str
+
+
+@dataclass(eq=False)
+class Close(FileNode):
+    pass
+
+
+@dataclass(eq=False)
+class Publish(FileNode):
+    together: bool = True
+
+
+@dataclass(eq=False)
+class Sync(FileNode):
+    level: str
+
+
+@dataclass(eq=False)
+class Seek(FileNode):
+    offset: Term
+
+
+@dataclass(eq=False)
+class Meta(FileNode):
+    call: str
+    to_family: Family | None = None
+    to_index: Term | None = None
+
+
+@dataclass(eq=False)
+class Transfer(FileNode):
+    """Byte reads or writes. With `rest_in`, the rest of the file in transfers of that size."""
+
+    writing: bool
+    sizes: list[tuple[Term, Term]]
+    rest_in: Term | None
+    start: Term | None
+    stride: Term | None
+    block: Term | None
+    skip: Term | None
+    wrap: Term | None
+    order: str
+    collective: bool
+    seeks: Term | None
+    syncs: Term | None
+    pause: Term | None
+    padded: bool = False
+
+
+@dataclass(eq=False)
+class Define(FileNode):
+    name: Template
+    attribute: Template | None
+    type: str
+    shape: list[Term] | None
+    chunks: list[Term] | None
+
+
+@dataclass(eq=False)
+class Slab(FileNode):
+    """One read or write of a hyperslab."""
+
+    writing: bool
+    name: Template
+    type: str
+    start: list[Term]
+    count: list[Term]
+    stride: list[Term]
+    block: list[Term]
+    collective: bool
+
+
+@dataclass(eq=False)
+class Compute(Node):
+    duration: Term
+
+
+@dataclass(eq=False)
+class Barrier(Node):
+    team: Team
+
+
+@dataclass(eq=False)
+class Program:
+    ranks: int
+    seed: int
+    slots: int
+    phases: list[str]
+    places: list[str]
+    teams: list[Team]
+    families: list[Family]
+    # The node of each rank that the program was lowered for, if it depends on that.
+    node_of: Table | None
+    body: list[Node]
+    # By rank, so that each allocates only what it needs.
+    largest_read: Table | None = None
+    largest_write: Table | None = None
+    verify: bool = False

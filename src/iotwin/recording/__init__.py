@@ -1,0 +1,1 @@
+"""What a job was seen to do."""

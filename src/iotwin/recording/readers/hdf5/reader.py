@@ -1,0 +1,263 @@
+"""Reading a trace: its definitions at once, and its events a batch at a time."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+import polars as pl
+
+from iotwin.recording.readers.hdf5 import blocks, model
+from iotwin.recording.readers.hdf5.blocks import Block, DamageError, Integers, Kind
+from iotwin.recording.readers.hdf5.directory import declined_reasons, is_trace, process_files
+from iotwin.recording.readers.hdf5.model import Array, Flag, Form, Object, Process
+from iotwin.support.errors import InputError
+
+BATCH_ROWS = 2**18
+MAX_DIMENSIONS = 32
+
+_OBJECT, _ARRAY, _FORM, _NAMING = 1, 2, 3, 4
+_NEVER_NEGATIVE = ("duration", "nested", "overhead", "bytes", "calls", "flags", "cause")
+
+Item = TypeVar("Item")
+
+
+def has(flag: Flag) -> pl.Expr:
+    return (pl.col("flags") & int(flag)) != 0
+
+
+@dataclass
+class _Numbering:
+    """One process's numbers, as positions in the lists of the whole trace. 0 means none."""
+
+    operations: list[int]
+    objects: list[int] = field(default_factory=lambda: [0])
+    arrays: list[int] = field(default_factory=lambda: [0])
+    forms: list[int] = field(default_factory=lambda: [0])
+    event_blocks: list[Block] = field(default_factory=list)
+
+
+class Trace:
+    """All processes' files as one. An object that several processes name appears once."""
+
+    def __init__(self, path: Path) -> None:
+        if not is_trace(path):
+            raise InputError(
+                "holds no trace" if path.exists() else "does not exist",
+                place=path,
+                remedy="Record one with 'iotwin trace -o DIR -- COMMAND'.",
+            )
+        self.path = path
+        self.declined = declined_reasons(path) if path.is_dir() else []
+        self.processes: list[Process] = []
+        self.empty_files = 0
+        self.size = 0
+        self.file_systems: dict[str, str] = {}
+        self._numberings: list[_Numbering] = []
+        self._operations: dict[str, int] = {}
+        self._objects = {Object("", "", "", "unknown"): 0}
+        self._arrays = {Array(): 0}
+        self._forms = {Form(): 0}
+        for found in process_files(path):
+            with _opened(found) as file:
+                self._scan(found, file)
+            self.size += found.stat().st_size
+        if not self.processes:
+            raise InputError(
+                "its files are empty", place=path, remedy="Was the disk full during the trace?"
+            )
+        self.operations = list(self._operations)
+        self.objects = list(self._objects)
+        self.arrays = list(self._arrays)
+        self.forms = list(self._forms)
+        self._objects.clear()
+        self.epoch = min(process.epoch for process in self.processes)
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.empty_files and all(process.is_complete for process in self.processes)
+
+    @property
+    def has_every_event(self) -> bool:
+        return all(process.level == "events" for process in self.processes)
+
+    def require_every_event(self, purpose: str) -> None:
+        if not self.has_every_event:
+            raise InputError(
+                f"holds only summaries, but {purpose} needs every event",
+                place=self.path,
+                remedy="Trace again with --level events.",
+            )
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """Events by process, in the order in which they ended. `process`, `object`, `array` and
+        `form` are positions in the lists. Times are nanoseconds, and `start` counts from `epoch`.
+        In a summary, a row sums `calls` events."""
+        waiting: list[dict[str, Integers]] = []
+        rows = 0
+        for number in range(len(self.processes)):
+            for columns in self._columns_of(number):
+                waiting.append(columns)
+                if (rows := rows + len(columns["start"])) >= BATCH_ROWS:
+                    yield self._frame(waiting)
+                    waiting, rows = [], 0
+        if waiting:
+            yield self._frame(waiting)
+
+    def _frame(self, parts: list[dict[str, Integers]]) -> pl.DataFrame:
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        names = pl.Series(self.operations, dtype=pl.Enum(self.operations))
+        return pl.DataFrame(columns).with_columns(operation=names.gather(columns["operation"]))
+
+    def _columns_of(self, number: int) -> Iterator[dict[str, Integers]]:
+        process, numbering = self.processes[number], self._numberings[number]
+        lookups = [
+            ("array", "object", np.array(numbering.arrays)),
+            ("object", "object", np.array(numbering.objects)),
+            ("operation", "operation", np.array(numbering.operations, np.int64)),
+            ("form", "form", np.array(numbering.forms)),
+        ]
+        previous: dict[str, int] = {}
+        with _opened(process.path) as file:
+            for payloads in _in_batches(file, numbering.event_blocks):
+                columns = blocks.decode_events(payloads, previous)
+                previous = {name: int(values[-1]) for name, values in columns.items()}
+                if columns["calls"].min() < 1 or any(columns[n].min() < 0 for n in _NEVER_NEGATIVE):
+                    raise DamageError("an event has a negative size or time")
+                for name, source, lookup in lookups:
+                    if columns[source].min() < 0 or columns[source].max() >= len(lookup):
+                        raise DamageError(f"an event names an undefined {source}")
+                    columns[name] = lookup[columns[source]]
+                columns["start"] += process.epoch - self.epoch
+                yield columns | {"process": np.full(len(columns["start"]), number)}
+
+    def _scan(self, path: Path, file: BinaryIO) -> None:
+        found = blocks.whole_blocks(file)
+        if (last := next(found, None)) is None:
+            self.empty_files += 1
+            return
+        fields = last.read(file).decode(errors="backslashreplace").split("\0")
+        header = dict(field.partition("=")[::2] for field in fields)
+        names = header["operations"].split()
+        numbering = _Numbering([_position(self._operations, name) for name in names])
+        file_paths: dict[int, str] = {}
+        has_ended = open_files = 0
+        for last in found:
+            if last.kind == Kind.EVENTS:
+                numbering.event_blocks.append(last)
+            elif last.kind == Kind.DEFINITIONS:
+                self._define(*blocks.decode_definitions(last.read(file)), numbering, file_paths)
+            else:
+                has_ended, open_files = struct.unpack("<II", last.read(file))
+        is_whole = last.kind == Kind.STATUS and last.offset + last.size == path.stat().st_size
+        self.processes.append(_process(path, header, is_whole and bool(has_ended), open_files))
+        self._numberings.append(numbering)
+
+    def _define(
+        self, numbers: list[int], texts: list[str], numbering: _Numbering, paths: dict[int, str]
+    ) -> None:
+        position = text = 0
+        while position < len(numbers):
+            kind, count = numbers[position : position + 2]
+            values = numbers[position + 2 : (position := position + 2 + count)]
+            if kind == _OBJECT:
+                name, detail = texts[text : (text := text + 2)]
+                object_kind = model.OBJECT_KINDS[values[0]]
+                if object_kind == "file":
+                    paths[len(numbering.objects)] = name
+                    self.file_systems[name] = detail
+                    defined = Object(name, "/", "", "file")
+                else:
+                    defined = Object(paths[values[1]], name, detail, object_kind)
+                numbering.objects.append(_position(self._objects, defined))
+                numbering.arrays.append(0)
+            elif kind == _ARRAY:
+                numbering.arrays[values[0]] = _position(self._arrays, _array(values[1:]))
+            elif kind == _FORM:
+                numbering.forms.append(_position(self._forms, _form(values)))
+            elif kind == _NAMING:
+                numbering.objects[values[0]] = numbering.objects[values[1]]
+            else:
+                raise DamageError(f"there is no definition of kind {kind}")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", place=path) from None
+    except (ValueError, LookupError, struct.error) as error:
+        cause = error if isinstance(error, DamageError) else "a block contradicts the format"
+        raise InputError(
+            f"is damaged: {cause}", place=path, remedy="Move it away to read the other processes."
+        ) from None
+
+
+def _in_batches(file: BinaryIO, event_blocks: list[Block]) -> Iterator[list[bytes]]:
+    payloads: list[bytes] = []
+    rows = 0
+    for block in event_blocks:
+        payloads.append(block.read(file))
+        rows += blocks.rows_in(payloads[-1])
+        if rows >= BATCH_ROWS or block is event_blocks[-1]:
+            yield payloads
+            payloads, rows = [], 0
+
+
+def _position(known: dict[Item, int], item: Item) -> int:
+    return known.setdefault(item, len(known))
+
+
+def _named(names: tuple[str, ...], number: int) -> str:
+    return names[number] if number < len(names) else "unknown"
+
+
+def _array(values: list[int]) -> Array:
+    type_class, size, is_signed, layout, filters, elements, rank, *dimensions = values
+    if rank > MAX_DIMENSIONS or len(dimensions) not in (rank, 2 * rank) or 0 in dimensions[rank:]:
+        raise DamageError("an array's dimensions do not add up")
+    return Array(
+        _named(model.TYPE_CLASSES, type_class),
+        size,
+        bool(is_signed),
+        _named(model.LAYOUTS, layout),
+        filters,
+        elements,
+        tuple(dimensions[:rank]),
+        tuple(dimensions[rank:]),
+    )
+
+
+def _form(values: list[int]) -> Form:
+    kind, rank, *numbers = values
+    if rank > MAX_DIMENSIONS or len(numbers) != 4 * rank:
+        raise DamageError("a selection's dimensions do not add up")
+    parts = (tuple(numbers[n * rank : (n + 1) * rank]) for n in range(4))
+    return Form(model.SELECTION_KINDS[kind], *parts)
+
+
+def _process(path: Path, header: dict[str, str], is_complete: bool, open_files: int) -> Process:
+    def from_launcher(name: str) -> int | None:
+        return int(header[name]) if header[name].isdecimal() and len(header[name]) < 8 else None
+
+    if not 0 <= int(header["epoch"]) < 2**62:
+        raise DamageError("its clock is impossible")
+    return Process(
+        path,
+        header["level"],
+        header["user"] or f"uid {header['uid']}",
+        header["host"],
+        int(header["pid"]),
+        int(header["parent"]),
+        from_launcher("rank"),
+        from_launcher("ranks"),
+        int(header["epoch"]),
+        header["command"],
+        is_complete,
+        open_files,
+    )

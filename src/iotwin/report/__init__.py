@@ -1,1 +1,0 @@
-"""HTML and terminal views. Computes no statistics."""

@@ -1,1 +1,0 @@
-"""The report on synchronised bursts: pair tables and studies."""

@@ -1,1 +1,0 @@
-"""Reports on traces of HDF5 programs."""

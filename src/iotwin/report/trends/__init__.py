@@ -1,1 +1,0 @@
-"""Reports on sweeps: trends, advice and tuning."""

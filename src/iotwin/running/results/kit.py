@@ -1,0 +1,117 @@
+"""A kit's description, and the results directory that its run.sh writes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from iotwin.running.results.records import Measurement, read_first_failure, read_measurement
+from iotwin.support.errors import InputError, IotwinError, refuse_newer
+from iotwin.support.text import read_json, read_text
+from iotwin.workload.totals import totals_json
+from iotwin.workload.validation import validate
+
+FORMAT_VERSION = 1
+DESCRIPTION = "kit.json"
+# One `name=value` on each line, which a shell script can write without quoting.
+CONDITIONS = "conditions.txt"
+
+
+class KitDescription(BaseModel):
+    """What a reader needs beside the engine's records, which hold numbers only."""
+
+    format: Literal["iotwin-kit"] = "iotwin-kit"
+    version: int = FORMAT_VERSION
+    iotwin: str
+    ranks: int
+    seed: int
+    ranks_per_node: int | None = None
+    phases: list[str]
+    families: list[str]
+    # What a complete run counts; None if that is found only at run time.
+    totals: dict[str, dict[str, Any]] | None
+
+
+class _Conditions(BaseModel):
+    started: str
+    repeats: int
+    time_scale: float
+    launcher: str
+    directory: str
+    file_system: str = "unknown"
+    oversubscribed: bool = False
+    checksums: Literal["match", "differ", "unchecked"] = "unchecked"
+
+
+@dataclass(frozen=True)
+class KitRun:
+    """`manifest` holds the fields of a results manifest, but for the repeats' totals."""
+
+    manifest: dict[str, Any]
+    measurements: list[Measurement]
+
+
+def is_kit_results(path: Path) -> bool:
+    return (path / DESCRIPTION).is_file() and (path / CONDITIONS).is_file()
+
+
+def read_kit_results(directory: Path) -> KitRun:
+    kit = _description(directory / DESCRIPTION)
+    lines = (line.partition("=") for line in read_text(directory / CONDITIONS).splitlines())
+    given = validate(
+        _Conditions, {key: text for key, _, text in lines}, str(directory / CONDITIONS)
+    )
+
+    measurements: list[Measurement] = []
+    failure = None
+    while failure is None and len(measurements) < max(given.repeats, 1):
+        measurement, failure = _repeat(directory / f"run{len(measurements) + 1}", kit)
+        measurements.append(measurement)
+    warnings = []
+    if given.checksums == "differ":
+        warnings.append("The kit's files had been changed: their checksums did not match.")
+    counted = (totals_json(one.totals) for one in measurements if one.engine)
+    if kit.totals is not None and any(totals != kit.totals for totals in counted):
+        warnings.append("The calls counted differ from those that the kit was made for.")
+
+    engine, per_node = measurements[0].engine, kit.ranks_per_node
+    manifest = {
+        "failure": failure,
+        "workload": "kit",
+        "seed": kit.seed,
+        "ranks": kit.ranks,
+        "node_of": [rank // per_node for rank in range(kit.ranks)] if per_node else None,
+        "hosts": measurements[0].hosts,
+        "started": given.started,
+        "time_scale": given.time_scale,
+        "oversubscribed": given.oversubscribed,
+        "mpi": " ".join(str(engine.get("mpi", "unknown")).replace("Version:", "").split()),
+        "launcher": given.launcher.split(),
+        "file_systems": {"": {"path": given.directory, "type": given.file_system or "unknown"}},
+        "versions": {"iotwin": kit.iotwin} | {k: engine.get(k, "") for k in ("hdf5", "compiler")},
+        "warnings": warnings,
+        "repeats": [],
+    }
+    return KitRun(manifest, measurements)
+
+
+def _description(path: Path) -> KitDescription:
+    data = read_json(path)
+    if isinstance(data, dict):
+        refuse_newer("kit", data.get("version"), FORMAT_VERSION, path)
+    return validate(KitDescription, data, str(path))
+
+
+def _repeat(records: Path, kit: KitDescription) -> tuple[Measurement, str | None]:
+    """One repeat's records, and why it did not complete. They have travelled, so may be damaged."""
+    try:
+        measurement = read_measurement(records, kit.phases, kit.families)
+        if measurement.engine and not measurement.hosts:
+            raise InputError("the records of all ranks are missing")
+        failure = None if measurement.engine else read_first_failure(records)
+        cause = f"rank {failure['rank']}: {failure['cause']}" if failure else "it did not finish"
+    except (IotwinError, ValueError, LookupError, TypeError, AttributeError) as error:
+        reason = error.cause if isinstance(error, IotwinError) else error
+        raise InputError(f"is damaged: {reason}", place=records) from None
+    return measurement, None if measurement.engine else f"{records.name}: {cause}"

@@ -1,0 +1,166 @@
+"""A results directory: Parquet tables beside a manifest, and the Workload that was run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import BaseModel
+
+from iotwin.running.results.kit import is_kit_results, read_kit_results
+from iotwin.running.results.records import Measurement
+from iotwin.support.errors import InputError, refuse_newer
+from iotwin.support.text import read_json
+from iotwin.workload.file import format_workload, read_workload
+from iotwin.workload.model import Workload
+from iotwin.workload.totals import LayerTotals
+from iotwin.workload.validation import validate
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+# Stands in for the manifest of a run that failed, so that nothing takes it for complete.
+INCOMPLETE = "incomplete.json"
+WORKLOAD = "workload.yaml"
+
+
+class FileSystem(BaseModel):
+    path: str
+    type: str
+
+
+class Repeat(BaseModel):
+    seconds: float
+    totals: dict[str, LayerTotals]
+    verified_bytes: int = 0
+    peak_memory: int = 0
+
+
+class Manifest(BaseModel):
+    format: Literal["iotwin-results"] = "iotwin-results"
+    version: int = FORMAT_VERSION
+    # Why the run did not complete.
+    failure: str | None = None
+    workload: str
+    params: dict[str, int | str] = {}
+    seed: int
+    ranks: int
+    # The node of each rank, if the Workload depends on it.
+    node_of: list[int] | None = None
+    hosts: list[str]
+    started: str
+    time_scale: float = 1
+    null: bool = False
+    oversubscribed: bool = False
+    mpi: str
+    launcher: list[str] = []
+    # By root; "" is the plain --dir.
+    file_systems: dict[str, FileSystem] = {}
+    versions: dict[str, str] = {}
+    # Where the files were left, with --keep.
+    kept: list[str] = []
+    warnings: list[str] = []
+    repeats: list[Repeat]
+
+
+@dataclass(frozen=True)
+class Results:
+    """Both frames have a `repeat` column. `placement` has a row for each placed file."""
+
+    manifest: Manifest
+    workload: Workload
+    rows: pl.DataFrame
+    latency: pl.DataFrame
+    placement: pl.DataFrame | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.manifest.failure is None
+
+
+def is_results(path: Path) -> bool:
+    return is_kit_results(path) or _manifest_data(path).get("format") == "iotwin-results"
+
+
+def assemble_results(
+    manifest: Manifest, workload: Workload, measurements: Sequence[Measurement]
+) -> Results:
+    """Join the measurements of the repeats of one run, and enter them in its manifest."""
+    repeats = [
+        Repeat(
+            seconds=one.seconds,
+            totals=one.totals,
+            verified_bytes=one.verified_bytes,
+            peak_memory=one.peak_memory,
+        )
+        for one in measurements
+        if one.engine
+    ]
+    return Results(
+        manifest.model_copy(update={"repeats": repeats}),
+        workload,
+        by_repeat([one.rows for one in measurements]),
+        by_repeat([one.latency for one in measurements]),
+    )
+
+
+def by_repeat(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One frame, whose first column says which of these each row came from."""
+    return pl.concat(
+        frame.select(pl.lit(number, pl.Int64).alias("repeat"), pl.all())
+        for number, frame in enumerate(frames)
+    )
+
+
+def write_results(results: Results, directory: Path) -> None:
+    """Fill an empty directory. The manifest comes last."""
+    (directory / WORKLOAD).write_text(format_workload(results.workload))
+    tables = {"rows": results.rows, "latency": results.latency, "placement": results.placement}
+    for name, table in tables.items():
+        if table is not None:
+            table.write_parquet(_table_path(directory, name, results.is_complete))
+    name = MANIFEST if results.is_complete else INCOMPLETE
+    (directory / name).write_text(results.manifest.model_dump_json(indent=1) + "\n")
+
+
+def read_results(directory: Path) -> Results:
+    """Of `iotwin run`, or of a kit's run.sh."""
+    if is_kit_results(directory):
+        run = read_kit_results(directory)
+        manifest = validate(Manifest, run.manifest, str(directory))
+        return assemble_results(manifest, read_workload(directory / WORKLOAD), run.measurements)
+    data = _manifest_data(directory)
+    if data.get("format") != "iotwin-results":
+        raise InputError(f"holds no readable {MANIFEST} of an iotwin run", place=directory)
+    refuse_newer("results", data.get("version"), FORMAT_VERSION, directory)
+    manifest = validate(Manifest, data, str(directory / MANIFEST))
+    rows, latency, placement = (
+        _table_path(directory, name, manifest.failure is None)
+        for name in ("rows", "latency", "placement")
+    )
+    return Results(
+        manifest,
+        read_workload(directory / WORKLOAD),
+        _read_table(rows),
+        _read_table(latency),
+        _read_table(placement) if placement.exists() else None,
+    )
+
+
+def _table_path(directory: Path, name: str, complete: bool) -> Path:
+    return directory / (f"{name}.parquet" if complete else f"{name}.incomplete.parquet")
+
+
+def _read_table(path: Path) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(path, glob=False)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"cannot be read: {str(error).splitlines()[0]}", place=path) from None
+
+
+def _manifest_data(directory: Path) -> dict[str, Any]:
+    for path in (directory / MANIFEST, directory / INCOMPLETE):
+        if path.is_file():
+            data = read_json(path)
+            return data if isinstance(data, dict) else {}
+    return {}

@@ -1,0 +1,53 @@
+"""Reading text files as people save them."""
+
+import codecs
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from iotwin.support.errors import InputError
+from iotwin.support.units import format_bytes
+
+MAX_TEXT_BYTES = 512 * 2**20
+# gzip, bzip2, xz, Zstandard and zip.
+_PACKED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with any line ends made "\\n"."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", place=path) from None
+    if len(data) > limit:
+        raise InputError(f"is larger than the limit of {format_bytes(limit)}", place=path)
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    refuse_packed(path)
+    raise InputError("is not a text file", place=path, remedy="If it is text, save it as UTF-8.")
+
+
+def refuse_packed(path: Path) -> None:
+    """For a file that no reader took, such as the archive that a vendor sends back."""
+    if not path.is_file():
+        return
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(8).startswith(_PACKED):
+            raise InputError(
+                "is compressed", place=path, remedy="Unpack it first; save a spreadsheet as CSV."
+            )
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is damaged: {error}", place=path) from None

@@ -1,0 +1,181 @@
+"""YAML in and out: plain data with line numbers, within limits of size and nesting."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
+
+from iotwin.support.errors import InputError, IotwinError
+from iotwin.support.units import grouped_digits
+
+KeyPath = tuple[str | int, ...]
+
+MAX_NESTING = 100
+MAX_NODES = 5_000_000
+MAX_ALIASED_NODES = 100_000
+
+_CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_FLOAT = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+
+
+class _Builder:
+    """Builds data from parser events, so that limits apply before anything is expanded."""
+
+    def __init__(self, source: str, stream: Iterator[Any]) -> None:
+        self.source = source
+        self.stream = stream
+        self.lines: dict[KeyPath, int] = {}
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.nodes = 0
+        self.aliased = 0
+        self.deepest = 0
+
+    def error(self, cause: str, event: Any, remedy: str = "") -> InputError:
+        return InputError(cause, place=f"{self.source}:{event.start_mark.line + 1}", remedy=remedy)
+
+    def node(self, event: Any, path: KeyPath) -> Any:
+        self.lines.setdefault(path, event.start_mark.line + 1)
+        if isinstance(event, events.AliasEvent):
+            return self.alias(event, path)
+        nodes_before, deepest_before = self.nodes, self.deepest
+        self.deepest = 0
+        self.count(event, 1, len(path))
+        if isinstance(event, events.ScalarEvent):
+            value = _scalar(event.value) if not event.style else event.value
+        elif isinstance(event, events.SequenceStartEvent):
+            value = self.sequence(path)
+        else:
+            value = self.mapping(path)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.nodes - nodes_before, self.deepest - len(path)
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def count(self, event: Any, nodes: int, depth: int) -> None:
+        self.nodes += nodes
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_NESTING:
+            raise self.error(f"nested more than {MAX_NESTING} levels deep", event)
+        if self.nodes > MAX_NODES:
+            raise self.error(f"more than {MAX_NODES:,} values", event, "Use block tables.")
+
+    def alias(self, event: Any, path: KeyPath) -> Any:
+        if event.anchor not in self.anchors:
+            raise self.error(f"unknown alias '*{event.anchor}'", event)
+        value, nodes, height = self.anchors[event.anchor]
+        self.aliased += nodes
+        if self.aliased > MAX_ALIASED_NODES:
+            raise self.error(f"aliases expand to more than {MAX_ALIASED_NODES:,} values", event)
+        self.count(event, nodes, len(path) + height)
+        return value
+
+    def sequence(self, path: KeyPath) -> list[Any]:
+        items: list[Any] = []
+        number_end = None
+        while not isinstance(event := next(self.stream), events.SequenceEndEvent):
+            items.append(item := self.node(event, (*path, len(items))))
+            adjoins = number_end == event.start_mark.index - 1
+            if adjoins and isinstance(item, str) and re.match(r"0[0-9]{2}(?![0-9])", item):
+                refusal = grouped_digits(f"{items[-2]},{item}")
+                raise self.error(refusal.cause, event, refusal.remedy)
+            number_end = event.end_mark.index if isinstance(item, int) else None
+        return items
+
+    def mapping(self, path: KeyPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        while not isinstance(key := next(self.stream), events.MappingEndEvent):
+            if not isinstance(key, events.ScalarEvent):
+                raise self.error("a key must be plain text", key, "Quote text that holds { or [.")
+            if key.value in own:
+                raise self.error(f"the key '{key.value}' appears twice", key)
+            self.lines[(*path, key.value)] = key.start_mark.line + 1
+            own[key.value] = self.node(next(self.stream), (*path, key.value))
+        merged = own.pop("<<") if isinstance(own.get("<<"), dict) else {}
+        return merged | own
+
+
+def _scalar(text: str) -> Any:
+    if re.fullmatch(r"[-+]?(?:0|[1-9][0-9]{0,30})", text):
+        return int(text)
+    if _FLOAT.fullmatch(text) and repr(float(text)) == text:
+        return float(text)
+    return _CONSTANTS.get(text.lower(), text) if len(text) < 6 else text
+
+
+def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
+    """One document, and the line of each key and item. Other spellings of numbers stay text."""
+    # Text pasted from a web page has no-break spaces, which YAML does not take for spaces.
+    text = text.replace("\u00a0", " ")
+    builder = _Builder(source, iter(YAML(typ="safe").parse(text)))
+    data = None
+    try:
+        for event in builder.stream:
+            if isinstance(event, events.NodeEvent):
+                document = builder.node(event, ())
+                if data is not None and document is not None:
+                    raise builder.error("a second document begins here", event)
+                data = data if document is None else document
+    except MarkedYAMLError as error:
+        raise _syntax_error(error, text, source) from None
+    except (YAMLError, UnicodeError) as error:
+        raise InputError(f"not YAML: {str(error).splitlines()[0]}", place=source) from None
+    return data, builder.lines
+
+
+def _syntax_error(error: Any, text: str, source: str) -> IotwinError:
+    number = error.problem_mark.line
+    line = "".join(text.split("\n")[number : number + 1])
+    remedy = ""
+    if "\t" in line:
+        remedy = "Indent with spaces, not tabs."
+    elif "flow" in (error.context or ""):
+        remedy = 'Inside { } or [ ], quote a value that holds brackets or commas: "f[i]".'
+    return InputError(f"not YAML: {error.problem}", place=f"{source}:{number + 1}", remedy=remedy)
+
+
+def _fits_one_line(value: Any) -> bool:
+    text = repr(value)
+    return len(text) <= 90 and "\\n" not in text and "'do':" not in text
+
+
+class _Representer(SafeRepresenter):
+    """Keeps keys in order, short collections on one line, and tables as blocks."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def text(self, value: str) -> Any:
+        style = "|" if "\n" in value else None if _scalar(value) == value else '"'
+        if not value.replace("\n", "").isprintable():
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
+
+    def mapping(self, value: dict[str, Any]) -> Any:
+        flow = _fits_one_line(value) and "iotwin" not in value
+        flow &= len(value) != 1 or not isinstance(next(iter(value.values())), dict | list)
+        return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), flow)
+
+    def sequence(self, value: list[Any]) -> Any:
+        numbers = all(isinstance(item, int | float | list) for item in value)
+        steps = any(isinstance(item, dict) for item in value)
+        flow = not steps and (numbers or _fits_one_line(value))
+        return self.represent_sequence("tag:yaml.org,2002:seq", value, flow)
+
+
+_Representer.add_representer(str, _Representer.text)
+_Representer.add_representer(dict, _Representer.mapping)
+_Representer.add_representer(list, _Representer.sequence)
+
+
+def format_yaml(data: Any) -> str:
+    yaml = YAML(typ="safe")
+    yaml.Representer = _Representer
+    yaml.width = 100
+    text = io.StringIO()
+    yaml.dump(data, text)
+    # Such text is always in double quotes, and reading would turn the bare character into a space.
+    return text.getvalue().replace("\u00a0", "\\_")

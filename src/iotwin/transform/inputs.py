@@ -1,0 +1,99 @@
+"""Keeps what a variant reads in step with what it writes or prepares."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from iotwin.plan.plan import Plan
+from iotwin.support.errors import InputError
+from iotwin.transform.accesses import PAGE
+from iotwin.transform.algebra import Value, formula
+from iotwin.transform.draft import Draft
+
+# Prepared files are folded once they hold this many times what is read, and this much more.
+_SPARSE_RATIO = 2
+_SPARSE_BYTES = 2**25
+
+
+def settle(draft: Draft) -> Plan:
+    """Lowers the draft, after preparing the files that are now read further than they reach."""
+    try:
+        plan = draft.lower()
+    except InputError:
+        if not (short := _short_files(draft)):
+            raise
+    else:
+        if not (short := _unchecked_short_files(plan)):
+            return plan
+    created = [name for name in short if "origin" not in draft.files[name]]
+    for name in short:
+        draft.files[name].pop("size", None)
+        draft.files[name]["origin"] = "prepared"
+    draft.lose(
+        "Some files are now read further than they are written, so they are filled before the run",
+        created,
+    )
+    return draft.lower()
+
+
+def _unchecked_short_files(plan: Plan) -> list[str]:
+    """Where lowering can only estimate a file's length, it lets a read beyond it pass."""
+    return [
+        family.name
+        for files in ([] if plan.spaces_of("rename") else plan.files)
+        if files.family.origin == "created" and (files.use.read_end > files.final_size).any()
+        for family in files.families
+    ]
+
+
+def _short_files(draft: Draft) -> list[str]:
+    """Lowering lets external files be read to any length, which shows how far all are read."""
+    restore = draft.checkpoint()
+    origins = {}
+    for name, declared in draft.files.items():
+        origin = declared.get("origin", "created")
+        if draft.api(name) != "hdf5" and origin in ("created", "prepared"):
+            origins[name], declared["origin"] = origin, "external"
+    try:
+        probe = draft.lower()
+    finally:
+        restore()
+    short = []
+    for files in probe.all_files:
+        kinds = {origins.get(family.name) for family in files.families}
+        has_size = any(family.size is not None for family in files.families)
+        if None in kinds or ("prepared" in kinds and not has_size):
+            continue
+        if (files.use.read_end > files.final_size).any():
+            short += [family.name for family in files.families]
+    return short
+
+
+def fold_sparse_reads(draft: Draft) -> None:
+    """Brings reads together that lie so far apart that preparing their files would fill a disk."""
+    lengths: dict[str, Callable[[Value], Value]] = {}
+    for files in draft.plan.files:
+        held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
+        if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:
+            pages = np.ones(files.use.index.max() + 1, np.int64)
+            pages[files.use.index] += files.use.bytes_read // PAGE
+            length = draft.lookup(f"{files.family.name}_length", pages * PAGE)
+            lengths |= {f.name: length for f in files.families if f.name in draft.files}
+    if not lengths:
+        return
+    for site in draft.sites():
+        if site.family not in lengths or site.index == "latest":
+            continue
+        limit = lengths[site.family](site.index)
+        if "seek" in site.step.get("meta", {}):
+            site.step["meta"]["seek"] = formula("{x}%{n}", x=site.step["meta"]["seek"], n=limit)
+        elif site.direction == "read":
+            access = site.access
+            if "start" in access:
+                access["start"] = formula("{x}%{n}", x=access["start"], n=limit)
+            if access.keys() & {"stride", "skip", "wrap"}:
+                access["wrap"] = formula("min({x}, {n})", x=access.get("wrap", limit), n=limit)
+    for name in lengths:
+        draft.files[name].pop("size", None)
+    draft.lose("Reads that lay far apart are folded into smaller input files", lengths)
+    draft.lower()

@@ -1,0 +1,146 @@
+"""What-if variants of a Workload."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from iotwin.plan.declarations import Binding
+from iotwin.plan.plan import Plan, lower_for_any_layout
+from iotwin.support.errors import InputError
+from iotwin.support.units import format_bytes
+from iotwin.transform.draft import Draft
+from iotwin.transform.fields import Data
+from iotwin.transform.interface import set_api, set_collective, set_hints
+from iotwin.transform.layout import Layout, set_layout
+from iotwin.transform.ranks import Scaling, scale_ranks
+from iotwin.transform.volume import cap_volume, scale_volume
+from iotwin.workload.backends import Api
+from iotwin.workload.model import MAX_RANKS, Workload
+from iotwin.workload.totals import BIN_TITLES, moved_bytes
+
+_NOTABLE = 0.02
+_LARGEST_FACTOR = 1e9
+
+
+@dataclass(frozen=True)
+class Change:
+    """What is None stays. `scaling` is weak by default, but strong for a workflow graph."""
+
+    ranks: int | None = None
+    scaling: Scaling | None = None
+    volume: float | None = None
+    max_bytes: int | None = None
+    api: Api | None = None
+    layout: Layout | None = None
+    collective: bool | None = None
+    hints: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Variant:
+    workload: Workload
+    plan: Plan
+    original: Plan
+    losses: list[str]
+
+
+def transform(workload: Workload, change: Change, binding: Binding | None = None) -> Variant:
+    """The changed Workload, which has been lowered. Raises InputError if none can be had."""
+    _check(change)
+    binding = binding or Binding()
+    original = lower_for_any_layout(workload, binding)
+    draft = Draft(bound(workload, binding))
+    try:
+        _apply(draft, change)
+    except InputError as error:
+        if not error.place.startswith("--"):
+            error.cause = f"cannot be transformed so: {error.cause}"
+            error.place, error.remedy = workload.source, ""
+        raise
+    if draft.losses:
+        draft.data["notes"] = [*workload.notes, *(f"Transformed: {x}" for x in draft.losses)]
+        draft.lower()
+    variant = draft.plan.workload.located(workload.source)
+    return Variant(variant, draft.plan, original, draft.losses)
+
+
+def _check(change: Change) -> None:
+    if change.ranks is not None and not 1 <= change.ranks <= MAX_RANKS:
+        raise InputError(f"must be from 1 to {MAX_RANKS:,}", place="--ranks")
+    if change.scaling is not None and change.ranks is None:
+        raise InputError("goes with --ranks", place="--scaling")
+    if change.volume is not None and not 0 < change.volume <= _LARGEST_FACTOR:
+        raise InputError("must be above 0 and at most 1e9", place="--volume")
+    if change.max_bytes is not None and change.max_bytes < 1:
+        raise InputError("must be at least 1 byte", place="--max-bytes")
+
+
+def bound(workload: Workload, binding: Binding) -> Data:
+    """The Workload's data, with what a command line set written into it."""
+    data = workload.to_dict()
+    if binding.params:
+        data["params"] |= binding.params
+    given = {"ranks": binding.ranks, "seed": binding.seed}
+    return data | {key: value for key, value in given.items() if value is not None}
+
+
+def _apply(draft: Draft, change: Change) -> None:
+    if draft.is_graph and (change.layout or change.collective or change.hints):
+        raise InputError("a workflow graph fixes which tasks share each file, and how they meet")
+    original, factor = draft.plan, change.volume or 1.0
+    if not moved_bytes(original.totals) and (factor != 1 or change.scaling == "strong"):
+        draft.lose("There are no bytes to scale; files and opens do not count as volume")
+    if change.ranks is not None:
+        factor *= scale_ranks(
+            draft, change.ranks, change.scaling or ("strong" if draft.is_graph else "weak")
+        )
+
+    unscaled = draft.plan
+    scale_volume(draft, factor)
+    wanted, reached = moved_bytes(unscaled.totals) * factor, moved_bytes(draft.plan.totals)
+    if not _is_near(wanted, reached):
+        draft.lose(
+            f"The volume comes to {format_bytes(reached)}, not {format_bytes(round(wanted))}"
+        )
+    if change.max_bytes is not None:
+        cap_volume(draft, change.max_bytes)
+    scaled, reached = draft.plan, moved_bytes(draft.plan.totals)
+    if change.layout is not None:
+        set_layout(draft, change.layout)
+    if change.api is not None:
+        set_api(draft, change.api)
+    if change.collective is not None:
+        set_collective(draft, change.collective)
+    if change.hints:
+        set_hints(draft, change.hints)
+    if not _is_near(moved_bytes(draft.plan.totals), reached):
+        draft.lose("Ranks that read whole files now read another amount")
+    if change.max_bytes is not None:
+        # Another layout may need more space.
+        cap_volume(draft, change.max_bytes)
+    _note_sizes(draft, original, scaled)
+    if not _is_near(moved_bytes(unscaled.totals), reached) and not _is_near(
+        moved_bytes(original.totals) / original.ranks, reached / scaled.ranks
+    ):
+        draft.lose(
+            "Files, opens and compute gaps do not scale with the volume, so their weight changes"
+        )
+
+
+def _is_near(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_NOTABLE)
+
+
+def _note_sizes(draft: Draft, before: Plan, after: Plan) -> None:
+    old, new = _size_shares(before), _size_shares(after)
+    if (shifted := sum(abs(a - b) for a, b in zip(old, new, strict=True)) / 2) > _NOTABLE:
+        draft.lose(f"{shifted:.0%} of the calls fall into other size bins than before")
+
+
+def _size_shares(plan: Plan) -> list[float]:
+    layers = plan.totals.values()
+    bins = [
+        sum(layer.read_histogram[n] + layer.write_histogram[n] for layer in layers)
+        for n in range(len(BIN_TITLES))
+    ]
+    return [calls / max(sum(bins), 1) for calls in bins]

@@ -1,0 +1,1 @@
+"""The Workload language: its types, expressions, builder, visitor and YAML file."""

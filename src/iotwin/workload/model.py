@@ -1,0 +1,172 @@
+"""The Workload: one description of a job's I/O, for people and importers to write."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, PrivateAttr, Tag, model_validator
+
+from iotwin.support.yaml_text import KeyPath
+from iotwin.workload.backends import Ability, Api, apis_with, can
+from iotwin.workload.fields import Identifier, Name, Number, RankValue, Size, Strict, Text, Value
+from iotwin.workload.graph import Graph
+from iotwin.workload.steps import Step
+
+FORMAT_VERSION = 1
+MAX_RANKS = 2**24
+# The keys of a family that only some back ends have.
+FILE_OPTIONS: tuple[Ability, ...] = ("direct", "depth", "hints", "alignment", "collective_metadata")
+
+Basis = Literal["observed", "inferred", "assumed"]
+
+
+class RunList(Strict):
+    runs: list[tuple[Value, Number]]
+
+
+def _table_form(table: Any) -> str:
+    return "<list>" if isinstance(table, list) else "<text>" if isinstance(table, str) else "<runs>"
+
+
+Table = Annotated[
+    Annotated[list[Value], Tag("<list>")]
+    | Annotated[str, Tag("<text>")]
+    | Annotated[RunList, Tag("<runs>")],
+    Discriminator(_table_form),
+]
+
+
+class Team(Strict):
+    """A selection of ranks, split by at most one of `size`, `groups` and `group`."""
+
+    from_: RankValue = Field(0, alias="from")
+    count: RankValue | None = None
+    where: RankValue | None = None
+    size: RankValue | None = None
+    groups: RankValue | None = None
+    group: RankValue | None = None
+
+    @model_validator(mode="after")
+    def _splits_one_way(self) -> Self:
+        if sum(way is not None for way in (self.size, self.groups, self.group)) > 1:
+            raise ValueError("give at most one of 'size', 'groups' and 'group'")
+        return self
+
+
+class Placement(Strict):
+    """Striping of each file; values may use the file's index `i`."""
+
+    stripes: Number | None = None
+    stripe_size: Size | None = None
+    target: Number | None = None
+
+
+class FileFamily(Strict):
+    """Paths indexed by `i`. Families with the same root and path are the same files."""
+
+    path: Name
+    root: Name | None = None
+    api: Api = "posix"
+    origin: Literal["created", "prepared", "scanned", "external"] = "created"
+    size: Size | None = None
+    direct: bool = False
+    depth: Number | None = None
+    hints: dict[str, Text] = {}
+    alignment: Size | None = None
+    collective_metadata: bool = False
+    place: Placement | None = None
+
+    def gives(self, key: str) -> bool:
+        return bool(getattr(self, key) != FileFamily.model_fields[key].default)
+
+    @model_validator(mode="after")
+    def _has_options_of_its_interface(self) -> Self:
+        for option in FILE_OPTIONS:
+            if self.gives(option) and not can(self.api, option):
+                apis = " or ".join(apis_with(option))
+                raise ValueError(f"'{option}' needs api {apis}, not {self.api}")
+        if self.size is not None and self.origin not in ("prepared", "external"):
+            raise ValueError("'size' needs 'origin: prepared' or 'origin: external'")
+        if can(self.api, "arrays") and self.origin == "prepared":
+            raise ValueError("write an input of arrays under 'prepare', and leave out 'origin'")
+        if self.origin == "scanned" and (self.root or self.place):
+            raise ValueError("a scanned family takes neither 'root' nor 'place'")
+        return self
+
+
+class Requirement(Strict):
+    that: Number
+    otherwise: Text
+
+
+class Fitted(Strict):
+    """How one quantity of a twin was obtained."""
+
+    quantity: Text
+    basis: Basis
+    note: Text = ""
+
+
+class Workload(Strict):
+    """A job's I/O. docs/workload.md describes every key."""
+
+    iotwin: Literal[1]
+    description: Text = ""
+    notes: list[Text] = []
+    fit: list[Fitted] = []
+    ranks: RankValue
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    verify: bool = False
+    params: dict[Identifier, Value] = {}
+    require: list[Requirement] = []
+    teams: dict[Identifier, Team] = {}
+    files: dict[Identifier, FileFamily] = {}
+    prepare: list[Step] = []
+    steps: list[Step] = []
+    tables: dict[Identifier, Table] = {}
+    names: dict[Identifier, list[Name] | str] = {}
+    graph: Graph | None = None
+
+    _source: str = PrivateAttr("workload")
+    _lines: dict[KeyPath, int] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _says_what_to_do(self) -> Self:
+        if "steps" not in self.model_fields_set and self.graph is None:
+            raise ValueError("'steps' is missing")
+        return self
+
+    @property
+    def source(self) -> str:
+        """The file or preset that this came from."""
+        return self._source
+
+    def located(self, source: str, lines: dict[KeyPath, int] | None = None) -> Self:
+        """A copy whose errors name this source and, where known, its lines."""
+        copy = self.model_copy()
+        copy._source, copy._lines = source, lines or {}
+        return copy
+
+    def place(self, path: KeyPath) -> str:
+        return describe_place(self._source, self._lines, path)
+
+    def is_twin_of_other_ranks(self, ranks: int) -> bool:
+        """On any number but the one that it was fitted to, a twin is another job."""
+        return bool(self.fit) and isinstance(self.ranks, int) and self.ranks != ranks
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data as the YAML holds it, without defaults."""
+        data = self.model_dump(mode="json", exclude_defaults=True)
+        return data if self.steps or self.graph else data | {"steps": []}
+
+    def name_list(self, name: str) -> list[str]:
+        """One of `names`, which as block text holds a name on each line."""
+        names = self.names[name]
+        return [line for line in names.split("\n") if line] if isinstance(names, str) else names
+
+
+def describe_place(source: str, lines: dict[KeyPath, int], path: KeyPath) -> str:
+    """`file:line` where the line is known, else the keys that lead to the place."""
+    for length in range(len(path), 0, -1):
+        if path[:length] in lines:
+            return f"{source}:{lines[path[:length]]}"
+    keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+    return f"{source}, {keys[1:]}" if keys else source

@@ -1,0 +1,204 @@
+"""Steps: what the ranks do, in one program order."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from iotwin.workload.fields import (
+    Duration,
+    FileReference,
+    Identifier,
+    Name,
+    Number,
+    Size,
+    Strict,
+    Value,
+)
+
+ElementType = Literal["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"]
+Dimensions = Annotated[list[Number], Field(max_length=32)]
+
+ACTIONS = ("open", "close", "define", "read", "write", "sync", "meta", "compute", "barrier")
+_BYTE_KEYS = ("sizes", "bytes", "transfer", "skip", "wrap", "seeks", "syncs", "pause")
+
+
+class Access(Strict):
+    """Reads or writes: of bytes (`sizes` or `bytes`), or of a dataset (`name` and `count`)."""
+
+    file: FileReference | None = None
+    name: Name | None = None
+    type: ElementType | None = None
+    sizes: list[tuple[Size, Number]] | None = None
+    bytes: Size | None = None
+    transfer: Size | None = None
+    start: Size | Dimensions | None = None
+    count: Dimensions | None = None
+    stride: Size | Dimensions | None = None
+    block: Size | Dimensions | None = None
+    skip: Size | None = None
+    wrap: Size | None = None
+    order: Literal["sequential", "backward", "shuffled", "mixed"] = "sequential"
+    collective: bool = False
+    seeks: Number | None = None
+    syncs: Number | None = None
+    pause: Duration | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        shaped = [self.start, self.stride, self.block]
+        if self.name is not None:
+            stray = [key for key in _BYTE_KEYS if getattr(self, key) is not None]
+            if stray or self.order != "sequential":
+                raise ValueError(f"'{(stray or ['order'])[0]}' does not apply to a dataset")
+            if self.count is None:
+                raise ValueError("an access to a dataset needs 'count'")
+            if any(
+                part is not None and (not isinstance(part, list) or len(part) != len(self.count))
+                for part in shaped
+            ):
+                raise ValueError("start, stride and block must be lists as long as 'count'")
+            return self
+        if self.count is not None or self.type or any(isinstance(part, list) for part in shaped):
+            raise ValueError("'count', 'type' and lists of dimensions need a dataset's 'name'")
+        if (self.sizes is None) == (self.bytes is None):
+            raise ValueError("give either 'sizes: [[size, count], ...]' or 'bytes'")
+        if self.transfer is not None and self.bytes is None:
+            raise ValueError("'transfer' goes with 'bytes'")
+        if self.stride is not None and self.skip is not None:
+            raise ValueError("give 'stride' or 'skip', not both")
+        if self.block is not None and self.stride is None:
+            raise ValueError("'block' needs 'stride', the distance from one block to the next")
+        return self
+
+
+class Define(Strict):
+    """Creates a dataset, an attribute of one (`attribute`), or without a shape a group."""
+
+    file: FileReference | None = None
+    name: Name
+    attribute: Name | None = None
+    type: ElementType = "f64"
+    shape: Dimensions | None = None
+    chunks: Dimensions | None = None
+
+    @model_validator(mode="after")
+    def _has_matching_chunks(self) -> Self:
+        if self.chunks is not None and (not self.shape or len(self.chunks) != len(self.shape)):
+            raise ValueError("'chunks' must be as long as 'shape'")
+        if self.chunks is not None and self.attribute is not None:
+            raise ValueError("an attribute has no chunks")
+        return self
+
+
+class Sync(Strict):
+    """`library` empties the interface's buffers; `storage` is fsync; `data` is fdatasync."""
+
+    to: Literal["library", "data", "storage"] = "storage"
+    file: FileReference | None = None
+
+
+class Meta(Strict):
+    """One call that moves no data. `evict` drops a file from this node's page cache."""
+
+    stat: FileReference | None = None
+    mkdir: FileReference | None = None
+    rmdir: FileReference | None = None
+    unlink: FileReference | None = None
+    evict: FileReference | None = None
+    rename: FileReference | None = None
+    to: FileReference | None = None
+    seek: Size | None = None
+    file: FileReference | None = None
+
+    @model_validator(mode="after")
+    def _is_one_call(self) -> Self:
+        verbs = ("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "seek")
+        if sum(getattr(self, verb) is not None for verb in verbs) != 1:
+            raise ValueError(f"give exactly one of {', '.join(verbs)}")
+        if (self.rename is None) != (self.to is None):
+            raise ValueError("'rename' and 'to' go together")
+        if self.file is not None and self.seek is None:
+            raise ValueError("'file' goes with 'seek'")
+        return self
+
+
+def _shorthand(key: str, model: type[Strict]) -> BeforeValidator:
+    """Lets a bare value stand for `{key: value}`."""
+    return BeforeValidator(
+        lambda given: {key: given} if isinstance(given, int | float | str) else given,
+        json_schema_input_type=model | Value,
+    )
+
+
+class Step(Strict):
+    """At most one action. Modifiers apply from the outside in, in the order of these fields."""
+
+    by: Identifier | None = None
+    let: dict[Identifier, Value] | None = None
+    if_: Number | None = Field(None, alias="if")
+    phase: Name | None = None
+    instance: Number | None = None
+    turns: bool = False
+    for_: dict[Identifier, Number] | None = Field(None, alias="for", max_length=8)
+    deadline: Duration | None = None
+    catch_up: bool = False
+    reached: Identifier | None = None
+
+    await_: FileReference | None = Field(None, alias="await")
+    open: FileReference | None = None
+    mode: Literal["read", "write", "update"] | None = None
+    wait: Duration | None = None
+    found: Identifier | None = None
+    publish: bool | FileReference = False
+    close: FileReference | None = None
+    define: Define | None = None
+    read: Annotated[Access, _shorthand("bytes", Access)] | None = None
+    write: Annotated[Access, _shorthand("bytes", Access)] | None = None
+    sync: Annotated[Sync, _shorthand("to", Sync)] | None = None
+    meta: Meta | None = None
+    compute: Duration | None = None
+    barrier: Identifier | None = None
+    do: list["Step"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_empty_key(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            for key, value in given.items():
+                if value is None:
+                    raise ValueError(f"'{key}' has no value")
+        return given
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        actions = [name for name in ACTIONS if getattr(self, name) is not None]
+        actions += ["await"] * (self.await_ is not None)
+        actions += ["publish"] * isinstance(self.publish, str)
+        if len(actions) > 1:
+            raise ValueError(
+                f"one step holds both '{actions[0]}' and '{actions[1]}'; list them under 'do'"
+            )
+        if actions and self.do is not None and actions[0] not in ("open", "await"):
+            raise ValueError(f"'{actions[0]}' takes no 'do'")
+        if not actions and self.do is None and self.model_fields_set != {"let"}:
+            raise ValueError("the step does nothing; give it an action or 'do'")
+        needs = (
+            (self.instance is not None, self.phase is not None, "'instance' needs 'phase'"),
+            (self.deadline is not None, len(self.for_ or ()) == 1, "'deadline' needs one 'for'"),
+            (self.catch_up, self.deadline is not None, "'catch_up' needs 'deadline'"),
+            (bool(self.reached), self.deadline is not None, "'reached' needs 'deadline'"),
+            (bool(self.mode), self.open is not None, "'mode' needs 'open'"),
+            (bool(self.found), self.wait is not None, "'found' needs 'wait'"),
+            (self.await_ is not None, self.wait is not None, "'await' needs 'wait'"),
+            (self.wait is not None, bool(self.open or self.await_), "'wait' needs 'open'"),
+            (self.wait == "optional", self.do is not None, "'wait: optional' needs 'do'"),
+            (
+                self.publish is True,
+                bool(self.close or (self.open and self.do is not None)),
+                "'publish: true' needs 'close', or 'open' with 'do'",
+            ),
+        )
+        for given, satisfied, complaint in needs:
+            if given and not satisfied:
+                raise ValueError(complaint)
+        return self

@@ -1,0 +1,87 @@
+"""Tables of integers as block text, which is read far faster than YAML lists."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from textwrap import fill
+
+from iotwin.support.errors import InputError
+from iotwin.support.units import grouped_digits, mixed_durations, parse_quantity
+
+MAX_ROWS = 50_000_000
+_GROUPED = re.compile(r"\b[0-9]{1,3},0[0-9]{2}(?![0-9])")
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    """One column, run-length coded."""
+
+    values: list[int]
+    repeats: list[int]
+    is_time: bool = False
+
+
+def parse_table_text(text: str) -> dict[str, Runs]:
+    """Columns by name; a table without a header has one column, named "".
+
+    Without a header, entries are `value` or `value*repeats`. With one, each line is a row and
+    may end in `*repeats`.
+    """
+    bare = [line.partition("#")[0] for line in text.splitlines()]
+    if "," in text and (grouped := _GROUPED.search("\n".join(bare))):
+        raise grouped_digits(grouped[0])
+    lines = [line.replace(",", " ").split() for line in bare]
+    rows = [(number, cells) for number, cells in enumerate(lines, start=1) if cells]
+    if rows and rows[0][1][0].isidentifier():
+        header, rows = rows[0][1], rows[1:]
+        if len(set(header)) < len(header) or not all(map(str.isidentifier, header)):
+            raise InputError("the table's first line must hold distinct column names")
+    else:
+        header = [""]
+        rows = [(number, re.split(r"(?=\*)", cell)) for number, cells in rows for cell in cells]
+
+    columns: list[list[int]] = [[] for _ in header]
+    repeats: list[int] = []
+    # For each column, how many of its values other than 0 are durations.
+    timed: Counter[int] = Counter()
+    for number, cells in rows:
+        try:
+            repeats.append(parse_quantity(cells.pop()[1:])[0] if cells[-1][:1] == "*" else 1)
+            if len(cells) != len(header):
+                raise InputError(f"{len(cells)} values for {len(header)} columns")
+            for position, cell in enumerate(cells):
+                if len(cell) < 19 and cell.isascii() and cell.isdigit():
+                    columns[position].append(int(cell))
+                    continue
+                value, dimension = parse_quantity(cell.removeprefix("-"))
+                columns[position].append(-value if cell[0] == "-" else value)
+                if dimension == "time":
+                    timed[position] += value != 0
+        except InputError as error:
+            raise InputError(
+                f"line {number} of the table: {error.cause}", remedy=error.remedy
+            ) from None
+    if any(count < sum(map(bool, columns[position])) for position, count in timed.items()):
+        raise mixed_durations()
+    return {
+        name: Runs(columns[position], repeats, position in timed)
+        for position, name in enumerate(header)
+    }
+
+
+def table_text(values: Iterable[int | str]) -> str:
+    """One column as block text."""
+    runs = ((value, sum(1 for _ in run)) for value, run in groupby(values))
+    cells = (f"{value}*{count}" if count > 1 else str(value) for value, count in runs)
+    return fill(" ".join(cells), width=92, break_long_words=False, break_on_hyphens=False) + "\n"
+
+
+def columns_text(columns: Mapping[str, Iterable[int | str]]) -> str:
+    """Columns of equal length as block text; `name.column[row]` reads a cell."""
+    lines = [" ".join(columns)]
+    for row, run in groupby(zip(*columns.values(), strict=True)):
+        count = sum(1 for _ in run)
+        lines.append(" ".join(map(str, row)) + (f" *{count}" if count > 1 else ""))
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,199 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import FIXTURES, ROOT, iotwin, iotwin_json, workload
+
+from iotwin.features.compare.command import compare
+from iotwin.features.doctor.installation import DEMO_LOG
+from iotwin.features.kit.command import make_kit
+from iotwin.features.replicate.command import replicate
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.engine import engine_path
+from iotwin.running.results.stored import read_results
+from iotwin.support.errors import InputError
+
+WORKLOAD = """iotwin: 1
+description: A remark for the reader.
+ranks: 2
+params: {gap: 0s, size: 8k}
+files:
+  input: {path: "in put/$(x) 'y'{i}", origin: prepared}
+  out: {path: "-rf/deep/out", api: mpiio}
+steps:
+- {phase: read, open: "input[rank]", do: [read: 4k]}
+- {phase: write, open: out, do: [write: {bytes: size, start: rank*size, collective: true}]}
+- compute: gap
+"""
+
+
+def new_kit(folder, text=WORKLOAD, **options):
+    (folder / "project-osprey.yaml").write_text(text)
+    make_kit(folder / "project-osprey.yaml", folder / "the kit", **options)
+    return folder / "the kit"
+
+
+def command(kit, *words):
+    storage, results = kit.with_name("some storage"), kit.with_name("results")
+    return [kit / "run.sh", "--dir", storage, "-o", results, "--engine", engine_path(), *words]
+
+
+def run(kit, *words, status=0):
+    done = subprocess.run(command(kit, *words), capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def test_results_come_back_and_nothing_is_left(tmp_path):
+    kit = new_kit(tmp_path, ranks=3, params={"size": "16k"})
+    run(kit, "--repeat", "2")
+    assert not any((tmp_path / "some storage").iterdir())
+    results = read_results(tmp_path / "results")
+    written = [repeat.totals["mpiio"].bytes_written for repeat in results.manifest.repeats]
+    assert written == [3 * 16384] * 2 and not results.manifest.warnings
+    assert compare(kit / "workload.yaml", tmp_path / "results").outcome == "match"
+    assert "already exists" in run(kit, status=2).stderr
+
+
+def test_a_kit_names_nothing_of_this_machine(tmp_path):
+    kit = new_kit(tmp_path)
+    contents = b"".join(path.read_bytes() for path in kit.rglob("*") if path.is_file())
+    for private in ("osprey", tmp_path, ROOT, sys.prefix):
+        assert str(private).encode() not in contents
+    disclosed = (kit / "DISCLOSURE.txt").read_text()
+    assert "A remark for the reader." in disclosed and "-rf/deep/out" in disclosed
+    subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=kit, check=True)
+
+
+def test_the_kit_of_a_twin_names_nothing_of_the_original(tmp_path):
+    make_kit(replicate([DEMO_LOG]).workload, tmp_path / "kit")
+    contents = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    ids = [key for key, name in read_log(DEMO_LOG).names.items() if name.startswith("/")]
+    for private in ("simulation", "/tmp/demo", "demo.darshan", "history.", "input.dat", *ids):
+        assert str(private).encode() not in contents
+    assert not any(key.to_bytes(8, "little") in contents for key in ids)
+
+
+def test_a_changed_kit_is_reported(tmp_path):
+    kit = new_kit(tmp_path)
+    with (kit / "engine" / "main.cpp").open("a") as source:
+        source.write("// faster\n")
+    run(kit)
+    assert "checksums" in read_results(tmp_path / "results").manifest.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "words", [["--repeat", "0"], ["--time-scale", "fast"], ["--nonsense", "1"], ["--repeat"]]
+)
+def test_bad_options_are_refused_before_any_io(tmp_path, words):
+    assert words[0] in run(new_kit(tmp_path), *words, status=2).stderr
+    assert not (tmp_path / "results").exists()
+
+
+def test_too_little_space_is_refused(tmp_path):
+    kit = new_kit(
+        tmp_path,
+        WORKLOAD.replace("bytes: size,", "bytes: size, transfer: 1m,"),
+        params={"size": "1p"},
+    )
+    assert "KiB free" in run(kit, status=2).stderr
+
+
+def test_an_interrupted_run_cleans_up_and_is_incomplete(tmp_path):
+    kit = new_kit(tmp_path, params={"gap": "100s"})
+    with subprocess.Popen(
+        command(kit), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as job:
+        deadline = time.monotonic() + 60
+        while not any(tmp_path.glob("some storage/*/-rf/deep/out")) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        job.send_signal(signal.SIGTERM)
+        assert job.wait(30) == 1
+    assert not any((tmp_path / "some storage").iterdir())
+    assert not read_results(tmp_path / "results").is_complete
+
+
+@pytest.mark.parametrize(
+    "change, complaint",
+    [
+        (("origin: prepared", "origin: external"), "osprey.yaml:6: 'input' needs files"),
+        (("api: mpiio", "api: mpiio, place: {stripes: 2}"), "cannot place"),
+        (("rank*size", "seat*size"), "--ranks-per-node"),
+        (("rank*size", "rnak*size"), "osprey.yaml:10: unknown name"),
+    ],
+)
+def test_what_a_kit_cannot_honour_is_refused(tmp_path, change, complaint):
+    with pytest.raises(InputError, match=complaint):
+        new_kit(tmp_path, WORKLOAD.replace(*change))
+    assert not (tmp_path / "the kit").exists()
+
+
+def test_stored_results_still_load():
+    results = read_results(FIXTURES / "kit-results-v1")
+    assert results.is_complete and not results.manifest.warnings
+    assert results.rows["bytes_written"].sum() == 16384
+
+
+@pytest.mark.parametrize(
+    "name, content, complaint",
+    [
+        ("kit.json", json.dumps({"version": 2}), "kit format 2 is newer"),
+        ("kit.json", "[", "is damaged"),
+        ("conditions.txt", "repeats=many", "conditions.txt"),
+        ("run1/facts.0", "", "records of some ranks are missing"),
+        ("run1/complete.json", "[1]", "is damaged"),
+    ],
+)
+def test_damaged_results_are_refused(tmp_path, name, content, complaint):
+    results = Path(shutil.copytree(FIXTURES / "kit-results-v1", tmp_path / "results"))
+    (results / name).write_text(content)
+    with pytest.raises(InputError, match=complaint):
+        read_results(results)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_a_kit_builds_and_runs_without_python(tmp_path):
+    tools = tmp_path / "bin"
+    tools.mkdir()
+    for folder in (Path(sys.prefix) / "bin", *map(Path, os.get_exec_path())):
+        for program in folder.iterdir() if folder.is_dir() else ():
+            is_python = program.name.startswith(("python", "pypy", "iotwin"))
+            if not is_python and not os.path.lexists(tools / program.name):
+                (tools / program.name).symlink_to(program)
+    (tmp_path / "job.yaml").write_text(WORKLOAD)
+    iotwin("kit", tmp_path / "job.yaml", "-o", tmp_path / "kit")
+    environment = {name: text for name, text in os.environ.items() if name.startswith("CMAKE_")}
+    environment["PATH"] = str(tools)
+    script = """
+        if command -v python || command -v python3; then exit 1; fi
+        sha256sum --quiet -c SHA256SUMS
+        cmake -S . -B build
+        cmake --build build -j 2
+        ./run.sh --dir ../storage -o ../results
+    """
+    subprocess.run(["/bin/sh", "-ec", script], cwd=tmp_path / "kit", env=environment, check=True)
+    assert iotwin_json("report", tmp_path / "results")["totals"]["mpiio"]["bytes_written"] == 16384
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("words", [[], ["--launcher", "srun --mpi=pmi2"]])
+def test_the_batch_script_runs_on_two_nodes(tmp_path, words):
+    kit = new_kit(tmp_path, WORKLOAD.replace("rank*size", "seat*size"), ranks=4, ranks_per_node=2)
+    submit = ["sbatch", "--wait", "job.slurm", *command(kit, *words)[1:]]
+    done = subprocess.run(submit, cwd=kit, timeout=200)
+    assert done.returncode == 0, next(kit.glob("slurm-*.out")).read_text()
+    results = read_results(tmp_path / "results")
+    assert results.is_complete and len(set(results.manifest.hosts)) == 2
+
+
+def test_a_twin_is_not_packed_for_other_ranks(tmp_path):
+    twin = workload("ranks: 4\nfit: [{quantity: gaps, basis: observed}]\nsteps: [{barrier: all}]")
+    with pytest.raises(InputError, match="twin of 4 ranks"):
+        make_kit(twin, tmp_path / "kit", ranks=2)

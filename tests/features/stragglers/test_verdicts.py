@@ -1,0 +1,96 @@
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+from simulated_pairs import simulate, titan_blocks
+
+from iotwin.features.stragglers.verdicts import judge_components, natural_key
+from iotwin.running.results.bandwidth import pair_scores
+
+FOUR = {"targets": 4, "noise": 0.04, "tail": 0.02, "instances": 24}
+
+
+def judged(pairs):
+    return judge_components(pair_scores(pairs))
+
+
+def accused(table):
+    return dict(
+        table.filter(pl.col("verdict").is_in(["slow", "transient"]))["id", "verdict"].rows()
+    )
+
+
+def half_speed(is_hit):
+    return lambda *where: np.where(is_hit(*where), 0.5, 1)
+
+
+@pytest.mark.parametrize("shape", [{}, {"instances": 400, "width": 50, "nodes": 500}])
+def test_the_slow_blocks_of_titan_are_found_although_they_are_the_majority(shape):
+    found = judged(simulate(1, titan_blocks, **shape))
+    assert accused(found["target"]) == {str(t): "slow" for t in range(336) if t // 48 % 2 == 0}
+    assert accused(found["node"]) == {}
+    slow = found["target"].filter(verdict="slow")
+    assert ((slow["speed_low"] <= 0.8) & (slow["speed_high"] >= 0.8)).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "shape", [{}, {"noise": 0.3, "tail": 0.1}, {"instances": 500, "width": 8}, {"instances": 5}]
+)
+def test_a_healthy_machine_is_not_accused(shape):
+    assert [accused(table) for table in judged(simulate(2, **shape)).values()] == [{}, {}]
+
+
+@pytest.mark.parametrize("seed", [0, 9, 21])
+@pytest.mark.parametrize(
+    ("is_hit", "targets", "nodes"),
+    [
+        (lambda t, i, n: t == 2, {"2": "slow"}, {}),
+        (lambda t, i, n: n == 1, {}, {"n1": "slow"}),
+        (lambda t, i, n: t == i // 6, dict.fromkeys("0123", "transient"), {}),
+        (lambda t, i, n: t == i // 6 % 2, dict.fromkeys("01", "transient"), {}),
+    ],
+)
+def test_blame_falls_on_the_right_component(seed, is_hit, targets, nodes):
+    found = judged(simulate(seed, half_speed(is_hit), **FOUR))
+    assert (accused(found["target"]), accused(found["node"])) == (targets, nodes)
+
+
+def test_a_node_that_always_writes_to_one_target_is_not_told_apart():
+    pairs = simulate(3, half_speed(lambda t, i, n: t == 2), **FOUR)
+    found = judged(pairs.with_columns(node="n" + pl.col("target")))
+    assert found["target"]["verdict", "note"].row(2) == (
+        "slow",
+        "cannot be told from its only node",
+    )
+    assert accused(found["node"]) == {}
+
+
+def test_targets_that_are_measured_one_at_a_time_are_compared_within_runs():
+    pairs = simulate(4, half_speed(lambda t, i, n: t == 1), **FOUR)
+    found = judged(pairs.with_columns(instance=pl.format("{} {}", "instance", "target")))
+    assert accused(found["target"]) == {"1": "slow"}
+
+
+def test_a_target_that_two_nodes_share_is_not_slow_for_that():
+    pairs = simulate(5, half_speed(lambda t, i, n: t < 2), **FOUR)
+    assert accused(judged(pairs.with_columns(pl.col("target").replace("1", "0")))["target"]) == {}
+
+
+def test_servers_are_judged_by_their_targets():
+    pairs = simulate(6, half_speed(lambda t, i, n: t % 6 == 4), targets=18, instances=20)
+    found = judged(pairs.with_columns(server=pl.format("oss{}", pl.col("target").cast(int) % 6)))
+    assert accused(found["server"]) == {"oss4": "slow"}
+
+
+def test_noiseless_measures_are_judged_too():
+    pairs = simulate(7, **FOUR).with_columns(seconds=1.0 + (pl.col("target") == "3"))
+    assert judged(pairs)["target"]["verdict"].to_list() == ["normal"] * 3 + ["slow"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["OST2", "OST10", "OST999", "OST1000"], ["OST0001", "OST0009", "OST000a", "OST0010_UUID"]],
+)
+def test_targets_are_in_the_order_of_their_numbers(names):
+    assert all(natural_key(a) < natural_key(b) for a, b in pairwise(names))

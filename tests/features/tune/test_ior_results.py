@@ -1,0 +1,177 @@
+import json
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from support import FIXTURES, shared
+
+from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.tune.ior_results.name_pattern import NamePattern
+from iotwin.features.tune.ior_results.reading import read_ior_results
+from iotwin.features.tune.sweeps import read_sweeps
+from iotwin.page.html import render_html
+from iotwin.support.errors import InputError
+
+OUTPUT = FIXTURES / "ior-output"
+TEXT = (OUTPUT / "two-tests.txt").read_text()
+VERSION_3 = """IOR-3.0.1: MPI Coordinated Test of Parallel I/O
+
+Command line used: ior -F -e -C -t 1m -b 16m -s 4 -O lustreStripeCount=4
+Test 0 started: Mon Jan  7 10:00:00 2019
+Summary:
+\tapi                = POSIX
+\taccess             = file-per-process
+\tordering inter file= constant task offsets = 1
+\tclients            = 64 (16 per node)
+\trepetitions        = 1
+
+access    bw(MiB/s)  block(KiB) xfer(KiB)  open(s)    wr/rd(s)   close(s)   total(s)   iter
+------    ---------  ---------- ---------  --------   --------   --------   --------   ----
+write     1024.00    16384      1024.00    0.010000   3.98       0.010000   4.00       0
+remove    -          -          -          -          -          -          0.100000   0
+"""
+
+
+def means_and_summaries(paths):
+    tests = defaultdict(list)
+    for one in read_ior_results(paths).iterations:
+        tests[one.source, one.test, one.operation].append(one)
+    return [(fmean(i.bytes / i.seconds for i in t), t[0].stated_mean) for t in tests.values()]
+
+
+def saved(directory, text):
+    (directory / "ior.out").write_text(text)
+    return directory / "ior.out"
+
+
+@pytest.mark.parametrize("name", ["two-tests.txt", "two-tests.json", "hints.json"])
+def test_means_are_those_of_iors_summary(name):
+    means, stated = zip(*means_and_summaries([OUTPUT / name]), strict=True)
+    assert means == approx(stated, rel=1e-3)
+
+
+def test_every_public_file_is_read_and_matches():
+    folder = shared("ior")
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != "LICENSE"]
+    found = [pair for path in files for pair in means_and_summaries([path])]
+    assert len(found) >= len(files)
+    means, stated = zip(*(pair for pair in found if pair[1]), strict=True)
+    assert len(stated) > 200
+    assert means == approx(stated, rel=1e-3)
+
+
+@pytest.mark.parametrize("ending", ["txt", "json", "csv"])
+def test_tests_with_other_options_are_not_pooled(ending):
+    series = read_sweeps([OUTPUT / f"two-tests.{ending}"]).series()
+    assert [[len(point.repeats) for point in one.points] for one in series] == [[2]] * 4
+    assert {point.place.bytes for one in series for point in one.points} == {2**19}
+
+
+def test_json_that_ior_left_invalid_is_joined_with_its_ranks():
+    with pytest.raises(json.JSONDecodeError):
+        json.loads((OUTPUT / "hints.json").read_text())
+    first, _ = read_sweeps([OUTPUT / "hints.json", OUTPUT / "hints.csv"]).measurements
+    times = [float(row.split(",")[2]) for row in (OUTPUT / "hints.csv").read_text().split()[1:3]]
+    assert (first.slowest_rank_seconds, first.mean_rank_seconds) == (max(times), fmean(times))
+
+
+def test_version_3_amid_batch_noise(tmp_path):
+    labelled = "".join(f" 0: {line}\n" for line in VERSION_3.splitlines())
+    path = saved(tmp_path, f"Loading modules\nread the manual\n{labelled}write failed: no mail\n")
+    (one,) = read_sweeps([path]).measurements
+    assert (one.nodes, one.ranks, one.stripe_count, one.bytes, one.seconds) == (4, 64, 4, 2**32, 4)
+    assert (one.options["fsync"], one.options["reorder"], one.cached) == ("true", "true", False)
+
+
+def test_a_stripe_count_that_was_only_echoed_is_not_believed(tmp_path):
+    hints = (
+        "hints returned from opened file {\n striping_factor = 8\n romio_filesystem_type = %s\n}\n"
+    )
+    counts = [
+        read_sweeps([saved(tmp_path, TEXT.replace("write ", hints % driver + "write ", 1))])
+        .measurements[0]
+        .stripe_count
+        for driver in ("LUSTRE:", "UFS: Generic")
+    ]
+    assert counts == [8, 0]
+
+
+def test_reads_on_the_writing_node_are_flagged_and_a_cut_file_is_named(tmp_path):
+    cut = TEXT[: TEXT.index("36.15") + 8].replace("-f two.ior", "-e")
+    sweeps = read_sweeps([saved(tmp_path, cut)])
+    assert [one.cached for one in sweeps.measurements] == [False, True]
+    assert ["damaged" in sweeps.cautions[1], "ends after 1" in sweeps.cautions[0]] == [True, True]
+
+
+def test_settings_come_from_names():
+    pattern = NamePattern("n{nodes}/*_{size}-c{stripe_count}")
+    found = pattern.values(Path("/a/n8/run_1.5g-c16.txt"))
+    assert found == {"nodes": "8", "size": "1.5g", "stripe_count": "16"}
+    with pytest.raises(InputError, match="does not match"):
+        NamePattern("{nodes}_{ranks}").values(Path("8_128_4_1"))
+    for faulty in ("nodes", "{nodes}{ranks}", "{a}_{a}", "{nodes"):
+        with pytest.raises(InputError, match="--from-name"):
+            NamePattern(faulty)
+
+
+@settings(derandomize=True, max_examples=80, deadline=None)
+@given(
+    st.sampled_from(sorted(OUTPUT.iterdir())),
+    st.integers(0, 10**6),
+    st.sampled_from(["", "0", "nan", "-1", "1e308", "x", '"', "\n", "0.0001"]),
+)
+def test_any_damage_is_read_or_refused(tmp_path_factory, path, place, word):
+    words = path.read_text().replace(",", ", ").split(" ")
+    words[place % len(words)] = word
+    with suppress(InputError):
+        series = read_sweeps([saved(tmp_path_factory.getbasetemp(), " ".join(words))]).series()
+        assert all(0 < point.mean < 1e40 for one in series for point in one.points)
+
+
+def test_polaris_overturns_a_rule_and_keeps_other_options_apart():
+    page = report_page([shared("ior/polaris")], ReportOptions())
+    writes = [one for one in page.data["series"] if one["operation"] == "write"]
+    assert [len(one["settings"]) for one in writes] == [16, 8, 2]
+    more_nodes = writes[0]["rules"][2]
+    assert more_nodes["status"] == "mixed"
+    assert "(stripe count 1)" in more_nodes["evidence"]
+
+
+def test_ranks_that_disagree_with_iors_clock_are_pointed_out():
+    page = report_page([shared("ior/io500/gwdg-ftp")], ReportOptions())
+    assert sum("clocks differ" in caution for caution in page.cautions) == 4
+    assert "By mean rank time" in render_html(page)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("-C", "-Z"),
+        ("", "-V"),
+        ("-l t", "-l random"),
+        ("-J 1m", "-J4m"),
+        ("--hdf5.setAlignment 1m", "--hdf5.setAlignment 4m"),
+    ],
+)
+def test_options_that_only_the_command_line_shows_are_not_pooled(tmp_path, first, second):
+    text = "".join(VERSION_3.replace("-C", flags) for flags in (first, second))
+    assert len(read_sweeps([saved(tmp_path, text)]).series()) == 2
+
+
+def test_a_scripts_tests_that_look_alike_are_not_pooled(tmp_path):
+    # The text shows no sign of a script's fsync=1, for one.
+    alike = TEXT.replace("file-per-process", "single-shared-file")
+    series = read_sweeps([saved(tmp_path, alike * 2)]).series()
+    assert {one.label for one in series} == {"test=#0", "test=#1"}
+    assert [len(one.points[0].repeats) for one in series] == [4] * 4
+
+
+def test_repeats_in_different_directories_are_pointed_out(tmp_path):
+    text = "".join(TEXT.replace(": testFile", f": /{name}/f") for name in ("narrow", "wide"))
+    assert "/narrow and /wide" in read_ior_results([saved(tmp_path, text)]).cautions[0]
+    assert not read_ior_results([saved(tmp_path, TEXT * 2)]).cautions

@@ -1,0 +1,91 @@
+"""Real programs and their twins, both recorded by the real Darshan runtime."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import darshan_runtime, peer
+from twins import run, twin_of
+
+from iotwin.features.compare.command import compare
+from iotwin.plan.plan import lower
+from iotwin.recording.readers.darshan import read_log
+from iotwin.running.engine import list_operations
+
+pytestmark = pytest.mark.slow
+
+MACSIO = "macsio --interface hdf5 --part_size 100K --num_dumps 3 --parallel_file_mode"
+PROGRAMS = {
+    "file-per-process": "ior -F -b 4m -t 256k -e",
+    "strided": "ior -b 256k -t 64k -s 8",
+    "random": "ior -z -b 2m -t 64k",
+    "reordered": "ior -F -C -b 1m -t 256k -i 3",
+    "synced-writes": "ior -Y -b 1m -t 256k",
+    "collective": "ior -a MPIIO -c -b 1m -t 256k -s 2 -e",
+    "independent": "ior -a MPIIO -F -b 1m -t 256k -e",
+    "hdf5": "ior -a HDF5 -b 1m -t 256k",
+    "hdf5-collective": "ior -a HDF5 -c -b 1m -t 256k -i 2",
+    "mdtest": "mdtest -n 50 -w 4096 -e 4096",
+    "macsio-mif": f"{MACSIO} MIF 2",
+    "macsio-sif": f"{MACSIO} SIF 1",
+}
+MODES = {
+    "counters": [],
+    "dxt": ["DXT_ENABLE_IO_TRACE=1"],
+    "unreduced": ["DARSHAN_DISABLE_SHARED_REDUCTION=1"],
+}
+
+
+def recorder(log, mode):
+    return ["env", *MODES[mode], f"DARSHAN_LOGFILE={log}", f"LD_PRELOAD={darshan_runtime()}"]
+
+
+def record_both(program, mode, folder: Path):
+    original, copy = folder / "original.darshan", folder / "twin.darshan"
+    name, *arguments = PROGRAMS[program].split()
+    command = [peer("mpiexec"), "-n", "4", *recorder(original, mode), peer(name), *arguments]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=120)
+    twin = twin_of(original)
+    run(twin, folder, wrap=recorder(copy, mode))
+    return original, twin, copy
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_twins_log_matches(program, mode, tmp_path):
+    original, _, copy = record_both(program, mode, tmp_path)
+    comparison = compare(original, copy)
+    assert comparison.outcome == "match", comparison.having("differs")
+
+
+@pytest.mark.parametrize("program", ["file-per-process", "strided", "random"])
+def test_counters_alone_keep_the_access_pattern(program, tmp_path):
+    original, _, copy = record_both(program, "counters", tmp_path)
+    before, after = (read_log(log).driven()["posix"] for log in (original, copy))
+    exact = program != "random"
+    for name in ("CONSEC_WRITES", "CONSEC_READS", "SEQ_WRITES", "SEQ_READS"):
+        allowed = 0 if exact else 0.2 * before["WRITES"].sum()
+        assert abs(before[name].sum() - after[name].sum()) <= allowed, name
+    for name in ("MAX_BYTE_WRITTEN", "MAX_BYTE_READ", *["STRIDE1_STRIDE"] * exact):
+        assert sorted(before[name]) == sorted(after[name]), name
+
+
+@pytest.mark.parametrize("program", ["strided", "random", "collective", "hdf5", "macsio-mif"])
+def test_a_trace_keeps_every_offset_in_order(program, tmp_path):
+    original, twin, _ = record_both(program, "dxt", tmp_path)
+    log = read_log(original, traces=True)
+    for rank in range(4):
+        recorded = sorted(
+            (start, direction, offset, length)
+            for layer, records in log.driven().items()
+            for trace in log.traces.get(layer, ())
+            if trace.rank == rank and trace.file_id in records.ids.tolist()
+            for direction, segments in (("write", trace.writes), ("read", trace.reads))
+            for offset, length, start, _ in segments.tolist()
+        )
+        replayed = [
+            (call["operation"], call["offset"], call["bytes"])
+            for call in list_operations(lower(twin), rank)
+            if call["operation"] in ("read", "write")
+        ]
+        assert replayed == [call[1:] for call in recorded]

@@ -1,0 +1,113 @@
+import re
+import subprocess
+
+import pytest
+from kept_runs import run_and_keep, sizes_in
+from support import peer
+
+from iotwin.features.presets.command import new_workload
+from iotwin.plan.declarations import Binding
+from iotwin.plan.plan import lower
+from iotwin.running.engine import list_operations
+from iotwin.support.errors import InputError
+from iotwin.workload.file import format_workload, parse_workload
+
+RANKS = 3
+TREE = {"depth": 2, "branching": 2}
+
+
+def phases_of(workload):
+    return list(lower(workload).program.phases)[1:]
+
+
+def test_the_default_has_four_phases_and_leaves_no_file(tmp_path):
+    workload = new_workload("mdtest", {"files": 5, "size": 3901, "shift": 1}, ranks=2)
+    assert phases_of(workload) == ["create", "stat", "read", "remove"]
+    assert sizes_in(run_and_keep(workload, tmp_path) / "test-dir.0-0" / "mdtest_tree.0") == {}
+
+
+@pytest.mark.parametrize("unique", [False, True])
+def test_a_tree_is_made_filled_evenly_and_removed(tmp_path, unique):
+    params = TREE | {"files": 16, "items": "both", "unique_directory": unique, "repetitions": 2}
+    workload = new_workload("mdtest", params | {"shift": 1}, ranks=2)
+    assert phases_of(workload) == [
+        *("tree-create", "dir-create", "dir-stat", "dir-remove"),
+        *("create", "stat", "read", "remove", "tree-remove"),
+    ]
+    plan = lower(workload)
+    assert plan.totals["posix"].opens == 2 * 2 * 2 * 14
+    assert plan.directories == [("", "test-dir.0-0")]
+    assert sizes_in(run_and_keep(workload, tmp_path) / "test-dir.0-0") == {}
+
+
+@pytest.mark.parametrize("node_of", [[0, 0, 1, 1], [0, 1, 0, 1]])
+def test_a_shift_examines_the_files_of_another_node(node_of):
+    params = {"files": 1, "shift": 1, "unique_directory": True}
+    plan = lower(new_workload("mdtest", params, ranks=4), Binding(node_of=node_of))
+
+    def paths(node, operation):
+        calls = (list_operations(plan, rank) for rank in range(4) if node_of[rank] == node)
+        return {next(c["path"] for c in own if c["operation"] == operation) for own in calls}
+
+    assert paths(0, "stat") == paths(1, "open") != paths(0, "open")
+
+
+def test_the_deepest_tree_can_be_written_and_read():
+    workload = new_workload("mdtest", {"files": 25, "depth": 24}, ranks=2)
+    assert lower(parse_workload(format_workload(workload))).totals["posix"].opens == 2 * 2 * 25
+
+
+@pytest.mark.parametrize(
+    ("params", "complaint"),
+    [(TREE | {"files": 6}, "7 directories"), ({"items": "directories", "size": 1}, "need files")],
+)
+def test_what_cannot_be_honoured_is_refused(params, complaint):
+    with pytest.raises(InputError, match=complaint):
+        new_workload("mdtest", params)
+
+
+def tracer(folder):
+    folder.mkdir()
+    return ["sh", "-c", 'exec strace -e trace=%file -o "$0/$PMI_RANK" "$@"', str(folder)]
+
+
+def calls_by_rank(folder):
+    call = re.compile(r'(mkdir|rmdir|unlink|open|stat)\w*\(.*"[^"]*test-dir.0-0/([^"]+)".* = \d+$')
+    return {
+        trace.name: [
+            (found[1], re.sub("/+", "/", found[2]).rstrip("/"))
+            for found in map(call.search, trace.read_text().splitlines())
+            if found
+        ]
+        for trace in folder.iterdir()
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "params"),
+    [
+        ("-F -n 4 -u -N 1", {"files": 4, "unique_directory": True, "shift": 1}),
+        ("-D -n 4 -N 1", {"files": 4, "items": "directories", "shift": 1}),
+        ("-n 16 -z 2 -b 2", TREE | {"files": 16, "items": "both"}),
+        ("-F -n 9 -z 2 -b 2 -L", TREE | {"files": 9, "leaf_only": True}),
+        ("-F -n 8 -z 3", {"files": 8, "depth": 3}),
+        (
+            "-n 80 -z 3 -b 3 -u",
+            {"files": 80, "depth": 3, "branching": 3, "items": "both", "unique_directory": True},
+        ),
+    ],
+)
+def test_every_rank_makes_mdtests_calls_in_mdtests_order(tmp_path, line, params):
+    peer("strace")
+    # Naming the phases leaves out the renaming of directories.
+    words = [peer("mdtest"), "-C", "-T", "-E", "-r", "-d", tmp_path / "real", *line.split()]
+    command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a"), *words]
+    subprocess.run(command, check=True, capture_output=True, timeout=200)
+    workload = new_workload("mdtest", params, ranks=RANKS)
+    run_and_keep(workload, tmp_path / "ours", wrap=tracer(tmp_path / "b"))
+    real, ours = calls_by_rank(tmp_path / "a"), calls_by_rank(tmp_path / "b")
+    if "depth" not in params:
+        real = {rank: [c for c in calls if "/" in c[1]] for rank, calls in real.items()}
+    assert real["1"]
+    assert ours == real

@@ -1,0 +1,86 @@
+"""Reading traces: stored ones, cut-off ones and damaged ones."""
+
+import struct
+import zlib
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import FIXTURES
+
+from iotwin.features.trace.command import trace_events, trace_totals, trace_twin
+from iotwin.features.trace.pages.page import trace_page
+from iotwin.features.trace.summary import summarise
+from iotwin.recording.readers.hdf5 import blocks, is_trace
+from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.support.errors import InputError
+
+FIXTURE = FIXTURES / "trace-v1" / "varied.h5trace"
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("format") / "one.h5trace"
+
+
+def test_version_1_still_loads():
+    assert is_trace(FIXTURE) and is_trace(FIXTURE.parent) and not is_trace(FIXTURES)
+    totals = trace_totals(FIXTURE.parent)
+    moved = totals.totals["hdf5"]
+    assert totals.is_complete
+    assert (moved.writes, moved.bytes_written, moved.reads, moved.bytes_read) == (
+        135,
+        18913,
+        5,
+        856,
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda data: data[:8] + b"\2" + data[9:], "trace format 2 is newer"),
+        (lambda data: b"a text file", "is not an iotwin trace"),
+        (lambda data: b"", "empty"),
+        (lambda data: data[:40] + b"\xff" + data[41:], "is damaged.*checksum"),
+    ],
+)
+def test_refusals(scratch, change, cause):
+    scratch.write_bytes(change(FIXTURE.read_bytes()))
+    with pytest.raises(InputError, match=cause):
+        trace_totals(scratch)
+
+
+@given(st.lists(st.integers(0, 2**64 - 1)))
+def test_numbers_decode(numbers):
+    def coded(number):
+        return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + coded(number >> 7)
+
+    assert blocks.decode_numbers(b"".join(map(coded, numbers))).tolist() == numbers
+
+
+@settings(max_examples=15)
+@given(st.integers(3000, FIXTURE.stat().st_size - 1))
+def test_a_cut_off_trace_is_a_prefix_and_incomplete(scratch, length):
+    scratch.write_bytes(FIXTURE.read_bytes()[:length])
+    events = trace_events(scratch)
+    assert not Trace(scratch).is_complete
+    assert events.equals(trace_events(FIXTURE).head(events.height))
+
+
+@given(st.data())
+def test_nonsense_under_a_valid_checksum_is_refused_or_read(scratch, data):
+    with FIXTURE.open("rb") as file:
+        block = data.draw(st.sampled_from(list(blocks.whole_blocks(file))))
+    content = bytearray(FIXTURE.read_bytes())
+    content[block.offset + data.draw(st.integers(0, block.size - 1))] = data.draw(
+        st.integers(0, 255)
+    )
+    checksum = zlib.crc32(content[block.offset : block.offset + block.size])
+    struct.pack_into("<I", content, block.offset - 4, checksum)
+    scratch.write_bytes(content)
+    with suppress(InputError):
+        page = trace_page(summarise(Trace(scratch)))
+        assert page.data["events"] >= len(page.data["operations"])
+        trace_twin(scratch)
