@@ -7,7 +7,7 @@ from iotwin.plan.declarations import Binding, declare, rank_lanes
 from iotwin.plan.terms import evaluate
 from iotwin.transform.algebra import in_template, renaming, reseated, scaled, spelt
 from iotwin.transform.draft import Draft
-from iotwin.workload.expressions import parse
+from iotwin.workload.parsing import parse
 from iotwin.workload.validation import make_workload
 
 expressions = st.recursive(
@@ -34,7 +34,7 @@ def test_a_lookup_gives_its_values(pattern, run, periods):
     draft = Draft(workload(f"ranks: {len(values)}\nsteps: []").to_dict())
     expression = draft.lookup("values", values)("rank")
     lanes = rank_lanes(len(values))
-    term = declare(make_workload(draft.data), Binding()).scope.number(expression)
+    term = declare(make_workload(draft.data), Binding()).scope.number(parse(str(expression)))
     assert lanes.spread(evaluate(term, lanes)).tolist() == values.tolist()
 
 

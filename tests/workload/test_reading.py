@@ -9,10 +9,11 @@ from support import EXAMPLES, FIXTURES, workload
 
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import lower
+from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError
 from iotwin.support.yaml_text import format_yaml, parse_yaml
-from iotwin.workload.expressions import parse, parse_template
 from iotwin.workload.file import format_workload, parse_workload, read_workload, workload_schema
+from iotwin.workload.parsing import parse, parse_template
 
 HEAD = "ranks: 2\nparams: {size: 4k}\nfiles: {out: {path: 'f{i}'}}\nsteps:\n"
 SAMPLES = sorted(EXAMPLES.glob("*.yaml"))
@@ -86,7 +87,7 @@ def test_zero_needs_no_unit_among_durations():
 def test_a_log_or_a_directory_is_named_for_what_it_is(tmp_path):
     (tmp_path / "job.darshan").write_bytes(bytes(99))
     with pytest.raises(InputError, match="iotwin replicate"):
-        read_workload(tmp_path / "job.darshan")
+        load_workload(tmp_path / "job.darshan")
     with pytest.raises(InputError, match="is a directory"):
         read_workload(tmp_path)
 

@@ -1,16 +1,20 @@
 """Turns the actions of steps into Plan nodes, refusing what an interface cannot do."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from iotwin.plan import program as nodes
 from iotwin.plan.program import Family, Node, Team
 from iotwin.plan.scope import Scope, located
 from iotwin.plan.terms import Term, combine, constant
 from iotwin.support.errors import InputError, did_you_mean
+from iotwin.workload.backends import Ability, apis_with, can
+from iotwin.workload.expressions import ALL, LATEST, Value
 from iotwin.workload.model import Workload
 from iotwin.workload.steps import Access, Define, Meta, Step
+from iotwin.workload.templates import Reference, Template
+from iotwin.workload.visitor import nested
 
 DEFAULT_TRANSFER = 2**20
 
@@ -51,18 +55,16 @@ class Actions:
         self.places.append(self.place)
         return len(self.places) - 1
 
-    def reference(self, text: str, context: Context) -> tuple[Family, Term | None]:
-        """The family and index of `name[index]`; no index stands for `latest`."""
-        match = re.fullmatch(r"\s*([^\s\[]*)\s*(?:\[(.*)\])?\s*", text, re.DOTALL)
-        name = match[1] if match else text
-        if not match or name not in self.families:
-            raise InputError(f"unknown file '{name}'", remedy=did_you_mean(name, self.families))
-        if match[2] is not None and match[2].strip() == "latest":
-            return self.families[name], None
-        return self.families[name], context.scope.number(0 if match[2] is None else match[2])
+    def reference(self, file: Reference, context: Context) -> tuple[Family, Term | None]:
+        """No index stands for `latest`."""
+        if file.family not in self.families:
+            remedy = did_you_mean(file.family, self.families)
+            raise InputError(f"unknown file '{file.family}'", remedy=remedy)
+        index = None if file.index == LATEST else context.scope.number(file.index or 0)
+        return self.families[file.family], index
 
-    def exact(self, text: str, context: Context) -> tuple[Family, Term]:
-        family, index = self.reference(text, context)
+    def exact(self, file: Reference, context: Context) -> tuple[Family, Term]:
+        family, index = self.reference(file, context)
         if index is None:
             raise InputError("the index 'latest' goes with 'open' or 'await' only")
         return family, index
@@ -84,11 +86,16 @@ class Actions:
         return closing
 
     def target(
-        self, text: str | None, context: Context, *, direction: str = "", together: bool = False
+        self,
+        file: Reference | None,
+        context: Context,
+        *,
+        direction: str = "",
+        together: bool = False,
     ) -> tuple[int, Family, Term, Team]:
         """The open file that an action works on, as the leading fields of its node."""
-        name = None if text is None else text.strip()
-        handles = [h for h in context.handles if name in (None, h.opening.family.name)][-1:]
+        handles = [h for h in context.handles if file in (None, Reference(h.opening.family.name))]
+        handles = handles[-1:]
         if handles:
             family, index = handles[-1].opening.family, handles[-1].opening.index
             if together and family.opens_collectively:
@@ -97,7 +104,7 @@ class Actions:
                 _refuse_change(family)
                 raise InputError(f"'{family.name}' is written, but opened with 'mode: read'")
         else:
-            family, index = self.lasting_target(text, context)
+            family, index = self.lasting_target(file, context)
             handles = [h for h in context.handles if h.opening.family is family]
             team = context.team if together and family.opens_collectively else None
             if not handles:
@@ -111,10 +118,10 @@ class Actions:
             _refuse_change(family)
         return self.site(), family, index, context.team
 
-    def lasting_target(self, text: str | None, context: Context) -> tuple[Family, Term]:
-        if text is not None and "[" in text:
-            return self.exact(text, context)
-        wanted = None if text is None else self.reference(text, context)[0]
+    def lasting_target(self, file: Reference | None, context: Context) -> tuple[Family, Term]:
+        if file is not None and file.index is not None:
+            return self.exact(file, context)
+        wanted = None if file is None else self.reference(file, context)[0]
         opened = [o for f, opens in self.lasting.items() if wanted in (None, f) for o in opens]
         if not opened and wanted is not None:
             return wanted, constant(0)
@@ -137,11 +144,11 @@ class Actions:
             file = nodes.FileNode(*self.target(step.close, context, together=True))
             if (
                 any(h.opening.family is file.family for h in context.handles)
-                and "[" not in step.close
+                and step.close.index is None
             ):
                 raise InputError(f"'{step.close}' closes by itself at the end of its 'do'")
             return self.close(file, publish=step.publish is True)
-        if isinstance(step.publish, str):
+        if isinstance(step.publish, Reference):
             family, index = self.exact(step.publish, context)
             _refuse_change(family)
             return [nodes.Publish(self.site(), family, index, context.team)]
@@ -161,10 +168,12 @@ class Actions:
     def meta(self, meta: Meta, context: Context) -> Node:
         if meta.seek is not None:
             seek = nodes.Seek(*self.target(meta.file, context), context.scope.number(meta.seek))
-            _require_api(seek.family, "'seek'", "posix", "stdio")
+            _require_ability(seek.family, "'seek'", "seeks")
             return seek
-        call, text = next(iter(meta.model_dump(exclude_none=True).items()))
-        node = nodes.Meta(self.site(), *self.exact(text, context), context.team, call)
+        call = meta.call
+        node = nodes.Meta(
+            self.site(), *self.exact(getattr(meta, call), context), context.team, call
+        )
         if meta.to is not None:
             node.to_family, node.to_index = self.exact(meta.to, context)
             _refuse_change(node.to_family)
@@ -174,22 +183,22 @@ class Actions:
 
     def transfer(self, access: Access, direction: str, context: Context) -> Node:
         def optional(value: object) -> Term | None:
-            return context.scope.number(value) if isinstance(value, int | str) else None
+            return context.scope.number(value) if isinstance(value, Value) else None
 
         together = access.collective or access.syncs is not None
         target = self.target(access.file, context, direction=direction, together=together)
         family = target[1]
-        _require_api(family, "an access without a dataset's 'name'", "posix", "stdio", "mpiio")
+        _require_ability(family, "an access without a dataset's 'name'", "bytes")
         if access.collective:
-            _require_api(family, "'collective'", "mpiio")
+            _require_ability(family, "'collective'", "collective")
         if access.seeks is not None:
-            _require_api(family, "'seeks'", "posix", "stdio")
+            _require_ability(family, "'seeks'", "seeks")
         if family.depth > 1 and (access.seeks, access.syncs, access.pause) != (None, None, None):
             raise InputError("'seeks', 'syncs' and 'pause' need a queue depth of 1")
 
         piece, rest_in = optional(access.transfer), None
         sizes = [(context.scope.number(s), context.scope.number(n)) for s, n in access.sizes or ()]
-        if access.bytes == "all":
+        if access.bytes == ALL:
             if direction == "write":
                 raise InputError("only a read can take 'all'")
             rest_in = piece or constant(DEFAULT_TRANSFER)
@@ -221,7 +230,7 @@ class Actions:
     def define(self, define: Define, context: Context) -> Node:
         scope = context.scope
         target = self.target(define.file, context, direction="write", together=True)
-        _require_api(target[1], "'define'", "hdf5")
+        _require_ability(target[1], "'define'", "arrays")
         return nodes.Define(
             *target,
             name=scope.template(define.name),
@@ -236,13 +245,14 @@ class Actions:
             values = given if isinstance(given, list) else [default] * len(access.count or ())
             return list(map(context.scope.number, values))
 
+        assert access.name is not None
         target = self.target(access.file, context, direction=direction, together=access.collective)
-        _require_api(target[1], "a dataset", "hdf5")
+        _require_ability(target[1], "a dataset", "arrays")
         return nodes.Slab(
             *target,
             writing=direction == "write",
-            name=context.scope.template(str(access.name)),
-            type=access.type or self.defined_type(str(access.name)),
+            name=context.scope.template(access.name),
+            type=access.type or self.defined_type(access.name),
             start=dimensions(access.start, 0),
             count=dimensions(access.count, 1),
             stride=dimensions(access.stride if access.stride else access.block, 1),
@@ -250,30 +260,28 @@ class Actions:
             collective=access.collective,
         )
 
-    def defined_type(self, name: str) -> str:
+    @cached_property
+    def datasets(self) -> list[Define]:
+        defines = (step.define for step in nested([*self.workload.prepare, *self.workload.steps]))
+        return [one for one in defines if one and one.shape is not None and one.attribute is None]
+
+    def defined_type(self, name: Template) -> str:
         """The element type of the datasets that are defined under a name like this one."""
 
-        def outline(template: str) -> str:
-            return re.sub(r"\{[^{}]*\}", "{}", template).strip("/")
+        def outline(given: Template) -> str:
+            return "".join(p if isinstance(p, str) else "{}" for p in given.parts).strip("/")
 
-        datasets: list[Define] = []
-        pending = [*self.workload.prepare, *self.workload.steps]
-        while pending:
-            pending += (step := pending.pop()).do or []
-            if step.define and step.define.shape is not None and step.define.attribute is None:
-                datasets.append(step.define)
-        alike = [define for define in datasets if outline(define.name) == outline(name)]
-        types = {define.type for define in alike or datasets}
+        alike = [define for define in self.datasets if outline(define.name) == outline(name)]
+        types = {define.type for define in alike or self.datasets}
         if len(types) != 1:
             raise InputError(f"the element type of '{name}' is not clear", remedy="Give 'type'.")
         return types.pop()
 
 
-def _require_api(family: Family, feature: str, *apis: str) -> None:
-    if family.api not in apis:
-        raise InputError(
-            f"{feature} needs api {' or '.join(apis)}, but '{family.name}' uses {family.api}"
-        )
+def _require_ability(family: Family, feature: str, ability: Ability) -> None:
+    if not can(family.api, ability):
+        apis = " or ".join(apis_with(ability))
+        raise InputError(f"{feature} needs api {apis}, but '{family.name}' uses {family.api}")
 
 
 def _require_team(family: Family, opener: Team, caller: Team | None) -> None:

@@ -13,7 +13,9 @@ from iotwin.plan.scope import NameList, Part, Scope, Template, are_durations, lo
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Table, Term, combine, constant, evaluate, slot
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload import model as written
+from iotwin.workload.expressions import INDEX, Lookup, Value
 from iotwin.workload.model import MAX_RANKS, Workload
+from iotwin.workload.parsing import parse
 from iotwin.workload.tables import MAX_ROWS, Runs, parse_table_text
 
 MAX_QUEUE_DEPTH = 1024
@@ -55,10 +57,10 @@ def declare(workload: Workload, binding: Binding) -> Declarations:
             teams[name] = _team(name, team, scope, ranks)
 
     families: dict[str, Family] = {}
-    spaces: dict[tuple[str | None, str], int] = {}
+    spaces: dict[str, int] = {}
     for name, declared in workload.files.items():
         with located(place := workload.place(("files", name))):
-            space = spaces.setdefault((declared.root, declared.path), len(spaces))
+            space = spaces.setdefault(_spelt_place(declared), len(spaces))
             families[name] = _family(name, declared, scope, space, place)
     return Declarations(ranks, scope, teams, families, Table.of("node", node_of))
 
@@ -91,7 +93,7 @@ def parameters(workload: Workload, binding: Binding) -> tuple[Scope, int]:
                 scope = _with_parameter(scope, name, default, is_time)
                 continue
         with located(f"--set {name}"):
-            scope = _with_parameter(scope, name, binding.params[name], is_time)
+            scope = _with_parameter(scope, name, parse(str(binding.params[name])), is_time)
     with located(workload.place(("ranks",)) if binding.ranks is None else "-n"):
         ranks = scope.fixed(ranks, "the number of ranks", least=1)
         if ranks > MAX_RANKS:
@@ -99,7 +101,7 @@ def parameters(workload: Workload, binding: Binding) -> tuple[Scope, int]:
     return scope.with_built_ins(ranks=constant(ranks), rank=slot(RANK_SLOT)), ranks
 
 
-def _with_parameter(scope: Scope, name: str, value: int | str, is_time: bool) -> Scope:
+def _with_parameter(scope: Scope, name: str, value: Value, is_time: bool) -> Scope:
     if not is_time and (ratio := scope.fraction(value)) is not None:
         return scope.define_fraction(name, ratio)
     term = scope.duration(value) if is_time else scope.number(value)
@@ -140,13 +142,13 @@ def _tables(workload: Workload, scope: Scope) -> Scope:
     for name, family in workload.files.items():
         if family.origin == "scanned":
             with located(workload.place(("files", name))):
-                paths, sizes = _scan(Path(family.path).expanduser().absolute())
+                paths, sizes = _scan(Path(str(family.path)).expanduser().absolute())
             names[name] = NameList(name, paths)
             tables[f"{name}.size"] = Table.of(f"{name}.size", sizes)
     return replace(scope, tables=tables, time_tables=frozenset(timed), names=names)
 
 
-def _listed(table: list[int | str] | written.RunList, scope: Scope) -> dict[str, Runs]:
+def _listed(table: list[Value] | written.RunList, scope: Scope) -> dict[str, Runs]:
     runs = [(value, 1) for value in table] if isinstance(table, list) else table.runs
     terms = [scope.term(value) for value, _ in runs]
     if any(True for term in terms for _ in term.slots()):
@@ -213,6 +215,11 @@ def _team(name: str, team: written.Team, scope: Scope, ranks: int) -> Team:
     return Team(name, group, np.maximum(lanes.spread(evaluate(group, lanes)), -1))
 
 
+def _spelt_place(family: written.FileFamily) -> str:
+    """Launches that share files know them by this text, so it must not change."""
+    return f"{family.root}\0{family.path}"
+
+
 def _family(
     name: str, declared: written.FileFamily, scope: Scope, space: int, place: str
 ) -> Family:
@@ -223,9 +230,9 @@ def _family(
     size = None if declared.size is None else scope.number(declared.size)
     path: Template
     if declared.origin == "scanned":
-        directory = f"{Path(declared.path).expanduser().absolute()}/"
+        directory = f"{Path(str(declared.path)).expanduser().absolute()}/"
         path = (Part(directory, slot(INDEX_SLOT), names=scope.names[name]),)
-        size = scope.number(f"{name}.size[i]")
+        size = scope.number(Lookup(name).column("size")[INDEX])
     else:
         try:
             path = scope.template(declared.path)
@@ -238,15 +245,15 @@ def _family(
     for key, value in declared.hints.items():
         if not (0 < len(key.encode()) < 36 and 0 < len(value.encode()) < 256):
             raise InputError(f"hint '{key}' needs a name of 1-35 bytes and a value of 1-255")
-    placement = declared.place.model_dump(exclude_none=True) if declared.place else {}
+    placement = declared.place.given() if declared.place else {}
     return Family(
         name=name,
         api=declared.api,
         origin=declared.origin,
         path=path,
-        root=scope.template(declared.root or ""),
+        root=scope.template(declared.root),
         space=space,
-        marker=hashlib.sha256(f"{declared.root}\0{declared.path}".encode()).hexdigest()[:16],
+        marker=hashlib.sha256(_spelt_place(declared).encode()).hexdigest()[:16],
         direct=declared.direct,
         depth=depth,
         hints=declared.hints,

@@ -1,6 +1,5 @@
 """Lowering: from a Workload to a Plan that is checked, counted and bound to one job."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,10 +22,10 @@ from iotwin.plan.terms import Ints, Table, evaluate, ints
 from iotwin.plan.walk import walk
 from iotwin.support.errors import InputError
 from iotwin.support.units import NANOSECONDS
+from iotwin.workload.expressions import LAYOUT_NAMES, variables_in
 from iotwin.workload.model import Workload
 from iotwin.workload.totals import LAYERS, Totals
-
-_LAYOUT_NAMES = re.compile(r"\b(?:node|nodes|seat|ranks_per_node)\b")
+from iotwin.workload.visitor import values_in
 
 
 @dataclass(frozen=True)
@@ -121,10 +120,7 @@ def _spaces_of(call: str, body: list[nodes.Node]) -> set[int]:
 
 def depends_on_layout(workload: Workload) -> bool:
     """Whether the Workload may ask which ranks share a node."""
-    parts = {"require", "teams", "files", "prepare", "steps"}
-    text = workload.model_dump_json(include=parts, exclude_defaults=True)
-    listed = [table for table in workload.tables.values() if not isinstance(table, str)]
-    return bool(_LAYOUT_NAMES.search(text + repr(listed)))
+    return not LAYOUT_NAMES.isdisjoint(variables_in(*values_in(workload)))
 
 
 def lower(workload: Workload, binding: Binding | None = None, *, sharing: bool = False) -> Plan:

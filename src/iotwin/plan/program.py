@@ -10,6 +10,7 @@ import numpy as np
 
 from iotwin.plan.scope import Template
 from iotwin.plan.terms import Ints, Table, Term
+from iotwin.workload.backends import Api, can
 
 INDEX_SLOT = 1
 ELEMENT_BYTES = {f"{kind}{8 * size}": size for kind in "iuf" for size in (1, 2, 4, 8)}
@@ -53,7 +54,7 @@ class Family:
     """`space` is shared by the families that name the same files."""
 
     name: str
-    api: str
+    api: Api
     origin: str
     path: Template
     root: Template
@@ -88,7 +89,7 @@ class Family:
 
     @property
     def opens_collectively(self) -> bool:
-        return self.api in ("mpiio", "hdf5")
+        return can(self.api, "collective")
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from iotwin.plan.scope import located
 from iotwin.plan.terms import RANK_SLOT, Term, constant, slot
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.support.yaml_text import KeyPath
+from iotwin.workload.expressions import OPTIONAL, Value
 from iotwin.workload.model import Workload
 from iotwin.workload.steps import Step
 
@@ -83,7 +84,7 @@ class _Resolver:
             for name, value in (step.let or {}).items():
                 term = self.outside_loop(step, context, value)
                 context = replace(context, scope=context.scope.define(name, self.hold(term, body)))
-        if step.model_fields_set == {"let"}:
+        if step.kind == "let":
             return context
         if step.if_ is not None:
             with located(self.workload.place((*path, "if"))):
@@ -134,7 +135,7 @@ class _Resolver:
         into.append(let := nodes.Let(self.actions.site(), self.new_slot(), term))
         return Term("slot", value=let.slot, is_time=term.is_time)
 
-    def outside_loop(self, step: Step, context: Context, value: int | str) -> Term:
+    def outside_loop(self, step: Step, context: Context, value: Value) -> Term:
         try:
             return context.scope.term(value)
         except InputError as error:
@@ -153,7 +154,7 @@ class _Resolver:
         )
         return nodes.Phase(self.actions.site(), number, instance)
 
-    def loop(self, step: Step, count: int | str, context: Context) -> nodes.For:
+    def loop(self, step: Step, count: Value, context: Context) -> nodes.For:
         return nodes.For(
             self.actions.site(),
             self.new_slot(),
@@ -166,9 +167,10 @@ class _Resolver:
 
     def open(self, step: Step, path: KeyPath, context: Context, into: list[Node]) -> None:
         """Without `do`, the index stays out of slots: the file may outlast their block."""
-        family, index = self.actions.reference(str(step.open or step.await_), context)
+        assert step.file is not None
+        family, index = self.actions.reference(step.file, context)
         if step.wait is not None:
-            deadline = None if step.wait == "optional" else context.scope.duration(step.wait)
+            deadline = None if step.wait == OPTIONAL else context.scope.duration(step.wait)
             site, found = self.actions.site(), self.new_slot()
             into.append(nodes.Await(site, family, index, found, deadline, context.team))
             into = _last_body(into)

@@ -11,14 +11,17 @@ import numpy as np
 from iotwin.plan.terms import Ints, Lanes, Table, Term, combine, constant, evaluate
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.support.units import INT64_MAX, mixed_durations
-from iotwin.workload.expressions import KEYWORDS, Field, Syntax, parse, parse_template
-
-BUILT_INS = frozenset(
-    {"rank", "ranks", "member", "members", "team", "node", "nodes", "seat", "ranks_per_node"}
+from iotwin.workload import templates
+from iotwin.workload.expressions import (
+    BUILT_INS,
+    FINEST_FRACTION,
+    RESERVED,
+    Expression,
+    Value,
+    tree,
 )
-_FINEST_FRACTION = 10**9
+
 _FUNCTIONS = {"min": None, "max": None, "before": 2, "perm": 3, "len": 1}
-_RESERVED = BUILT_INS | KEYWORDS | {"all", "latest", "optional"}
 
 
 @contextmanager
@@ -86,7 +89,7 @@ class Scope:
         return replace(self, variables={**self.variables, **variables})
 
     def define(self, name: str, term: Term) -> "Scope":
-        if name in _RESERVED:
+        if name in RESERVED:
             raise InputError(f"'{name}' is a built-in name", remedy="Choose another.")
         return replace(self, variables={**self.variables, name: term})
 
@@ -94,22 +97,22 @@ class Scope:
         self.define(name, constant(0))
         return replace(self, fractions={**self.fractions, name: ratio})
 
-    def fraction(self, value: int | str) -> Fraction | None:
+    def fraction(self, value: Value) -> Fraction | None:
         """The value, if it is a fraction on its own or a product of fractions."""
-        return self._fraction(parse(str(value)))
+        return self._fraction(tree(value))
 
-    def _fraction(self, syntax: Syntax) -> Fraction | None:
+    def _fraction(self, syntax: Expression) -> Fraction | None:
         if syntax.kind == "fraction":
-            return syntax.ratio
+            return Fraction(syntax.name)
         if syntax.kind == "*":
             left, right = map(self._fraction, syntax.operands)
             return left * right if left and right and (left * right).denominator > 1 else None
         return self.fractions.get(syntax.name) if syntax.kind == "name" else None
 
-    def _factors(self, syntax: Syntax) -> tuple[Term, Fraction]:
+    def _factors(self, syntax: Expression) -> tuple[Term, Fraction]:
         """A product as its whole factors and its fractional ones."""
         if syntax.kind == "fraction":
-            return constant(1), syntax.ratio
+            return constant(1), Fraction(syntax.name)
         if syntax.kind == "name" and syntax.name in self.fractions.keys() - self.variables.keys():
             return constant(1), self.fractions[syntax.name]
         if syntax.kind != "*":
@@ -120,16 +123,16 @@ class Scope:
         product = Term("*", (left, right), is_time=left.is_time or right.is_time)
         return _fold(product), first * second
 
-    def term(self, value: int | str) -> Term:
-        return constant(value) if isinstance(value, int) else self._resolve(parse(value))
+    def term(self, value: Value) -> Term:
+        return constant(value) if isinstance(value, int) else self._resolve(value)
 
-    def number(self, value: int | str) -> Term:
+    def number(self, value: Value) -> Term:
         term = self.term(value)
         if term.is_time:
             raise InputError(f"'{value}' is a duration, but a size or a count is needed")
         return term
 
-    def duration(self, value: int | str) -> Term:
+    def duration(self, value: Value) -> Term:
         term = self.term(value)
         if not term.is_time and term != constant(0):
             raise InputError(
@@ -137,7 +140,7 @@ class Scope:
             )
         return term
 
-    def fixed(self, value: int | str, what: str, least: int = 0) -> int:
+    def fixed(self, value: Value, what: str, least: int = 0) -> int:
         """A number that is known before any rank runs."""
         term = self.number(value)
         if any(True for _ in term.slots()):
@@ -146,14 +149,12 @@ class Scope:
             raise InputError(f"{what} must be at least {least}, but is {number}")
         return number
 
-    def template(self, text: str) -> Template:
-        return tuple(
-            self._part(piece) if isinstance(piece, Field) else Part(piece)
-            for piece in parse_template(text)
-        )
+    def template(self, given: templates.Template | None) -> Template:
+        pieces = given.parts if given else ()
+        return tuple(Part(one) if isinstance(one, str) else self._part(one) for one in pieces)
 
-    def _part(self, piece: Field) -> Part:
-        syntax = piece.expression
+    def _part(self, piece: templates.Field) -> Part:
+        syntax = tree(piece.value)
         if syntax.kind == "index" and syntax.name in self.names:
             return Part(number=self._resolve(syntax.operands[0]), names=self.names[syntax.name])
         return Part(number=self._resolve(syntax), width=piece.width)
@@ -163,7 +164,7 @@ class Scope:
             raise InputError(f"unknown table '{name}'", remedy=did_you_mean(name, self.tables))
         return self.tables[name]
 
-    def _resolve(self, syntax: Syntax) -> Term:
+    def _resolve(self, syntax: Expression) -> Term:
         if syntax.kind == "number":
             return Term("const", value=syntax.value, is_time=syntax.dimension == "time")
         if syntax.kind in ("name", "fraction"):
@@ -198,7 +199,7 @@ class Scope:
     def _lookup(self, op: str, table: str, args: tuple[Term, ...]) -> Term:
         return _fold(Term(op, args, table=self._table(table), is_time=table in self.time_tables))
 
-    def _call(self, syntax: Syntax) -> Term:
+    def _call(self, syntax: Expression) -> Term:
         function, operands = syntax.name, syntax.operands
         if function not in _FUNCTIONS:
             raise InputError(
@@ -206,7 +207,7 @@ class Scope:
             )
         if _FUNCTIONS[function] not in (None, len(operands)) or len(operands) > 16:
             raise InputError(f"{function}() takes {_FUNCTIONS[function] or '1 to 16'} arguments")
-        if function in ("len", "before") and operands[0].kind != "name":
+        if function in ("len", "before") and operands[0].kind != "table":
             raise InputError(f"{function}() takes a table's name first")
         if function == "len":
             name = operands[0].name
@@ -226,7 +227,7 @@ def _scaled(whole: Term, ratio: Fraction) -> Term:
     """Rounds down, and divides first so that no step overflows where the result would not."""
     if ratio == 1:
         return whole
-    ratio = ratio.limit_denominator(_FINEST_FRACTION)
+    ratio = ratio.limit_denominator(FINEST_FRACTION)
     if ratio.numerator > INT64_MAX:
         raise InputError("a factor does not fit in 64 bits")
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from iotwin.plan.scope import Scope
 from iotwin.support.errors import InputError
-from iotwin.workload.expressions import Syntax, parse
+from iotwin.workload import parsing
+from iotwin.workload.expressions import Expression as Syntax
+from iotwin.workload.expressions import tree
 
 Value = int | str
 Rewrite = Callable[[Value], Value]
@@ -21,6 +23,10 @@ _VARIABLE = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?![\w.]|\s*[\[(])")
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}:]*)(:[^{}]*)?\}")
 
 
+def parse(text: str) -> Syntax:
+    return tree(parsing.parse(text))
+
+
 def constant(value: Value) -> int | None:
     """The value of a number or a size that depends on no name."""
     if isinstance(value, int):
@@ -28,7 +34,7 @@ def constant(value: Value) -> int | None:
     if mentioned(parse(value)):
         return None
     try:
-        term = Scope(1).term(value)
+        term = Scope(1).term(parse(value))
     except InputError:
         return None
     return term.value if term.op == "const" and not term.is_time else None
@@ -36,7 +42,7 @@ def constant(value: Value) -> int | None:
 
 def mentioned(syntax: Syntax) -> set[str]:
     """The variables and tables in an expression. `perm` counts too: it depends on the seed."""
-    named = syntax.kind in ("name", "index") or syntax.name == "perm"
+    named = syntax.kind in ("name", "index", "table") or syntax.name == "perm"
     return ({syntax.name} if named else set()).union(*map(mentioned, syntax.operands))
 
 
@@ -124,7 +130,7 @@ def spelt(syntax: Syntax) -> str:
     parts = list(map(spelt, syntax.operands))
     if syntax.kind == "number":
         return str(syntax.value)
-    if syntax.kind in ("name", "fraction"):
+    if syntax.kind in ("name", "fraction", "table"):
         return syntax.name
     if syntax.kind == "index":
         return f"{syntax.name}[{parts[0]}]"

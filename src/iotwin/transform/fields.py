@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from pydantic import BaseModel
 
 from iotwin.transform.algebra import Rewrite, in_template, split_reference
-from iotwin.workload.fields import FileReference, Measure, Value
+from iotwin.workload.fields import FileReference, Name, Value
 
 Data = dict[str, Any]
 _Visit = Callable[[Any, Rewrite], Any]
@@ -51,7 +51,7 @@ def _visits(model: type[BaseModel]) -> dict[str, _Visit]:
             visits[key] = _reference
         elif _VALUE_MARK in parts:
             visits[key] = _values
-        elif Measure.NAME in parts and key not in ("names", "phase"):
+        elif Name in parts:
             visits[key] = in_template
     return visits
 

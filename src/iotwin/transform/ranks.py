@@ -82,7 +82,7 @@ def _is_alike(before: Plan, after: Plan) -> bool:
     if "hdf5" not in after.totals:
         return True
     # Ranks that all write one place in a dataset would stay inside it.
-    text = before.workload.model_dump_json(include={"steps"}, exclude_defaults=True)
+    text = str(before.workload.to_dict()["steps"])
     return ("rank" in text or "member" in text) and survey.slabs_fit(after)
 
 

@@ -1,166 +1,327 @@
-"""The one parser of Workload expressions and of the templates that hold them."""
+"""Expressions as trees. Python's arithmetic operators build them, and fold what is constant.
 
-import re
-from dataclasses import dataclass
+`==` compares trees, so a comparison in the language is made by `compared`.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import reduce
+from math import prod
+from typing import Literal
 
-from iotwin.support.errors import InputError
-from iotwin.support.units import NUMBER, Dimension, is_unit, parse_quantity
+from iotwin.support.units import Dimension, duration_literal, parse_quantity, size_literal
 
-MAX_DEPTH = 64
-MAX_LENGTH = 10_000
-KEYWORDS = frozenset({"and", "or", "not", "if", "else"})
-
-_TOKEN = re.compile(
-    rf"\s*(?:({NUMBER}[a-zA-Zµ]*|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)?|//|[=!<>]=|[-+*%<>()\[\],])|(\S))",
-    re.ASCII,
+Comparison = Literal["==", "!=", "<", "<=", ">", ">="]
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+# How tightly each operator binds.
+POWER = {"if": 1, "or": 2, "and": 3, "+": 6, "-": 6, "*": 7, "//": 7, "%": 7} | dict.fromkeys(
+    COMPARISONS, 5
 )
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_POWER = {"or": 2, "and": 3, "+": 6, "-": 6, "*": 7, "//": 7, "%": 7} | dict.fromkeys(
-    _COMPARISONS, 5
-)
-_STRAY_REMEDIES = {
-    "/": "Values are integers: divide with //.",
-    "=": "Compare with ==.",
-    "&": "Write 'and'.",
-    "|": "Write 'or'.",
-    "!": "Write 'not'.",
+FINEST_FRACTION = 10**9
+
+_ATOM = 9
+_FOLDS: dict[str, Callable[..., int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "and": lambda left, right: bool(left and right),
+    "or": lambda left, right: bool(left or right),
+    "if": lambda test, yes, no: yes if test else no,
+    "min": lambda *values: min(values),
+    "max": lambda *values: max(values),
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Syntax:
-    """`number`, `fraction`, `name`, `index`, `call`, `if` (test, yes, no) or an operator."""
+@dataclass(frozen=True, slots=True, repr=False)
+class Expression:
+    """`kind` is `number`, `fraction`, `name` (a variable), `table` (the first argument of `len`
+    or `before`), `index` (an entry of the table `name`), `call`, `if` (test, yes, no) or an
+    operator."""
 
     kind: str
-    operands: tuple["Syntax", ...] = ()
+    operands: tuple["Expression", ...] = ()
     name: str = ""
     value: int = 0
     dimension: Dimension = "number"
-    ratio: Fraction = Fraction(1)
-    depth: int = 1
+    # As it was typed, so that a Workload is written back as its author spelt it.
+    text: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return self.text or _spelt(self)[0]
+
+    __repr__ = __str__
+
+    def __add__(self, other: "Value") -> "Value":
+        return _sum(self, "+", other)
+
+    def __radd__(self, other: int) -> "Value":
+        return _sum(other, "+", self)
+
+    def __sub__(self, other: "Value") -> "Value":
+        return _sum(self, "-", other)
+
+    def __rsub__(self, other: int) -> "Value":
+        return _sum(other, "-", self)
+
+    def __mul__(self, other: "Value") -> "Value":
+        return _product(self, other)
+
+    def __rmul__(self, other: int) -> "Value":
+        return _product(other, self)
+
+    def __floordiv__(self, other: "Value") -> "Value":
+        return self if other == 1 and self.kind != "*" else _folded("//", self, other)
+
+    def __rfloordiv__(self, other: int) -> "Value":
+        return _folded("//", other, self)
+
+    def __mod__(self, other: "Value") -> "Value":
+        return _folded("%", self, other)
+
+    def __rmod__(self, other: int) -> "Value":
+        return _folded("%", other, self)
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
-    """`{expression}` in a template, or `{expression:08}` to pad with zeros."""
-
-    expression: Syntax
-    width: int
+Value = int | Expression
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.tokens: list[str] = []
-        self.nesting = 0
-        for token, stray in _TOKEN.findall(text):
-            if stray:
-                raise self.error(f"unexpected '{stray}'", _STRAY_REMEDIES.get(stray, ""))
-            if is_unit(token) and self.tokens and re.fullmatch(NUMBER, self.tokens[-1]):
-                self.tokens[-1] += token
-            else:
-                self.tokens.append(token)
-        self.tokens.reverse()
-
-    def error(self, cause: str, remedy: str = "") -> InputError:
-        return InputError(f"{cause} in '{self.text[:80]}'", remedy=remedy)
-
-    def peek(self) -> str:
-        return self.tokens[-1] if self.tokens else ""
-
-    def accept(self, token: str) -> bool:
-        return self.peek() == token and bool(self.tokens.pop())
-
-    def expect(self, token: str) -> None:
-        if not self.accept(token):
-            raise self.error(f"missing '{token}'")
-
-    def node(self, kind: str, *operands: Syntax, name: str = "") -> Syntax:
-        depth = 1 + max(operand.depth for operand in operands)
-        if depth > MAX_DEPTH:
-            raise self.error(f"more than {MAX_DEPTH} levels of operators")
-        return Syntax(kind, operands, name, depth=depth)
-
-    def expression(self, least_power: int = 0) -> Syntax:
-        self.nesting += 1
-        if self.nesting > MAX_DEPTH:
-            raise self.error(f"more than {MAX_DEPTH} levels of operators")
-        left = self.operand()
-        while _POWER.get(self.peek(), 0) > least_power:
-            operator = self.tokens.pop()
-            left = self.node(operator, left, self.expression(_POWER[operator]))
-            if operator in _COMPARISONS and self.peek() in _COMPARISONS:
-                raise self.error("chained comparison", "Join two comparisons with 'and'.")
-        if least_power == 0 and self.accept("if"):
-            test = self.expression(1)
-            self.expect("else")
-            left = self.node("if", test, left, self.expression())
-        self.nesting -= 1
-        return left
-
-    def operand(self) -> Syntax:
-        if not self.tokens:
-            raise self.error("a value is missing")
-        token = self.tokens.pop()
-        if token == "(":
-            inner = self.expression()
-            self.expect(")")
-            return inner
-        if token == "-":
-            return self.node("-", Syntax("number"), self.expression(7))
-        if token == "not":
-            return self.node("==", self.expression(4), Syntax("number"))
-        if token[0].isdigit() or token[0] == ".":
-            if re.fullmatch(NUMBER, token):
-                ratio = Fraction(token.replace("_", ""))
-                if ratio.denominator != 1:
-                    return Syntax("fraction", name=token, ratio=ratio)
-            value, dimension = parse_quantity(token)
-            return Syntax("number", value=value, dimension=dimension)
-        if token in KEYWORDS or not (token[0].isalpha() or token[0] == "_"):
-            raise self.error(f"unexpected '{token}'")
-        if self.accept("["):
-            index = self.expression()
-            self.expect("]")
-            return self.node("index", index, name=token)
-        if self.accept("("):
-            arguments = [self.expression()]
-            while self.accept(","):
-                arguments.append(self.expression())
-            self.expect(")")
-            return self.node("call", *arguments, name=token)
-        return Syntax("name", name=token)
+def variable(name: str) -> Expression:
+    return Expression("name", name=name)
 
 
-@lru_cache(maxsize=4096)
-def parse(text: str) -> Syntax:
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"an expression is longer than {MAX_LENGTH:,} characters")
-    parser = _Parser(text)
-    tree = parser.expression()
-    if parser.tokens:
-        raise parser.error(f"unexpected '{parser.peek()}'")
-    return tree
+RANK, RANKS, INDEX = map(variable, ("rank", "ranks", "i"))
+MEMBER, MEMBERS, TEAM = map(variable, ("member", "members", "team"))
+NODE, NODES, SEAT, RANKS_PER_NODE = map(variable, ("node", "nodes", "seat", "ranks_per_node"))
+# Words that stand in place of a value: of `bytes`, of a file's index and of `wait`.
+ALL, LATEST, OPTIONAL = map(variable, ("all", "latest", "optional"))
+
+LAYOUT_NAMES = frozenset(one.name for one in (NODE, NODES, SEAT, RANKS_PER_NODE))
+BUILT_INS = LAYOUT_NAMES | {one.name for one in (RANK, RANKS, MEMBER, MEMBERS, TEAM)}
+KEYWORDS = frozenset({"and", "or", "not", "if", "else"})
+RESERVED = BUILT_INS | KEYWORDS | {one.name for one in (ALL, LATEST, OPTIONAL)}
 
 
-def parse_template(text: str) -> list[str | Field]:
-    """Split "d{i//10}/f{i:04}" into text and fields. `{{` and `}}` are literal braces."""
-    parts: list[str | Field] = []
-    for match in re.finditer(r"\{\{|\}\}|\{([^{}:]*)(?::0?([0-9]{1,2})d?)?\}|[^{}]+|(.)", text):
-        if match[3]:
-            raise InputError(
-                f"unmatched '{match[0]}' in '{text[:80]}'",
-                remedy="Fields look like {i} or {i:04}; a literal brace is doubled.",
-            )
-        if match[1] is not None:
-            parts.append(Field(parse(match[1]), int(match[2] or 0)))
+def tree(value: Value) -> Expression:
+    return value if isinstance(value, Expression) else Expression("number", value=int(value))
+
+
+def quantity(literal: str) -> Expression:
+    """A number with a unit."""
+    value, dimension = parse_quantity(literal)
+    return Expression("number", value=value, dimension=dimension, text=literal)
+
+
+def size(amount: int) -> Value:
+    """Bytes, in the largest unit that is exact."""
+    literal = size_literal(amount)
+    if isinstance(literal, int):
+        return literal
+    return Expression("number", value=amount, dimension="bytes", text=literal)
+
+
+def duration(seconds: float) -> Expression:
+    """To the microsecond."""
+    return quantity(duration_literal(seconds))
+
+
+def fraction(factor: float) -> Value:
+    """To twelve digits. It can only be a parameter or a factor."""
+    digits = f"{factor:.12g}"
+    ratio = Fraction(digits)
+    return int(ratio) if ratio.denominator == 1 else Expression("fraction", name=digits)
+
+
+def scaled(value: Value, factor: float) -> Value:
+    """The product, rounded down."""
+    return value * fraction(factor)
+
+
+def compared(left: Value, relation: Comparison, right: Value) -> Value:
+    return _folded(relation, left, right)
+
+
+def choice(test: Value, yes: Value, no: Value) -> Value:
+    if (known := constant(test)) is not None:
+        return yes if known else no
+    return yes if yes == no else _folded("if", test, yes, no)
+
+
+def all_of(*tests: Value) -> Value:
+    """A condition that holds where they all do. Later ones are evaluated only if need be."""
+    unknown = [test for test in tests if not constant(test)]
+    return reduce(lambda left, right: _folded("and", left, right), unknown) if unknown else 1
+
+
+def any_of(*tests: Value) -> Value:
+    unknown = [test for test in tests if constant(test) != 0]
+    return reduce(lambda left, right: _folded("or", left, right), unknown) if unknown else 0
+
+
+def least(*values: Value) -> Value:
+    return _folded("call", *values, name="min")
+
+
+def greatest(*values: Value) -> Value:
+    return _folded("call", *values, name="max")
+
+
+def shuffled(position: Value, length: Value, key: Value) -> Value:
+    return _folded("call", position, length, key, name="perm")
+
+
+def share_of(count: Value, takers: Value = RANKS, taker: Value = RANK) -> Value:
+    """How many of `count` items fall to a taker, when item j*takers + taker is its j-th."""
+    return (count + takers - 1 - taker) // takers
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A table, a column of one, or a list of names."""
+
+    name: str
+
+    def __getitem__(self, row: Value) -> Expression:
+        return Expression("index", (tree(row),), self.name)
+
+    def column(self, name: str) -> "Lookup":
+        return Lookup(f"{self.name}.{name}")
+
+    def before(self, row: Value) -> Expression:
+        return Expression("call", (Expression("table", name=self.name), tree(row)), "before")
+
+    @property
+    def length(self) -> Expression:
+        return Expression("call", (Expression("table", name=self.name),), "len")
+
+
+def constant(value: Value) -> int | None:
+    """The value of a number or a size that depends on no name."""
+    if not isinstance(value, Expression):
+        return int(value)
+    if value.kind == "number":
+        return None if value.dimension == "time" else value.value
+    fold = _FOLDS.get(value.name if value.kind == "call" else value.kind)
+    if fold is None and value.kind != "*":
+        return None
+    numbers, ratio = [], Fraction(1)
+    for part in value.operands if fold else _factors(value):
+        if part.kind == "fraction" and not fold:
+            ratio *= Fraction(part.name)
+        elif (number := constant(part)) is None:
+            return None
         else:
-            parts.append(match[0][0] if match[0] in ("{{", "}}") else match[0])
-    return parts
+            numbers.append(number)
+    if fold is None:
+        return prod(numbers) * ratio.limit_denominator(FINEST_FRACTION) // 1
+    return None if value.kind in ("//", "%") and not numbers[1] else int(fold(*numbers))
 
 
-def literal_template(text: str) -> str:
-    """A template that stands for exactly this text."""
-    return text.replace("{", "{{").replace("}", "}}")
+def nodes_of(value: Value) -> Iterator[Expression]:
+    pending = [value] if isinstance(value, Expression) else []
+    while pending:
+        yield (node := pending.pop())
+        pending += node.operands
+
+
+def variables_in(*values: Value) -> set[str]:
+    return {node.name for value in values for node in nodes_of(value) if node.kind == "name"}
+
+
+def rewritten(value: Value, change: Callable[[Expression], Value | None]) -> Value:
+    """From the root down, `change` gives what replaces a node, or None to look inside it."""
+
+    def visit(node: Expression, is_factor: bool) -> Expression:
+        if (replacement := change(node)) is not None:
+            return _rounded(replacement) if is_factor and replacement != node else tree(replacement)
+        operands = tuple(visit(part, node.kind == "*") for part in node.operands)
+        return node if operands == node.operands else replace(node, operands=operands, text="")
+
+    if not isinstance(value, Expression) or (changed := visit(value, False)) == value:
+        return value
+    return _simplest(changed)
+
+
+def substituted(value: Value, meanings: Mapping[str, Value]) -> Value:
+    """With values in place of variables, all at once."""
+    return rewritten(value, lambda node: meanings.get(node.name) if node.kind == "name" else None)
+
+
+def _simplest(node: Expression) -> Value:
+    if (known := constant(node)) is None:
+        return node
+    is_size = node.kind not in COMPARISONS and any(n.dimension == "bytes" for n in nodes_of(node))
+    return size(known) if is_size else known
+
+
+def _folded(kind: str, *operands: Value, name: str = "") -> Value:
+    return _simplest(Expression(kind, tuple(map(tree, operands)), name))
+
+
+def _sum(left: Value, sign: str, right: Value) -> Value:
+    if (known := constant(right)) == 0:
+        return left
+    if sign == "+" and constant(left) == 0:
+        return right
+    if isinstance(right, int) and known is not None and known < 0:
+        return _sum(left, "+" if sign == "-" else "-", -known)
+    if sign == "+" and isinstance(right, Expression) and right.kind in ("+", "-"):
+        return _sum(_sum(left, "+", right.operands[0]), right.kind, right.operands[1])
+    if known is not None and isinstance(left, Expression) and left.kind in ("+", "-"):
+        first, last = left.operands
+        if last.kind == "number" and last.dimension == "number":
+            return _sum(first, "+", _FOLDS[sign](_FOLDS[left.kind](0, last.value), known))
+    return _folded(sign, left, right)
+
+
+def _factors(node: Expression) -> list[Expression]:
+    return [f for part in node.operands for f in _factors(part)] if node.kind == "*" else [node]
+
+
+def _rounded(value: Value) -> Expression:
+    """A product is rounded only at its end, so one with a fraction is closed off to be a factor."""
+    node = tree(value)
+    if node.kind == "*" and any(factor.kind == "fraction" for factor in _factors(node)):
+        return Expression("//", (node, tree(1)))
+    return node
+
+
+def _product(left: Value, right: Value) -> Value:
+    if 0 in (left, right):
+        return 0
+    for one, other in ((left, right), (right, left)):
+        if one == 1 and tree(other).kind != "fraction":
+            return other
+    factors = (*_factors(_rounded(left)), *_factors(_rounded(right)))
+    return _simplest(reduce(lambda *pair: Expression("*", pair), factors))
+
+
+def _spelt(node: Expression) -> tuple[str, int]:
+    """The text, and how tightly it binds."""
+
+    def part(number: int, power: int = 0) -> str:
+        text, own = _spelt(node.operands[number])
+        return text if own >= power else f"({text})"
+
+    if node.kind == "number":
+        return node.text.strip() or str(node.value), _ATOM if node.value >= 0 else POWER["-"]
+    if not node.operands:
+        return node.name, _ATOM
+    if node.kind == "index":
+        return f"{node.name}[{part(0)}]", _ATOM
+    if node.kind == "call":
+        return f"{node.name}({', '.join(map(part, range(len(node.operands))))})", _ATOM
+    power = POWER[node.kind]
+    if node.kind == "if":
+        return f"{part(1, power + 1)} if {part(0, power + 1)} else {part(2)}", power
+    space = "" if power == POWER["*"] else " "
+    left = part(0, power + (node.kind in COMPARISONS))
+    return f"{left}{space}{node.kind}{space}{part(1, power + 1)}", power

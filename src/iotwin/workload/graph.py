@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
+from iotwin.workload.expressions import quantity
 from iotwin.workload.fields import Duration, Number, Size, Strict
 
 
@@ -15,7 +18,7 @@ class Graph(Strict):
     # Every size in `data` is multiplied by both.
     unit: Size = 1
     scale: Number = 1
-    transfer: Size = "1MiB"
+    transfer: Size = Field(default=quantity("1MiB"), json_schema_extra={"default": "1MiB"})
     # What each of several writers of one file writes: its share, or all of it.
     writers: Literal["split", "whole"] = "split"
     iterations: Number = 1
@@ -24,7 +27,7 @@ class Graph(Strict):
     fsync: Number = 0
     evict: Number = 0
     # How much longer than the whole schedule should take a task waits for an input.
-    wait: Duration = "1h"
+    wait: Duration = Field(default=quantity("1h"), json_schema_extra={"default": "1h"})
     data: str = ""
     tasks: str
 

@@ -1,16 +1,18 @@
 """The Workload: one description of a job's I/O, for people and importers to write."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import Discriminator, Field, PrivateAttr, Tag, model_validator
 
 from iotwin.support.yaml_text import KeyPath
 from iotwin.workload.backends import Ability, Api, apis_with, can
+from iotwin.workload.expressions import Expression
 from iotwin.workload.fields import Identifier, Name, Number, RankValue, Size, Strict, Text, Value
 from iotwin.workload.graph import Graph
 from iotwin.workload.steps import Step
+from iotwin.workload.templates import Reference, Template
 
-FORMAT_VERSION = 1
+FORMAT_VERSION: Final = 1
 MAX_RANKS = 2**24
 # The keys of a family that only some back ends have.
 FILE_OPTIONS: tuple[Ability, ...] = ("direct", "depth", "hints", "alignment", "collective_metadata")
@@ -37,7 +39,7 @@ Table = Annotated[
 class Team(Strict):
     """A selection of ranks, split by at most one of `size`, `groups` and `group`."""
 
-    from_: RankValue = Field(0, alias="from")
+    from_: RankValue = 0
     count: RankValue | None = None
     where: RankValue | None = None
     size: RankValue | None = None
@@ -74,20 +76,26 @@ class FileFamily(Strict):
     collective_metadata: bool = False
     place: Placement | None = None
 
-    def gives(self, key: str) -> bool:
-        return bool(getattr(self, key) != FileFamily.model_fields[key].default)
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_a_scanned_path_literally(cls, given: Any) -> Any:
+        is_scanned = isinstance(given, dict) and given.get("origin") == "scanned"
+        if is_scanned and isinstance(path := given.get("path"), str | Template):
+            text = path if isinstance(path, str) else "".join(map(str, path.parts))
+            return given | {"path": Template((text,), text)}
+        return given
 
     @model_validator(mode="after")
     def _has_options_of_its_interface(self) -> Self:
         for option in FILE_OPTIONS:
-            if self.gives(option) and not can(self.api, option):
+            if option in self.given() and not can(self.api, option):
                 apis = " or ".join(apis_with(option))
                 raise ValueError(f"'{option}' needs api {apis}, not {self.api}")
         if self.size is not None and self.origin not in ("prepared", "external"):
             raise ValueError("'size' needs 'origin: prepared' or 'origin: external'")
         if can(self.api, "arrays") and self.origin == "prepared":
             raise ValueError("write an input of arrays under 'prepare', and leave out 'origin'")
-        if self.origin == "scanned" and (self.root or self.place):
+        if self.origin == "scanned" and (str(self.root or "") or self.place):
             raise ValueError("a scanned family takes neither 'root' nor 'place'")
         return self
 
@@ -122,7 +130,7 @@ class Workload(Strict):
     prepare: list[Step] = []
     steps: list[Step] = []
     tables: dict[Identifier, Table] = {}
-    names: dict[Identifier, list[Name] | str] = {}
+    names: dict[Identifier, list[Text] | str] = {}
     graph: Graph | None = None
 
     _source: str = PrivateAttr("workload")
@@ -154,13 +162,25 @@ class Workload(Strict):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data as the YAML holds it, without defaults."""
-        data = self.model_dump(mode="json", exclude_defaults=True)
+        data: dict[str, Any] = _plain(self)
         return data if self.steps or self.graph else data | {"steps": []}
 
     def name_list(self, name: str) -> list[str]:
         """One of `names`, which as block text holds a name on each line."""
         names = self.names[name]
         return [line for line in names.split("\n") if line] if isinstance(names, str) else names
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Strict):
+        return {name.rstrip("_"): _plain(item) for name, item in value.given().items()}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Expression) and value.kind == "number" and not value.text:
+        return value.value
+    return str(value) if isinstance(value, Expression | Template | Reference) else value
 
 
 def describe_place(source: str, lines: dict[KeyPath, int], path: KeyPath) -> str:

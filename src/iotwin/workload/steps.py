@@ -1,9 +1,10 @@
 """Steps: what the ranks do, in one program order."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from iotwin.workload.expressions import OPTIONAL
 from iotwin.workload.fields import (
     Duration,
     FileReference,
@@ -12,13 +13,27 @@ from iotwin.workload.fields import (
     Number,
     Size,
     Strict,
+    Text,
     Value,
 )
+from iotwin.workload.templates import Reference
 
 ElementType = Literal["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"]
 Dimensions = Annotated[list[Number], Field(max_length=32)]
 
+MetaCall = Literal["stat", "mkdir", "rmdir", "unlink", "evict", "rename", "seek"]
+# `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
+Kind = Literal[
+    "let", "block", "open", "await", "publish", "close", "define", "bytes", "array", "sync",
+    "compute", "barrier", MetaCall
+]  # fmt: skip
+META_CALLS: tuple[MetaCall, ...] = get_args(MetaCall)
+ON_OPEN_FILES: tuple[Kind, ...] = ("close", "define", "bytes", "array", "sync", "seek")
 ACTIONS = ("open", "close", "define", "read", "write", "sync", "meta", "compute", "barrier")
+MODIFIERS = (
+    *("by", "let", "if_", "phase", "instance", "turns"),
+    *("for_", "deadline", "catch_up", "reached"),
+)
 _BYTE_KEYS = ("sizes", "bytes", "transfer", "skip", "wrap", "seeks", "syncs", "pause")
 
 
@@ -110,11 +125,14 @@ class Meta(Strict):
     seek: Size | None = None
     file: FileReference | None = None
 
+    @property
+    def call(self) -> MetaCall:
+        return next(call for call in META_CALLS if getattr(self, call) is not None)
+
     @model_validator(mode="after")
     def _is_one_call(self) -> Self:
-        verbs = ("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "seek")
-        if sum(getattr(self, verb) is not None for verb in verbs) != 1:
-            raise ValueError(f"give exactly one of {', '.join(verbs)}")
+        if sum(getattr(self, call) is not None for call in META_CALLS) != 1:
+            raise ValueError(f"give exactly one of {', '.join(META_CALLS)}")
         if (self.rename is None) != (self.to is None):
             raise ValueError("'rename' and 'to' go together")
         if self.file is not None and self.seek is None:
@@ -135,16 +153,16 @@ class Step(Strict):
 
     by: Identifier | None = None
     let: dict[Identifier, Value] | None = None
-    if_: Number | None = Field(None, alias="if")
-    phase: Name | None = None
+    if_: Number | None = None
+    phase: Text | None = None
     instance: Number | None = None
     turns: bool = False
-    for_: dict[Identifier, Number] | None = Field(None, alias="for", max_length=8)
+    for_: Annotated[dict[Identifier, Number] | None, Field(max_length=8)] = None
     deadline: Duration | None = None
     catch_up: bool = False
     reached: Identifier | None = None
 
-    await_: FileReference | None = Field(None, alias="await")
+    await_: FileReference | None = None
     open: FileReference | None = None
     mode: Literal["read", "write", "update"] | None = None
     wait: Duration | None = None
@@ -160,27 +178,63 @@ class Step(Strict):
     barrier: Identifier | None = None
     do: list["Step"] | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _has_no_empty_key(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            for key, value in given.items():
-                if value is None:
-                    raise ValueError(f"'{key}' has no value")
-        return given
+    @property
+    def kind(self) -> Kind:
+        if access := self.read or self.write:
+            return "bytes" if access.name is None else "array"
+        if self.meta:
+            return self.meta.call
+        if self.await_ or isinstance(self.publish, Reference):
+            return "await" if self.await_ else "publish"
+        for action in ("open", "close", "define", "sync", "compute", "barrier"):
+            if getattr(self, action) is not None:
+                return action
+        return "let" if self.do is None else "block"
+
+    @property
+    def access(self) -> Access | None:
+        return self.read or self.write
+
+    @property
+    def direction(self) -> Literal["read", "write"] | None:
+        return "read" if self.read else "write" if self.write else None
+
+    @property
+    def file(self) -> Reference | None:
+        """The file that the step names. An action on an open file need not name it."""
+        if self.meta and self.meta.seek is None:
+            return cast(Reference, getattr(self.meta, self.meta.call))
+        if action := self.access or self.define or self.sync or self.meta:
+            return action.file
+        published = self.publish if isinstance(self.publish, Reference) else None
+        return self.open or self.await_ or self.close or published
+
+    @property
+    def defined(self) -> list[str]:
+        """The variables that the step gives values."""
+        return [*(self.let or ()), *(self.for_ or ()), *filter(None, (self.reached, self.found))]
+
+    def action(self) -> "Step":
+        """The step without its modifiers."""
+        return Step(**{name: v for name, v in self.given().items() if name not in MODIFIERS})
+
+    def around(self, *steps: "Step") -> "Step":
+        """These steps in place of the action, under the same modifiers."""
+        modifiers = {name: v for name, v in self.given().items() if name in MODIFIERS}
+        return Step(**modifiers, do=list(steps))
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         actions = [name for name in ACTIONS if getattr(self, name) is not None]
         actions += ["await"] * (self.await_ is not None)
-        actions += ["publish"] * isinstance(self.publish, str)
+        actions += ["publish"] * isinstance(self.publish, Reference)
         if len(actions) > 1:
             raise ValueError(
                 f"one step holds both '{actions[0]}' and '{actions[1]}'; list them under 'do'"
             )
         if actions and self.do is not None and actions[0] not in ("open", "await"):
             raise ValueError(f"'{actions[0]}' takes no 'do'")
-        if not actions and self.do is None and self.model_fields_set != {"let"}:
+        if not actions and self.do is None and self.given().keys() != {"let"}:
             raise ValueError("the step does nothing; give it an action or 'do'")
         needs = (
             (self.instance is not None, self.phase is not None, "'instance' needs 'phase'"),
@@ -191,7 +245,7 @@ class Step(Strict):
             (bool(self.found), self.wait is not None, "'found' needs 'wait'"),
             (self.await_ is not None, self.wait is not None, "'await' needs 'wait'"),
             (self.wait is not None, bool(self.open or self.await_), "'wait' needs 'open'"),
-            (self.wait == "optional", self.do is not None, "'wait: optional' needs 'do'"),
+            (self.wait == OPTIONAL, self.do is not None, "'wait: optional' needs 'do'"),
             (
                 self.publish is True,
                 bool(self.close or (self.open and self.do is not None)),

@@ -71,14 +71,14 @@ def parse_table_text(text: str) -> dict[str, Runs]:
     }
 
 
-def table_text(values: Iterable[int | str]) -> str:
+def table_text(values: Iterable[object]) -> str:
     """One column as block text."""
     runs = ((value, sum(1 for _ in run)) for value, run in groupby(values))
     cells = (f"{value}*{count}" if count > 1 else str(value) for value, count in runs)
     return fill(" ".join(cells), width=92, break_long_words=False, break_on_hyphens=False) + "\n"
 
 
-def columns_text(columns: Mapping[str, Iterable[int | str]]) -> str:
+def columns_text(columns: Mapping[str, Iterable[object]]) -> str:
     """Columns of equal length as block text; `name.column[row]` reads a cell."""
     lines = [" ".join(columns)]
     for row, run in groupby(zip(*columns.values(), strict=True)):

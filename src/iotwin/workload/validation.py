@@ -13,6 +13,8 @@ from iotwin.workload.model import FORMAT_VERSION, Workload, describe_place
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# A misspelt key is also a missing one, and the misspelling is the better clue.
+_CLUES = {"extra_forbidden": 0, "syntax": 1}
 _PLAIN_CAUSES = {
     "model_type": "expected keys and values",
     "dict_type": "expected keys and values",
@@ -26,10 +28,9 @@ def validate(
     model: type[Model], data: Any, source: str, lines: dict[KeyPath, int] | None = None
 ) -> Model:
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, by_name=False)
     except ValidationError as failure:
-        # A misspelt key is also a missing one, and the misspelling is the better clue.
-        error = min(failure.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        error = min(failure.errors(), key=lambda found: _CLUES.get(found["type"], len(_CLUES)))
     path = _path_in(data, error["loc"])
     cause, remedy = _explain(model, error, path)
     raise InputError(cause, place=describe_place(source, lines or {}, path), remedy=remedy)
@@ -87,6 +88,8 @@ def _explain(model: type[BaseModel], error: ErrorDetails, path: KeyPath) -> tupl
     kind, last = error["type"], error["loc"][-1] if error["loc"] else ""
     if kind == "extra_forbidden":
         return f"unknown key '{last}'", did_you_mean(str(last), _keys_at(model, path[:-1]))
+    if kind == "syntax":
+        return error["ctx"]["cause"], error["ctx"]["remedy"]
     if kind == "missing":
         return (f"'{last}' is missing" if isinstance(last, str) else "a value is missing"), ""
     key = next((f"{part}: " for part in reversed(path) if isinstance(part, str)), "")

@@ -25,6 +25,7 @@ from iotwin.running.results.phases import PERCENTILES, PhaseSummary, run_seconds
 from iotwin.running.results.stored import Manifest, Results
 from iotwin.running.results.timeline import phase_instances
 from iotwin.support.units import counted, format_bytes, format_rate, format_seconds
+from iotwin.workload.expressions import constant
 from iotwin.workload.totals import calls_json, moved_bytes, totals_json
 
 _MOST_INSTANCE_CHARTS = 4
@@ -159,7 +160,7 @@ def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
     manifest = results.manifest
     cautions = list(manifest.warnings)
     if results.workload.is_twin_of_other_ranks(manifest.ranks):
-        fitted = int(results.workload.ranks)
+        fitted = constant(results.workload.ranks) or 0
         cautions.append(
             f"This twin of {counted(fitted, 'rank')} ran on {manifest.ranks:,}, which is another "
             "job. 'iotwin transform --ranks' rescales a twin, and says what that loses."

@@ -7,7 +7,7 @@ from typing import Any
 from iotwin.generate.ior.settings import WORD, IorTest
 from iotwin.support.errors import InputError
 from iotwin.support.units import duration_literal, size_literal
-from iotwin.workload.expressions import literal_template
+from iotwin.workload.parsing import literal_template
 
 Data = dict[str, Any]
 

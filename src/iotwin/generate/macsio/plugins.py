@@ -8,7 +8,7 @@ from typing import Any
 from iotwin.generate.macsio.arguments import MacsioOptions
 from iotwin.support.errors import InputError
 from iotwin.support.units import duration_literal
-from iotwin.workload.expressions import literal_template
+from iotwin.workload.parsing import literal_template
 from iotwin.workload.tables import table_text
 
 Data = dict[str, Any]

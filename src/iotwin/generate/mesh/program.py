@@ -8,7 +8,7 @@ from iotwin.generate.mesh.hierarchy import Data, State
 from iotwin.generate.mesh.simulation import Output, Simulation, shares
 from iotwin.generate.presets.preset import MeasureFiles
 from iotwin.support.units import duration_literal, format_bytes, size_literal
-from iotwin.workload.expressions import literal_template
+from iotwin.workload.parsing import literal_template
 from iotwin.workload.tables import columns_text, table_text
 
 _BARRIER = {"barrier": "all"}

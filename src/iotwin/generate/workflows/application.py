@@ -7,7 +7,7 @@ from typing import Any
 
 from iotwin.generate.workflows.file_steps import Content, Step
 from iotwin.support.errors import InputError
-from iotwin.workload.expressions import literal_template
+from iotwin.workload.parsing import literal_template
 
 MAX_FILES_LISTED = 5000
 _NUMBERED = re.compile(r"(.+)\.(0|[1-9][0-9]{0,6})")

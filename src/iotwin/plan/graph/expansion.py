@@ -12,6 +12,7 @@ from iotwin.plan.graph.structure import Structure, structure_of
 from iotwin.plan.scope import located, value_of
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
+from iotwin.workload.expressions import Expression, tree
 from iotwin.workload.graph import Graph
 from iotwin.workload.model import Workload
 from iotwin.workload.tables import columns_text, table_text
@@ -65,7 +66,7 @@ def expand_graph(workload: Workload, binding: Binding) -> Workload:
         )
     deadline = settings.wait + _SLOWDOWN_ALLOWED * plan.nanoseconds * settings.iterations
     count = structure.index_stride
-    kept = workload.model_dump(mode="json", exclude_defaults=True, exclude={"graph"})
+    kept = workload.but(graph=None, steps=[]).to_dict()
     expanded = kept | {
         "teams": {"alone": {"size": 1}},
         "files": _files(graph, count, settings.iterations),
@@ -91,7 +92,11 @@ def graph_settings(workload: Workload, binding: Binding) -> tuple[GraphSettings,
 
     def number(key: str, least: int, factor: int = 1) -> int:
         with located(workload.place(("graph", key))):
-            value = scope.fixed(f"{factor}*({getattr(graph, key)})", f"'{key}'", least=-INT64_MAX)
+            value = scope.fixed(
+                Expression("*", (tree(factor), tree(getattr(graph, key)))),
+                f"'{key}'",
+                least=-INT64_MAX,
+            )
             if value < least:
                 raise InputError(f"'{key}' must be {'above 0' if least else '0 or 1'}")
             return value

@@ -1,0 +1,68 @@
+"""Writes an array as an expression over its indices, with a table for what is irregular."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import Value, size
+
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`position` counts along the axis, from `origin` on."""
+
+    position: Value
+    origin: int = 0
+
+
+def formula(
+    builder: Builder, stem: str, grid: Ints, axes: Sequence[Axis], *, is_size: bool = False
+) -> Value:
+    """A term for each axis along which the grid grows evenly, and a table, named after `stem`,
+    over the others."""
+    spelt: Callable[[int], Value] = size if is_size else int
+    terms: list[tuple[Value, int]] = []
+    for at in reversed(range(grid.ndim)):
+        steps = np.diff(grid, axis=at)
+        if steps.size and (steps == (step := int(steps.flat[0]))).all():
+            terms.insert(0, (axes[at].position, step))
+            grid = grid.take([0], axis=at) - step * axes[at].origin
+    if (grid != (first := int(grid.flat[0]))).any():
+        terms.insert(0, (_irregular(builder, stem, grid, axes, spelt), 1))
+    else:
+        terms.insert(0, (1, first))
+    added: Value = sum(term * spelt(factor) for term, factor in terms if factor > 0)
+    for term, factor in terms:
+        added -= term * spelt(max(-factor, 0))
+    return added
+
+
+def _irregular(
+    builder: Builder, stem: str, grid: Ints, axes: Sequence[Axis], spelt: Callable[[int], Value]
+) -> Value:
+    index: Value = 0
+    for length, axis in zip(grid.shape, axes, strict=True):
+        if length > 1:
+            index = index * length + (axis.position - axis.origin)
+    values = grid.ravel()
+    first, positions = int(values[0]), np.arange(len(values))
+    run = int(np.argmax(values != first))
+    returns = np.flatnonzero(values[run:] == first)
+    period = int(returns[0]) + run if len(returns) else len(values)
+    if period < len(values) and np.array_equal(values, values[positions % period]):
+        values, positions, index = values[:period], positions[:period], index % period
+    step = int(values[run]) - first
+    if len(values) > 2 * run and np.array_equal(values, first + positions // run * step):
+        stairs = index // run * spelt(abs(step))
+        return spelt(first) + stairs if step > 0 else spelt(first) - stairs
+    lengths = np.diff(values)
+    changes = np.count_nonzero(np.diff(lengths))
+    if lengths.min() >= 0 and 4 * changes + 16 < np.count_nonzero(lengths):
+        # Offsets of packed blocks: the blocks' lengths repeat, and the offsets never do.
+        return first + builder.table(stem, [*lengths.tolist(), int(lengths[-1])]).before(index)
+    return builder.table(stem, values.tolist())[index]
