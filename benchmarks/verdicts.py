@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.features.stragglers.verdicts import judge_components
 from iotwin.running.results.bandwidth import pair_scores
+from iotwin.running.results.verdicts import judge_components
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from simulated_pairs import simulate, titan_blocks

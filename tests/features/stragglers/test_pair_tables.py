@@ -9,9 +9,9 @@ from simulated_pairs import simulate
 from support import EXAMPLES, iotwin_json
 
 from iotwin.features.report.command import ReportOptions, report_page
-from iotwin.features.stragglers.machine_map import read_machine_map
 from iotwin.features.stragglers.pair_table import read_pair_table
 from iotwin.page.html import render_html
+from iotwin.running.machine_map import read_machine_map
 from iotwin.support.errors import InputError
 
 HEADER = "run,instance,setting,node,target,bytes,seconds,start\n"

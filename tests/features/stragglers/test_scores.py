@@ -11,10 +11,10 @@ from support import FIXTURES, iotwin, iotwin_json
 
 from iotwin.features.burst.command import burst
 from iotwin.features.burst.model import Bursts
-from iotwin.features.stragglers.machine_map import read_machine_map
 from iotwin.features.stragglers.pages.conclusions import conclusions
 from iotwin.features.stragglers.pair_table import REQUIRED
 from iotwin.features.stragglers.survey import Survey
+from iotwin.running.machine_map import read_machine_map
 from iotwin.support.errors import InputError
 
 

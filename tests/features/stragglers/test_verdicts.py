@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from simulated_pairs import simulate, titan_blocks
 
-from iotwin.features.stragglers.verdicts import judge_components, natural_key
 from iotwin.running.results.bandwidth import pair_scores
+from iotwin.running.results.verdicts import judge_components, natural_key
 
 FOUR = {"targets": 4, "noise": 0.04, "tail": 0.02, "instances": 24}
 

@@ -13,13 +13,13 @@ from support import FIXTURES, IOTWIN, workload
 
 from iotwin.features.report.command import ReportOptions, report_page
 from iotwin.features.study.command import plan_study, resume_study, store_study, study_status
-from iotwin.features.study.driver import run_study
-from iotwin.features.study.lease import holder_of, lease
-from iotwin.features.study.planning import Setting, design, plan_run
-from iotwin.features.study.spec import Schedule, Site
-from iotwin.features.study.store import Attempt, Study, make_manifest, now, open_study
-from iotwin.features.study.tables import read_tables
 from iotwin.page.html import render_html
+from iotwin.running.studies.driver import run_study
+from iotwin.running.studies.lease import holder_of, lease
+from iotwin.running.studies.planning import Setting, design, plan_run
+from iotwin.running.studies.spec import Schedule, Site
+from iotwin.running.studies.store import Attempt, Study, make_manifest, now, open_study
+from iotwin.running.studies.tables import read_tables
 from iotwin.support.errors import InputError, RunError
 
 TWO_FILES = """

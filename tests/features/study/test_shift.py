@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from iotwin.features.study.shift import find_shift
+from iotwin.running.studies.shift import find_shift
 
 SETTINGS = np.arange(24) % 3
 

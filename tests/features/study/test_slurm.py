@@ -10,9 +10,9 @@ from bed.host import call, wait_until
 from support import IOTWIN, iotwin, iotwin_json
 
 from iotwin.features.study.command import plan_study, resume_study, store_study, study_status
-from iotwin.features.study.store import is_study, open_study
-from iotwin.features.study.tables import read_tables
 from iotwin.running.slurm import active_jobs
+from iotwin.running.studies.store import is_study, open_study
+from iotwin.running.studies.tables import read_tables
 from iotwin.support.errors import InputError, RunError
 
 

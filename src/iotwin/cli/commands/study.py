@@ -56,8 +56,8 @@ def run(
 ) -> None:
     """Show a study's cost, then run it. Options override the file."""
     from iotwin.features.study.command import plan_study, site_changes, store_study
-    from iotwin.features.study.progress_page import cost_page
-    from iotwin.features.study.store import check_new
+    from iotwin.features.study.page import cost_page
+    from iotwin.running.studies.store import check_new
 
     if output is not None:
         check_new(output)
@@ -133,7 +133,7 @@ def templates(as_json: options.Json = False) -> None:
 @app.command(hidden=True)
 def work(directory: StudyDirectory, number: int) -> None:
     """Do one run in this allocation. Batch scripts call this."""
-    from iotwin.features.study.driver import work_as_job
-    from iotwin.features.study.store import open_study
+    from iotwin.running.studies.driver import work_as_job
+    from iotwin.running.studies.store import open_study
 
     work_as_job(open_study(directory), number)

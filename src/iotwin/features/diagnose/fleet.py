@@ -46,8 +46,8 @@ def score_targets(jobs: Sequence[Diagnosis]) -> list[TargetScore]:
 def _score(system: str, measured: Sequence[TargetRates]) -> list[TargetScore]:
     import polars as pl
 
-    from iotwin.features.stragglers.verdicts import judge_components
     from iotwin.running.results.bandwidth import pair_scores
+    from iotwin.running.results.verdicts import judge_components
 
     sizes = np.array([len(rates.targets) for rates in measured])
     kept = max(int(np.searchsorted(np.cumsum(sizes), MOST_MEASURES, side="right")), 1)

@@ -9,18 +9,18 @@ import polars as pl
 
 from iotwin.features.report.command import ReportOptions
 from iotwin.features.stragglers.command import joined
-from iotwin.features.stragglers.machine_map import read_machine_map
 from iotwin.features.stragglers.pages.page import survey_page
 from iotwin.features.stragglers.survey import Survey
 from iotwin.features.study.metadata import metadata_instances, metadata_summary
 from iotwin.features.study.metadata_page import metadata_page
-from iotwin.features.study.tables import StudyTables
 from iotwin.features.tune.as_study import is_tuning, read_state
 from iotwin.features.tune.command import tuning_result
 from iotwin.features.tune.pages.page import trends_page
 from iotwin.features.tune.sweeps import Sweeps, nothing_measured, read_measurements
 from iotwin.page.blocks import Page
 from iotwin.page.words import listed
+from iotwin.running.machine_map import read_machine_map
+from iotwin.running.studies.tables import StudyTables
 from iotwin.support.errors import InputError
 from iotwin.support.table_export import check_exports, export_table
 

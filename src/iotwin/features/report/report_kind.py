@@ -8,8 +8,8 @@ from iotwin.page.blocks import Page
 
 
 def _recognises(path: Path) -> bool:
-    from iotwin.features.study.store import is_study
     from iotwin.features.tune.ior_results.reading import is_ior_output
+    from iotwin.running.studies.store import is_study
 
     return is_study(path) or is_ior_output(path)
 

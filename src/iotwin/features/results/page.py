@@ -15,7 +15,7 @@ from iotwin.features.compare.page import (
     comparison_verdict,
 )
 from iotwin.features.results import charts as run_charts
-from iotwin.features.results.placement_page import with_placement
+from iotwin.features.results.placement import with_placement
 from iotwin.features.workflow.page import workflow_report
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
 from iotwin.page.totals import totals_table

@@ -6,11 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from iotwin.features.report.command import ReportOptions
-from iotwin.features.stragglers.machine_map import read_machine_map
 from iotwin.features.stragglers.pages.page import survey_page
 from iotwin.features.stragglers.pair_table import read_pair_table
 from iotwin.features.stragglers.survey import Survey
 from iotwin.page.blocks import Page
+from iotwin.running.machine_map import read_machine_map
 from iotwin.support.paths import distinct
 from iotwin.support.table_export import export_table
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from iotwin.features.stragglers.machine_map import COORDINATES
+from iotwin.running.machine_map import COORDINATES
 
 LEAST_SETS = 6
 MEASURES = ("distance", "routers")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from iotwin.features.stragglers.verdicts import natural_key
+from iotwin.running.results.verdicts import natural_key
 
 # A stage that delivers less than this share of its targets' peak is what limits them.
 LIMITING = 0.8

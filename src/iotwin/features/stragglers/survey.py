@@ -6,10 +6,10 @@ from functools import cached_property
 import polars as pl
 
 from iotwin.features.stragglers import locality, settings, through_time
-from iotwin.features.stragglers.effects import Floats
-from iotwin.features.stragglers.machine_map import MachineMap
-from iotwin.features.stragglers.verdicts import judge_components
+from iotwin.running.machine_map import MachineMap
 from iotwin.running.results import bandwidth
+from iotwin.running.results.effects import Floats
+from iotwin.running.results.verdicts import judge_components
 
 GAINS = ("gain_one", "gain_two", "gain_all")
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from iotwin.features.stragglers.effects import Floats
+from iotwin.running.results.effects import Floats
 
 THRESHOLDS = (0.05, 0.1, 0.2)
 LEAST_SERIES = 8

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from iotwin.features.study.cost import Cost, cost_of
-from iotwin.features.study.driver import run_study
-from iotwin.features.study.planning import Design, design, plan_run
-from iotwin.features.study.progress_page import status_page
-from iotwin.features.study.spec import Site
-from iotwin.features.study.status import run_statuses
-from iotwin.features.study.store import Study, check_new, open_study
+from iotwin.features.study.page import status_page
 from iotwin.features.study.study_file import Proposal, read_study
-from iotwin.features.study.submitting import check_accepted
-from iotwin.features.study.tables import read_tables
 from iotwin.page.blocks import Page
 from iotwin.plan.scope import located
 from iotwin.running.execution import Progress, ignore_progress
+from iotwin.running.studies.driver import run_study
+from iotwin.running.studies.planning import Design, design, plan_run
+from iotwin.running.studies.spec import Site
+from iotwin.running.studies.status import run_statuses
+from iotwin.running.studies.store import Study, check_new, open_study
+from iotwin.running.studies.submitting import check_accepted
+from iotwin.running.studies.tables import read_tables
 from iotwin.support.output import output_directory
 from iotwin.workload.validation import validate
 

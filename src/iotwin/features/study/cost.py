@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from iotwin.features.study.store import Manifest, RunPlan
 from iotwin.running.slurm import limit_minutes
+from iotwin.running.studies.store import Manifest, RunPlan
 
 
 @dataclass(frozen=True)

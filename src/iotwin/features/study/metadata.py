@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from iotwin.features.stragglers.verdicts import natural_key
 from iotwin.features.study.metadata_calls import planned_metadata_calls
-from iotwin.features.study.store import Condition, Study
-from iotwin.features.study.tables import RUN_NUMBER, StudyTables
 from iotwin.plan.plan import lower
 from iotwin.running.results.bandwidth import rate_of
+from iotwin.running.results.verdicts import natural_key
+from iotwin.running.studies.store import Condition, Study
+from iotwin.running.studies.tables import RUN_NUMBER, StudyTables
 from iotwin.support.errors import InputError
 
 

@@ -8,16 +8,6 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from iotwin.features.study.planning import Setting, own_ranks
-from iotwin.features.study.spec import (
-    FORMAT_VERSION,
-    MAX_INSTANCES,
-    Schedule,
-    Shape,
-    Site,
-    StudyFile,
-)
-from iotwin.features.study.store import Manifest, make_manifest
 from iotwin.features.study.templates import all_templates
 from iotwin.features.study.templates.template import Machine
 from iotwin.plan.scope import located
@@ -26,6 +16,16 @@ from iotwin.running.file_systems import file_system_type, nearest_existing
 from iotwin.running.launcher import allocated_node_count, available_cores
 from iotwin.running.placement import lustre
 from iotwin.running.placement.placer import can_stripe
+from iotwin.running.studies.planning import Setting, own_ranks
+from iotwin.running.studies.spec import (
+    FORMAT_VERSION,
+    MAX_INSTANCES,
+    Schedule,
+    Shape,
+    Site,
+    StudyFile,
+)
+from iotwin.running.studies.store import Manifest, make_manifest
 from iotwin.support.errors import InputError, did_you_mean, refuse_newer
 from iotwin.support.text import read_text
 from iotwin.support.yaml_text import KeyPath, parse_yaml

@@ -8,15 +8,15 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import BaseModel, model_validator
 
-from iotwin.features.study.driver import run_study
-from iotwin.features.study.lease import lease
-from iotwin.features.study.planning import plan_run
-from iotwin.features.study.store import Condition, Study
-from iotwin.features.study.tables import RUN_NUMBER, read_tables
 from iotwin.features.tune.measurements import Place
 from iotwin.features.tune.search import Batch, Budget, Search, Trial
 from iotwin.running.execution import Progress, ignore_progress
 from iotwin.running.results.bandwidth import rate_of
+from iotwin.running.studies.driver import run_study
+from iotwin.running.studies.lease import lease
+from iotwin.running.studies.planning import plan_run
+from iotwin.running.studies.store import Condition, Study
+from iotwin.running.studies.tables import RUN_NUMBER, read_tables
 from iotwin.support.errors import InputError, RunError, refuse_newer
 from iotwin.support.output import write_output
 from iotwin.support.text import read_json

@@ -4,9 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from iotwin.features.study.spec import Schedule, Site
-from iotwin.features.study.store import Study, check_new, make_manifest, open_study
-from iotwin.features.study.tables import read_tables
 from iotwin.features.tune.as_study import (
     TuneState,
     Tuning,
@@ -24,6 +21,9 @@ from iotwin.page.blocks import Page
 from iotwin.running.execution import Progress, ignore_progress
 from iotwin.running.file_systems import nearest_existing
 from iotwin.running.placement.directory_layout import read_directory_layout
+from iotwin.running.studies.spec import Schedule, Site
+from iotwin.running.studies.store import Study, check_new, make_manifest, open_study
+from iotwin.running.studies.tables import read_tables
 from iotwin.support.errors import InputError
 from iotwin.support.output import output_directory
 

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from iotwin.features.study.store import is_study
-from iotwin.features.study.tables import StudyTables, read_tables
 from iotwin.features.tune.advice import Limits, advise
 from iotwin.features.tune.ior_results.reading import is_ior_output, read_ior_results
 from iotwin.features.tune.measurements import (
@@ -20,6 +18,8 @@ from iotwin.features.tune.measurements import (
 from iotwin.features.tune.pages.advice import advice_page
 from iotwin.page.blocks import Page
 from iotwin.running.placement.directory_layout import read_directory_layout
+from iotwin.running.studies.store import is_study
+from iotwin.running.studies.tables import StudyTables, read_tables
 from iotwin.support.errors import InputError
 from iotwin.support.paths import distinct
 

@@ -14,8 +14,8 @@ from iotwin.features.stragglers.pages.conclusions import (
     in_ranges,
 )
 from iotwin.features.stragglers.survey import Survey
-from iotwin.features.stragglers.verdicts import ACCUSED, STATISTICS
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Tone, Toned
+from iotwin.running.results.verdicts import ACCUSED, STATISTICS
 from iotwin.support.units import format_rate, format_seconds
 
 _TONES: dict[str, Tone] = {

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
-from iotwin.features.study.spec import Shape
-from iotwin.features.study.store import Manifest
 from iotwin.running.engine import describe_engine
 from iotwin.running.execution import RunSettings
 from iotwin.running.launcher import Launcher
 from iotwin.running.placement.layout import Placement
+from iotwin.running.studies.spec import Shape
+from iotwin.running.studies.store import Manifest
 from iotwin.support.errors import InputError
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
-from iotwin.features.study.shift import find_shift
-from iotwin.features.study.store import Condition, Study, open_study
 from iotwin.plan.resolver import OUTSIDE_PHASES
 from iotwin.running.placement.layout import ALL_TARGETS
 from iotwin.running.results.bandwidth import DURATION, MOVED, bandwidths, rate_of
 from iotwin.running.results.doubts import IN_MEMORY, OVERSUBSCRIBED
 from iotwin.running.results.phases import CACHED_SHARE
+from iotwin.running.studies.shift import find_shift
+from iotwin.running.studies.store import Condition, Study, open_study
 from iotwin.support.errors import InputError
 from iotwin.support.units import size_literal
 

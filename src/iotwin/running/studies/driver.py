@@ -2,12 +2,12 @@
 
 import shlex
 
-from iotwin.features.study import submitting
-from iotwin.features.study.lease import lease
-from iotwin.features.study.status import why_stopped
-from iotwin.features.study.store import Study
-from iotwin.features.study.worker import LEASE, work_on
 from iotwin.running.execution import Progress, ignore_progress
+from iotwin.running.studies import submitting
+from iotwin.running.studies.lease import lease
+from iotwin.running.studies.status import why_stopped
+from iotwin.running.studies.store import Study
+from iotwin.running.studies.worker import LEASE, work_on
 from iotwin.support.errors import InputError, RunError
 
 

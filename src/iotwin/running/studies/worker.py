@@ -9,11 +9,11 @@ from importlib.metadata import version
 
 import polars as pl
 
-from iotwin.features.study.measuring import measure
-from iotwin.features.study.siting import settings_for
-from iotwin.features.study.store import Attempt, Run, RunPlan, Study, now
 from iotwin.running import slurm
 from iotwin.running.engine import describe_engine
+from iotwin.running.studies.measuring import measure
+from iotwin.running.studies.siting import settings_for
+from iotwin.running.studies.store import Attempt, Run, RunPlan, Study, now
 from iotwin.running.supervisor import Interrupted
 from iotwin.running.workspace import remove_abandoned
 from iotwin.support.errors import InputError, RunError

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from iotwin.features.study.lease import lease
-from iotwin.features.study.status import comment_of, jobs_by_run
-from iotwin.features.study.store import Manifest, Run, RunPlan, Study
-from iotwin.features.study.worker import seconds_until_due
 from iotwin.running import slurm
+from iotwin.running.studies.lease import lease
+from iotwin.running.studies.status import comment_of, jobs_by_run
+from iotwin.running.studies.store import Manifest, Run, RunPlan, Study
+from iotwin.running.studies.worker import seconds_until_due
 from iotwin.support.errors import InputError, RunError
 from iotwin.support.output import write_output
 

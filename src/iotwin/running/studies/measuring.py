@@ -5,9 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from iotwin.features.study.siting import hosts_for, settings_for
-from iotwin.features.study.spec import Shape
-from iotwin.features.study.store import Condition, Instance, Outcome, Run, Study, now
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import Plan, depends_on_layout, lower
 from iotwin.running.execution import Execution, RunSettings, execute, probe_nodes
@@ -16,6 +13,9 @@ from iotwin.running.placement.placer import can_stripe
 from iotwin.running.results.bandwidth import MOVED
 from iotwin.running.results.doubts import MEMORY_FILE_SYSTEMS
 from iotwin.running.results.phases import working_rows
+from iotwin.running.studies.siting import hosts_for, settings_for
+from iotwin.running.studies.spec import Shape
+from iotwin.running.studies.store import Condition, Instance, Outcome, Run, Study, now
 from iotwin.support.errors import RunError
 from iotwin.workload.model import Workload
 

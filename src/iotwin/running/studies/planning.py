@@ -4,13 +4,13 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from iotwin.features.study.siting import settings_for, turns_of
-from iotwin.features.study.spec import MAX_INSTANCES, Shape
-from iotwin.features.study.store import Condition, Instance, Manifest, RunPlan, digest_of
 from iotwin.generate.presets import all_presets
 from iotwin.plan.declarations import count_ranks
 from iotwin.plan.plan import Plan, lower
 from iotwin.running.execution import check_runnable
+from iotwin.running.studies.siting import settings_for, turns_of
+from iotwin.running.studies.spec import MAX_INSTANCES, Shape
+from iotwin.running.studies.store import Condition, Instance, Manifest, RunPlan, digest_of
 from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError
 from iotwin.workload.file import format_workload

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import special
 
-from iotwin.features.stragglers.effects import LEAST_NOISE, Effects, Floats, Indices, noise_scale
+from iotwin.running.results.effects import LEAST_NOISE, Effects, Floats, Indices, noise_scale
 
 Flags = NDArray[np.bool_]
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from iotwin.features.study.lease import holder_of
-from iotwin.features.study.store import Run, Study
-from iotwin.features.study.worker import LEASE
 from iotwin.running import slurm
+from iotwin.running.studies.lease import holder_of
+from iotwin.running.studies.store import Run, Study
+from iotwin.running.studies.worker import LEASE
 from iotwin.support.errors import RunError
 
 State = Literal["finished", "running", "queued", "waiting", "stopped", "unknown"]

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from iotwin.features.study.cost import Cost
-from iotwin.features.study.status import RunStatus
-from iotwin.features.study.store import Study
 from iotwin.features.study.study_file import Proposal
 from iotwin.page.blocks import Facts, Page, Section, Table, Tone, Toned
 from iotwin.page.words import listed
+from iotwin.running.studies.status import RunStatus
+from iotwin.running.studies.store import Study
 from iotwin.support.units import counted, format_bytes, format_seconds
 
 _VALUES_SHOWN = 12

@@ -13,9 +13,9 @@ from typing import Literal, TypeVar
 import polars as pl
 from pydantic import AwareDatetime, BaseModel, Field
 
-from iotwin.features.study.spec import FORMAT_VERSION, Schedule, Shape, Site
 from iotwin.plan.scope import located
 from iotwin.running import slurm
+from iotwin.running.studies.spec import FORMAT_VERSION, Schedule, Shape, Site
 from iotwin.support.errors import InputError, refuse_newer
 from iotwin.support.output import check_output_directory, write_output
 from iotwin.support.text import read_json, read_text
@@ -249,7 +249,7 @@ def make_manifest(site: Site, schedule: Schedule, name: str, base: Path) -> Mani
 
 
 def _servers(path: Path) -> dict[str, str]:
-    from iotwin.features.stragglers.machine_map import read_machine_map
+    from iotwin.running.machine_map import read_machine_map
 
     return dict(read_machine_map(path).targets.select("target", "server").drop_nulls().rows())
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from iotwin.features.stragglers.effects import Floats, Indices, fit_effects
-from iotwin.features.stragglers.evidence import LEAST_MEASURES, weigh
 from iotwin.running.results.bandwidth import INSTANCE, are_distinct
+from iotwin.running.results.effects import Floats, Indices, fit_effects
+from iotwin.running.results.evidence import LEAST_MEASURES, weigh
 
 ACCUSED = ("slow", "transient")
 STATISTICS = ("min", "median", "mean", "max")
