@@ -10,11 +10,12 @@ import polars as pl
 
 from iotwin.features.compare import command as comparing
 from iotwin.features.replicate import command as replicating
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.report.command import report_page
 from iotwin.features.results.page import run_page
 from iotwin.page.blocks import Page
 from iotwin.page.json_text import json_text
 from iotwin.page.plan import plan_page
+from iotwin.page.report_kinds import ReportOptions
 from iotwin.plan.plan import lower_for_any_layout
 from iotwin.running.execution import RunSettings
 from iotwin.running.results.stored import Results, read_results

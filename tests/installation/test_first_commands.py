@@ -2,8 +2,9 @@ import os
 
 from support import iotwin, iotwin_json
 
-from iotwin.features.doctor.installation import DEMO_LOG, check_installation
+from iotwin.features.doctor.installation import check_installation
 from iotwin.recording.readers.darshan import read_log
+from iotwin.running.installed import DEMO_LOG
 from iotwin.running.launcher import Launcher
 
 

@@ -14,6 +14,10 @@ def shortened(text: str, most: int, *, head: float = 0.5) -> str:
     return text if len(text) <= most else f"{text[:first]}…{text[len(text) - (most - 1 - first) :]}"
 
 
+def short_path(path: str) -> str:
+    return shortened(path, 64, head=0)
+
+
 def with_error(
     value: float | None, error: float | None, spell: Callable[[float | None], str]
 ) -> str:

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import cache
@@ -12,17 +11,12 @@ from typing import Any
 
 from iotwin.plan.plan import Plan
 from iotwin.plan.plan_file import encode_program
+from iotwin.running.installed import installed_file
 from iotwin.support.errors import InputError, RunError
 
 _ABOUT_SECONDS = 60
 # UCX spends a third of a second at start-up on memory hooks that only RDMA networks need.
 QUICK_START = {"UCX_MEM_EVENTS": "no"}
-
-
-def installed_file(relative: str) -> Path | None:
-    """A file that the build put into the package, which an editable install keeps apart."""
-    folders = [Path(__file__).parents[1], *(Path(entry) / "iotwin" for entry in sys.path)]
-    return next((folder / relative for folder in folders if (folder / relative).exists()), None)
 
 
 def engine_path() -> Path:

@@ -11,11 +11,11 @@ import pytest
 from support import FIXTURES, ROOT, iotwin, iotwin_json, workload
 
 from iotwin.features.compare.command import compare
-from iotwin.features.doctor.installation import DEMO_LOG
 from iotwin.features.kit.command import make_kit
 from iotwin.features.replicate.command import replicate
 from iotwin.recording.readers.darshan import read_log
 from iotwin.running.engine import engine_path
+from iotwin.running.installed import DEMO_LOG
 from iotwin.running.results.stored import read_results
 from iotwin.support.errors import InputError
 

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from simulated_pairs import simulate
 from support import EXAMPLES, iotwin_json
 
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.report.command import report_page
 from iotwin.features.stragglers.pair_table import read_pair_table
 from iotwin.page.html import render_html
+from iotwin.page.report_kinds import ReportOptions
 from iotwin.running.machine_map import read_machine_map
 from iotwin.support.errors import InputError
 

@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 from iotwin.features.study.command import plan_study
 from iotwin.features.study.study_file import read_study
 from iotwin.features.study.templates import bottlenecks
-from iotwin.features.study.templates.template import doublings
 from iotwin.running import slurm
 from iotwin.running.placement import assignment
 from iotwin.running.studies.planning import plan_run
 from iotwin.running.studies.siting import hosts_for, settings_for
-from iotwin.running.studies.spec import Shape, StudyFile
+from iotwin.running.studies.spec import Shape, StudyFile, doublings
 from iotwin.support.errors import InputError
 
 

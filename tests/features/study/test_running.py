@@ -11,9 +11,10 @@ import pytest
 from bed.host import wait_until
 from support import FIXTURES, IOTWIN, workload
 
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.report.command import report_page
 from iotwin.features.study.command import plan_study, resume_study, store_study, study_status
 from iotwin.page.html import render_html
+from iotwin.page.report_kinds import ReportOptions
 from iotwin.running.studies.driver import run_study
 from iotwin.running.studies.lease import holder_of, lease
 from iotwin.running.studies.planning import Setting, design, plan_run

@@ -9,9 +9,10 @@ from support import iotwin_json
 from tracing_support import run_script
 
 from iotwin.features.compare.command import compare
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.report.command import report_page
 from iotwin.features.trace.command import trace_events, trace_twin
 from iotwin.page.html import render_html
+from iotwin.page.report_kinds import ReportOptions
 from iotwin.support.errors import InputError
 
 HABITS = """

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from pytest import approx
 from support import FIXTURES, shared
 
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.report.command import report_page
 from iotwin.features.tune.ior_results.name_pattern import NamePattern
 from iotwin.features.tune.ior_results.reading import read_ior_results
 from iotwin.features.tune.sweeps import read_sweeps
 from iotwin.page.html import render_html
+from iotwin.page.report_kinds import ReportOptions
 from iotwin.support.errors import InputError
 
 OUTPUT = FIXTURES / "ior-output"

@@ -10,7 +10,7 @@ import pytest
 from simulated_sweeps import sweep
 from support import EXAMPLES, FIXTURES, iotwin, iotwin_json, shared
 
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.report.command import report_page
 from iotwin.features.study.command import site_from
 from iotwin.features.study.templates.sweeps import TEMPLATES
 from iotwin.features.study.templates.template import Machine
@@ -25,6 +25,7 @@ from iotwin.features.tune.search import Budget, Search, Trial, usual_settings
 from iotwin.features.tune.space import Space
 from iotwin.features.tune.sweeps import advise_page
 from iotwin.page.html import render_html
+from iotwin.page.report_kinds import ReportOptions
 from iotwin.plan.plan import lower
 from iotwin.running.placement import directory_layout
 from iotwin.running.placement.lustre import Lustre
@@ -115,7 +116,7 @@ def test_the_directory_gives_the_default(tmp_path, monkeypatch, attribute, defau
 
 def test_rules_are_judged_by_the_data():
     series = sweep(4, "tent", 8, NODES)[0]
-    assert [finding.status for finding in check_rules(series)[:2]] == ["holds", "holds"]
+    assert [finding.kind for finding in check_rules(series)[:2]] == ["holds", "holds"]
     mirrored = [
         replace(p, place=replace(p.place, nodes=256 // p.place.nodes)) for p in series.points
     ]

@@ -22,12 +22,11 @@ def command(
     """Make a twin of a bundled Darshan log, run it, and show how well it matches."""
     from shlex import join
 
-    from iotwin.features.compare.page import ORIGINAL_AND_TWIN, comparison_page
     from iotwin.features.demo.command import demo
 
     with progress_bar() as progress:
         done = demo(output, storage, progress)
-    page = comparison_page(done.comparison, ORIGINAL_AND_TWIN)
+    page = done.comparison
     paths = {name: str(getattr(done, name)) for name in ("log", "twin", "results", "report")}
     if as_json:
         print_json(paths | {"comparison": page.data, "cautions": page.cautions})
@@ -41,5 +40,5 @@ def command(
         ):
             print(f"  iotwin {join(words)}")
         print(f"\nReport: {done.report.absolute()}")
-    if done.comparison.outcome != "match":
+    if not done.matches:
         raise typer.Exit(1)

@@ -27,7 +27,8 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Analyse results, traces, studies, pair tables or IOR output."""
-    from iotwin.features.report.command import ReportOptions, report_page
+    from iotwin.features.report.command import report_page
+    from iotwin.page.report_kinds import ReportOptions
 
     sources = [*inputs, *(original or ())]
     check_page_output(output, force=force, inputs=sources)

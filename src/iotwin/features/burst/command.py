@@ -43,11 +43,9 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
     """Write bandwidths by setting, and cautions."""
     import polars as pl
 
-    from iotwin.features.results.page import run_page
-    from iotwin.features.stragglers.command import survey_pair_tables
-    from iotwin.features.stragglers.pair_table import is_pair_table
-    from iotwin.features.tune.pages.words import place_text
-    from iotwin.features.tune.sweeps import read_sweeps
+    from iotwin.features.results.offer import run_page
+    from iotwin.features.stragglers.offer import pair_table_speeds
+    from iotwin.features.tune.offer import sweep_speeds
     from iotwin.running.results.bandwidth import DURATION, bandwidths, rate_of
     from iotwin.running.results.stored import is_results, read_results
 
@@ -65,17 +63,4 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
         absorbed = rate_of(pl.col("bytes_written"), pl.col("seconds"))
         speeds = bandwidths(rows, ["repeat"]).select(absorbed).to_series().drop_nulls().to_list()
         return {"": speeds} if speeds else {}, cautions
-    if is_pair_table(path):
-        survey, cautions = survey_pair_tables([path])
-        return dict(survey.bursts.group_by("setting").agg("bytes_per_second").rows()), cautions
-    sweeps = read_sweeps([path])
-    points = [
-        (one, point) for one in sweeps.series() if one.operation == "write" for point in one.points
-    ]
-    if not (clean := [(one, point) for one, point in points if not point.cached]) and points:
-        sweeps.cautions.append("These writes may have hit a cache, and overstate the storage.")
-    named = {
-        f"{place_text(p.place)}, {p.place.bytes} bytes {one.label}".strip(): p.speeds
-        for one, p in clean or points
-    }
-    return dict(named), sweeps.cautions
+    return pair_table_speeds(path) or sweep_speeds(path)

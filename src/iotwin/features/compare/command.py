@@ -12,8 +12,7 @@ from iotwin.features.compare.logged import log_profile
 from iotwin.features.compare.page import comparison_page
 from iotwin.features.compare.planned import results_profile, workload_profile
 from iotwin.features.compare.profile import LayerProfile, Profile, RankBytes, View
-from iotwin.features.diagnose.change import explain_change
-from iotwin.features.diagnose.pages.change import change_json, change_section
+from iotwin.features.diagnose.offer import change_json, change_section, explain_change
 from iotwin.generate.presets import all_presets
 from iotwin.page.blocks import Page
 from iotwin.plan.declarations import Binding

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from iotwin.features.compare.command import compare
-from iotwin.features.compare.differences import Comparison
-from iotwin.features.doctor.installation import DEMO_LOG
-from iotwin.features.replicate.command import replicate
-from iotwin.features.report.command import ReportOptions, report_page
+from iotwin.features.compare.offer import beside_original, fidelity_page
+from iotwin.features.replicate.offer import replicate
+from iotwin.features.results.offer import run_page
+from iotwin.page.blocks import Page
 from iotwin.page.html import render_html
 from iotwin.plan.declarations import Binding
 from iotwin.running.execution import Progress, RunSettings, ignore_progress
+from iotwin.running.installed import DEMO_LOG
 from iotwin.running.storing import run_and_store
 from iotwin.support.errors import InputError
 from iotwin.support.output import write_output
@@ -24,7 +24,8 @@ class Demo:
     twin: Path
     results: Path
     report: Path
-    comparison: Comparison
+    matches: bool
+    comparison: Page
 
 
 def demo(
@@ -39,12 +40,12 @@ def demo(
     progress("Fitting a twin to the Darshan log", 0, 0)
     write_workload(replicate([log]).workload, twin)
     settings = RunSettings({"": storage or folder})
-    run_and_store(read_workload(twin), Binding(), settings, results, progress=progress)
+    run = run_and_store(read_workload(twin), Binding(), settings, results, progress=progress)
 
     progress("Comparing it with the original", 0, 0)
-    page = report_page([results], ReportOptions(original=[log]))
+    page = beside_original(run_page(run), log, run)
     write_output(report, render_html(page), force=False)
-    return Demo(log, twin, results, report, compare(log, results))
+    return Demo(log, twin, results, report, *fidelity_page(log, results))
 
 
 def _new_directory(asked: Path | None) -> Path:

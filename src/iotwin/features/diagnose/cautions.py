@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.costs import LARGE_CALL, MEMORY_RATE
-from iotwin.features.diagnose.findings import Finding, worst_files
+from iotwin.features.diagnose.findings import worst_files
+from iotwin.page.findings import Finding
 from iotwin.support.units import format_bytes, format_rate
 
 # One synchronous stream seldom gets this much from a parallel file system.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, Column, counter
-from iotwin.features.diagnose.findings import Finding
 from iotwin.features.diagnose.job import Diagnosis, diagnose_activity, worth_fixing
+from iotwin.page.findings import Finding
 from iotwin.recording.by_rank import count_syncs
 from iotwin.recording.readers.darshan import Log
 

@@ -1,34 +1,14 @@
-"""What a check finds, and how that is turned into seconds lost."""
+"""How what a check finds is turned into seconds lost."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity
+from iotwin.page.findings import Finding
 from iotwin.recording.by_rank import Floats
 
-# high: the log measures the loss. medium: it shows the cause, and a model apportions the time.
-# low: the cause is likely, or the loss depends much on the storage.
-Confidence = Literal["high", "medium", "low"]
-Target = int | str
-
 _NAMED_FILES = 5
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: str
-    title: str
-    evidence: str
-    remedy: str
-    confidence: Confidence
-    # A caution costs none.
-    seconds_lost: float = 0.0
-    targets: Sequence[Target] = ()
-    # Those that lose most.
-    files: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from iotwin.features.diagnose.findings import Target
 from iotwin.features.diagnose.job import Diagnosis, TargetRates
+from iotwin.page.findings import Target
 
 # Of each file system, only the latest jobs that give this many measures are scored.
 MOST_MEASURES = 500_000

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from iotwin.features.diagnose import cautions, load, patterns, striping, targets
 from iotwin.features.diagnose.activity import Activity
-from iotwin.features.diagnose.findings import Finding, Target, seconds_lost
+from iotwin.features.diagnose.findings import seconds_lost
+from iotwin.page.findings import Finding, Target
 from iotwin.recording.by_rank import Floats
 from iotwin.recording.readers.darshan import Log
 

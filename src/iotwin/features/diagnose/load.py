@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, counter, ratio
-from iotwin.features.diagnose.findings import Estimate, Finding, worst_files
+from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.page.findings import Finding
 from iotwin.recording.by_rank import Floats, count_opens
 from iotwin.support.units import counted, format_bytes, format_seconds
 

@@ -16,7 +16,8 @@ from iotwin.features.diagnose.costs import (
     collective_share,
     traffic,
 )
-from iotwin.features.diagnose.findings import Confidence, Estimate, Finding, worst_files
+from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.page.findings import Confidence, Finding
 from iotwin.recording.by_rank import Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
 

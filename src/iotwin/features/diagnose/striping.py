@@ -6,7 +6,8 @@ import numpy as np
 
 from iotwin.features.diagnose.activity import DIRECTIONS, Activity, ratio
 from iotwin.features.diagnose.costs import CALL, LARGE_CALL, traffic
-from iotwin.features.diagnose.findings import Estimate, Finding, worst_files
+from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.page.findings import Finding
 from iotwin.recording.by_rank import Floats
 from iotwin.support.units import counted, format_bytes, format_rate
 

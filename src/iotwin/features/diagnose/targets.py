@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from iotwin.features.diagnose.activity import Activity, File, ratio
 from iotwin.features.diagnose.costs import LARGE_CALL
-from iotwin.features.diagnose.findings import Confidence, Estimate, Finding, Target, worst_files
+from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.page.findings import Confidence, Finding, Target
 from iotwin.recording.by_rank import Floats
 from iotwin.support.units import counted, format_seconds
 

@@ -7,19 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from iotwin.features.kit.contents import engine_source_directory
-from iotwin.features.trace.launching import connector_path
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.darshan import read_log
 from iotwin.running.engine import describe_engine, engine_path
 from iotwin.running.execution import RunSettings, execute
+from iotwin.running.installed import DEMO_LOG, connector_path, engine_source_directory
 from iotwin.running.launcher import Launcher, matching_mpiexec
 from iotwin.support.errors import IotwinError
 from iotwin.workload.model import Workload
 from iotwin.workload.totals import LAYER_TITLES
 from iotwin.workload.validation import make_workload
-
-DEMO_LOG = Path(__file__).parents[2] / "data" / "demo.darshan"
 
 _REINSTALL = "Reinstall iotwin with pip."
 _PATIENCE_SECONDS = 60

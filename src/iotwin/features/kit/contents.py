@@ -11,7 +11,7 @@ from iotwin.plan.declarations import Binding, count_ranks
 from iotwin.plan.plan import Plan, depends_on_layout, lower
 from iotwin.plan.plan_file import encode_program
 from iotwin.plan.preparation import preparations
-from iotwin.running.engine import installed_file
+from iotwin.running.installed import engine_source_directory
 from iotwin.running.results.kit import DESCRIPTION, KitDescription
 from iotwin.running.results.stored import WORKLOAD
 from iotwin.support.errors import InputError, RunError
@@ -130,12 +130,6 @@ def _scripts(plan: Plan, earlier: list[Plan], ranks_per_node: int | None) -> dic
         name.removesuffix(".j2"): templates.get_template(name).render(values).encode()
         for name in templates.list_templates(["j2"])
     }
-
-
-def engine_source_directory() -> Path | None:
-    """Of the checkout if iotwin runs from one, since a Plan fits only the engine of its day."""
-    checkout = Path(__file__).parents[4] / "native" / "engine"
-    return checkout if (checkout / "main.cpp").is_file() else installed_file("share/engine")
 
 
 def _engine_sources() -> dict[str, bytes]:

@@ -16,7 +16,7 @@ from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.model import Workload
 
 if TYPE_CHECKING:
-    from iotwin.features.workflow.inference import JoinedJobs
+    from iotwin.features.workflow.offer import JoinedJobs
 
 Level = Literal["bytes", "hdf5"]
 MOST_LOGS = 10_000
@@ -86,7 +86,7 @@ def _replica(workload: Workload, inputs: list[Path]) -> Replica:
 
 def _join(logs: list[Log]) -> "JoinedJobs":
     """Logs with one job id make one task, unless they ran one after another as job steps."""
-    from iotwin.features.workflow.inference import Job, join_jobs
+    from iotwin.features.workflow.offer import Job, join_jobs
 
     by_id = defaultdict(list)
     for log in logs:

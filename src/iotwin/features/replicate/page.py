@@ -10,7 +10,7 @@ from iotwin.page.plan import plan_page
 from iotwin.plan.plan import Plan
 
 if TYPE_CHECKING:
-    from iotwin.features.workflow.inference import JoinedJobs
+    from iotwin.features.workflow.offer import JoinedJobs
 
 
 def replica_page(
@@ -22,7 +22,7 @@ def replica_page(
     sections = [section for section in page.sections if section.title != "About"]
     data = page.data | {"twin": str(output)}
     if joined is not None:
-        from iotwin.features.workflow.links_page import links_section
+        from iotwin.features.workflow.offer import links_section
 
         section, links = links_section(joined)
         sections, data = [section, *sections], data | links

@@ -1,39 +1,16 @@
-"""`report`. A feature adds kinds of input to it by the list `KINDS` in its `report_kind.py`.
+"""`report`: finds the feature whose kind of input is given, and asks it for the page."""
 
-All of them are imported for every report, so they import heavy libraries inside their functions.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 
 from iotwin.page.blocks import Page
+from iotwin.page.report_kinds import ReportKind, ReportOptions
 from iotwin.recording.readers.darshan import is_darshan_log
 from iotwin.support.discovery import collect
 from iotwin.support.errors import InputError
 from iotwin.support.paths import distinct
 from iotwin.support.text import refuse_packed
-
-
-@dataclass(frozen=True)
-class ReportOptions:
-    original: Sequence[Path] = ()
-    from_name: str | None = None
-    map: Path | None = None
-    export: Sequence[Path] = ()
-    force: bool = False
-
-
-@dataclass(frozen=True)
-class ReportKind:
-    """`recognises` is a quick look that raises nothing for another kind's input. Kinds are asked
-    in ascending `order`. `options` names the fields of ReportOptions that `page` honours."""
-
-    name: str
-    recognises: Callable[[Path], bool]
-    page: Callable[[Sequence[Path], ReportOptions], Page]
-    options: tuple[str, ...] = ()
-    order: int = 0
 
 
 def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:

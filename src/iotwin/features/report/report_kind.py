@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from iotwin.features.report.command import ReportKind, ReportOptions
 from iotwin.page.blocks import Page
+from iotwin.page.report_kinds import ReportKind, ReportOptions
 
 
 def _recognises(path: Path) -> bool:
-    from iotwin.features.tune.ior_results.reading import is_ior_output
-    from iotwin.running.studies.store import is_study
+    from iotwin.features.tune.offer import is_sweep
 
-    return is_study(path) or is_ior_output(path)
+    return is_sweep(path)
 
 
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:

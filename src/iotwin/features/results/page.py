@@ -1,22 +1,14 @@
 """The report of one run."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import polars as pl
 
-from iotwin.features.compare.differences import Comparison
-from iotwin.features.compare.page import (
-    Titles,
-    comparison_cautions,
-    comparison_json,
-    comparison_sections,
-    comparison_verdict,
-)
 from iotwin.features.results import charts as run_charts
 from iotwin.features.results.placement import with_placement
-from iotwin.features.workflow.page import workflow_report
+from iotwin.features.workflow.offer import workflow_report
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
 from iotwin.page.totals import totals_table
 from iotwin.page.words import listed, per_second, with_error
@@ -68,26 +60,6 @@ def run_page(results: Results) -> Page:
     title = f"Run of {manifest.workload}"
     page = Page(title, verdict, sections, data["cautions"], data | workflow_data)
     return with_placement(page, results.placement)
-
-
-def beside_original(page: Page, comparison: Comparison, titles: Titles) -> Page:
-    """A run's page, led by how well the run matches what it stands for."""
-    fidelity = comparison_verdict(comparison, titles)
-    position = next((n for n, s in enumerate(page.sections) if s.title == "Phases"), -1) + 1
-    return replace(
-        page,
-        verdict=Toned(
-            f"{fidelity.text}{'' if fidelity.text.endswith('.') else '.'} {page.verdict.text}",
-            fidelity.tone,
-        ),
-        sections=[
-            *page.sections[:position],
-            *comparison_sections(comparison, titles),
-            *page.sections[position:],
-        ],
-        cautions=[*comparison_cautions(comparison), *page.cautions],
-        data=page.data | {"comparison": comparison_json(comparison)},
-    )
 
 
 def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from iotwin.features.report.command import ReportKind, ReportOptions
 from iotwin.page.blocks import Page
+from iotwin.page.report_kinds import ReportKind, ReportOptions
 from iotwin.running.results.stored import is_results, read_results
 from iotwin.support.errors import InputError
 
 
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
-    from iotwin.features.compare.command import compare
-    from iotwin.features.compare.page import ORIGINAL_AND_TWIN
-    from iotwin.features.results.page import beside_original, run_page
+    from iotwin.features.compare.offer import beside_original
+    from iotwin.features.results.page import run_page
     from iotwin.features.results.side_by_side import side_by_side_page
 
     runs = {str(path): read_results(path) for path in inputs}
@@ -23,12 +22,11 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     (results,) = runs.values()
     page = run_page(results)
     if original := list(options.original):
-        comparison = compare(original if len(original) > 1 else original[0], results)
-        return beside_original(page, comparison, ORIGINAL_AND_TWIN)
+        return beside_original(page, original if len(original) > 1 else original[0], results)
     # A twin carries its original's figures, so it can stand in for the log that stayed at home.
     if results.workload.fit and results.is_complete and not results.manifest.params:
         twin = results.workload.model_copy(update={"ranks": results.manifest.ranks})
-        return beside_original(page, compare(twin, results), ("Twin", "Its run"))
+        return beside_original(page, twin, results, ("Twin", "Its run"))
     return page
 
 

@@ -1,31 +1,17 @@
-"""Surveys of synchronised bursts, from pair tables."""
+"""Surveys of synchronised bursts, from pair tables and from studies."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
 
-from iotwin.features.report.command import ReportOptions
-from iotwin.features.stragglers.pages.page import survey_page
 from iotwin.features.stragglers.pair_table import read_pair_table
 from iotwin.features.stragglers.survey import Survey
-from iotwin.page.blocks import Page
 from iotwin.running.machine_map import read_machine_map
+from iotwin.running.results.bandwidth import join_runs
+from iotwin.running.studies.tables import StudyTables, join_studies
 from iotwin.support.paths import distinct
-from iotwin.support.table_export import export_table
-
-
-def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Tables from several sources, whose runs stay apart even if they have the same names."""
-    if len(tables) == 1:
-        return tables[0]
-    return pl.concat(
-        (
-            table.with_columns(run=f"{number}/" + pl.col("run"))
-            for number, table in enumerate(tables, start=1)
-        ),
-        how="diagonal_relaxed",
-    )
 
 
 def survey_pair_tables(
@@ -34,7 +20,7 @@ def survey_pair_tables(
     """The survey, and cautions about its input."""
     machine = read_machine_map(machine_map) if machine_map else None
     tables = [read_pair_table(path) for path in distinct(paths)]
-    survey = Survey(joined([table.pairs for table in tables]), machine)
+    survey = Survey(join_runs([table.pairs for table in tables]), machine)
     cautions = [caution for table in tables for caution in table.cautions]
     if merged := len(survey.pairs) - len(survey.scored):
         cautions.append(
@@ -44,13 +30,35 @@ def survey_pair_tables(
     return survey, cautions
 
 
-def survey_report(
-    title: str, survey: Survey, cautions: Sequence[str], options: ReportOptions
-) -> Page:
-    page = survey_page(title, survey, cautions)
-    verdicts = (
-        table.select(pl.lit(kind).alias("kind"), pl.all())
-        for kind, table in survey.components.items()
+def survey_studies(studies: Sequence[StudyTables], machine_map: Path | None = None) -> Survey:
+    instances = join_studies(studies, attrgetter("bursts"))
+    reads = None
+    if instances["bytes_written"].sum():
+        reads = instances.filter(bytes_written=0)
+        reads = reads.with_columns(_setting_by_phase(reads))
+        instances = instances.filter(pl.col("bytes_written") > 0)
+    ranks = join_studies(studies, attrgetter("ranks")).join(
+        instances, on=["run", "instance", "phase"], how="semi"
     )
-    export_table(pl.concat(verdicts), options.export, force=options.force)
-    return page
+    setting = _setting_by_phase(instances)
+    path = machine_map or next(filter(None, (one.study.map_path for one in studies)), None)
+    return Survey(
+        join_studies(studies, attrgetter("pairs")),
+        read_machine_map(path) if path else None,
+        instances.select(
+            "run",
+            "instance",
+            setting,
+            "nodes",
+            "bytes_per_second",
+            targets="target_count",
+        ),
+        ranks.with_columns(setting),
+        reads,
+    )
+
+
+def _setting_by_phase(instances: pl.DataFrame) -> pl.Expr:
+    if instances["phase"].n_unique() > 1:
+        return pl.format("{} phase={}", "setting", "phase").alias("setting")
+    return pl.col("setting")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from iotwin.features.report.command import ReportKind, ReportOptions
 from iotwin.page.blocks import Page
+from iotwin.page.report_kinds import ReportKind, ReportOptions
 from iotwin.page.words import listed
 
 
@@ -15,13 +15,22 @@ def _recognises(path: Path) -> bool:
 
 
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
-    from iotwin.features.stragglers.command import survey_pair_tables, survey_report
-    from iotwin.support.table_export import check_exports
+    import polars as pl
+
+    from iotwin.features.stragglers.command import survey_pair_tables
+    from iotwin.features.stragglers.pages.page import survey_page
+    from iotwin.support.table_export import check_exports, export_table
 
     check_exports(options.export)
     survey, cautions = survey_pair_tables(inputs, options.map)
     title = f"Bursts of {listed([path.name for path in inputs], 3)}"
-    return survey_report(title, survey, cautions, options)
+    page = survey_page(title, survey, cautions)
+    verdicts = (
+        table.select(pl.lit(kind).alias("kind"), pl.all())
+        for kind, table in survey.components.items()
+    )
+    export_table(pl.concat(verdicts), options.export, force=options.force)
+    return page
 
 
 KINDS = [ReportKind("a pair table", _recognises, _page, ("map", "export"), order=20)]

@@ -1,12 +1,12 @@
 """Habits that cost an HDF5 program time, each with its remedy."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import polars as pl
 
 from iotwin.features.trace.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
 from iotwin.features.trace.tables import SECONDS
+from iotwin.page.findings import Finding
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import has
 from iotwin.support.units import format_bytes, format_seconds
@@ -36,26 +36,22 @@ _NO_CAUSE = (
     "HDF5 chose independent I/O for the chunks",
     "ask for linked chunks with H5Pset_dxpl_mpio_chunk_opt(H5FD_MPIO_CHUNK_ONE_IO)",
 )
+_TITLES = {
+    "independent_metadata_reads": "Independent metadata reads",
+    "collective_fell_back": "Collective I/O that fell back",
+    "tiny_accesses": "Tiny accesses",
+    "chunk_misaligned": "Accesses that do not match the chunks",
+    "repeated_opens": "Repeated opens",
+    "stragglers": "Stragglers",
+}
 _SLOWEST_RANK_SECONDS = SECONDS.over("rank").max()
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`seconds` is the slowest rank's time in the calls concerned: the most that a remedy saves."""
-
-    kind: str
-    seconds: float
-    calls: int
-    objects: list[str]
-    evidence: str
-    remedy: str
 
 
 def find_problems(summary: Summary) -> list[Finding]:
     uses = summary.with_ranks().filter(SUCCEEDED)
     checks = (_independent_metadata, _fallback, _tiny, _misaligned, _reopened, _stragglers)
     found = [finding for check in checks for finding in check(summary, uses)]
-    return sorted(found, key=lambda finding: -finding.seconds)
+    return sorted(found, key=lambda finding: -finding.seconds_lost)
 
 
 def _finding(
@@ -65,11 +61,12 @@ def _finding(
     named = summary.with_objects(worst).select("file", "name", "kind").iter_rows()
     return Finding(
         kind,
-        rows.select(_SLOWEST_RANK_SECONDS).item(),
-        _calls(rows),
-        [file if object_kind == "file" else f"{file}:{name}" for file, name, object_kind in named],
+        _TITLES[kind],
         evidence,
         remedy,
+        seconds_lost=rows.select(_SLOWEST_RANK_SECONDS).item(),
+        files=[file if of == "file" else f"{file}:{name}" for file, name, of in named],
+        calls=_calls(rows),
     )
 
 

@@ -11,10 +11,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from iotwin.running.engine import installed_file
-from iotwin.support.errors import InputError, RunError
+from iotwin.running.installed import connector_path
+from iotwin.support.errors import InputError
 
-_CONNECTOR = "lib/libiotwin_vol.so"
 _OWN_NAMES = ("iotwin", "provenance")
 _DEFAULT_PLUGINS = "/usr/local/hdf5/lib/plugin"
 _PROBE_SECONDS = 20
@@ -23,12 +22,6 @@ _NETCDF_PLUGINS = (
     "import importlib.util as u; s = u.find_spec('netCDF4'); "
     "print(s.submodule_search_locations[0] + '/plugins' if s else '')"
 )
-
-
-def connector_path() -> Path:
-    if (path := installed_file(_CONNECTOR)) is None:
-        raise RunError("the HDF5 connector is missing", remedy="Reinstall iotwin with pip.")
-    return path.absolute()
 
 
 def tracing_variables(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from iotwin.features.report.command import ReportKind, ReportOptions
 from iotwin.page.blocks import Page
+from iotwin.page.report_kinds import ReportKind, ReportOptions
 from iotwin.recording.readers.hdf5 import is_trace
 from iotwin.support.errors import InputError
 from iotwin.support.output import output_file

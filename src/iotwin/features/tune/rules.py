@@ -13,19 +13,14 @@ import polars as pl
 from iotwin.features.tune.advice import usable_points
 from iotwin.features.tune.measurements import Point, Series
 from iotwin.features.tune.search import ratio_of_means
+from iotwin.page.findings import Finding
 
+# The `kind` of a rule's Finding.
 Status = Literal["holds", "fails", "mixed", "undecided"]
 
 _RESAMPLES = 2000
 _SURE = 0.95
 _FEW_AGGREGATORS = 4
-
-
-@dataclass(frozen=True)
-class Finding:
-    rule: str
-    status: Status
-    evidence: str
 
 
 @dataclass(frozen=True)
@@ -136,7 +131,7 @@ def _faster(rule: str, pairs: Sequence[tuple[Point, Point]]) -> Finding | None:
     # One comparison in twenty comes out surely faster, and one surely slower, by chance alone.
     by_chance = len(sides) // 10
     clear = [side for side in sides if sides.count(side) > by_chance]
-    return Finding(rule, _status(clear), evidence)
+    return Finding(_status(clear), rule, evidence)
 
 
 def _peaks(curves: Sequence[Sequence[Point]]) -> Finding | None:
@@ -149,7 +144,7 @@ def _peaks(curves: Sequence[Sequence[Point]]) -> Finding | None:
     evidence = f"a clear peak in {sides.count(1)} of {len(sides)} curves"
     if -1 in sides:
         evidence += f"; {sides.count(-1)} best at an end of the range"
-    return Finding("Bandwidth peaks, then falls, as stripes are added", _status(sides), evidence)
+    return Finding(_status(sides), "Bandwidth peaks, then falls, as stripes are added", evidence)
 
 
 def _resampled_peaks(curve: Sequence[Point], random: np.random.Generator) -> np.ndarray:
@@ -181,7 +176,7 @@ def _peak_rises(families: Sequence[Sequence[Sequence[Point]]]) -> Finding | None
         shifts += (nodes - nodes.mean()) @ [_resampled_peaks(curve, random) for curve in family]
     bests = [_best(curve).place for curve in max(families, key=len)]
     evidence = ", ".join(f"{place.stripe_count} at {place.nodes}" for place in bests) + " nodes"
-    return Finding("The best stripe count rises with the nodes", _shift_status(shifts), evidence)
+    return Finding(_shift_status(shifts), "The best stripe count rises with the nodes", evidence)
 
 
 def _common(first: Series, second: Series) -> list[tuple[Point, Point]]:
@@ -217,8 +212,8 @@ def check_collective_rule(series: Sequence[Series]) -> Finding | None:
     if not shifts:
         return None
     return Finding(
-        "Collective I/O peaks at more stripes than independent",
         _shift_status(np.mean(shifts, axis=0)),
+        "Collective I/O peaks at more stripes than independent",
         f"{2 ** np.mean(shifts):.2g} times as many, over {len(shifts)} curves",
     )
 

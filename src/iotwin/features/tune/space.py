@@ -7,13 +7,13 @@ from math import prod
 from pathlib import Path
 from typing import cast, get_args
 
-from iotwin.features.study.templates.template import doublings
 from iotwin.features.tune.as_study import Candidate
 from iotwin.features.tune.measurements import Place
 from iotwin.features.tune.search import MAX_SETTINGS
 from iotwin.running.placement.directory_layout import DirectoryLayout
 from iotwin.running.placement.lustre import active_targets
 from iotwin.running.studies.planning import Setting, design
+from iotwin.running.studies.spec import doublings
 from iotwin.running.studies.store import Manifest
 from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError, IotwinError, did_you_mean

@@ -19,7 +19,7 @@ from iotwin.features.tune.pages.advice import advice_page
 from iotwin.page.blocks import Page
 from iotwin.running.placement.directory_layout import read_directory_layout
 from iotwin.running.studies.store import is_study
-from iotwin.running.studies.tables import StudyTables, read_tables
+from iotwin.running.studies.tables import StudyTables, nothing_measured, read_tables
 from iotwin.support.errors import InputError
 from iotwin.support.paths import distinct
 
@@ -71,20 +71,16 @@ class Sweeps:
         return pl.DataFrame(merged, infer_schema_length=None)
 
 
+def is_sweep(path: Path) -> bool:
+    return is_study(path) or is_ior_output(path)
+
+
 def read_sweeps(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:
     """Refuses inputs that have no bandwidth at all."""
     sweeps = read_measurements(inputs, from_name)
     if inputs and not sweeps.measurements:
         raise nothing_measured(inputs[0], "moved data and ")
     return sweeps
-
-
-def nothing_measured(study: Path, also: str = "") -> InputError:
-    return InputError(
-        f"has no finished instance that {also}is not left out",
-        place=study,
-        remedy="'iotwin study status' says how far it has come.",
-    )
 
 
 def read_measurements(inputs: Sequence[Path], from_name: str | None = None) -> Sweeps:

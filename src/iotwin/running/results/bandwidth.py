@@ -164,3 +164,16 @@ def relative_to_slowest() -> pl.Expr:
     """A rank's or pair's bandwidth over that of the slowest in its instance."""
     speed = rate_of(pl.col("bytes"), pl.col("seconds"))
     return speed / speed.min().over(INSTANCE)
+
+
+def join_runs(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Tables from several sources, whose runs stay apart even if they have the same names."""
+    if len(tables) == 1:
+        return tables[0]
+    return pl.concat(
+        (
+            table.with_columns(run=f"{number}/" + pl.col("run"))
+            for number, table in enumerate(tables, start=1)
+        ),
+        how="diagonal_relaxed",
+    )

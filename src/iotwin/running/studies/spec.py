@@ -130,3 +130,8 @@ class StudyFile(Site, Shape, Schedule):
 
     def part(self, kind: type[Strict]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in kind.model_fields}
+
+
+def doublings(most: int) -> list[int]:
+    """1, 2, 4 and so on, ending with `most` itself."""
+    return [2**power for power in range((most - 1).bit_length())] + [most]

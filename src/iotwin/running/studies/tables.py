@@ -1,6 +1,6 @@
 """A study's finished instances as tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import polars as pl
 
 from iotwin.plan.resolver import OUTSIDE_PHASES
 from iotwin.running.placement.layout import ALL_TARGETS
-from iotwin.running.results.bandwidth import DURATION, MOVED, bandwidths, rate_of
+from iotwin.running.results.bandwidth import DURATION, MOVED, bandwidths, join_runs, rate_of
 from iotwin.running.results.doubts import IN_MEMORY, OVERSUBSCRIBED
 from iotwin.running.results.phases import CACHED_SHARE
 from iotwin.running.studies.shift import find_shift
@@ -250,3 +250,25 @@ def _cautions(
     if instances["cached"].any():
         cautions.append("Some reads came from the page cache, not from storage.")
     return cautions
+
+
+def join_studies(
+    studies: Sequence[StudyTables], of: Callable[[StudyTables], pl.DataFrame]
+) -> pl.DataFrame:
+    if len(studies) == 1:
+        return of(studies[0])
+    # Settings are named by what differs within a study, so two studies' never compare.
+    return join_runs(
+        [
+            of(one).with_columns(setting=f"{n} {one.study.manifest.name}: " + pl.col("setting"))
+            for n, one in enumerate(studies, start=1)
+        ]
+    )
+
+
+def nothing_measured(study: Path, also: str = "") -> InputError:
+    return InputError(
+        f"has no finished instance that {also}is not left out",
+        place=study,
+        remedy="'iotwin study status' says how far it has come.",
+    )

@@ -4,24 +4,15 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from iotwin.features.diagnose.findings import Finding
 from iotwin.features.diagnose.gains import CONFIDENCE, Trial, Trials
 from iotwin.features.diagnose.job import Diagnosis
-from iotwin.page.blocks import Block, Facts, Section, Table, Tone, Toned
-from iotwin.page.words import listed, shortened
+from iotwin.page.blocks import Block, Section, Table, Tone, Toned
+from iotwin.page.findings import finding_sections
+from iotwin.page.words import listed
 from iotwin.support.units import counted, format_bytes, format_seconds
 
-_SURENESS = {
-    "high": "High: the log measures it.",
-    "medium": "Medium: the log shows the cause, and the seconds are an estimate.",
-    "low": "Low: the seconds depend on what the log cannot show.",
-}
+_FIELDS = ("kind", "title", "evidence", "remedy", "confidence", "seconds_lost", "targets", "files")
 _TRIAL_TONES: dict[str, Tone] = {"gain": "good", "loss": "bad", "undecided": "caution"}
-_LONGEST_PATH = 64
-
-
-def short_path(path: str) -> str:
-    return shortened(path, _LONGEST_PATH, head=0)
 
 
 def share(part: float, whole: float) -> str:
@@ -42,20 +33,12 @@ def job_verdict(job: Diagnosis) -> Toned:
     )
 
 
-def finding_sections(job: Diagnosis) -> list[Section]:
-    sections = []
-    for number, finding in enumerate(job.faults, start=1):
-        title = (
-            f"{number}. {finding.title}: {format_seconds(finding.seconds_lost)} ({finding.kind})"
-        )
-        blocks: list[Block] = [_facts(finding)]
-        if number == len(job.faults) > 1:
-            blocks.append(
-                "These estimates may overlap, so do not add them up. With each rank credited only "
-                f"with its best remedy, the job would gain {format_seconds(job.seconds_lost)}."
-            )
-        sections.append(Section(title, blocks))
-    return sections
+def fault_sections(job: Diagnosis) -> list[Section]:
+    overlap = (
+        "These estimates may overlap, so do not add them up. With each rank credited only "
+        f"with its best remedy, the job would gain {format_seconds(job.seconds_lost)}."
+    )
+    return finding_sections(job.faults, *[overlap] * (len(job.faults) > 1))
 
 
 def job_cautions(job: Diagnosis) -> list[str]:
@@ -63,18 +46,12 @@ def job_cautions(job: Diagnosis) -> list[str]:
     return [*(f"{f.title} ({f.kind}). {f.evidence} {f.remedy}" for f in cautions), *job.notes]
 
 
-def _facts(finding: Finding) -> Facts:
-    files = [("Files", ", ".join(map(short_path, finding.files[:3])))] if finding.files else []
-    sureness = ("Confidence", _SURENESS[finding.confidence])
-    return Facts([("Evidence", finding.evidence), ("Remedy", finding.remedy), sureness, *files])
-
-
 def job_json(job: Diagnosis) -> dict[str, Any]:
     names = ("program", "job_id", "ranks", "run_seconds", "io_seconds", "bytes_read")
     return {
         "log": str(job.log),
         **{name: getattr(job, name) for name in (*names, "bytes_written", "seconds_lost")},
-        "findings": [vars(finding) for finding in job.findings],
+        "findings": [{name: getattr(one, name) for name in _FIELDS} for one in job.findings],
         "notes": job.notes,
     }
 

@@ -8,15 +8,15 @@ from iotwin.features.diagnose.gains import Trials
 from iotwin.features.diagnose.job import Diagnosis
 from iotwin.features.diagnose.pages import charts
 from iotwin.features.diagnose.pages.findings import (
-    finding_sections,
+    fault_sections,
     job_cautions,
     job_json,
     job_verdict,
     share,
-    short_path,
     trials_section,
 )
 from iotwin.page.blocks import Block, Facts, Page, Section, Table
+from iotwin.page.words import short_path
 from iotwin.support.units import format_bytes, format_rate, format_seconds
 from iotwin.workload.totals import LAYER_TITLES
 
@@ -25,7 +25,7 @@ _LISTED_FILES, _LISTED_TARGETS = 15, 4
 
 def job_page(job: Diagnosis, activity: Activity, tried: Trials | None = None) -> Page:
     """The heat map comes from DXT only if the log was read with its traces."""
-    sections = [*finding_sections(job), *([trials_section(tried)] if tried else [])]
+    sections = [*fault_sections(job), *([trials_section(tried)] if tried else [])]
     sections.append(Section("Job", [_facts(job)]))
     if len(activity.file):
         sections += [

@@ -3,7 +3,8 @@ striping comparison of Dickson et al. (2017). Sizes are the papers'."""
 
 from typing import Any
 
-from iotwin.features.study.templates.template import Machine, Template, doublings
+from iotwin.features.study.templates.template import Machine, Template
+from iotwin.running.studies.spec import doublings
 from iotwin.support.errors import InputError
 from iotwin.support.units import counted
 

@@ -3,7 +3,8 @@ fixed, so that more ranks each write less."""
 
 from typing import Any
 
-from iotwin.features.study.templates.template import Machine, Template, doublings
+from iotwin.features.study.templates.template import Machine, Template
+from iotwin.running.studies.spec import doublings
 from iotwin.support.errors import InputError
 
 Data = dict[str, Any]

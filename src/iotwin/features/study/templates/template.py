@@ -27,8 +27,3 @@ class Template:
     name: str
     summary: str
     build: Callable[[Machine], dict[str, Any]]
-
-
-def doublings(most: int) -> list[int]:
-    """1, 2, 4 and so on, ending with `most` itself."""
-    return [2**power for power in range((most - 1).bit_length())] + [most]

@@ -1,17 +1,17 @@
 """The report of one trace."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
 from iotwin.features.trace import tables
-from iotwin.features.trace.findings import Finding, find_problems
+from iotwin.features.trace.findings import find_problems
 from iotwin.features.trace.pages import charts
 from iotwin.features.trace.summary import Summary
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
+from iotwin.page.findings import finding_sections
 from iotwin.page.words import listed
 from iotwin.recording.readers.hdf5.model import Array, Process
 from iotwin.support.units import counted, format_bytes, format_seconds
@@ -19,14 +19,7 @@ from iotwin.workload.totals import calls_json, totals_json
 
 _MOST_OBJECTS = 1000
 _MOST_RANKS = 10
-_TITLES = {
-    "independent_metadata_reads": "Independent metadata reads",
-    "collective_fell_back": "Collective I/O that fell back",
-    "tiny_accesses": "Tiny accesses",
-    "chunk_misaligned": "Accesses that do not match the chunks",
-    "repeated_opens": "Repeated opens",
-    "stragglers": "Stragglers",
-}
+_UPPER_BOUND = "Each time is the slowest rank's in those calls: the most that a remedy saves."
 
 
 def storage_of(summary: Summary) -> str:
@@ -87,7 +80,7 @@ def trace_page(summary: Summary) -> Page:
         "caution" if findings or not figures["complete"] else "good",
     )
     sections = [
-        Section("Findings", [block for found in findings for block in _finding_blocks(found)]),
+        *finding_sections(findings, _UPPER_BOUND),
         Section("Operations", _operation_blocks(summary, figures)),
         Section("Ranks", _rank_blocks(summary)),
         Section("Objects", _object_blocks(summary, objects)),
@@ -96,16 +89,19 @@ def trace_page(summary: Summary) -> Page:
     ]
     data = figures | {
         "objects": objects.drop("object", "array").to_dicts(),
-        "findings": list(map(asdict, findings)),
+        "findings": [
+            {
+                "kind": one.kind,
+                "seconds": one.seconds_lost,
+                "calls": one.calls,
+                "objects": one.files,
+            }
+            | {"evidence": one.evidence, "remedy": one.remedy}
+            for one in findings
+        ],
     }
     shown = [section for section in sections if section.blocks]
     return Page(f"HDF5 calls in {summary.trace.path}", verdict, shown, figures["cautions"], data)
-
-
-def _finding_blocks(finding: Finding) -> list[Block]:
-    headline = f"{_TITLES[finding.kind]}: {format_seconds(finding.seconds)} on the slowest rank"
-    facts = [("Seen", finding.evidence), ("In", listed(finding.objects, 3))]
-    return [Toned(headline, "caution"), Facts([*facts, ("Remedy", finding.remedy)])]
 
 
 def _operation_blocks(summary: Summary, figures: dict[str, Any]) -> list[Block]:

@@ -9,14 +9,9 @@ from iotwin.features.tune.measurements import Point, Series
 from iotwin.features.tune.model import Trend
 from iotwin.features.tune.pages.curves import series_chart
 from iotwin.features.tune.pages.words import factor_text, place_text
-from iotwin.features.tune.rules import (
-    Finding,
-    check_collective_rule,
-    check_rules,
-    derived,
-    transfers,
-)
+from iotwin.features.tune.rules import check_collective_rule, check_rules, derived, transfers
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Tone, Toned
+from iotwin.page.findings import Finding
 from iotwin.support.units import counted, format_bytes, format_rate
 
 MOST_SECTIONS = 24
@@ -57,7 +52,7 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
                 "options": dict(one.options),
                 "settings": [_point_data(point, one) for point in one.points],
                 "model": trend and {name: asdict(value) for name, value in trend.shape().items()},
-                "rules": [asdict(finding) for finding in findings],
+                "rules": _rules_json(findings),
             }
         )
     across = [finding] if (finding := check_collective_rule(series)) else []
@@ -79,7 +74,7 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
     ]
     data = {
         "series": described,
-        "rules": [asdict(finding) for finding in across],
+        "rules": _rules_json(across),
         "transfers": [asdict(transfer) for transfer in carried],
     }
     return Page(title, _headline(series[0]), sections, notes, data)
@@ -148,10 +143,14 @@ def _points_table(series: Series) -> Table:
     return Table(columns, [[row[title] for title in columns] for row in rows], terminal_rows=40)
 
 
+def _rules_json(findings: Sequence[Finding]) -> list[dict[str, str]]:
+    return [{"rule": f.title, "status": f.kind, "evidence": f.evidence} for f in findings]
+
+
 def _rules(findings: Sequence[Finding]) -> Table:
     return Table(
         ("Rule of Sung et al.", "Here", "Evidence"),
-        [(f.rule, Toned(f.status, _TONES[f.status]), f.evidence) for f in findings],
+        [(f.title, Toned(f.kind, _TONES[f.kind]), f.evidence) for f in findings],
     )
 
 

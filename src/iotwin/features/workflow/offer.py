@@ -1,0 +1,7 @@
+"""For other features: joining jobs into a workflow, and a workflow's part of a page."""
+
+from iotwin.features.workflow.inference import Job, JoinedJobs, join_jobs
+from iotwin.features.workflow.links_page import links_section
+from iotwin.features.workflow.page import workflow_report
+
+__all__ = ["Job", "JoinedJobs", "join_jobs", "links_section", "workflow_report"]
