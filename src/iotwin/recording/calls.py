@@ -1,0 +1,233 @@
+"""A job's calls as columns. A row is a run of like calls that each of a range of ranks made."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.workload.backends import APIS, Api
+from iotwin.workload.model import Fitted
+from iotwin.workload.steps import ElementType
+
+Ints = NDArray[np.int64]
+Rows = NDArray[np.void]
+Numbers = tuple[int, ...]
+PerRank = int | Ints
+"""One number for all of some ranks, or one for each."""
+
+# `reopen` is an open and its close. In a `wait`, a rank neither computes nor does I/O.
+Verb = Literal[
+    "open", "define", "stat", "read", "write", "sync", "close", "reopen", "barrier", "wait"
+]
+VERBS: tuple[Verb, ...] = get_args(Verb)
+# In a Workload's words: the order of transfers, the mode of an open, the level of a sync.
+MANNERS = ("", "backward", "shuffled", "read", "write", "update", "library", "data", "storage")
+NONE = -1
+
+
+class Flag(IntEnum):
+    COLLECTIVE = 1
+    COLLECTIVE_METADATA = 2
+    # The file's writers had it open one after another.
+    IN_TURNS = 4
+    # The row's times, and its place among its ranks' calls, were observed.
+    IN_ORDER = 8
+
+
+# Each column's type and default.
+_COLUMNS: dict[str, tuple[str, float]] = {
+    "first_rank": ("i4", 0),
+    "ranks": ("i4", 1),
+    "rank_step": ("i4", 1),
+    # Rows of one batch are adjacent, and are one action of all their ranks. They differ only in
+    # ranks, counts and places. A row with a `part` above 0 adds another size to the row before.
+    "batch": ("i4", 0),
+    "part": ("i1", 0),
+    # Positions in APIS, VERBS and MANNERS.
+    "layer": ("i1", 0),
+    "verb": ("i1", 0),
+    "manner": ("i1", 0),
+    "flags": ("u2", 0),
+    # A row of the Recording's files. Its `life` changes when the path is created anew.
+    "file": ("i4", NONE),
+    "life": ("i4", 0),
+    # Positions in the lists of Calls.
+    "team": ("i4", NONE),
+    "object": ("i4", NONE),
+    "selection": ("i4", NONE),
+    "count": ("i8", 1),
+    "size": ("i8", 0),
+    # The first rank's offset, or in an array its row-major index; and what each next rank adds.
+    "start": ("i8", 0),
+    "start_step": ("i8", 0),
+    # As in a Workload's access to bytes.
+    "stride": ("i8", NONE),
+    "block": ("i8", NONE),
+    "wrap": ("i8", NONE),
+    "skip": ("i8", 0),
+    "seeks": ("i8", 0),
+    "syncs": ("i8", 0),
+    # The span, and how much of it a rank spent in I/O calls.
+    "begin": ("f8", 0),
+    "end": ("f8", 0),
+    "busy": ("f8", 0),
+    # Orders the rows: `begin`, or that of the transfer which the row is taken to go with.
+    "turn": ("f8", 0),
+    # Bit n says that the table's `grounds[n]` holds for this row.
+    "basis": ("u4", 0),
+}
+_ROW = np.dtype([(name, kind) for name, (kind, _) in _COLUMNS.items()])
+_DEFAULTS = {name: default for name, (_, default) in _COLUMNS.items()}
+_PENDING_ROWS = 4096
+
+
+class ArrayObject(NamedTuple):
+    """A group (g), dataset (d) or attribute (a), named by a letter and a number for each step
+    from its file's root."""
+
+    letters: str
+    numbers: Numbers
+    type: ElementType
+    shape: Numbers
+    chunks: Numbers
+    # The file that held it before the job, or NONE.
+    found_in: int = NONE
+
+
+class Selection(NamedTuple):
+    """A hyperslab without its start. One without gaps needs only `counts`."""
+
+    counts: Numbers
+    strides: Numbers = ()
+    blocks: Numbers = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    """It holds no names. All of its text is the reader's own, so a twin may repeat it."""
+
+    rows: Rows
+    # The ranks of each communicator that opened a file.
+    teams: Sequence[Ints] = ()
+    objects: Sequence[ArrayObject] = ()
+    selections: Sequence[Selection] = ()
+    description: str = ""
+    # How each quantity was obtained: observed, inferred or assumed.
+    grounds: Sequence[Fitted] = ()
+    # What the rows lack. A sentence's count takes the place of its {}.
+    notes: Counter[str] = field(default_factory=Counter)
+
+
+class Collector:
+    """Makes the rows, and the list of teams."""
+
+    def __init__(self) -> None:
+        self.teams: list[Ints] = []
+        self._team_numbers: dict[bytes, int] = {}
+        self._batches = 0
+        self._pending: list[tuple[float, ...]] = []
+        self._packed: list[Rows] = []
+
+    def team(self, ranks: Ints) -> int:
+        number = self._team_numbers.setdefault(ranks.tobytes(), len(self.teams))
+        self.teams += [ranks] * (number == len(self.teams))
+        return number
+
+    def add(
+        self,
+        layer: Api,
+        verb: Verb,
+        ranks: PerRank,
+        sizes: Sequence[tuple[PerRank, PerRank]] = ((0, 1),),
+        manner: str = "",
+        **columns: float | Ints,
+    ) -> None:
+        """One batch. `sizes` are pairs of a size and a count; any whole number may be PerRank."""
+        row: dict[Any, Any] = _DEFAULTS | columns
+        row["layer"], row["verb"] = APIS.index(layer), VERBS.index(verb)
+        row["manner"], row["batch"] = MANNERS.index(manner), self._batches
+        self._batches += 1
+        if isinstance(ranks, int):
+            row["first_rank"] = ranks
+            self._add_parts(row, sizes)
+            return
+        varying = {name: v for name, v in columns.items() if isinstance(v, np.ndarray)}
+        starts = np.broadcast_to(varying.pop("start", row["start"]), ranks.shape)
+        amounts = [one for pair in sizes for one in pair if isinstance(one, np.ndarray)]
+        for first, second, count in _ranges([ranks, starts], [*varying.values(), *amounts]):
+            row |= {name: values[first] for name, values in varying.items()}
+            row["first_rank"], row["rank_step"] = ranks[first], ranks[second] - ranks[first]
+            row["start"], row["start_step"] = starts[first], starts[second] - starts[first]
+            row["ranks"] = count
+            own = [[v[first] if isinstance(v, np.ndarray) else v for v in pair] for pair in sizes]
+            self._add_parts(row, own)
+
+    def _add_parts(self, row: dict[str, Any], sizes: Sequence[Sequence[PerRank]]) -> None:
+        for row["part"], (row["size"], row["count"]) in enumerate(sizes):
+            self._pending.append(tuple(row.values()))
+        if len(self._pending) >= _PENDING_ROWS:
+            self._pack()
+
+    def _pack(self) -> None:
+        self._packed.append(np.array(self._pending, _ROW))
+        self._pending = []
+
+    def rows(self) -> Rows:
+        """In the order of their turns, and else as they were added."""
+        self._pack()
+        self._packed = [rows := np.concatenate(self._packed)]
+        return rows[np.argsort(rows["turn"], kind="stable")]
+
+
+def _ranges(rising: list[Ints], level: list[Ints]) -> list[list[int]]:
+    """Parts positions into ranges along which some arrays rise evenly and others stay level.
+    Each is its first position, its second (or the first again), and its length."""
+
+    def firsts_in(order: Ints) -> Ints:
+        breaks = np.zeros(len(order) - 1, bool)
+        for values in level:
+            breaks |= np.diff(values[order]) != 0
+        bends = np.any([np.diff(values[order], 2) for values in rising], axis=0)
+        breaks[1:] |= bends & ~breaks[:-1]
+        return np.flatnonzero(np.append(True, breaks))
+
+    firsts = firsts_in(order := np.arange(len(rising[0])))
+    if len(firsts) > 8:
+        # Where every n-th rank stands out, as aggregators do, each remainder makes a range.
+        dealt = np.argsort(order % (firsts[3] - firsts[1]), kind="stable")
+        if len(fewer := firsts_in(dealt)) < len(firsts):
+            order, firsts = dealt, fewer
+    lengths = np.diff(firsts, append=len(order))
+    found: list[list[int]] = np.stack(
+        [order[firsts], order[firsts + (lengths > 1)], lengths], axis=1
+    ).tolist()
+    return found
+
+
+def each_rank(table: Rows, rows: Ints) -> tuple[Ints, Ints, Ints]:
+    """For every rank of these rows: its row's place among them, its own in the row, and itself."""
+    widths = table["ranks"][rows]
+    places = np.repeat(np.arange(len(rows)), widths)
+    positions = np.arange(len(places)) - (np.cumsum(widths) - widths)[places]
+    own = rows[places]
+    return places, positions, table["first_rank"][own] + positions * table["rank_step"][own]
+
+
+def reach(volume: PerRank, calls: PerRank, size: PerRank, shape: Mapping[str, PerRank]) -> PerRank:
+    """From a transfer's start to just past its last byte, or a little further. One with a stride
+    has only one `size`."""
+    stride, block, wrap = (shape.get(name, NONE) for name in ("stride", "block", "wrap"))
+    block = (block > 0) * block + (block <= 0) * (size + (size == 0))
+    last = volume - size
+    strided = last // block * stride + last % block + size
+    packed = volume + shape.get("skip", 0) * (calls - 1)
+    length = ((stride != NONE) * strided + (stride == NONE) * packed) * (volume > 0)
+    return length - (wrap != NONE) * (length > wrap) * (length - wrap)
+
+
+def most(value: PerRank) -> int:
+    return value if isinstance(value, int) else int(value.max())
