@@ -15,7 +15,7 @@ import numpy as np
 from iotwin.features.presets.command import new_workload
 from iotwin.fit.series.fit import fit_mesh
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.execution import RunSettings, execute
 from iotwin.running.workloads import measure_files
 from iotwin.workload.model import Workload
@@ -79,12 +79,12 @@ def replicate(directory: Path, darshan: Path, *, with_hdf5: bool) -> None:
         wrap = ["env", f"LD_PRELOAD={darshan}", f"DARSHAN_LOGFILE={log}"]
         wrap += ["DARSHAN_MOD_DISABLE=H5F,H5D"] * (not with_hdf5)
         wanted, wanted_plots, starts, seconds = run(original, directory, 1, wrap)
-        recorded = read_log(log, traces=True)
+        recorded = read_recording(log, single_calls=True)
     twin = fit_mesh(recorded, measure_files)
     drift = np.abs(compute_before_checkpoints(twin) - compute_before_checkpoints(original)).max()
     print(f"compute before a checkpoint off by at most {drift / seconds:.2%} of the run time")
     found, plots, twin_starts, twin_seconds = run(twin, directory, 1)
-    print(f"modules: {', '.join(recorded.modules)}; partial: {', '.join(recorded.partial)}")
+    print(f"layers: {', '.join(recorded.layers)}; partial: {', '.join(recorded.missed.names())}")
     print(errors(found, wanted.tolist(), plots, wanted_plots))
     print(
         f"starts off by at most {np.abs(twin_starts - starts).max() / seconds:.2%} of the run "

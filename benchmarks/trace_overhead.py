@@ -19,8 +19,8 @@ from engine_speed import warm_memory
 from scipy.stats import quantile_test
 
 from iotwin.features.trace.command import trace_environment
-from iotwin.features.trace.summary import summarise
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.summary import summarise
 
 PAIRS = 9
 # A difference of 1% needs many more.

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from iotwin.features.replicate.command import replicate
-from iotwin.recording.readers.darshan import find_logs
+from iotwin.recording.reading import find_recordings
 from iotwin.running.execution import RunSettings, execute
 from iotwin.support.errors import IotwinError
 from iotwin.transform.variant import Change, transform
@@ -61,7 +61,7 @@ def main():
     options = parser.parse_args()
     print(" ranks  original MB       MB  disk MB     calls plan s  run s")
     passed = failed = 0
-    for log in find_logs(options.logs):
+    for log in find_recordings(options.logs):
         try:
             if (line := trial(log, options)) is not None:
                 print(line, log.name[:60], flush=True)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.recording.readers.darshan import BINS, SHARED, Component, Layout, read_log
+from iotwin.recording.files import Component, Layout
+from iotwin.recording.readers.darshan import BINS, SHARED, read_log
+from iotwin.recording.readers.darshan.recording import recording_of
 from iotwin.workload.totals import size_bin
 
 DEMO_LOG = Path(str(files("iotwin") / "data" / "demo.darshan"))
@@ -50,7 +52,7 @@ def merged(file, loads, slowest=0, fastest=-1):
 
 
 def made_log(ranks, rows, osts=None, names=None, run_time=None, job_id=1, **fields):
-    """`osts` gives each file's targets, by its number."""
+    """Its Recording. `osts` gives each file's targets, by its number."""
     template = _template()
     columns = template.posix.columns
     words = np.zeros((len(rows), template.posix.words.shape[1]), np.int64)
@@ -76,4 +78,4 @@ def made_log(ranks, rows, osts=None, names=None, run_time=None, job_id=1, **fiel
         },
         "heatmaps": {},
     }
-    return replace(template, **empty | made | fields)
+    return recording_of(replace(template, **empty | made | fields))

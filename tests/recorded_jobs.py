@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 from twins import DEMO_LOG
 
-from iotwin.recording.readers.darshan import BINS, SHARED, Heatmap, Trace, read_log
+from iotwin.recording.model import Heatmap
+from iotwin.recording.readers.darshan import BINS, SHARED, Trace, read_log
 from iotwin.recording.readers.darshan.consistency import check_consistency
 from iotwin.recording.readers.darshan.log import SEGMENT
 from iotwin.workload.totals import size_bin

@@ -11,11 +11,16 @@ from iotwin.features.presets.command import new_workload
 from iotwin.fit.series.fit import fit_mesh
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.readers.darshan.recording import recording_of
 from iotwin.running.workloads import measure_files
 from iotwin.support.errors import InputError
 from iotwin.workload.file import format_workload
 
 DEMO = ROOT / "src" / "iotwin" / "data" / "demo.darshan"
+
+
+def fit_log(log):
+    return fit_mesh(recording_of(log), measure_files)
 
 
 def renamed(log):
@@ -36,26 +41,26 @@ def renamed(log):
 
 def test_checkpoints_appended_files_and_input_are_found_without_names():
     log = read_log(DEMO)
-    twin = fit_mesh(log, measure_files)
+    twin = fit_log(log)
     assert twin.tables["checkpoint_size"] == "16777216*4\n"
     assert twin.tables["visualisation_size"] == "1048576*4\n"
     plan = lower(twin)
     assert plan.phases["restart"].bytes_read == pytest.approx(8 * 2**20, rel=0.01)
     assert plan.compute_seconds == pytest.approx(4 * 0.25, abs=0.05)
     assert ("HDF5", "assumed") in [(mark.quantity, mark.basis) for mark in twin.fit]
-    assert format_workload(fit_mesh(renamed(log), measure_files)) == format_workload(twin)
+    assert format_workload(fit_log(renamed(log))) == format_workload(twin)
 
 
 def test_what_is_left_out_is_said():
     (path,) = shared("darshan/pydarshan").glob("shane_macsio*")
-    twin = fit_mesh(read_log(path), measure_files)
+    twin = fit_log(read_log(path))
     assert twin.tables["checkpoint_size"] == "13286912\n"
     assert "written to other files" in twin.notes[0]
 
 
 @pytest.mark.parametrize(("module", "is_lossy"), [("H5D", False), ("POSIX", True)])
 def test_files_are_missed_only_if_their_own_module_ran_out_of_room(module, is_lossy):
-    twin = fit_mesh(replace(read_log(DEMO), partial=(module,)), measure_files)
+    twin = fit_log(replace(read_log(DEMO), partial=(module,)))
     (note,) = (note for note in twin.notes if module in note)
     assert ("files may be missing" in note) == is_lossy
 
@@ -63,7 +68,7 @@ def test_files_are_missed_only_if_their_own_module_ran_out_of_room(module, is_lo
 @pytest.mark.parametrize("name", ["empty_log/empty_log", "pydarshan/sample-badost"])
 def test_a_log_without_the_pattern_is_refused(name):
     with pytest.raises(InputError, match=r"(?s)no series of checkpoints.*--level bytes"):
-        fit_mesh(read_log(shared(f"darshan/{name}.darshan")), measure_files)
+        fit_log(read_log(shared(f"darshan/{name}.darshan")))
 
 
 @pytest.mark.slow
@@ -87,7 +92,7 @@ def test_a_recorded_simulation_comes_back(params, environment, tmp_path):
     expected = sizes_in(
         run_and_keep(original, tmp_path / "a", wrap=wrap + environment, time_scale=1)
     )
-    twin = fit_mesh(read_log(tmp_path / "x.darshan", traces=True), measure_files)
+    twin = fit_log(read_log(tmp_path / "x.darshan", traces=True))
     assert sizes_in(run_and_keep(twin, tmp_path / "b")) == pytest.approx(expected, rel=0.002)
     states = [row.split() for row in twin.tables["step"].splitlines()[1:]]
     repeats = np.array([int(row[3][1:]) if row[3:] else 1 for row in states])
@@ -100,4 +105,4 @@ def test_a_recorded_simulation_comes_back(params, environment, tmp_path):
 def test_the_second_that_old_logs_add_to_the_run_time_is_no_compute():
     log = read_log(DEMO)
     padded = replace(log, job=replace(log.job, run_time=log.job.run_time + 1))
-    assert lower(fit_mesh(padded, measure_files)).compute_seconds == pytest.approx(1, abs=0.05)
+    assert lower(fit_log(padded)).compute_seconds == pytest.approx(1, abs=0.05)

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from support import iotwin
 from tracing_support import events_of, run_script, run_varied
 
-from iotwin.features.trace.command import trace_environment, trace_totals, trace_twin
+from iotwin.features.trace.command import trace_environment, trace_twin
 from iotwin.fit.repeats import fold
 from iotwin.fit.trace.formulas import Formulas
 from iotwin.plan.plan import lower
+from iotwin.recording.reading import read_recording
 from iotwin.running.engine import list_operations
 from iotwin.running.workloads import load_workload
 from iotwin.workload.file import format_workload, write_workload
@@ -37,6 +38,10 @@ def run_traced_workload(folder, name, *arguments):
     wrap = shlex.join(["env", *variables])
     iotwin("run", *arguments, "--dir", folder, "-o", folder / f"{name}-results", "--wrap", wrap)
     return folder / name
+
+
+def traced_totals(trace):
+    return {"hdf5": read_recording(trace).usage.totals()}
 
 
 def run_twin(folder, trace):
@@ -82,8 +87,8 @@ for n in range(3):
     run_script(script, tmp_path)
     twin = trace_twin(tmp_path / "trace")
     assert twin.ranks == 3 and "barrier: all" in format_workload(twin)
-    assert lower(twin).totals == trace_totals(tmp_path / "trace").totals
-    assert trace_totals(run_twin(tmp_path, tmp_path / "trace")).totals == lower(twin).totals
+    assert lower(twin).totals == traced_totals(tmp_path / "trace")
+    assert traced_totals(run_twin(tmp_path, tmp_path / "trace")) == lower(twin).totals
 
 
 @pytest.mark.parametrize(
@@ -98,8 +103,12 @@ def test_traces_of_presets_show_what_they_call_for(tmp_path, preset, ranks):
     arguments = (preset, "-n", ranks, "--set", "scale=0.001", "--set", "compute=0")
     trace = run_traced_workload(tmp_path, "trace", *arguments)
     plan = lower(*load_workload(preset, ranks=ranks, params={"scale": "0.001"}))
-    totals = trace_totals(trace)
-    assert (totals.is_complete, totals.ranks, totals.totals) == (True, ranks, plan.totals)
+    recording = read_recording(trace)
+    assert (recording.missed.gaps, recording.job.ranks, traced_totals(trace)) == (
+        (),
+        ranks,
+        plan.totals,
+    )
     for rank in range(ranks):
         called_for = [
             (call["operation"], call.get("name", "").strip("/"), call.get("bytes", 0))

@@ -9,10 +9,10 @@ import pytest
 from support import FIXTURES
 from workflow_support import imported_text
 
-from iotwin.features.trace.command import trace_totals
 from iotwin.features.tune.sweeps import read_sweeps
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.hdf5 import blocks
+from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
 
 DEEP = "[" * 100_000 + "]" * 100_000
@@ -70,4 +70,4 @@ def test_an_absurd_count_in_a_trace_is_refused(tmp_path, claim):
     struct.pack_into("<I", content, block.offset - 4, checksum)
     (tmp_path / "one.h5trace").write_bytes(content)
     with pytest.raises(InputError, match="is damaged"):
-        trace_totals(tmp_path / "one.h5trace")
+        read_recording(tmp_path / "one.h5trace")

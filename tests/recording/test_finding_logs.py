@@ -3,7 +3,7 @@ import shutil
 
 from support import ROOT
 
-from iotwin.recording.readers.darshan import find_logs, map_logs
+from iotwin.recording.reading import find_recordings, map_recordings
 from iotwin.support.errors import InputError
 
 DEMO_LOG = ROOT / "src" / "iotwin" / "data" / "demo.darshan"
@@ -13,7 +13,7 @@ def test_a_log_reached_by_two_paths_counts_once(tmp_path):
     (tmp_path / "logs").mkdir()
     shutil.copy(DEMO_LOG, tmp_path / "logs")
     (tmp_path / "link").symlink_to("logs")
-    assert len(find_logs([tmp_path / "logs", tmp_path / "link" / DEMO_LOG.name])) == 1
+    assert len(find_recordings([tmp_path / "logs", tmp_path / "link" / DEMO_LOG.name])) == 1
 
 
 def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
@@ -27,5 +27,5 @@ def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", refusing)
-    outcomes = dict(map_logs(lambda log: log.job.ranks, find_logs([tmp_path])))
+    outcomes = dict(map_recordings(lambda log: log.job.ranks, find_recordings([tmp_path])))
     assert isinstance(outcomes.pop(closed), InputError) and list(outcomes.values()) == [4]

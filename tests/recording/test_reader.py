@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from support import shared
 from twins import DEMO_LOG, public_path
 
-from iotwin.recording.readers.darshan import find_logs, is_darshan_log, map_logs, read_log
+from iotwin.recording.readers.darshan import is_darshan_log, read_log
 from iotwin.recording.readers.darshan.consistency import check_consistency
 from iotwin.recording.readers.darshan.container import check_container, inflate
+from iotwin.recording.reading import find_recordings, map_recordings
 from iotwin.support.errors import InputError
 
 WHOLE = DEMO_LOG.read_bytes()
@@ -181,7 +182,7 @@ def test_many_logs_in_order_with_an_error_for_each_bad_one(tmp_path):
         (tmp_path / f"{number:02}").write_bytes(WHOLE[: 2000 if number % 9 == 0 else None])
     (tmp_path / "notes.txt").write_text("no log")
     assert not is_darshan_log(tmp_path / "notes.txt")
-    outcomes = list(map_logs(attrgetter("job.ranks"), find_logs([tmp_path])))
+    outcomes = list(map_recordings(attrgetter("job.ranks"), find_recordings([tmp_path])))
     assert [path.name for path, _ in outcomes] == [f"{number:02}" for number in range(40)]
     for number, (path, outcome) in enumerate(outcomes):
         assert outcome.place == str(path) if number % 9 == 0 else outcome == 4

@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
 
-from iotwin.features.trace.command import trace_events, trace_totals, trace_twin
+from iotwin.features.trace.command import trace_events, trace_twin
 from iotwin.features.trace.pages.page import trace_page
-from iotwin.features.trace.summary import summarise
 from iotwin.recording.readers.hdf5 import blocks, is_trace
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.summary import summarise
+from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
 
 FIXTURE = FIXTURES / "trace-v1" / "varied.h5trace"
@@ -26,9 +27,9 @@ def scratch(tmp_path_factory):
 
 def test_version_1_still_loads():
     assert is_trace(FIXTURE) and is_trace(FIXTURE.parent) and not is_trace(FIXTURES)
-    totals = trace_totals(FIXTURE.parent)
-    moved = totals.totals["hdf5"]
-    assert totals.is_complete
+    recording = read_recording(FIXTURE.parent)
+    moved = recording.usage.totals()
+    assert not recording.missed.gaps
     assert (moved.writes, moved.bytes_written, moved.reads, moved.bytes_read) == (
         135,
         18913,
@@ -49,7 +50,7 @@ def test_version_1_still_loads():
 def test_refusals(scratch, change, cause):
     scratch.write_bytes(change(FIXTURE.read_bytes()))
     with pytest.raises(InputError, match=cause):
-        trace_totals(scratch)
+        read_recording(scratch)
 
 
 @given(st.lists(st.integers(0, 2**64 - 1)))

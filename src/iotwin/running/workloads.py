@@ -7,7 +7,7 @@ from pathlib import Path
 from iotwin.generate.presets import all_presets, build_preset
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import is_darshan_log
+from iotwin.recording.reading import source_of
 from iotwin.running.execution import RunSettings, execute
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.file import read_workload
@@ -36,7 +36,7 @@ def load_workload(
                 place=source,
                 remedy="" if path.suffix else did_you_mean(str(source), all_presets()),
             )
-        if path.is_file() and is_darshan_log(path):
+        if source_of(path) == "log":
             raise InputError(
                 "is a Darshan log, not a Workload",
                 place=path,

@@ -12,12 +12,12 @@ from support import FIXTURES, iotwin, shared, workload
 
 from iotwin.features.compare.command import compare, compare_page
 from iotwin.features.compare.differences import compare_profiles
-from iotwin.features.compare.logged import log_profile
 from iotwin.features.compare.planned import workload_profile
+from iotwin.features.compare.recorded import recorded_profile
 from iotwin.features.replicate.command import replicate
 from iotwin.page.html import render_html
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.results.stored import read_results
 from iotwin.support.errors import InputError
 from iotwin.workload.totals import totals_json
@@ -46,14 +46,14 @@ def differing(comparison):
 
 def test_a_twin_in_which_one_rank_does_everything_fails():
     assert differing(compare(EVEN, LOPSIDED)) == {"bytes_per_rank"}
-    log = log_profile("log", [made_log(4, [merged(1, [1000] * 4)])])
+    log = recorded_profile("log", [made_log(4, [merged(1, [1000] * 4)])])
     assert compare_profiles(log, profile_of(EVEN)).outcome == "match"
     assert differing(compare_profiles(log, profile_of(LOPSIDED))) == {"bytes_per_rank"}
 
 
 def test_merged_records_tell_even_from_lopsided_in_both_directions():
-    uneven = log_profile("log", [made_log(4, [merged(1, [1100, 1000, 1000, 900])])])
-    lopsided = log_profile("log", [made_log(4, [merged(1, [0, 4000, 0, 0])])])
+    uneven = recorded_profile("log", [made_log(4, [merged(1, [1100, 1000, 1000, 900])])])
+    lopsided = recorded_profile("log", [made_log(4, [merged(1, [0, 4000, 0, 0])])])
     assert compare_profiles(uneven, profile_of(EVEN)).having("consistent")
     assert compare_profiles(lopsided, profile_of(LOPSIDED)).outcome == "match"
     for a, b in ((uneven, profile_of(LOPSIDED)), (lopsided, profile_of(EVEN)), (uneven, lopsided)):
@@ -66,7 +66,7 @@ def test_merged_files_with_a_writer_each_are_not_one_writer_of_all():
             merged(n + 1, [1000 * (r == writer(n)) for r in range(8)], writer(n), writer(n) + 1)
             for n in range(8)
         ]
-        return log_profile("log", [made_log(8, rows)])
+        return recorded_profile("log", [made_log(8, rows)])
 
     assert compare_profiles(written_by(lambda n: n), written_by(lambda n: 0)).outcome == "differs"
 
@@ -82,7 +82,7 @@ def test_the_bounds_from_merged_records_hold_the_truth(ranks, data):
     rows = [merged(n + 1, own, data.draw(rank), data.draw(rank)) for n, own in enumerate(loads)]
     rows.append(posix(9, 0, 1.0, 1, extra := data.draw(amount)))
     truth = np.sum(loads, axis=0, dtype=float) + extra * (np.arange(ranks) == 0)
-    found = log_profile("log", [made_log(ranks, rows)]).views[0].layers["posix"].rank_bytes
+    found = recorded_profile("log", [made_log(ranks, rows)]).views[0].layers["posix"].rank_bytes
     active = truth.sum() ** 2 / (truth @ truth) if truth.any() else 0
     for bounds, value in ((found.busiest, truth.max()), (found.active_ranks, active)):
         assert bounds.low * (1 - 1e-6) <= value <= bounds.high * (1 + 1e-6)
@@ -124,10 +124,10 @@ def test_tolerance_is_relative_to_the_first_side():
 
 def test_files_of_the_mpi_library_count_only_if_both_sides_have_them():
     rows = [merged(1, [1000] * 4), posix(2, 0, 0.1, 8, 1)]
-    noisy = log_profile("log", [made_log(4, rows, names={2: "/scratch/f1.locktest.0"})])
+    noisy = recorded_profile("log", [made_log(4, rows, names={2: "/scratch/f1.locktest.0"})])
     comparison = compare_profiles(noisy, profile_of(EVEN))
     assert comparison.outcome == "match" and "left out" in comparison.notes[0]
-    plain = log_profile("log", [made_log(4, rows)])
+    plain = recorded_profile("log", [made_log(4, rows)])
     assert compare_profiles(noisy, plain).notes == []
     assert "files" in differing(compare_profiles(plain, profile_of(EVEN)))
 
@@ -141,7 +141,7 @@ steps:
   do:
   - define: {name: x, shape: [ranks]}
   - write: {name: x, start: [rank], count: [1]}""")
-    log = log_profile("log", [made_log(4, [merged(1, [1000] * 4)])], from_hdf5=True)
+    log = recorded_profile("log", [made_log(4, [merged(1, [1000] * 4)])], from_hdf5=True)
     comparison = compare_profiles(log, profile_of(arrays))
     assert comparison.outcome == "undecided"
     assert all(one.a is None for one in comparison.differences if one.layer == "hdf5")
@@ -186,7 +186,11 @@ def test_a_trace_matches_its_twin_and_knows_no_other_layer():
 def test_logs_are_counted_as_the_reference_counts_them():
     for line in shared("darshan/totals.jsonl").read_text().splitlines():
         entry = json.loads(line)
-        layers = log_profile("log", [read_log(shared("darshan") / entry["log"])]).views[0].layers
+        layers = (
+            recorded_profile("log", [read_recording(shared("darshan") / entry["log"])])
+            .views[0]
+            .layers
+        )
         for layer, expected in entry["totals"].items():
             found = dict(layers[layer].counts) | vars(layers[layer])
             assert {name: found[name] for name in expected} == expected, entry["log"]

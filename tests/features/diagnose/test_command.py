@@ -12,7 +12,7 @@ from iotwin.features.diagnose.command import check_table_outputs, diagnose_page,
 from iotwin.features.diagnose.detail import layer_costs
 from iotwin.features.diagnose.trials import TrialSettings
 from iotwin.page.html import render_html
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
 
 
@@ -91,5 +91,5 @@ def test_compare_and_diagnose_agree_on_the_time_of_a_job_with_threads():
     log = shared("darshan/pydarshan/dxt.darshan")
     (job,) = diagnose_page([log]).data["jobs"]
     assert compare(log, log).a.io_seconds == job["io_seconds"] <= job["run_seconds"]
-    slowest = max(layer.seconds for layer in layer_costs(Activity(read_log(log))))
+    slowest = max(layer.seconds for layer in layer_costs(Activity(read_recording(log))))
     assert slowest == pytest.approx(job["run_seconds"], rel=1e-3)

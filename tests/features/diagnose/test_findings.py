@@ -11,15 +11,15 @@ from iotwin.features.diagnose import fleet
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.change import explain_change
 from iotwin.features.diagnose.detail import heat_maps, spread_over_bins
-from iotwin.features.diagnose.job import diagnose_activity, diagnose_log
+from iotwin.features.diagnose.job import diagnose_activity, diagnose_recording
 from iotwin.features.diagnose.pages.job import job_page
 from iotwin.page.html import render_html
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 
 
 def public(pattern):
     (path,) = shared("darshan").glob(pattern)
-    return diagnose_log(read_log(path))
+    return diagnose_recording(read_recording(path))
 
 
 def kinds(job):
@@ -63,48 +63,51 @@ def striped_job(seed, slowness=None, stripes=1, job_id=1, ost_of=lambda rank: ra
 @pytest.mark.parametrize("stripes", [1, 2, 4])
 def test_slow_targets_are_told_from_their_neighbours_and_from_noise(stripes):
     for seed in range(10):
-        assert diagnose_log(striped_job(seed, stripes=stripes)).findings == []
-        job = diagnose_log(striped_job(seed, {5: 6}, stripes))
+        assert diagnose_recording(striped_job(seed, stripes=stripes)).findings == []
+        job = diagnose_recording(striped_job(seed, {5: 6}, stripes))
         assert [(f.kind, f.targets) for f in job.findings] == [("slow_target", [5])]
-    assert sorted(diagnose_log(striped_job(0, {2: 6, 9: 8})).findings[0].targets) == [2, 9]
+    assert sorted(diagnose_recording(striped_job(0, {2: 6, 9: 8})).findings[0].targets) == [2, 9]
 
 
 def test_a_crowded_target_is_not_called_slow():
     log = striped_job(0, {0: 5}, ost_of=lambda rank: 0 if rank < 16 else 1 + rank % 15)
-    assert "slow_target" not in kinds(diagnose_log(log))
+    assert "slow_target" not in kinds(diagnose_recording(log))
 
 
 def test_mounts_stand_in_for_targets_and_a_lone_slow_rank_is_a_straggler():
     rows = [posix(rank + 1, rank, 50.0 if rank % 4 == 2 else 5.0) for rank in range(8)]
     names = {rank + 1: f"/t{rank % 4}/f{rank}" for rank in range(8)}
     mounts = tuple((f"/t{n}", "ext4") for n in range(4))
-    (finding,) = diagnose_log(made_log(8, rows, names=names, mounts=mounts)).findings
+    (finding,) = diagnose_recording(made_log(8, rows, names=names, mounts=mounts)).findings
     assert (finding.targets, finding.seconds_lost) == (["/t2"], pytest.approx(45))
-    assert kinds(diagnose_log(made_log(8, rows))) == ["straggler"]
+    assert kinds(diagnose_recording(made_log(8, rows))) == ["straggler"]
 
 
 def test_a_loss_counts_only_until_another_rank_is_slowest():
     small = posix(1, 0, 100.0, 512, 2**19)
-    (finding,) = diagnose_log(made_log(2, [small, posix(2, 1, 60.0)])).findings
+    (finding,) = diagnose_recording(made_log(2, [small, posix(2, 1, 60.0)])).findings
     assert (finding.kind, finding.seconds_lost) == ("small_requests", pytest.approx(40))
-    assert diagnose_log(made_log(2, [small, posix(2, 1, 100.0)])).findings == []
+    assert diagnose_recording(made_log(2, [small, posix(2, 1, 100.0)])).findings == []
 
 
 def test_one_stalled_call_and_a_short_share_of_the_run_are_no_pattern():
     assert (
-        diagnose_log(made_log(1, [posix(1, 0, 20.0, 40, 99, F_MAX_WRITE_TIME=19.99)])).faults == []
+        diagnose_recording(made_log(1, [posix(1, 0, 20.0, 40, 99, F_MAX_WRITE_TIME=19.99)])).faults
+        == []
     )
-    assert diagnose_log(made_log(1, [posix(1, 0, 20.0, 40, 10**6)], run_time=9000)).faults == []
+    assert (
+        diagnose_recording(made_log(1, [posix(1, 0, 20.0, 40, 10**6)], run_time=9000)).faults == []
+    )
 
 
 def test_an_impossible_time_counts_as_unknown():
-    job = diagnose_log(made_log(2, [posix(1, 0, 1e300), posix(2, 1, 5.0)], run_time=10))
+    job = diagnose_recording(made_log(2, [posix(1, 0, 1e300), posix(2, 1, 5.0)], run_time=10))
     assert job.io_seconds == 5
 
 
 def test_overlapping_estimates_are_not_added():
     rows = [posix(1, 0, 100.0, 512, 2**19), *(posix(r + 1, r, 0.001, 8, 1) for r in range(1, 8))]
-    job = diagnose_log(made_log(8, rows))
+    job = diagnose_recording(made_log(8, rows))
     assert kinds(job) == ["small_requests", "rank_imbalance"]
     assert job.seconds_lost == job.findings[0].seconds_lost <= job.io_seconds
 
@@ -154,7 +157,7 @@ def test_no_counters_give_a_loss_beyond_the_run(rows, osts):
 
 def test_targets_slow_across_jobs_are_told_from_those_slow_in_one():
     slowness = [{3: 3} | ({7: 8} if n == 4 else {}) for n in range(16)]
-    jobs = [diagnose_log(striped_job(n, slow, job_id=n)) for n, slow in enumerate(slowness)]
+    jobs = [diagnose_recording(striped_job(n, slow, job_id=n)) for n, slow in enumerate(slowness)]
     scores = {score.id: score for score in fleet.score_targets(jobs)}
     accused = {ost: s.verdict for ost, s in scores.items() if s.verdict.startswith("slow")}
     assert accused == {3: "slow_across_jobs", 7: "slow_in_some_jobs"}
@@ -178,14 +181,14 @@ def test_spreading_over_bins_keeps_each_bins_share(spans):
 
 @pytest.mark.parametrize(("folder", "source"), [("openpmd_dxt", "DXT"), ("e3sm*", "HEATMAP")])
 def test_the_heat_map_holds_the_bytes_that_were_written(folder, source):
-    log = read_log(next(shared("darshan").glob(f"{folder}/*.darshan")), traces=True)
+    log = read_recording(next(shared("darshan").glob(f"{folder}/*.darshan")), single_calls=True)
     heat = heat_maps(log)[0]
     assert (heat.layer, heat.source) == ("mpiio", source)
-    assert heat.written.sum() == pytest.approx(log.mpiio.bytes("WRITE").sum(), rel=1e-4)
+    assert heat.written.sum() == pytest.approx(log.usage.at("mpiio").write.bytes.sum(), rel=1e-4)
 
 
 def test_names_stay_text_in_the_page():
     hostile = "/scratch/<script>$x$</script>\udcff"
     log = made_log(4, [merged(1, [10**7] * 4)], {1: [3]}, {1: hostile})
-    html = render_html(job_page(diagnose_log(log), Activity(log)))
+    html = render_html(job_page(diagnose_recording(log), Activity(log)))
     assert "&lt;script&gt;" in html and "<script>$" not in html

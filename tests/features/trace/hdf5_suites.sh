@@ -74,8 +74,8 @@ same_as() {
   fi
   python -c "
 import pathlib, sys
-from iotwin.api.tracing import trace_totals
-writes = trace_totals(pathlib.Path('$2/trace')).totals['hdf5'].writes
+from iotwin.recording.reading import read_recording
+writes = read_recording(pathlib.Path('$2/trace')).usage.totals().writes
 print(f'$2: as native, with {writes} writes recorded')
 sys.exit(writes < 500)"
 }

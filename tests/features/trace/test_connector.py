@@ -11,10 +11,11 @@ import pytest
 from tracing_support import PRELUDE, PROGRAMS, events_of, run_script, run_traced
 
 from iotwin.features.trace import findings, tables
-from iotwin.features.trace.command import trace_events, trace_totals, trace_twin
-from iotwin.features.trace.summary import summarise
+from iotwin.features.trace.command import trace_events, trace_twin
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.summary import summarise
+from iotwin.recording.reading import read_recording
 
 WRITE = "with h5py.File('a.h5', 'w') as f: f['x'] = np.arange(10)\n"
 
@@ -58,7 +59,7 @@ print(os.getpid(), thread.native_id)"""
     assert attribute["name", "bytes"].rows() == [("/g/größe@unit", 24)]
     assert events.filter("failed")["operation", "name"].rows() == [("object_open", "/missing")]
     assert events["seconds"].min() >= 0 < events["overhead_seconds"].sum()
-    assert trace_totals(tmp_path / "trace").ranks == 5
+    assert read_recording(tmp_path / "trace").job.ranks == 5
 
 
 def test_changes_neither_results_nor_errors_nor_files(tmp_path):
@@ -179,8 +180,8 @@ def test_what_was_flushed_before_a_kill_is_read_as_incomplete(tmp_path):
     script = "f = h5py.File('a.h5', 'w'); d = f.create_dataset('x', (9,), 'u1')\n"
     script += "for n in range(3000): d[0] = 1\nos.kill(os.getpid(), 9)"
     run_script(script, tmp_path, status=-9)
-    totals = trace_totals(tmp_path / "trace")
-    assert not totals.is_complete and 1000 < totals.totals["hdf5"].writes < 3000
+    recording = read_recording(tmp_path / "trace")
+    assert recording.missed.gaps and 1000 < recording.usage.totals().writes < 3000
 
 
 @pytest.mark.parametrize(
@@ -202,7 +203,7 @@ def test_never_writes_into_a_file_that_took_its_descriptor(tmp_path):
     script = "os.closerange(3, 1000); os.dup2(os.open('own', os.O_CREAT | os.O_WRONLY), 200)\n"
     run_script(WRITE + script + WRITE, tmp_path)
     assert (tmp_path / "own").stat().st_size == 0
-    assert trace_totals(tmp_path / "trace").totals["hdf5"].writes == 2
+    assert read_recording(tmp_path / "trace").usage.totals().writes == 2
 
 
 @pytest.mark.parametrize(
@@ -218,7 +219,7 @@ def test_settings_and_stacking(tmp_path, setting, level, writes):
     script = WRITE + "assert h5py.is_hdf5('a.h5')"
     assert run_script(script, tmp_path, HDF5_VOL_CONNECTOR=setting).stderr == ""
     assert Trace(tmp_path / "old").processes[0].level == level
-    assert trace_totals(tmp_path / "old").totals["hdf5"].bytes_written == 80 * writes
+    assert read_recording(tmp_path / "old").usage.totals().bytes_written == 80 * writes
 
 
 def test_merely_being_on_the_plugin_path_changes_nothing(tmp_path):

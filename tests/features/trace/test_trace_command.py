@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from support import IOTWIN, iotwin
 
-from iotwin.features.trace.command import trace, trace_environment, trace_totals
+from iotwin.features.trace.command import trace, trace_environment
+from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
 
 WRITER = [sys.executable, "-c", "import h5py; h5py.File('a.h5', 'w')['x'] = 1; exit(7)"]
@@ -30,7 +31,7 @@ def test_printed_variables_work_in_a_shell(tmp_path):
     folder = tmp_path / "it's; $odd"
     exports = iotwin("trace", "-o", folder, "--print-env").stdout
     assert subprocess.run(["sh", "-c", exports + shlex.join(WRITER)], cwd=tmp_path).returncode == 7
-    assert trace_totals(folder).totals["hdf5"].bytes_written == 8
+    assert read_recording(folder).usage.totals().bytes_written == 8
 
 
 def test_passes_on_a_request_to_end(tmp_path):

@@ -5,20 +5,18 @@ from dataclasses import replace
 from math import isfinite
 from pathlib import Path
 
-import numpy as np
-
 from iotwin.features.compare.differences import Comparison, compare_profiles
-from iotwin.features.compare.logged import log_profile
 from iotwin.features.compare.page import comparison_page
 from iotwin.features.compare.planned import results_profile, workload_profile
-from iotwin.features.compare.profile import LayerProfile, Profile, RankBytes, View
+from iotwin.features.compare.profile import Profile
+from iotwin.features.compare.recorded import recorded_profile
 from iotwin.features.diagnose.offer import change_json, change_section, explain_change
 from iotwin.generate.presets import all_presets
 from iotwin.page.blocks import Page
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import Log, find_logs, is_darshan_log, read_log
-from iotwin.recording.readers.hdf5 import is_trace
+from iotwin.recording.model import Recording
+from iotwin.recording.reading import find_recordings, read_recording, source_of
 from iotwin.running.results.stored import Results, is_results, read_results
 from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError
@@ -26,7 +24,7 @@ from iotwin.workload.model import Workload
 
 # A sequence of paths is the logs of one job.
 Side = str | Path | Sequence[Path] | Workload | Results
-_Loaded = Profile | tuple[str, list[Log]]
+_Loaded = Profile | tuple[str, list[Recording]]
 
 
 def compare(a: Side, b: Side, *, tolerance: float = 0) -> Comparison:
@@ -37,10 +35,10 @@ def compare(a: Side, b: Side, *, tolerance: float = 0) -> Comparison:
 def compare_page(a: Side, b: Side, *, tolerance: float = 0) -> tuple[Comparison, Page]:
     first, second = _load(a), _load(b)
     comparison = _compare_loaded(first, second, tolerance)
-    logs = [log for side in (first, second) if isinstance(side, tuple) for log in side[1][:2]]
-    if not (isinstance(first, tuple) and isinstance(second, tuple) and len(logs) == 2):
+    jobs = [side[1][0] for side in (first, second) if isinstance(side, tuple) and len(side[1]) == 1]
+    if len(jobs) < 2 or not all(job.sees_bytes for job in jobs):
         return comparison, comparison_page(comparison)
-    change = explain_change(*logs)
+    change = explain_change(*jobs)
     page = comparison_page(comparison, explanation=[change_section(change)])
     return comparison, replace(page, data=page.data | {"change": change_json(change)})
 
@@ -48,9 +46,12 @@ def compare_page(a: Side, b: Side, *, tolerance: float = 0) -> tuple[Comparison,
 def _compare_loaded(a: _Loaded, b: _Loaded, tolerance: float) -> Comparison:
     if not isfinite(tolerance) or tolerance < 0:
         raise InputError("must be a number from 0 up", place="--tolerance")
-    from_hdf5 = any(isinstance(side, Profile) and side.drives_hdf5 for side in (a, b))
+    from_hdf5 = any(
+        side.drives_hdf5 if isinstance(side, Profile) else not side[1][0].sees_bytes
+        for side in (a, b)
+    )
     first, second = (
-        side if isinstance(side, Profile) else log_profile(*side, from_hdf5=from_hdf5)
+        side if isinstance(side, Profile) else recorded_profile(*side, from_hdf5=from_hdf5)
         for side in (a, b)
     )
     return compare_profiles(first, second, tolerance)
@@ -66,9 +67,9 @@ def _load(side: Side) -> _Loaded:
     path = Path(side)
     if path.is_dir() and is_results(path):
         return _of_results(str(path), read_results(path))
-    if is_trace(path):
-        return _of_trace(path)
-    if is_darshan_log(path) or (path.is_dir() and str(side) not in all_presets()):
+    if source_of(path):
+        return str(path), [read_recording(path)]
+    if path.is_dir() and str(side) not in all_presets():
         return _logs([path])
     return _of_workload(str(side), side)
 
@@ -77,33 +78,14 @@ def _logs(inputs: Sequence[Path]) -> _Loaded:
     if not inputs:
         raise InputError("no log is given")
     name = str(inputs[0]) + (f" and {len(inputs) - 1:,} more" if inputs[1:] else "")
-    return name, [read_log(path) for path in find_logs(inputs)]
+    recordings = [read_recording(path) for path in find_recordings(inputs)]
+    if recordings[1:] and (traces := [one.path for one in recordings if not one.sees_bytes]):
+        raise InputError("is a trace, which is compared on its own", place=traces[0])
+    return name, recordings
 
 
 def _of_workload(name: str, source: str | Path | Workload) -> Profile:
     return workload_profile(name, lower(*load_workload(source), sharing=True))
-
-
-def _of_trace(path: Path) -> Profile:
-    from iotwin.features.trace.command import trace_totals
-
-    traced = trace_totals(path)
-    layer = LayerProfile.of(
-        "hdf5",
-        traced.totals["hdf5"],
-        np.array(traced.ranks_per_file, np.int64),
-        RankBytes.of(np.array(traced.bytes_by_rank)),
-    )
-    cut_short = f"{path} is incomplete: only what was recorded is compared."
-    return Profile(
-        str(path),
-        "trace",
-        traced.ranks,
-        [View({"hdf5": layer})],
-        run_seconds=traced.seconds,
-        io_seconds=traced.io_seconds,
-        cautions=[] if traced.is_complete else [cut_short],
-    )
 
 
 def _of_results(name: str, results: Results) -> Profile:

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.recording.by_rank import Floats
+from iotwin.recording.model import Source as RecordingSource
+from iotwin.recording.usage import Floats
 from iotwin.workload.totals import LayerTotals
 
-Source = Literal["log", "workload", "results", "trace"]
+Source = RecordingSource | Literal["workload", "results"]
 
 _TRANSFERS = ("files", "bytes_read", "bytes_written", "reads", "writes")
 _MODES = ("collective_reads", "collective_writes", "independent_reads", "independent_writes")
@@ -106,10 +107,11 @@ class Profile:
     # Of the rank that spends longest in I/O calls.
     io_seconds: float | None = None
     cautions: Sequence[str] = field(default_factory=list)
-    # Darshan ran out of room for HDF5's records, so that layer's counts are lower bounds.
+    # The recording lacks some of HDF5's files or datasets, so that layer's counts are lower bounds.
     has_partial_hdf5: bool = False
 
     @property
     def drives_hdf5(self) -> bool:
+        """Of a Workload or its run, which count a file only at the layer that they call."""
         layer = self.views[0].layers.get("hdf5")
-        return self.source != "log" and layer is not None and layer.is_used
+        return layer is not None and layer.is_used

@@ -16,11 +16,12 @@ _NOTABLE_SHARE = 0.1
 
 
 def check_cached_reads(activity: Activity) -> Iterator[Finding]:
-    read, written = activity.bytes["READ"], activity.bytes["WRITE"]
-    rate = ratio(read, activity.time["READ"])
+    read, written = activity.bytes["read"], activity.bytes["write"]
+    rate = ratio(read, activity.time["read"])
     fast = (rate > _STORAGE_RATE) | (
-        # In a merged record the reader may be another rank than the writer, on another node.
-        ~activity.merged & (rate > _FASTER_THAN_WRITES * ratio(written, activity.time["WRITE"]))
+        # In a summed row the reader may be another rank than the writer, on another node.
+        ~activity.top.is_summed
+        & (rate > _FASTER_THAN_WRITES * ratio(written, activity.time["write"]))
     )
     read_back = fast & (written >= read / 2)
     cached = (read_back | (rate > MEMORY_RATE)) & (read >= LARGE_CALL)
@@ -31,25 +32,25 @@ def check_cached_reads(activity: Activity) -> Iterator[Finding]:
             "cached_reads",
             "Reads came from memory",
             f"{format_bytes(volume)} of the {format_bytes(read.sum())} read arrived at "
-            f"{format_rate(volume / activity.time['READ'][cached].sum())} per rank"
+            f"{format_rate(volume / activity.time['read'][cached].sum())} per rank"
             + ", from files that the job had just written" * bool(is_own)
             + ". That is the page cache, not storage.",
             "To measure storage, read from another node than wrote (IOR's -C), evict the files "
             "first, or use O_DIRECT.",
             "high" if is_own else "medium",
-            files=worst_files(activity, activity.time["READ"] * cached),
+            files=worst_files(activity, activity.time["read"] * cached),
         )
 
 
 def check_partial(activity: Activity) -> Iterator[Finding]:
-    if modules := activity.log.partial:
-        counted = [module for module in modules if not module.startswith("DXT")]
-        effect = "totals and losses are lower bounds" if counted else "the trace ends early"
+    missed = activity.recording.missed
+    if missed.gaps:
+        has_low_sums = missed.names("files", "datasets")
+        effect = "totals and losses are lower bounds" if has_low_sums else "the trace ends early"
         yield Finding(
             "partial_log",
             "The log is partial",
-            f"Darshan ran out of room in {', '.join(modules)}, so {effect}.",
-            f"Record again with 'MAX_RECORDS 100000 {','.join(modules)}' and 'MODMEM 256' in the "
-            "file that DARSHAN_CONFIG_PATH names.",
+            f"{missed.cause} in {', '.join(missed.names())}, so {effect}.",
+            missed.remedy,
             "high",
         )

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import Activity, Column, counter
+from iotwin.features.diagnose.activity import Activity, Column
 from iotwin.features.diagnose.job import Diagnosis, diagnose_activity, worth_fixing
 from iotwin.page.findings import Finding
-from iotwin.recording.by_rank import count_syncs
-from iotwin.recording.readers.darshan import Log
+from iotwin.recording.model import Recording
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Change:
     cause: Finding | None
 
 
-def explain_change(first: Log, second: Log) -> Change:
+def explain_change(first: Recording, second: Recording) -> Change:
     activities = Activity(first), Activity(second)
     before, after = map(diagnose_activity, activities)
     lost = [{f.kind: f.seconds_lost for f in job.faults} for job in (before, after)]
@@ -74,11 +73,10 @@ def _habits(activity: Activity) -> Habits:
 
     slowest = int(np.argmax(activity.rank_seconds))
     read, write, meta = (float(activity.by_rank(time)[slowest]) for time in activity.time.values())
-    calls = at_storage(lambda records: records.calls("READ") + records.calls("WRITE"))
-    volume = at_storage(counter("BYTES_READ", "BYTES_WRITTEN"))
-    mpiio = activity.log.mpiio
-    asked = int((mpiio.calls("READ") + mpiio.calls("WRITE")).sum())
-    collective = counter("COLL_READS", "COLL_WRITES", "SPLIT_READS", "SPLIT_WRITES")(mpiio).sum()
+    calls, volume = at_storage(lambda usage: usage.calls), at_storage(lambda usage: usage.bytes)
+    mpiio = activity.top.at("mpiio").totals()
+    asked = mpiio.reads + mpiio.writes
+    collective = mpiio.collective_reads + mpiio.collective_writes
     moved, seconds = activity.per_file(activity.moved), read + write + meta
     return Habits(
         read_seconds=read,
@@ -87,7 +85,7 @@ def _habits(activity: Activity) -> Habits:
         bytes_per_second=float(moved.sum()) / seconds if seconds else None,
         calls=calls,
         mean_size=volume / calls if calls else None,
-        collective_share=float(collective) / asked if asked else None,
-        syncs=at_storage(count_syncs),
+        collective_share=collective / asked if asked else None,
+        syncs=at_storage(lambda usage: usage.syncs),
         stripes=len(activity.files[np.argmax(moved)].targets) or None if len(moved) else None,
     )

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.fleet import TargetScore, score_targets
-from iotwin.features.diagnose.job import Diagnosis, diagnose_activity, diagnose_log
+from iotwin.features.diagnose.job import Diagnosis, diagnose_activity, diagnose_recording
 from iotwin.features.diagnose.pages.folder import folder_page
 from iotwin.features.diagnose.pages.job import job_page
 from iotwin.features.diagnose.pages.tables import TABLES, export_tables
 from iotwin.page.blocks import Page
-from iotwin.recording.readers.darshan import find_logs, map_logs, read_log
+from iotwin.recording.reading import find_recordings, map_recordings, read_recording
 from iotwin.support.errors import InputError
 from iotwin.support.output import check_output
 from iotwin.support.paths import distinct
@@ -41,7 +41,7 @@ def diagnose(inputs: Sequence[str | Path], *, progress: Progress = _quiet) -> Di
     """Diagnoses logs, and the logs below directories, on all cores."""
     paths = _find(inputs)
     jobs, unreadable = [], []
-    for done, (path, outcome) in enumerate(map_logs(diagnose_log, paths), start=1):
+    for done, (path, outcome) in enumerate(map_recordings(diagnose_recording, paths), start=1):
         if isinstance(outcome, InputError):
             unreadable.append((path, outcome.cause))
         else:
@@ -65,13 +65,12 @@ def diagnose_page(
         raise InputError(f"takes one log, but {len(paths):,} are given", place="--try")
     if len(paths) == 1:
         try:
-            log = read_log(paths[0], traces=traces)
+            activity = Activity(read_recording(paths[0], single_calls=traces))
+            job = diagnose_activity(activity)
         except InputError as error:
             if trial is not None or paths[0] in map(Path, inputs):
                 raise
             return folder_page([], [], [(paths[0], error.cause)])
-        activity = Activity(log)
-        job = diagnose_activity(activity)
         if trial is None:
             return job_page(job, activity)
         from iotwin.features.diagnose.trials import try_remedies
@@ -113,4 +112,4 @@ def _find(inputs: Sequence[str | Path]) -> list[Path]:
     for path in map(Path, inputs):
         if not path.exists():
             raise InputError("does not exist", place=path)
-    return find_logs(map(Path, inputs))
+    return find_recordings(map(Path, inputs))

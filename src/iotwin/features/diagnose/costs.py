@@ -1,17 +1,17 @@
 """Divides the time that reads and writes took among its causes.
 
-Darshan gives one time for all of a record's reads and one for its writes. Each cause is weighed
+A row of usage has one time for all its reads and one for its writes. Each cause is weighed
 in the bytes that a stream could have moved in its place, and gets its share of that time. The
 weights are orders of magnitude for storage that streams at some hundreds of MB/s.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import Activity, counter, ratio
-from iotwin.recording.by_rank import Floats, count_syncs
-from iotwin.recording.readers.darshan import Records
+from iotwin.features.diagnose.activity import Activity, ratio
+from iotwin.recording.usage import UNKNOWN, Direction, Floats, Ints, Transfers, Usage
 from iotwin.workload.totals import BIN_LIMITS
 
 KIB, MIB = 2**10, 2**20
@@ -31,7 +31,7 @@ MEMORY_RATE = 4 * 2**30
 
 @dataclass(frozen=True)
 class Traffic:
-    """One direction of each record as storage saw it. All but `seconds` count bytes or calls."""
+    """One direction of each row as storage saw it. All but `seconds` count bytes or calls."""
 
     bytes: Floats
     calls: Floats
@@ -62,41 +62,40 @@ class Traffic:
         return self.bytes + calls + self.contended * LOCK + self.syncs * SYNC
 
     def saved(self, removed: Floats) -> Floats:
-        """The seconds of each record that go with this much weight."""
+        """The seconds of each row that go with this much weight."""
         return np.minimum(self.seconds * ratio(removed, self.weight), self.ceiling)
 
 
-def traffic(activity: Activity, direction: str) -> Traffic:
-    volume = activity.storage(lambda records: records.bytes(direction))
-    calls = activity.storage(lambda records: records.calls(direction))
+def traffic(activity: Activity, direction: Direction) -> Traffic:
+    volume = activity.storage(lambda usage: usage[direction].bytes)
+    calls = activity.storage(lambda usage: usage[direction].calls)
     # Each open's first call has nothing to continue.
     later = np.maximum(calls - activity.opens, 0)
 
-    def breaking(order: str) -> Floats:
-        def column(records: Records) -> Floats:
-            kept = f"{order}_{direction}S"
-            counts = records.known(kept) if kept in records else records.calls(direction)
-            return counts.astype(np.float64)
+    def breaking(order: Callable[[Transfers], Ints]) -> Floats:
+        def kept(usage: Usage) -> Ints:
+            counts = order(usage[direction])
+            return np.where(counts == UNKNOWN, usage[direction].calls, counts)
 
-        return np.maximum(later - activity.storage(column), 0)
+        return np.maximum(later - activity.storage(kept), 0)
 
-    apart = breaking("CONSEC")
+    apart = breaking(lambda moved: moved.consecutive)
     # In a random order, every other call goes backward.
-    random = np.minimum(apart, 2 * breaking("SEQ"))
+    random = np.minimum(apart, 2 * breaking(lambda moved: moved.sequential))
     strided = apart - random
     nothing = np.zeros(len(calls))
     contended, syncs, misaligned = nothing, nothing, nothing
-    if direction == "WRITE":
+    if direction == "write":
         # Collective calls leave the layout of requests to the library's aggregators.
         own = 1 - collective_share(activity, direction)
         contended = _contended(activity, volume, later, strided) * own
         misaligned = activity.storage(_misaligned_writes) * own
-        durable = activity.storage(lambda r: count_syncs(r) * (r.module != "STDIO"))
+        durable = activity.storage(lambda usage: usage.syncs * (usage.layer != "stdio"))
         syncs = np.maximum(durable - activity.opens, 0)
 
     # A single stalled call says nothing about the pattern.
     time = activity.time[direction]
-    longest = activity.top(counter(f"F_MAX_{direction}_TIME"))
+    longest = activity.top[direction].longest
     steady = time * np.clip(1 - ratio(longest, activity.slowest_rank(time)), 0, 1)
     return Traffic(
         bytes=volume,
@@ -112,37 +111,34 @@ def traffic(activity: Activity, direction: str) -> Traffic:
     )
 
 
-def collective_share(activity: Activity, direction: str) -> Floats:
-    """Of each record's calls."""
-    collective = activity.top(counter(f"COLL_{direction}S", f"SPLIT_{direction}S"))
-    return ratio(collective, activity.top(lambda records: records.calls(direction)))
+def collective_share(activity: Activity, direction: Direction) -> Floats:
+    """Of each row's calls."""
+    moved = activity.top[direction]
+    return ratio(moved.collective.clip(min=0), moved.calls)
 
 
 def _contended(activity: Activity, volume: Floats, later: Floats, strided: Floats) -> Floats:
-    shared = (activity.sharers("WRITE") > 1)[activity.file]
+    shared = (activity.sharers("write") > 1)[activity.file]
     unit = np.array([file.stripe_size or LARGE_CALL for file in activity.files])[activity.file]
     interleaved = strided * (ratio(volume, strided + activity.opens) < unit)
     # Reopening a file to write it anew is not an overlap.
-    passes = np.maximum(activity.opens / activity.copies / activity.members, 1)
-    written = activity.per_file(activity.bytes["WRITE"] / passes)
-    reach = activity.reach("WRITTEN")
+    passes = np.maximum(activity.opens / activity.copies / activity.top.members, 1)
+    written = activity.per_file(activity.bytes["write"] / passes)
+    reach = activity.reach("write")
     overlapping = np.clip(1 - ratio(reach, written), 0, 1) * (reach > 0)
     return np.where(shared, np.maximum(interleaved, later * overlapping[activity.file]), 0)
 
 
-def _misaligned_writes(records: Records) -> Floats:
-    """Darshan counts both directions together, and calls too small to be aligned among them."""
-    if records.module != "POSIX":
-        return np.zeros(len(records))
-    block = records.known("FILE_ALIGNMENT")
-    writes, histogram = records.calls("WRITE").astype(np.float64), records.histogram("WRITE")
+def _misaligned_writes(usage: Usage) -> Floats:
+    """`unaligned` counts both directions together, and calls too small to be aligned among them."""
+    block = usage.alignment
     floors = np.array((0, *BIN_LIMITS))
     ceilings = np.array((*BIN_LIMITS, np.inf))
-    large_on_average = ratio(records.bytes("WRITE").astype(np.float64), writes) >= block
+    large_on_average = ratio(usage.write.bytes, usage.write.calls) >= block
     is_large = (floors >= block[:, None]) | (
         (ceilings >= block[:, None]) & large_on_average[:, None]
     )
-    large = (histogram * is_large).sum(axis=1)
-    others = records.calls("READ") + writes - large
-    certain: Floats = np.clip(records.known("FILE_NOT_ALIGNED") - others, 0, large) * (block > 0)
+    large = (usage.write.histogram * is_large).sum(axis=1)
+    others = usage.calls - large
+    certain: Floats = np.clip(usage.unaligned - others, 0, large) * (block > 0)
     return certain

@@ -1,14 +1,16 @@
 """The figures behind one job's page: its files, its layers and its bytes over time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.features.diagnose.activity import Activity, File, without_garbage
-from iotwin.recording.by_rank import Floats, deal
-from iotwin.recording.readers.darshan import STANDARD_STREAMS, Heatmap, Log, Records, Trace
+from iotwin.features.diagnose.activity import Activity
+from iotwin.recording.files import File
+from iotwin.recording.model import BYTE_LAYERS, Heatmap, Recording, Timed
+from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Floats
+from iotwin.workload.totals import LayerTotals
 
 _MOST_ROWS, _TIME_BINS = 256, 200
 
@@ -27,14 +29,11 @@ class FileCost:
 
 @dataclass(frozen=True)
 class LayerCost:
-    """All of a module's records, those beneath another layer included."""
+    """All of a layer's rows, those beneath another layer included."""
 
     layer: str
-    files: int
-    bytes_read: int
-    bytes_written: int
-    reads: int
-    writes: int
+    # Its `files` include those that move no data.
+    totals: LayerTotals
     # Of the rank that spent longest in this layer.
     seconds: float
 
@@ -53,11 +52,11 @@ class Heat:
 
 def slowest_files(activity: Activity, most: int) -> list[FileCost]:
     seconds = activity.most_per_file(activity.slowest_rank(activity.seconds)) / activity.overlap
-    calls = activity.per_file(activity.top(lambda r: r.calls("READ") + r.calls("WRITE")))
-    read, written = (activity.per_file(activity.bytes[way]) for way in ("READ", "WRITE"))
+    calls = activity.per_file(activity.top.calls)
+    read, written = (activity.per_file(activity.bytes[way]) for way in DIRECTIONS)
     sharers, files = activity.sharers(), []
     for n in np.argsort(-seconds, kind="stable")[:most].tolist():
-        layer = activity.layer[np.argmax((activity.seconds + 1) * (activity.file == n))]
+        layer = activity.top.layer[np.argmax((activity.seconds + 1) * (activity.file == n))]
         files.append(
             FileCost(
                 file=activity.files[n],
@@ -74,25 +73,16 @@ def slowest_files(activity: Activity, most: int) -> list[FileCost]:
 
 def layer_costs(activity: Activity) -> list[LayerCost]:
     """From the top down. A layer's time and bytes contain those of the layers beneath it."""
-    log = activity.log
-    modules = {"hdf5": log.h5d, "mpiio": log.mpiio, "posix": log.posix, "stdio": log.stdio}
-    streams = np.array(STANDARD_STREAMS, np.uint64)
-    kept = {name: all_.where(~np.isin(all_.ids, streams)) for name, all_ in modules.items()}
-    return [_layer_cost(name, records, activity) for name, records in kept.items() if len(records)]
-
-
-def _layer_cost(layer: str, records: Records, activity: Activity) -> LayerCost:
-    dealt = deal(without_garbage(records, activity.log), activity.ranks, "seconds")
-    seconds = float(dealt.by_rank().max()) / activity.overlap
-    return LayerCost(
-        layer,
-        len(np.unique(records.file_ids)),
-        int(records.bytes("READ").sum()),
-        int(records.bytes("WRITE").sum()),
-        int(records.calls("READ").sum()),
-        int(records.calls("WRITE").sum()),
-        seconds,
-    )
+    usage, files = activity.recording.usage, activity.recording.files
+    # HDF5's files are seen again beneath it, so only its datasets say anything new.
+    kept = ~files.is_stream[usage.file] & ((usage.layer != "hdf5") | (usage.dataset != UNKNOWN))
+    costs = []
+    for layer in ("hdf5", *BYTE_LAYERS):
+        if own := usage.where(kept & (usage.layer == layer)):
+            totals = replace(own.totals(), files=len(np.unique(own.file)))
+            slowest = float(own.deal("seconds", activity.ranks).by_rank().max())
+            costs.append(LayerCost(layer, totals, slowest / activity.overlap))
+    return costs
 
 
 def target_bytes(activity: Activity) -> dict[str, dict[int, float]]:
@@ -105,17 +95,18 @@ def target_bytes(activity: Activity) -> dict[str, dict[int, float]]:
     return systems
 
 
-def heat_maps(log: Log) -> list[Heat]:
-    """For MPI-IO and POSIX, else for stdio: from DXT where it is whole, else from HEATMAP."""
-    per_row = -(-log.job.ranks // _MOST_ROWS)
-    rows = -(-log.job.ranks // per_row)
+def heat_maps(recording: Recording) -> list[Heat]:
+    """For MPI-IO and POSIX, else for stdio: from single calls where none is missing."""
+    per_row = -(-recording.job.ranks // _MOST_ROWS)
+    rows = -(-recording.job.ranks // per_row)
     maps: list[Heat] = []
-    for layer in ("mpiio", "posix", "stdio"):
-        is_cut = f"DXT_{layer.upper()}" in log.partial
-        if log.traces.get(layer) and not (is_cut and layer in log.heatmaps):
-            heat = _traced(layer, log.traces[layer], rows, per_row)
-        elif layer in log.heatmaps and not (layer == "stdio" and maps):
-            heat = _binned(layer, log.heatmaps[layer], rows, per_row)
+    for layer in BYTE_LAYERS:
+        binned = recording.heatmaps.get(layer)
+        timed = [calls for way in DIRECTIONS if (calls := recording.timed(layer, way))]
+        if timed and not (binned and "calls" in recording.missed.at(layer)):
+            heat = _traced(layer, timed, rows, per_row)
+        elif binned and not (layer == "stdio" and maps):
+            heat = _binned(layer, binned, rows, per_row)
         else:
             continue
         if heat.read.any() or heat.written.any():
@@ -131,24 +122,17 @@ def _binned(layer: str, heatmap: Heatmap, rows: int, per_row: int) -> Heat:
     return Heat(layer, "HEATMAP", heatmap.bin_width * read.shape[1], per_row, read, written)
 
 
-def _traced(layer: str, traces: Sequence[Trace], rows: int, per_row: int) -> Heat:
-    ranks = np.clip([trace.rank // per_row for trace in traces], 0, rows - 1)
-    directions = []
-    for parts in ([trace.reads for trace in traces], [trace.writes for trace in traces]):
-        segments, row = np.concatenate(parts), np.repeat(ranks, list(map(len, parts)))
-        sound = (segments["start"] >= 0) & (segments["end"] >= segments["start"])
-        sound &= np.isfinite(segments["end"]) & (segments["length"] > 0)
-        directions.append((segments[sound], row[sound]))
-    seconds = max(float(segments["end"].max(initial=1e-9)) for segments, _ in directions)
+def _traced(layer: str, directions: Sequence[Timed], rows: int, per_row: int) -> Heat:
+    seconds = max(float(calls.end[calls.bytes > 0].max(initial=1e-9)) for calls in directions)
     read, written = (
         spread_over_bins(
-            row,
-            segments["start"] / seconds * _TIME_BINS,
-            segments["end"] / seconds * _TIME_BINS,
-            segments["length"].astype(np.float64),
+            calls.rank // per_row,
+            np.minimum(calls.start / seconds, 1) * _TIME_BINS,
+            np.minimum(calls.end / seconds, 1) * _TIME_BINS,
+            calls.bytes.astype(np.float64),
             (rows, _TIME_BINS),
         )
-        for segments, row in directions
+        for calls in directions
     )
     return Heat(layer, "DXT", seconds, per_row, read, written)
 

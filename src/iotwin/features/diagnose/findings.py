@@ -6,7 +6,7 @@ import numpy as np
 
 from iotwin.features.diagnose.activity import Activity
 from iotwin.page.findings import Finding
-from iotwin.recording.by_rank import Floats
+from iotwin.recording.usage import Floats
 
 _NAMED_FILES = 5
 

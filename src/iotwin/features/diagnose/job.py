@@ -11,8 +11,9 @@ from iotwin.features.diagnose import cautions, load, patterns, striping, targets
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.findings import seconds_lost
 from iotwin.page.findings import Finding, Target
-from iotwin.recording.by_rank import Floats
-from iotwin.recording.readers.darshan import Log
+from iotwin.recording.model import Recording
+from iotwin.recording.usage import Floats
+from iotwin.support.errors import InputError
 
 # Each takes the job's Activity, and yields an Estimate for each fault that it sees.
 CHECKS = (
@@ -27,7 +28,6 @@ CAUTIONS = (cautions.check_cached_reads, cautions.check_partial)
 # A loss is worth fixing if it is all of: a tenth of the I/O time, which varies that much from run
 # to run; a hundredth of the run; and more than a scheduler's hiccup.
 _SHARE_OF_IO, _SHARE_OF_RUN, _LEAST_SECONDS = 0.1, 0.01, 0.05
-_UNREAD_MODULES = ("DFS", "DAOS")
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,18 @@ def worth_fixing(io_seconds: float, run_seconds: float) -> float:
     return max(_SHARE_OF_IO * io_seconds, _SHARE_OF_RUN * run_seconds, _LEAST_SECONDS)
 
 
-def diagnose_log(log: Log) -> Diagnosis:
-    return diagnose_activity(Activity(log))
+def diagnose_recording(recording: Recording) -> Diagnosis:
+    return diagnose_activity(Activity(recording))
 
 
 def diagnose_activity(activity: Activity) -> Diagnosis:
-    job, io_seconds = activity.log.job, float(activity.rank_seconds.max())
+    if not activity.recording.sees_bytes:
+        raise InputError(
+            "does not show the calls that reach storage, as a Darshan log does",
+            place=activity.recording.path,
+            remedy="'iotwin report' gives the findings of an HDF5 trace.",
+        )
+    job, io_seconds = activity.recording.job, float(activity.rank_seconds.max())
     peers = targets.find_peers(activity)
     accusations = [one for group in peers for one in targets.accuse(group)]
     estimates = list(targets.check_targets(activity, accusations))
@@ -107,15 +113,15 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
         for system, group in longest.items()
     ]
     return Diagnosis(
-        log=activity.log.path,
+        log=activity.recording.path,
         program=program,
         job_id=job.job_id,
         start=job.start,
         ranks=job.ranks,
         run_seconds=job.run_time,
         io_seconds=io_seconds,
-        bytes_read=int(activity.bytes["READ"].sum()),
-        bytes_written=int(activity.bytes["WRITE"].sum()),
+        bytes_read=int(activity.bytes["read"].sum()),
+        bytes_written=int(activity.bytes["write"].sum()),
         seconds_lost=seconds_lost(activity, best),
         findings=[*faults, *(finding for check in CAUTIONS for finding in check(activity))],
         notes=_notes(activity),
@@ -125,7 +131,7 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
 
 def _notes(activity: Activity) -> list[str]:
     notes = []
-    if unread := [module for module in _UNREAD_MODULES if module in activity.log.modules]:
+    if unread := activity.recording.missed.unread:
         notes.append(f"I/O through {' and '.join(unread)} is not diagnosed.")
     if activity.overlap > 1.1:
         notes.append(

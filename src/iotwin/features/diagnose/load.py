@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import Activity, counter, ratio
+from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.page.findings import Finding
-from iotwin.recording.by_rank import Floats, count_opens
+from iotwin.recording.usage import Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
 
 # A busy metadata server answers within this. Longer waits are stalls, which fewer calls won't cure.
@@ -45,8 +45,7 @@ def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate
     """Ranks that take far longer than others for as many bytes and calls. `explained` is each
     rank's time that slow targets account for."""
     loads = activity.dealt_bytes.by_rank()
-    calls = activity.top(lambda records: records.calls("READ") + records.calls("WRITE"))
-    calls = activity.dealt_bytes.by_rank(ratio(calls, activity.moved))
+    calls = activity.dealt_bytes.by_rank(ratio(activity.top.calls, activity.moved))
     seconds = activity.rank_seconds - explained
     rank = int(np.argmax(seconds))
     peers = (loads >= loads[rank] / 2) & (calls >= calls[rank] / 2) & (loads > 0)
@@ -73,9 +72,10 @@ def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate
 
 def check_metadata(activity: Activity) -> Iterator[Estimate]:
     """MPI-IO's own metadata time includes waiting for other ranks, so POSIX's bounds it."""
-    opens, stats = activity.storage(count_opens), activity.storage(counter("STATS"))
-    copies = activity.copies
-    seconds = np.minimum(activity.time["META"], activity.storage(counter("F_META_TIME")) / copies)
+    opens = activity.storage(lambda usage: usage.opens)
+    stats, copies = activity.storage(lambda usage: usage.stats), activity.copies
+    beneath = activity.storage(lambda usage: usage.meta_seconds)
+    seconds = np.minimum(activity.time["meta"], beneath / copies)
     opened, asked = float((opens / copies).sum()), float((stats / copies).sum())
     spent = activity.by_rank(seconds)
     saved = np.minimum(spent, (opened + asked) * _METADATA_CALL_SECONDS)
@@ -85,7 +85,7 @@ def check_metadata(activity: Activity) -> Iterator[Estimate]:
         "metadata",
         "Opening and closing files",
         f"{counted(opened, 'open')} and {counted(asked, 'stat')} of "
-        f"{counted(len(activity.file_ids), 'file')}, with their closes and seeks, took the slowest "
+        f"{counted(len(activity.used), 'file')}, with their closes and seeks, took the slowest "
         f"rank {format_seconds(float(spent.max()))}.",
         "Keep files open between uses, pack small files into a few large ones (HDF5, tar), and "
         "let one rank look at a file and broadcast what it finds.",
@@ -97,14 +97,14 @@ def check_metadata(activity: Activity) -> Iterator[Estimate]:
 
 def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
     """Bytes read beyond a file's extent were read before, unless they were written anew."""
-    read, reach = activity.per_file(activity.bytes["READ"]), activity.reach("READ")
-    fresh = np.maximum(reach, activity.per_file(activity.bytes["WRITE"]))
+    read, reach = activity.per_file(activity.bytes["read"]), activity.reach("read")
+    fresh = np.maximum(reach, activity.per_file(activity.bytes["write"]))
     again = np.maximum(read - fresh, 0) * (reach > 0)
-    seconds = activity.time["READ"] * ratio(again, read)[activity.file]
+    seconds = activity.time["read"] * ratio(again, read)[activity.file]
     if not seconds.any():
         return
     files = again > 0
-    reading = activity.by_rank(activity.time["READ"] * files[activity.file])
+    reading = activity.by_rank(activity.time["read"] * files[activity.file])
     finding = Finding(
         "redundant_reads",
         "The same bytes are read again",

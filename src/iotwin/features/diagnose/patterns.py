@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import DIRECTIONS, Activity, ratio
+from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.costs import (
     CALL,
     JUMP,
@@ -18,7 +18,7 @@ from iotwin.features.diagnose.costs import (
 )
 from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.page.findings import Confidence, Finding
-from iotwin.recording.by_rank import Floats
+from iotwin.recording.usage import DIRECTIONS, Direction, Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
 
 
@@ -137,7 +137,7 @@ def check_patterns(activity: Activity) -> Iterator[Estimate]:
     flows = {direction: _flow(activity, direction) for direction in DIRECTIONS}
     for pattern in _PATTERNS:
         saved = {way: flow.traffic.saved(pattern.removes(flow)) for way, flow in flows.items()}
-        total = saved["READ"] + saved["WRITE"]
+        total = saved["read"] + saved["write"]
         if total.any():
             evidence = _evidence(activity, pattern, flows, saved)
             files = worst_files(activity, total)
@@ -152,16 +152,16 @@ def check_patterns(activity: Activity) -> Iterator[Estimate]:
             yield Estimate(finding, activity.by_rank(total))
 
 
-def _flow(activity: Activity, direction: str) -> _Flow:
+def _flow(activity: Activity, direction: Direction) -> _Flow:
     moved = traffic(activity, direction)
-    shared = (activity.layer == "mpiio") & (activity.sharers(direction) > 1)[activity.file]
+    shared = (activity.top.layer == "mpiio") & (activity.sharers(direction) > 1)[activity.file]
     collective = collective_share(activity, direction)
     independent = shared * (1 - collective)
     asked = activity.per_file(activity.bytes[direction])[activity.file]
-    if direction == "READ":
+    if direction == "read":
         # To write around holes, MPI-IO first reads: that is the writes' cost, not the reads'.
-        written = activity.storage(lambda records: records.bytes("WRITE"))
-        asked += written * (written > activity.per_file(activity.bytes["WRITE"])[activity.file])
+        written = activity.storage(lambda usage: usage.write.bytes)
+        asked += written * (written > activity.per_file(activity.bytes["write"])[activity.file])
     # Pieces that lie end to end are for the rank itself to merge.
     scattered = ratio(moved.strided, np.maximum(moved.calls - activity.opens, 0))
     sieved = np.clip(1 - ratio(asked, moved.bytes), 0, 1) * (moved.bytes > 0)
@@ -169,16 +169,19 @@ def _flow(activity: Activity, direction: str) -> _Flow:
 
 
 def _evidence(
-    activity: Activity, pattern: _Pattern, flows: dict[str, _Flow], saved: dict[str, Floats]
+    activity: Activity,
+    pattern: _Pattern,
+    flows: dict[Direction, _Flow],
+    saved: dict[Direction, Floats],
 ) -> str:
-    """Describes the records that bear most of the loss, so that others do not blur the figures."""
+    """Describes the rows that bear most of the loss, so that others do not blur the figures."""
     worst = max(float(seconds.max()) for seconds in saved.values())
     count = calls = volume = 0.0
     spent, ways = np.zeros(len(activity.file)), []
     for direction, flow in flows.items():
         chosen = saved[direction] > 0.01 * worst
         if chosen.any():
-            ways.append(f"{direction.lower()}s")
+            ways.append(f"{direction}s")
             weights = chosen / activity.copies
             count += float(pattern.counts(flow) @ weights)
             calls += float(flow.traffic.calls @ weights)

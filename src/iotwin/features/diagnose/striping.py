@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import DIRECTIONS, Activity, ratio
+from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.costs import CALL, LARGE_CALL, traffic
 from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.page.findings import Finding
-from iotwin.recording.by_rank import Floats
+from iotwin.recording.usage import DIRECTIONS, Floats
 from iotwin.support.units import counted, format_bytes, format_rate
 
 # A log names only the OSTs that its job used. A file system is taken to have at least this many.
@@ -55,7 +55,7 @@ def _saved(activity: Activity, counts: Floats, usable: Floats) -> Floats:
 
 
 def check_striping(activity: Activity) -> Iterator[Estimate]:
-    if not activity.log.layouts:
+    if not any(activity.recording.files.layouts):
         return
     counts, usable = _stripe_counts(activity)
     seconds = _saved(activity, counts, usable)

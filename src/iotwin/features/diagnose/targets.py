@@ -9,11 +9,12 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.features.diagnose.activity import Activity, File, ratio
+from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.costs import LARGE_CALL
 from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.page.findings import Confidence, Finding, Target
-from iotwin.recording.by_rank import Floats
+from iotwin.recording.files import File
+from iotwin.recording.usage import Floats
 from iotwin.support.units import counted, format_seconds
 
 Indices = NDArray[np.intp]
@@ -56,9 +57,9 @@ class Peers:
 def find_peers(activity: Activity) -> list[Peers]:
     """Without Lustre's layouts, mounts of one type stand in for targets."""
     volume, seconds = activity.per_file(activity.moved), activity.per_file(activity.data_seconds)
-    calls = activity.per_file(activity.top(lambda r: r.calls("READ") + r.calls("WRITE")))
+    calls = activity.per_file(activity.top.calls)
     sharers = activity.sharers()
-    written = (2 * ratio(activity.per_file(activity.bytes["WRITE"]), volume)).round()
+    written = (2 * ratio(activity.per_file(activity.bytes["write"]), volume)).round()
     scales = np.log2(np.maximum(np.stack([volume, ratio(volume, calls), sharers]), 1)).round()
     likenesses = np.vstack([scales, written]).astype(int).T.tolist()
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -124,7 +125,7 @@ def accuse(peers: Peers) -> Iterator[Accusation]:
 
 def check_targets(activity: Activity, accusations: Sequence[Accusation]) -> Iterator[Estimate]:
     """The files on a slow target would have taken as long as their peers."""
-    excess, costs = np.zeros(len(activity.file_ids)), []
+    excess, costs = np.zeros(len(activity.used)), []
     longest = activity.most_per_file(activity.slowest_rank(activity.data_seconds))
     for one in accusations:
         files = one.peers.files[one.files]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.engine import describe_engine, engine_path
 from iotwin.running.execution import RunSettings, execute
 from iotwin.running.installed import DEMO_LOG, connector_path, engine_source_directory
@@ -119,7 +119,7 @@ def _try(apis: list[str], launcher: Launcher, directory: Path | None) -> None:
 
 def _darshan_reader() -> Check:
     try:
-        read_log(DEMO_LOG)
+        read_recording(DEMO_LOG)
     except IotwinError as error:
         return _failed("darshan", error, "Reinstall the Python package 'darshan'.")
     return Check("darshan", True, "the bundled log was read", required=True)

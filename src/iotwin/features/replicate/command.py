@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Literal
 from iotwin.fit import fit_twin
 from iotwin.fit.jobs import eras_of
 from iotwin.plan.plan import Plan, lower
-from iotwin.recording.readers.darshan import Log, find_logs, read_log
+from iotwin.recording.readers.darshan import Log, read_log
 from iotwin.recording.readers.hdf5 import is_trace
+from iotwin.recording.reading import find_recordings, read_recording
 from iotwin.running.workloads import measure_files
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.model import Workload
@@ -56,18 +57,18 @@ def replicate(
 
         return _replica(trace_twin(traces[0]), given)
 
-    paths = find_logs(given)
+    paths = find_recordings(given)
     if len(paths) > MOST_LOGS:
         raise InputError(f"{len(paths):,} logs are more than the limit of {MOST_LOGS:,}")
     if level == "hdf5" and (workflow or len(paths) > 1):
         raise InputError(
             "--level hdf5 takes one log, and no --workflow", remedy="Use --level bytes."
         )
-    logs = [read_log(path, traces=True) for path in paths]
     if level == "hdf5":
         from iotwin.fit.series.fit import fit_mesh
 
-        return _replica(fit_mesh(logs[0], measure_files), paths)
+        return _replica(fit_mesh(read_recording(paths[0], single_calls=True), measure_files), paths)
+    logs = [read_log(path, traces=True) for path in paths]
     if workflow:
         joined = _join(logs)
         return Replica(joined.workload, lower(joined.workload), paths, [], joined)

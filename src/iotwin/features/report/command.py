@@ -6,7 +6,7 @@ from pathlib import Path
 
 from iotwin.page.blocks import Page
 from iotwin.page.report_kinds import ReportKind, ReportOptions
-from iotwin.recording.readers.darshan import is_darshan_log
+from iotwin.recording.reading import sees_bytes
 from iotwin.support.discovery import collect
 from iotwin.support.errors import InputError
 from iotwin.support.paths import distinct
@@ -15,7 +15,7 @@ from iotwin.support.text import refuse_packed
 
 def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     inputs, options = distinct(inputs), replace(options, export=distinct(options.export))
-    logs = [path for path in inputs if path.is_file() and is_darshan_log(path)]
+    logs = [path for path in inputs if sees_bytes(path)]
     if 0 < len(logs) < len(inputs):
         inputs = [path for path in inputs if path not in logs]
         options = replace(options, original=[*options.original, *logs])

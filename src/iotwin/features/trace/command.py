@@ -13,7 +13,6 @@ from iotwin.support.errors import InputError, did_you_mean
 if TYPE_CHECKING:
     import polars as pl
 
-    from iotwin.features.trace.tables import TraceTotals
     from iotwin.workload.model import Workload
 
 LEVELS = ("events", "summary")
@@ -80,14 +79,6 @@ def _make_way(directory: Path, force: bool) -> None:
         )
     for path in earlier:
         path.unlink()
-
-
-def trace_totals(path: Path) -> "TraceTotals":
-    """A trace's ranks, totals and times, counted as a Plan counts them."""
-    from iotwin.features.trace import summary, tables
-    from iotwin.recording.readers.hdf5.reader import Trace
-
-    return tables.trace_totals(summary.summarise(Trace(path)))
 
 
 def trace_events(path: Path) -> "pl.DataFrame":

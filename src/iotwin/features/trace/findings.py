@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from iotwin.features.trace.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
 from iotwin.features.trace.tables import SECONDS
 from iotwin.page.findings import Finding
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import has
+from iotwin.recording.readers.hdf5.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
 from iotwin.support.units import format_bytes, format_seconds
 
 TINY_BYTES = 4096

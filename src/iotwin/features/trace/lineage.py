@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import polars as pl
 
-from iotwin.features.trace.summary import READS, SUCCEEDED, WRITES, Summary, is_operation
+from iotwin.recording.readers.hdf5.summary import READS, SUCCEEDED, WRITES, Summary, is_operation
 
 
 def lineage(summary: Summary) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from iotwin.support.errors import InputError
 from iotwin.support.output import output_file
 
 if TYPE_CHECKING:
-    from iotwin.features.trace.summary import Summary
+    from iotwin.recording.readers.hdf5.summary import Summary
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -51,8 +51,8 @@ def _export(summary: "Summary", path: Path, force: bool) -> None:
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     from iotwin.features.trace.pages.page import trace_page
     from iotwin.features.trace.pages.side_by_side import traces_page
-    from iotwin.features.trace.summary import summarise
     from iotwin.recording.readers.hdf5.reader import Trace
+    from iotwin.recording.readers.hdf5.summary import summarise
 
     formats = list(map(_format_of, options.export))
     if len(inputs) > 1:

@@ -1,10 +1,8 @@
 """Operations, ranks and objects of a trace, in bytes and seconds."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
-from iotwin.features.trace.summary import (
+from iotwin.recording.readers.hdf5.summary import (
     LATENCY_BINS_PER_E,
     MOVES_DATA,
     READS,
@@ -13,9 +11,6 @@ from iotwin.features.trace.summary import (
     Summary,
     is_operation,
 )
-from iotwin.recording.readers.hdf5.model import Flag
-from iotwin.recording.readers.hdf5.reader import has
-from iotwin.workload.totals import BIN_TITLES, LayerTotals, Totals
 
 QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "p99": 0.99}
 OPENS = pl.col("operation").cast(pl.String).str.contains("_(open|create|reopen|commit)$")
@@ -130,60 +125,4 @@ def users_of(summary: Summary, objects: pl.Series) -> pl.DataFrame:
             writers=pl.col("process").filter(_ANY_WRITE | makes).unique().sort(),
             readers=pl.col("process").filter(_ANY_READ).unique().sort(),
         )
-    )
-
-
-@dataclass(frozen=True)
-class TraceTotals:
-    """A trace in the terms of a Plan. `io_seconds` is the slowest rank's time inside HDF5."""
-
-    ranks: int
-    totals: Totals
-    bytes_by_rank: list[int]
-    # For each file that is opened, by how many ranks.
-    ranks_per_file: list[int]
-    seconds: float
-    io_seconds: float
-    is_complete: bool
-
-
-def trace_totals(summary: Summary) -> TraceTotals:
-    done = summary.with_ranks().filter(SUCCEEDED)
-
-    def calls(where: pl.Expr) -> int:
-        return int(done.select(_sum("calls", where)).item())
-
-    def histogram(direction: pl.Expr) -> list[int]:
-        sized = done.filter(direction & ~has(Flag.BYTES_UNKNOWN))
-        counts = dict(sized.group_by("size_bin").agg(pl.col("calls").sum()).iter_rows())
-        return [counts.get(number, 0) for number in range(len(BIN_TITLES))]
-
-    def ranks_by_file(where: pl.Expr) -> pl.Series:
-        users = summary.with_objects(done.filter(where).select("object", "rank").unique())
-        return users.group_by("file").agg(pl.col("rank").n_unique())["rank"]
-
-    opens = is_operation("file_open", "file_create")
-    layer = LayerTotals(
-        files=len(ranks_by_file(MOVES_DATA & (pl.col("bytes") > 0))),
-        bytes_read=done.select(_sum("bytes", READS)).item(),
-        bytes_written=done.select(_sum("bytes", WRITES)).item(),
-        reads=calls(READS),
-        writes=calls(WRITES),
-        read_histogram=histogram(READS),
-        write_histogram=histogram(WRITES),
-        collective_reads=calls(READS & has(Flag.COLLECTIVE_ASKED)),
-        collective_writes=calls(WRITES & has(Flag.COLLECTIVE_ASKED)),
-        opens=calls(opens),
-        syncs=calls(is_operation("file_flush")),
-    )
-    ranks = rank_table(summary)
-    moved = dict(ranks.select("rank", pl.col("bytes_read") + pl.col("bytes_written")).iter_rows())
-    return TraceTotals(
-        summary.ranks,
-        {"hdf5": layer},
-        [moved.get(rank, 0) for rank in range(summary.ranks)],
-        sorted(ranks_by_file(opens)),
-        summary.seconds,
-        max(ranks["seconds"]),
-        summary.trace.is_complete,
     )

@@ -1,6 +1,6 @@
-"""Fits the mesh simulation to a Darshan log, which is `replicate --level hdf5`.
+"""Fits the mesh simulation to a Recording, which is `replicate --level hdf5`.
 
-Nothing of the log's names or ids is used, so the twin is anonymous.
+Nothing of its names or ids is used, so the twin is anonymous.
 """
 
 from collections.abc import Sequence
@@ -10,10 +10,16 @@ from typing import Literal
 
 import numpy as np
 
-from iotwin.fit.jobs import elapsed
 from iotwin.fit.series import patterns
 from iotwin.fit.series.patterns import Dump, Span
-from iotwin.fit.series.written_files import WrittenFile, by_file, total, written_files
+from iotwin.fit.series.written_files import (
+    WrittenFile,
+    earliest,
+    extent,
+    latest,
+    unbuffered_files,
+    written_files,
+)
 from iotwin.generate.mesh.program import mesh_program
 from iotwin.generate.mesh.simulation import (
     MAX_DUMPS,
@@ -25,7 +31,7 @@ from iotwin.generate.mesh.simulation import (
     shares,
 )
 from iotwin.generate.presets.preset import MeasureFiles
-from iotwin.recording.readers.darshan import Log
+from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.support.units import format_bytes
 from iotwin.workload.model import Basis, Fitted, Workload
@@ -46,30 +52,27 @@ class _Found:
     marks: list[tuple[str, Basis, str]]
 
 
-def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
-    """Read the log with its traces, for the exact times of appended states."""
-    ranks = log.job.ranks
-    files = written_files(log)
-    hdf5_ids = {*log.h5f.ids.tolist(), *log.h5d.file_ids.tolist()}
-    known_hdf5 = [file for file in files if file.id in hdf5_ids]
-    if known_hdf5 and not {"H5F", "H5D"} & set(log.partial):
+def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
+    """Read the Recording with its single calls, for the exact times of appended states."""
+    ranks, usage, missed = recording.job.ranks, recording.usage, recording.missed
+    files = written_files(recording)
+    hdf5_rows = set(usage.file[usage.layer == "hdf5"].tolist())
+    known_hdf5 = [file for file in files if file.row in hdf5_rows]
+    if known_hdf5 and not missed.at("hdf5"):
         files = known_hdf5
     else:
-        files = _substantial(files, set(log.mpiio.ids.tolist()))
-    found = _find_outputs(log, files, is_hdf5=bool(known_hdf5))
+        files = _substantial(files, set(usage.file[usage.layer == "mpiio"].tolist()))
+    found = _find_outputs(recording, files, is_hdf5=bool(known_hdf5))
     fitted = [file for one in found for file in one.files]
-    written, read = (
-        sum(int(records.bytes(direction).sum()) for records in log.driven().values())
-        for direction in ("WRITE", "READ")
-    )
+    written, read = int(recording.driven.write.bytes.sum()), int(recording.driven.read.bytes.sum())
     covered = sum(file.bytes_written for file in fitted)
     if not found or covered < written / 2:
         share = f" that hold half of the {format_bytes(written)} written" * bool(found)
         cause = f"shows no series of checkpoints or appended files{share}"
-        raise InputError(cause, place=log.path, remedy=_OTHER_LEVEL)
+        raise InputError(cause, place=recording.path, remedy=_OTHER_LEVEL)
 
-    restart, reading = _find_restart(log, found[0], hdf5_ids)
-    outputs, duration = _schedule(found, reading, elapsed(log))
+    restart, reading = _find_restart(recording, found[0], hdf5_rows)
+    outputs, duration = _schedule(found, reading, recording.job.elapsed)
     size = round(reading.size) if reading else 0
     simulation = Simulation(outputs, duration, restart, size)
     data = mesh_program(simulation, ranks, measure_files)
@@ -81,10 +84,10 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
         )
         if rest > 0
     ]
-    if log.partial:
-        is_lossy = not {"POSIX", "MPI-IO"}.isdisjoint(log.partial)
+    if missed.gaps:
+        is_lossy = "files" in missed.at("posix") | missed.at("mpiio")
         effect = "files may be missing" if is_lossy else "the files' sizes do not depend on that"
-        notes.append(f"Darshan ran out of room for {', '.join(log.partial)}; {effect}.")
+        notes.append(f"{missed.cause} for {', '.join(missed.names())}; {effect}.")
     marks = [Fitted(quantity="ranks", basis="observed")]
     if not known_hdf5:
         marks.append(Fitted(quantity="HDF5", basis="assumed", note="the log has no HDF5 records"))
@@ -104,28 +107,28 @@ def fit_mesh(log: Log, measure_files: MeasureFiles) -> Workload:
     return make_workload(header | data | fit, "twin")
 
 
-def _substantial(files: list[WrittenFile], mpiio_ids: set[int]) -> list[WrittenFile]:
+def _substantial(files: list[WrittenFile], mpiio_rows: set[int]) -> list[WrittenFile]:
     """Without the small files that are probably a program's logs rather than its HDF5 output."""
     largest = max((file.size for file in files), default=0)
     least_serial = min(2**20, largest / 20)
-    return [file for file in files if file.size >= least_serial or file.id in mpiio_ids]
+    return [file for file in files if file.size >= least_serial or file.row in mpiio_rows]
 
 
-def _find_outputs(log: Log, files: list[WrittenFile], *, is_hdf5: bool) -> list[_Found]:
+def _find_outputs(recording: Recording, files: list[WrittenFile], *, is_hdf5: bool) -> list[_Found]:
     """Series first, the one with the largest dumps before the others."""
-    ranks = log.job.ranks
+    ranks = recording.job.ranks
     appended = patterns.appended_files(files)
-    appended_ids = {file.id for file in appended}
-    dumps = patterns.group_dumps([file for file in files if file.id not in appended_ids])
+    appended_rows = {file.row for file in appended}
+    dumps = patterns.group_dumps([file for file in files if file.row not in appended_rows])
     found = [_series(series, ranks) for series in patterns.group_series(dumps, ranks)]
     leading = found[0].spans if found else []
     others = [dump.span for dump in dumps]
     lasting = patterns.group_dumps(appended)
-    # Darshan times only calls, not the waits between them. The series show what those add.
+    # Only calls are timed, not the waits between them. The series show what those add.
     timed = sum(max(file.busy for file in dump.files) for dump in dumps)
     stretch = sum(span.end - span.start for span in others) / timed if timed else 1
     found += [
-        _states(log, dump.files, leading, others, min(max(stretch, 1), _MOST_STRETCH))
+        _states(recording, dump.files, leading, others, min(max(stretch, 1), _MOST_STRETCH))
         for dump in lasting[: MAX_OUTPUTS * 4]
     ]
     # One dump is a checkpoint only if something else says so.
@@ -133,7 +136,7 @@ def _find_outputs(log: Log, files: list[WrittenFile], *, is_hdf5: bool) -> list[
         return []
     if any(len(one.spans) > MAX_DUMPS for one in found):
         raise InputError(
-            f"shows more than {MAX_DUMPS:,} dumps", place=log.path, remedy=_OTHER_LEVEL
+            f"shows more than {MAX_DUMPS:,} dumps", place=recording.path, remedy=_OTHER_LEVEL
         )
     largest = sorted(found, key=lambda one: -sum(one.output.sizes))[:MAX_OUTPUTS]
     return [one for one in found if any(one is kept for kept in largest)]
@@ -187,14 +190,18 @@ def _series(dumps: list[Dump], ranks: int) -> _Found:
 
 
 def _states(
-    log: Log, files: list[WrittenFile], series: list[Span], others: list[Span], stretch: float
+    recording: Recording,
+    files: list[WrittenFile],
+    series: list[Span],
+    others: list[Span],
+    stretch: float,
 ) -> _Found:
     size = sum(file.size for file in files)
     whole = Span(min(f.first_write for f in files), max(f.last_write for f in files), size)
     flushes = median_low(file.flushes for file in files)
     count = flushes if flushes > 1 else None
     busy = stretch * median(file.busy for file in files)
-    writes, source = patterns.traced_writes(log, files)
+    writes, source = patterns.traced_writes(recording, files)
     marks: list[tuple[str, Basis, str]]
     if writes:
         spans = patterns.bursts(writes, count)
@@ -203,13 +210,15 @@ def _states(
         spans = [replace(span, size=span.size + structure) for span in spans]
         marks = [("number, sizes and times", "observed", f"bursts in {source}")]
     else:
-        bins = patterns.heated_bins(log, "mpiio" if files[0].parallel else "posix", whole, others)
+        bins = patterns.heated_bins(
+            recording, "mpiio" if files[0].parallel else "posix", whole, others
+        )
         spans, marks = _untraced_states(whole, count, bins, series, busy)
     # Traces leave out flushes, so no burst is shorter than its share of the file's I/O time.
     sizes = shares(size, [span.size for span in spans])
     spare = max(0, busy - sum(span.end - span.start for span in spans)) / len(spans)
     spans = [Span(s.start, s.end + spare, n) for s, n in zip(spans, sizes, strict=True)]
-    output, layout = _shape([Dump(files)], spans, len(spans), log.job.ranks)
+    output, layout = _shape([Dump(files)], spans, len(spans), recording.job.ranks)
     if output.turns:
         layout.append(("interface", "assumed", "parallel HDF5, where ranks took turns"))
     return _Found(replace(output, appended=True, turns=False), spans, files, marks + layout)
@@ -250,30 +259,27 @@ def _untraced_states(
 
 
 def _find_restart(
-    log: Log, first: _Found, hdf5_ids: set[int]
+    recording: Recording, first: _Found, hdf5_rows: set[int]
 ) -> tuple[Literal["none", "start", "end"], Span | None]:
     """A large input that is read before the first dump, or else the last dump read back."""
     if first.output.appended:
         return "none", None
     least = first.output.sizes[0] / 10
     inputs = [
-        records
-        for layer in ("mpiio", "posix")
-        for file, records in by_file(log.driven()[layer]).items()
-        if (file in hdf5_ids or not hdf5_ids)
-        and not total(records, "BYTES_WRITTEN")
-        and total(records, "BYTES_READ") >= least / first.output.files
-        and records.known("F_READ_END_TIMESTAMP").max() <= first.spans[0].start
+        (top, layers)
+        for row, (top, layers) in unbuffered_files(recording).items()
+        if (row in hdf5_rows or not hdf5_rows)
+        and not top.write.bytes.any()
+        and top.read.bytes.sum() >= least / first.output.files
+        and latest(top.read.last) <= first.spans[0].start
     ]
     if inputs:
-        start = min(float(records.known("F_OPEN_START_TIMESTAMP").min()) for records in inputs)
-        end = max(float(records.known("F_READ_END_TIMESTAMP").max()) for records in inputs)
+        start = min(earliest(top.opened) for top, _ in inputs)
+        end = max(latest(top.read.last) for top, _ in inputs)
         # Every rank reads the metadata, so more may be read than the files hold.
-        posix = by_file(log.posix)
-        lowest = (posix.get(int(records.ids[0])) for records in inputs)
-        extent = sum(int(it.known("MAX_BYTE_READ").max()) + 1 for it in lowest if it)
-        read = sum(total(records, "BYTES_READ") for records in inputs)
-        return "start", Span(start, end, extent if 0.9 * read <= extent < read else read)
+        reach = sum(extent(layers, "read") for _, layers in inputs)
+        read = sum(int(top.read.bytes.sum()) for top, _ in inputs)
+        return "start", Span(start, end, reach if 0.9 * read <= reach < read else read)
     last = first.files[-first.output.files :]
     if sum(file.bytes_read for file in last) >= first.spans[-1].size / 2:
         return "end", replace(first.spans[-1], start=first.spans[-1].end)

@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from iotwin.fit.series.written_files import WrittenFile
-from iotwin.recording.readers.darshan import Log
+from iotwin.recording.model import Recording
+from iotwin.recording.usage import UNKNOWN, Floats, Ints
 
 # Pauses shorter than this are taken as part of a dump.
 _LEAST_GAP = 0.05
@@ -47,7 +48,7 @@ def appended_files(files: Sequence[WrittenFile]) -> list[WrittenFile]:
             for other in map(by_opening.__getitem__, range(first, stop))
             if other.closed < file.last_write and _share_a_rank(file, other)
         )
-        # Between turns, a file's time goes to HDF5 and to waiting, which Darshan does not see.
+        # Between turns, a file's time goes to HDF5 and to waiting, which no byte layer sees.
         slack = 20 if not file.parallel and (file.writers is None or len(file.writers) > 1) else 4
         pauses = length > slack * (file.busy + 2 * _LEAST_GAP)
         return pauses or (file.parallel and file.flushes > 2) or next(outlived, None) is not None
@@ -100,25 +101,27 @@ def _split_by_size(dumps: list[Dump]) -> list[list[Dump]]:
     return [[d for d, small in zip(dumps, is_small, strict=True) if small == s] for s in (0, 1)]
 
 
-def traced_writes(log: Log, files: Sequence[WrittenFile]) -> tuple[list[Span], str]:
-    """The writes to these files and their source, DXT or H5D, if either shows nearly all bytes."""
-    ids = {file.id for file in files}
+def traced_writes(recording: Recording, files: Sequence[WrittenFile]) -> tuple[list[Span], str]:
+    """The writes to these files, singly or by dataset, if either way shows nearly all bytes."""
+    rows = [file.row for file in files]
     written = sum(file.bytes_written for file in files)
-    for layer in ("mpiio", "posix"):
-        traces = [trace.writes for trace in log.traces.get(layer, ()) if trace.file_id in ids]
-        if sum(int(writes["length"].sum()) for writes in traces) >= 0.9 * written:
-            columns = (np.concatenate(traces)[key].tolist() for key in ("start", "end", "length"))
-            return list(map(Span, *columns)), "DXT"
-    if len(log.h5d):
-        own = log.h5d.where(np.isin(log.h5d.file_ids, np.array(list(ids), np.uint64)))
-        own = own.where(own.bytes("WRITE") > 0)
-        keys = ("F_WRITE_START_TIMESTAMP", "F_WRITE_END_TIMESTAMP", "BYTES_WRITTEN")
-        spans = list(map(Span, *(own.known(key).tolist() for key in keys)))
+    for timed in filter(None, (recording.timed(layer, "write") for layer in ("mpiio", "posix"))):
+        own = np.isin(timed.file, rows)
+        if timed.bytes[own].sum() >= 0.9 * written:
+            return _spans(timed.start[own], timed.end[own], timed.bytes[own]), "DXT"
+    usage = recording.usage
+    own = np.isin(usage.file, rows) & (usage.dataset != UNKNOWN) & (usage.write.bytes > 0)
+    writes = usage.where(own).write
+    if writes.bytes.sum() >= 0.5 * written and "datasets" not in recording.missed.at("hdf5"):
+        spans = _spans(np.nan_to_num(writes.first), np.nan_to_num(writes.last), writes.bytes)
         # A dataset that grows with each state has only its first and last moments on record.
-        is_whole = "H5D" not in log.partial and sum(span.size for span in spans) >= 0.5 * written
-        if is_whole and len(bursts(spans, None)) > 1:
+        if len(bursts(spans, None)) > 1:
             return spans, "the H5D module"
     return [], ""
+
+
+def _spans(starts: Floats, ends: Floats, sizes: Ints) -> list[Span]:
+    return list(map(Span, starts.tolist(), ends.tolist(), sizes.tolist()))
 
 
 def bursts(writes: Sequence[Span], count: int | None) -> list[Span]:
@@ -137,11 +140,13 @@ def bursts(writes: Sequence[Span], count: int | None) -> list[Span]:
     ]
 
 
-def heated_bins(log: Log, layer: str, within: Span, others: Sequence[Span]) -> list[Span]:
+def heated_bins(
+    recording: Recording, layer: str, within: Span, others: Sequence[Span]
+) -> list[Span]:
     """The heat map's bins with writes, apart from those that other dumps touch."""
-    if layer not in log.heatmaps:
+    if layer not in recording.heatmaps:
         return []
-    heatmap = log.heatmaps[layer]
+    heatmap = recording.heatmaps[layer]
     written, width = heatmap.written.sum(axis=0), heatmap.bin_width
     spans = (
         Span(max(n * width, within.start), min((n + 1) * width, within.end), float(written[n]))

@@ -1,27 +1,25 @@
-"""The files that a Darshan log shows being written, each joined over ranks and layers."""
+"""The files that a job wrote, each joined over ranks and layers."""
 
-from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-from iotwin.recording.readers.darshan import SHARED, Log
-from iotwin.recording.readers.darshan.log import Records
+from iotwin.recording.model import Recording
+from iotwin.recording.usage import UNKNOWN, Direction, Floats, Usage
 
 # Histogram bins from this one on hold writes over 10 KiB, which are data rather than metadata.
 _FIRST_BULK_BIN = 3
 # A file that is open so many seconds longer than its I/O explains was open during compute.
 _LONG_IDLE = 1
-_TIMES = ("F_WRITE_TIME", "F_READ_TIME", "F_META_TIME")
 
 
 @dataclass(frozen=True)
 class WrittenFile:
-    """`calls` and `flushes` are those of one rank; `busy` is the time from open to close that the
-    file's I/O accounts for."""
+    """What a series is recognised by. `calls` and `flushes` are those of one rank; `busy` is the
+    time from open to close that the file's I/O accounts for."""
 
-    id: int
+    row: int  # Of the file table.
     writers: frozenset[int] | None  # None for all ranks.
     size: int
     bytes_written: int
@@ -41,74 +39,70 @@ class WrittenFile:
         return ranks if self.writers is None else len(self.writers)
 
 
-def by_file(records: Records) -> dict[int, Records]:
-    rows = defaultdict(list)
-    for row, file in enumerate(records.file_ids.tolist()):
-        rows[file].append(row)
-    return {file: records.where(np.array(numbers)) for file, numbers in rows.items()}
+def earliest(moments: Floats) -> float:
+    """Zero if none is known."""
+    return float(np.nan_to_num(np.fmin.reduce(moments, initial=np.nan)))
 
 
-def total(records: Records | None, *names: str) -> float:
-    present = [name for name in names if records is not None and name in records]
-    return float(sum(records.known(name).sum() for name in present)) if records else 0
+def latest(moments: Floats) -> float:
+    return float(np.fmax.reduce(moments, initial=0))
 
 
-def _moments(records: Records, name: str) -> NDArray[np.float64]:
-    column = f"F_{name}_TIMESTAMP"
-    times = records.known(column) if column in records else np.zeros(0)
-    return times[times > 0]
+def unbuffered_files(recording: Recording) -> dict[int, tuple[Usage, Usage]]:
+    """For each file that stdio is not alone in using, its topmost byte layer, and all layers."""
+    tops = recording.driven.where(recording.driven.layer != "stdio").by_file()
+    layers = recording.usage.by_file()
+    return {row: (top, layers[row]) for row, top in tops.items()}
 
 
-def written_files(log: Log) -> list[WrittenFile]:
-    """In order of opening, and with no use of names or of the order of records."""
-    driven = log.driven()
-    posix, h5f, h5d = by_file(log.posix), by_file(log.h5f), by_file(log.h5d)
+def extent(layers: Usage, direction: Direction) -> int:
+    """The end of the furthest byte that reached the file system; 0 if unknown."""
+    return int(layers[direction].reach[layers.layer == "posix"].max(initial=0))
+
+
+def written_files(recording: Recording) -> list[WrittenFile]:
+    """In order of opening, and with no use of names or of the order of rows."""
     files = [
-        _describe(file, top, posix.get(file), h5f.get(file), h5d.get(file), log)
-        for layer in ("mpiio", "posix")
-        for file, top in by_file(driven[layer]).items()
-        if total(top, "BYTES_WRITTEN") > 0
+        _describe(row, top, layers, recording)
+        for row, (top, layers) in unbuffered_files(recording).items()
+        if top.write.bytes.any()
     ]
     return sorted(files, key=lambda file: (file.opened, file.closed, file.size))
 
 
-def _describe(
-    file: int,
-    top: Records,
-    posix: Records | None,
-    h5f: Records | None,
-    h5d: Records | None,
-    log: Log,
-) -> WrittenFile:
-    writers = None if SHARED in top.ranks else frozenset(top.ranks.tolist())
-    ranks = log.job.ranks if writers is None else len(writers)
-    written = round(total(top, "BYTES_WRITTEN"))
-    extent = int(posix.known("MAX_BYTE_WRITTEN").max()) + 1 if posix else 0
-    starts, ends = _moments(top, "WRITE_START"), _moments(top, "WRITE_END")
-    first_write, last_write = float(starts.min()) if len(starts) else 0, float(ends.max(initial=0))
-    seconds = total(top, *_TIMES)
-    layers = [top] if h5f is None else [top, h5f]
-    opened = min(float(_moments(it, "OPEN_START").min(initial=first_write)) for it in layers)
-    closed = max(float(_moments(it, "CLOSE_END").max(initial=last_write)) for it in layers)
+def _describe(row: int, top: Usage, layers: Usage, recording: Recording) -> WrittenFile:
+    hdf5 = layers.at("hdf5")
+    is_dataset = hdf5.dataset != UNKNOWN
+    writers = None
+    if not (top.is_summed & (top.members == recording.job.ranks)).any():
+        ranges = map(range, top.rank.tolist(), (top.rank + top.members).tolist())
+        writers = frozenset(chain.from_iterable(ranges))
+    ranks = recording.job.ranks if writers is None else len(writers)
+    written, reach = int(top.write.bytes.sum()), extent(layers, "write")
+    first_write, last_write = earliest(top.write.first), latest(top.write.last)
+    opened = float(np.nanmin([first_write, *top.opened, *hdf5.opened[~is_dataset]]))
+    closed = float(np.nanmax([last_write, *top.closed, *hdf5.closed[~is_dataset]]))
+    seconds = float(top.seconds.sum())
     # Ranks that take turns cannot spend more time in the file than it is open.
-    parallel = top.module == "MPI-IO" or (ranks > 1 and seconds > 1.1 * (closed - opened))
+    parallel = "mpiio" in top.layer or (ranks > 1 and seconds > 1.1 * (closed - opened))
     # HDF5's own times include its waits for other ranks, which the layers below do not see.
-    seconds = max(seconds, total(h5f, *_TIMES) + total(h5d, *_TIMES))
+    seconds = max(seconds, float(hdf5.seconds.sum()))
     busy = seconds / ranks if parallel else seconds
-    collective_calls = total(top, "COLL_WRITES")
-    bulk_calls = float(top.histogram("WRITE")[:, _FIRST_BULK_BIN:].sum())
-    flushes = total(h5f, "FLUSHES") or total(top, "SYNCS", "FSYNCS", "FDSYNCS")
+    collective_calls = int(top.write.collective.clip(min=0).sum())
+    bulk_calls = int(top.write.histogram[:, _FIRST_BULK_BIN:].sum())
     datasets = None
-    if h5d is not None and "H5D" not in log.partial:
-        datasets = len(set(h5d.ids[_holds_bulk(h5d)].tolist()))
+    if is_dataset.any() and "datasets" not in recording.missed.at("hdf5"):
+        # Those with under a hundredth of the mean one's bytes are bookkeeping.
+        holds_bulk = hdf5.write.bytes > hdf5.write.bytes[is_dataset].mean() / 100
+        datasets = len(np.unique(hdf5.dataset[holds_bulk]))
     return WrittenFile(
-        id=file,
+        row=row,
         writers=writers,
         # Rewritten headers move a little more than the file holds. Holes, or much rewriting, leave
         # the bytes that moved as the better measure.
-        size=extent if 0.9 * written <= extent <= 1.1 * written else written,
+        size=reach if 0.9 * written <= reach <= 1.1 * written else written,
         bytes_written=written,
-        bytes_read=round(total(top, "BYTES_READ")),
+        bytes_read=int(top.read.bytes.sum()),
         opened=opened if first_write - opened < busy + _LONG_IDLE else first_write,
         first_write=first_write,
         last_write=last_write,
@@ -117,12 +111,6 @@ def _describe(
         parallel=parallel,
         collective=collective_calls > 0,
         calls=round((collective_calls or bulk_calls) / ranks),
-        flushes=round(flushes / ranks),
+        flushes=round(int(hdf5.syncs.sum() or top.syncs.sum()) / ranks),
         datasets=datasets,
     )
-
-
-def _holds_bulk(datasets: Records) -> NDArray[np.bool_]:
-    """Leaves out bookkeeping: datasets with under a hundredth of the mean one's bytes."""
-    written = datasets.bytes("WRITE")
-    return np.asarray(written > written.mean() / 100)

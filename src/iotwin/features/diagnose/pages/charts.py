@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 _MOST_BARS = 512
 _PARTS = (
-    ("READ", "Read", READ_COLOUR),
-    ("WRITE", "Write", WRITE_COLOUR),
-    ("META", "Metadata", PALETTE[4]),
+    ("read", "Read", READ_COLOUR),
+    ("write", "Write", WRITE_COLOUR),
+    ("meta", "Metadata", PALETTE[4]),
 )
 
 
@@ -44,7 +44,7 @@ def rank_chart(activity: Activity) -> Chart:
 
     caption = "Each rank's time in I/O calls."
     caption += f" A bar is the slowest of {width} ranks." * (width > 1)
-    if activity.merged.any():
+    if activity.top.is_summed.any():
         caption += " Of a file that all ranks opened, the log names only the slowest and the "
         caption += "fastest rank; the others are drawn at their mean."
     return Chart(caption, draw, 2.6)

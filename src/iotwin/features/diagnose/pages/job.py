@@ -94,16 +94,16 @@ def _layers(activity: Activity) -> list[Block]:
     layers = detail.layer_costs(activity)
     columns = [
         (
-            f"{layer.files:,}",
-            format_bytes(layer.bytes_read),
-            f"{layer.reads:,}",
-            format_bytes(layer.bytes_read / layer.reads) if layer.reads else "-",
-            format_bytes(layer.bytes_written),
-            f"{layer.writes:,}",
-            format_bytes(layer.bytes_written / layer.writes) if layer.writes else "-",
-            format_seconds(layer.seconds),
+            f"{totals.files:,}",
+            format_bytes(totals.bytes_read),
+            f"{totals.reads:,}",
+            format_bytes(totals.bytes_read / totals.reads) if totals.reads else "-",
+            format_bytes(totals.bytes_written),
+            f"{totals.writes:,}",
+            format_bytes(totals.bytes_written / totals.writes) if totals.writes else "-",
+            format_seconds(seconds),
         )
-        for layer in layers
+        for totals, seconds in ((layer.totals, layer.seconds) for layer in layers)
     ]
     names = (
         "Files",
@@ -124,7 +124,7 @@ def _layers(activity: Activity) -> list[Block]:
 
 
 def _heat(activity: Activity) -> list[Block]:
-    maps = detail.heat_maps(activity.log)
+    maps = detail.heat_maps(activity.recording)
     if not maps:
         return [
             "The log has no record of I/O over time. Darshan 3.4 and later keep a coarse one, and "

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from iotwin.features.trace.summary import READ_OPERATIONS, WRITE_OPERATIONS
 from iotwin.page.blocks import PALETTE, Chart
+from iotwin.recording.readers.hdf5.summary import READ_OPERATIONS, WRITE_OPERATIONS
 from iotwin.support.units import format_seconds
 
 if TYPE_CHECKING:

@@ -9,11 +9,12 @@ import polars as pl
 from iotwin.features.trace import tables
 from iotwin.features.trace.findings import find_problems
 from iotwin.features.trace.pages import charts
-from iotwin.features.trace.summary import Summary
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
 from iotwin.page.findings import finding_sections
 from iotwin.page.words import listed
 from iotwin.recording.readers.hdf5.model import Array, Process
+from iotwin.recording.readers.hdf5.recording import recording_of
+from iotwin.recording.readers.hdf5.summary import Summary
 from iotwin.support.units import counted, format_bytes, format_seconds
 from iotwin.workload.totals import calls_json, totals_json
 
@@ -28,20 +29,20 @@ def storage_of(summary: Summary) -> str:
 
 def trace_figures(summary: Summary) -> dict[str, Any]:
     """The JSON of a trace, apart from its objects and findings."""
-    totals = tables.trace_totals(summary)
+    totals = {"hdf5": recording_of(summary).usage.totals()}
     operations = tables.operation_table(summary)
     ranks = tables.rank_table(summary)
     return {
-        "complete": totals.is_complete,
-        "ranks": totals.ranks,
+        "complete": summary.trace.is_complete,
+        "ranks": summary.ranks,
         "processes": len(summary.trace.processes),
         "events": summary.events,
-        "seconds": totals.seconds,
-        "io_seconds": totals.io_seconds,
+        "seconds": summary.seconds,
+        "io_seconds": ranks["seconds"].max(),
         "data_seconds": ranks["data_seconds"].sum(),
         "metadata_seconds": ranks["metadata_seconds"].sum(),
-        "totals": totals_json(totals.totals),
-        "calls": calls_json(totals.totals),
+        "totals": totals_json(totals),
+        "calls": calls_json(totals),
         "operations": operations.rows_by_key("operation", named=True, unique=True),
         "by_rank": ranks.drop("process").to_dicts(),
         "tracer": {

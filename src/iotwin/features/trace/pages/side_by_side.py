@@ -7,10 +7,10 @@ import polars as pl
 
 from iotwin.features.trace.pages.charts import LATENCY_KEY, draw_latencies
 from iotwin.features.trace.pages.page import storage_of, trace_figures
-from iotwin.features.trace.summary import Summary
 from iotwin.features.trace.tables import operation_table
 from iotwin.page.blocks import Block, Chart, Page, Section, Table, Toned
 from iotwin.page.words import shortened
+from iotwin.recording.readers.hdf5.summary import Summary
 from iotwin.support.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:

@@ -7,29 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from iotwin.recording.files import Layout
+from iotwin.recording.model import Heatmap, Job
+
 SHARED = -1
 """The rank of a record that sums a file which every rank opened."""
 
 STANDARD_STREAMS = (14734109647742566553, 15920181672442173319, 7238257241479193519)
 """The record ids of stdin, stdout and stderr, which anonymising a log's names leaves alone."""
 
+LAYERS = {"MPI-IO": "mpiio", "POSIX": "posix", "STDIO": "stdio", "H5F": "hdf5", "H5D": "hdf5"}
 BINS = (
     *("0_100", "100_1K", "1K_10K", "10K_100K", "100K_1M"),
     *("1M_4M", "4M_10M", "10M_100M", "100M_1G", "1G_PLUS"),
 )
 SEGMENT = np.dtype([("offset", "i8"), ("length", "i8"), ("start", "f8"), ("end", "f8")])
-
-
-@dataclass(frozen=True)
-class Job:
-    ranks: int
-    start: float  # Since 1970, as is `end`.
-    end: float
-    run_time: float  # Logs before 3.4.1 have whole seconds, and this is end - start + 1.
-    job_id: int
-    user_id: int
-    command: str
-    metadata: dict[str, str]  # `lib_ver` is the runtime's version.
 
 
 @dataclass(frozen=True)
@@ -92,34 +84,6 @@ class Records:
 
 
 @dataclass(frozen=True)
-class Component:
-    """One extent of a Lustre layout."""
-
-    stripe_size: int
-    stripe_count: int
-    start: int
-    end: int  # -1 for the end of the file.
-    pool: str
-    targets: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Layout:
-    components: tuple[Component, ...]
-    targets: tuple[int, ...]  # The OSTs of all components, in stripe order.
-
-
-@dataclass(frozen=True)
-class Heatmap:
-    """Bytes moved through one interface, standard streams included. Idle ranks may be missing."""
-
-    bin_width: float
-    ranks: NDArray[np.int64]
-    read: NDArray[np.int64]  # A row for each of `ranks`, a column for each bin.
-    written: NDArray[np.int64]
-
-
-@dataclass(frozen=True)
 class Trace:
     """One rank's DXT record of one file: arrays with fields offset, length, start and end."""
 
@@ -147,6 +111,10 @@ class Log:
     layouts: dict[int, Layout]  # By file id.
     heatmaps: dict[str, Heatmap]  # By "posix", "mpiio", "stdio" and so on.
     traces: dict[str, list[Trace]]  # By "posix" and "mpiio", if asked for and readable.
+
+    @property
+    def counted(self) -> tuple[Records, ...]:
+        return self.mpiio, self.posix, self.stdio, self.h5f, self.h5d
 
     def driven(self) -> dict[str, Records]:
         """Each file at its topmost byte layer, without the standard streams: what a twin does."""

@@ -1,4 +1,4 @@
-"""Reads one log, or many on all cores."""
+"""Reads one log, through the child process."""
 
 import atexit
 import contextlib
@@ -10,10 +10,8 @@ import struct
 import subprocess
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from iotwin.recording.readers.darshan import library
 from iotwin.recording.readers.darshan.consistency import check_consistency
@@ -23,10 +21,7 @@ from iotwin.recording.readers.darshan.log import Log
 from iotwin.recording.readers.darshan.recompression import readable_copy
 from iotwin.support.errors import InputError, RunError
 
-Digest = TypeVar("Digest")
-
 _LOGS_PER_CHILD = 500  # The library leaks a little with every log.
-_LOGS_PER_BATCH = 16
 
 
 def _library_path() -> Path:
@@ -121,51 +116,3 @@ def read_log(path: Path, *, traces: bool = False) -> Log:
     log = decode(path, container.version, reply)
     check_consistency(log)
     return log
-
-
-def _digest_each(
-    digest: Callable[[Log], Digest], paths: Sequence[Path], traces: bool
-) -> list[tuple[Path, Digest | InputError]]:
-    outcomes: list[tuple[Path, Digest | InputError]] = []
-    for path in paths:
-        try:
-            outcomes.append((path, digest(read_log(path, traces=traces))))
-        except InputError as error:
-            outcomes.append((path, error.with_traceback(None)))
-    return outcomes
-
-
-def map_logs(
-    digest: Callable[[Log], Digest], paths: Sequence[Path], *, traces: bool = False
-) -> Iterator[tuple[Path, Digest | InputError]]:
-    """Each path in order with its log's digest, or with the reason that it cannot be read.
-
-    Beyond a few dozen logs, `digest` runs in a process on each core, so it must be a module-level
-    function. Only digests come back, and each process holds one log at a time.
-    """
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    workers = min(cores, len(paths) // _LOGS_PER_BATCH)
-    if workers < 2:
-        for path in paths:
-            yield from _digest_each(digest, [path], traces)
-        return
-    from concurrent.futures import Future, ProcessPoolExecutor
-    from concurrent.futures.process import BrokenProcessPool
-    from multiprocessing import get_context
-
-    pool = ProcessPoolExecutor(
-        workers, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
-    pending: deque[Future[list[tuple[Path, Digest | InputError]]]] = deque()
-    try:
-        for at in range(0, len(paths), _LOGS_PER_BATCH):
-            batch = paths[at : at + _LOGS_PER_BATCH]
-            pending.append(pool.submit(_digest_each, digest, batch, traces))
-            if len(pending) > 8 * workers:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    except BrokenProcessPool:
-        raise RunError("a process that was reading logs died, perhaps for lack of memory") from None
-    finally:
-        pool.shutdown(cancel_futures=True)

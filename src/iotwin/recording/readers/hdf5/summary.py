@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from iotwin.features.trace.chunks import ChunkGrids
+from iotwin.recording.readers.hdf5.chunks import ChunkGrids
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import Trace, has
 from iotwin.support.errors import InputError

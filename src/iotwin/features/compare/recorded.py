@@ -1,0 +1,190 @@
+"""Profiles of Recordings, at the layer that a twin drives."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.features.compare.profile import Bounds, LayerProfile, Profile, RankBytes, View
+from iotwin.recording.model import BYTE_LAYERS, Recording
+from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Usage
+from iotwin.workload.totals import LayerTotals
+
+# Open MPI's session files, lock tests and shared file pointers, and ROMIO's shared file pointers.
+_MPI_FILE = re.compile(
+    r"/ompi\.[^/]*/|/openmpi-sessions-|/(?:prte|pmix)[._][^/]*/|_cid-[-\d]+\.sm$"
+    r"|\.locktest\.\d+$|-\d+-\d+\.lock$|\.shfp\.[\d.]+$"
+)
+_RUN_DIRECTORY = "/iotwin-run-"
+
+
+class _Part(NamedTuple):
+    """One layer of one Recording: its rows, the id of each row's file, and the job's ranks."""
+
+    usage: Usage
+    ids: NDArray[np.uint64]
+    ranks: int
+
+
+def recorded_profile(
+    name: str, recordings: Sequence[Recording], *, from_hdf5: bool = False
+) -> Profile:
+    """Several Recordings are the processes of one job. With `from_hdf5`, a file that HDF5 wrote
+    counts only at that layer, as it does in a Workload that calls HDF5."""
+    views = [View(_layers(recordings, set(), from_hdf5))]
+    if incidental := _incidental_files(recordings):
+        note = f"{len(incidental):,} files that its MPI library or launcher used are left out."
+        views.append(View(_layers(recordings, incidental, from_hdf5), note))
+    cautions = []
+    if partial := {gap for one in recordings for gap in one.missed.names("files", "datasets")}:
+        cautions.append(
+            f"{name} is partial ({', '.join(sorted(partial))}): the job did more than it shows, "
+            "and only what was recorded is compared."
+        )
+    jobs = [one.job for one in recordings]
+    if len(ids := {job.job_id for job in jobs}) > 1:
+        cautions.append(f"The logs in {name} bear {len(ids):,} job ids, but count as one job.")
+    start = min(job.start for job in jobs)
+    return Profile(
+        name,
+        recordings[0].source,
+        sum(job.ranks for job in jobs),
+        views,
+        run_seconds=max(job.start - start + job.run_time for job in jobs),
+        io_seconds=max(map(_io_seconds, recordings)),
+        cautions=cautions,
+        has_partial_hdf5=any(one.sees_bytes and one.missed.at("hdf5") for one in recordings),
+    )
+
+
+def _io_seconds(recording: Recording) -> float:
+    """The threads of one rank wait side by side, so their times may add up to more than the run."""
+    slowest = float(recording.driven.deal("seconds", recording.job.ranks).by_rank().max())
+    return min(slowest, recording.job.run_time or slowest)
+
+
+def _incidental_files(recordings: Sequence[Recording]) -> set[int]:
+    """In the log of an iotwin run, all that lies outside the run's directories is incidental."""
+    names = {
+        int(one.files.ids[row]): one.files.names[row]
+        for one in recordings
+        if one.sees_bytes
+        for row in np.unique(one.driven.file).tolist()
+    }
+    is_run = any(_RUN_DIRECTORY in name for name in names.values())
+    return {
+        file_id
+        for file_id, name in names.items()
+        if _MPI_FILE.search(name) or (is_run and _RUN_DIRECTORY not in name)
+    }
+
+
+def _layers(
+    recordings: Sequence[Recording], left_out: set[int], from_hdf5: bool
+) -> dict[str, LayerProfile]:
+    def parts(layer: str, hidden: set[int]) -> Iterator[_Part]:
+        for one in recordings:
+            usage = one.driven if layer in BYTE_LAYERS else one.usage
+            is_hidden = np.isin(one.files.ids, np.fromiter(hidden, np.uint64))
+            own = usage.where((usage.layer == layer) & ~is_hidden[usage.file])
+            yield _Part(own, one.files.ids[own.file], one.job.ranks)
+
+    watched = {layer for one in recordings for layer in one.layers}
+    hdf5 = {file for part in parts("hdf5", set()) for file in part.ids.tolist()}
+    if from_hdf5 and "hdf5" not in watched:
+        # Unless HDF5 was watched, its files cannot be told from the rest.
+        watched &= {"stdio"}
+    beneath = left_out | hdf5 if from_hdf5 else left_out
+    return {
+        layer: _layer(layer, list(parts(layer, left_out if layer == "hdf5" else beneath)))
+        for layer in ("hdf5", *BYTE_LAYERS)
+        if layer in watched
+    }
+
+
+def _layer(layer: str, parts: Sequence[_Part]) -> LayerProfile:
+    each = [part.usage for part in parts]
+    sums = {
+        name: np.sum(values, axis=0).tolist()
+        for name, *values in zip(
+            vars(LayerTotals()), *(vars(usage.totals()).values() for usage in each), strict=True
+        )
+    }
+    ids = np.concatenate([part.ids for part in parts])
+    members = np.concatenate([usage.members for usage in each])
+    opens = np.concatenate([usage.opens for usage in each])
+    if layer in BYTE_LAYERS:
+        # A file that was used was also opened, even if by a call that was not seen.
+        opens = np.maximum(opens, members * np.concatenate([usage.calls > 0 for usage in each]))
+    moving = ids[np.concatenate([usage.bytes > 0 for usage in each])]
+    totals = replace(LayerTotals(**sums), files=len(np.unique(moving)), opens=int(opens.sum()))
+    opened = np.unique(ids[opens > 0], return_inverse=True)[1]
+    sharing = np.bincount(opened, members[opens > 0]).astype(np.int64)
+
+    unknown = [
+        f"{mode}_{way}s"
+        for mode in ("collective", "independent")
+        for way in DIRECTIONS
+        if any((usage[way].collective == UNKNOWN).any() for usage in each)
+    ]
+    if layer not in BYTE_LAYERS and not totals.opens:
+        return LayerProfile.of(
+            layer, totals, None, _rank_bytes(parts), [*unknown, "opens", "syncs"]
+        )
+    return LayerProfile.of(layer, totals, sharing, _rank_bytes(parts), unknown)
+
+
+def _rank_bytes(parts: Sequence[_Part]) -> RankBytes:
+    each = [_rank_bytes_of(part.usage, part.ranks) for part in parts]
+    known = [one.exact for one in each if one.exact is not None]
+    if len(known) == len(each):
+        return RankBytes.of(np.concatenate(known))
+    volumes = [float(part.usage.bytes.sum()) for part in parts]
+    busy = [(volume, one.active_ranks) for volume, one in zip(volumes, each, strict=True) if volume]
+    least, most = (
+        sum(volumes) ** 2 / sum(volume**2 / getattr(active, end) for volume, active in busy)
+        for end in ("low", "high")
+    )
+    busiest = Bounds(max(one.busiest.low for one in each), max(one.busiest.high for one in each))
+    return RankBytes(None, Bounds(least, most), busiest)
+
+
+def _rank_bytes_of(usage: Usage, ranks: int) -> RankBytes:
+    """Each row is a vector of bytes by rank. Of a summed one, the variance gives the length
+    of its departure from the mean, and two entries are given. The triangle inequality then
+    bounds the length of their sum."""
+    dealt = usage.deal("bytes", ranks)
+    estimate, volumes, members = dealt.by_rank(), usage.bytes, usage.members
+    squared_means = volumes**2 / members
+    explained = (dealt.amounts**2).sum(axis=0) + (members - 2) * dealt.others**2 - squared_means
+    squares = usage.variance * members
+    recorded = squares >= explained - 1e-9 * squared_means
+    recorded &= squares <= (members - 1 + 1e-9) * squared_means
+    uneven = (members > 1) & (volumes > 0) & ((squares != 0) | ~recorded)
+    if not uneven.any():
+        return RankBytes.of(estimate)
+
+    # A variance that contradicts the other counters is taken for unknown: it could be anything.
+    lengths = np.sqrt(np.where(recorded, np.maximum(squares, 0), (members - 1) * squared_means))
+    unexplained = np.sqrt(np.maximum(lengths**2 - explained, 0))
+    total = float(volumes.sum())
+    mean = total / ranks
+    certain = dealt.by_rank((~uneven).astype(np.float64))
+    low, high = 0.0, total * sqrt(1 - 1 / ranks)
+    means = usage.to_members(volumes / members * uneven, ranks)
+    for known, terms in ((certain + means, lengths), (estimate, unexplained)):
+        length = float(np.linalg.norm(known - known.mean()))
+        reach = length + float(terms[uneven].sum())
+        longest = max(length, float(terms[uneven & recorded].max(initial=0)))
+        low, high = max(low, 2 * longest - reach), min(high, reach)
+    low = min(low, high)
+    least, most = (total**2 / (total * mean + length**2) for length in (high, low))
+
+    named = np.bincount(dealt.named[0][uneven], dealt.amounts[0][uneven], ranks)
+    at_least = max(float((certain + named).max()), total / most)
+    at_most = min(float(estimate.max() + unexplained[uneven].sum()), mean + high, total)
+    return RankBytes(None, Bounds(least, most), Bounds(at_least, max(at_most, at_least)))

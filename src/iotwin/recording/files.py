@@ -1,0 +1,94 @@
+"""The files of a Recording. Names and ids live only here; other tables hold row numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Component:
+    """One extent of a Lustre layout."""
+
+    stripe_size: int
+    stripe_count: int
+    start: int
+    end: int  # -1 for the end of the file.
+    pool: str
+    targets: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    components: tuple[Component, ...]
+    targets: tuple[int, ...]  # The OSTs of all components, in stripe order.
+
+
+class Mount(NamedTuple):
+    """Either is empty if the source does not say."""
+
+    path: str = ""
+    type: str = ""
+
+
+@dataclass(frozen=True)
+class File:
+    """One row of the table."""
+
+    name: str
+    mount: Mount
+    layout: Layout | None
+
+    @cached_property
+    def targets(self) -> tuple[int, ...]:
+        """Its OSTs. A component that the file never reached has none."""
+        listed = self.layout.targets if self.layout else ()
+        return tuple(sorted({target for target in listed if target >= 0}))
+
+    @property
+    def stripe_size(self) -> int:
+        components = self.layout.components if self.layout else ()
+        return max([0, *(component.stripe_size for component in components)])
+
+
+@dataclass(frozen=True, eq=False)
+class Files:
+    """Rows are in the order of `ids`, which are hashes of names: nothing that must stay
+    anonymous may depend on that order."""
+
+    # A file has the same id in all recordings of one source.
+    ids: NDArray[np.uint64]
+    names: Sequence[str]
+    # Standard input, output and error.
+    is_stream: NDArray[np.bool_]
+    layouts: Sequence[Layout | None]
+    # Before the job; UNKNOWN unless the source looked.
+    sizes: NDArray[np.int64]
+    # All that the source lists, longest path first.
+    mounts: Sequence[Mount]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, row: int) -> File:
+        return File(self.names[row], self._mount_of[self.parents[row]], self.layouts[row])
+
+    def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.intp]:
+        return np.searchsorted(self.ids, ids)
+
+    @cached_property
+    def parents(self) -> list[str]:
+        """Each file's directory, with a slash at its end."""
+        return [name.rpartition("/")[0] + "/" for name in self.names]
+
+    @cached_property
+    def _mount_of(self) -> dict[str, Mount]:
+        return {
+            parent: next(
+                (m for m in self.mounts if parent.startswith(m.path.rstrip("/") + "/")), Mount()
+            )
+            for parent in set(self.parents)
+        }

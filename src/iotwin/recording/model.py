@@ -1,0 +1,118 @@
+"""All that a job was seen to do, whatever saw it. Times are seconds since the job began."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from iotwin.recording.files import Files
+from iotwin.recording.usage import Direction, Floats, Ints, Usage
+
+Source = Literal["log", "trace"]
+BYTE_LAYERS = ("mpiio", "posix", "stdio")
+
+
+@dataclass(frozen=True)
+class Job:
+    ranks: int
+    start: float  # Since 1970, as is `end`.
+    end: float
+    run_time: float  # No less than the job took: a source with whole seconds adds one.
+    job_id: int
+    user_id: int
+    command: str
+    metadata: dict[str, str]  # The source's own, such as its version.
+
+    @property
+    def elapsed(self) -> float:
+        """The likeliest run time."""
+        return max(self.end - self.start, 0.0)
+
+
+# With files or datasets missing, sums are lower bounds. With calls missing, sums are still whole.
+Lack = Literal["files", "datasets", "calls"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A part of the source that ends early, under the source's own name for it."""
+
+    name: str
+    layer: str | None
+    lacks: Lack
+
+
+@dataclass(frozen=True)
+class Missed:
+    """What the source says that it lacks. `cause` and `remedy` explain the gaps to the user."""
+
+    gaps: tuple[Gap, ...] = ()
+    cause: str = ""
+    remedy: str = ""
+    # Interfaces that the job used, and that the reader leaves out.
+    unread: tuple[str, ...] = ()
+
+    def names(self, *lacks: Lack) -> list[str]:
+        """Of the gaps of these kinds, or of all."""
+        return [gap.name for gap in self.gaps if not lacks or gap.lacks in lacks]
+
+    def at(self, layer: str) -> set[Lack]:
+        return {gap.lacks for gap in self.gaps if gap.layer == layer}
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """Bytes moved through one layer, standard streams included. Idle ranks may be missing."""
+
+    bin_width: float
+    ranks: Ints
+    read: Ints  # A row for each of `ranks`, a column for each bin.
+    written: Ints
+
+
+class Timed(NamedTuple):
+    """Single reads or writes of one layer, each with its own times."""
+
+    file: Ints
+    rank: Ints
+    bytes: Ints
+    start: Floats
+    end: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """The reader supplies a function for each large table, so that only its users pay for it."""
+
+    path: Path
+    source: Source
+    job: Job
+    # Those that were watched. Any other layer is unknown, not idle.
+    layers: tuple[str, ...]
+    missed: Missed
+    files: Files
+    heatmaps: Mapping[str, Heatmap]
+    read_usage: Callable[[], Usage]
+    # Takes a layer and a direction. None if the source has no single calls there.
+    timed: Callable[[str, Direction], Timed | None]
+
+    @property
+    def sees_bytes(self) -> bool:
+        return not set(self.layers).isdisjoint(BYTE_LAYERS)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return self.read_usage()
+
+    @cached_property
+    def driven(self) -> Usage:
+        """Each file at its topmost byte layer, without the standard streams: what a twin does.
+        A source that watches no byte layer has only the one above."""
+        usage = self.usage
+        if not self.sees_bytes:
+            return usage
+        is_byte_layer = np.isin(usage.layer, BYTE_LAYERS)
+        return usage.where(is_byte_layer & ~usage.is_beneath & ~self.files.is_stream[usage.file])
