@@ -16,11 +16,10 @@ from iotwin.page.blocks import Page
 from iotwin.page.json_text import json_text
 from iotwin.page.plan import plan_page
 from iotwin.page.report_kinds import ReportOptions
-from iotwin.plan.plan import lower_for_any_layout
 from iotwin.running.execution import RunSettings
 from iotwin.running.results.stored import Results, read_results
 from iotwin.running.storing import run_and_store
-from iotwin.running.workloads import load_workload
+from iotwin.running.workloads import load_workload, plan_workload
 from iotwin.support.output import check_output, write_output
 from iotwin.workload.file import write_workload
 
@@ -44,6 +43,7 @@ def replicate(
     paths = _paths(inputs)
     check_output(Path(output), force=force, inputs=paths)
     replica = replicating.replicate(paths)
+    check_output(Path(output), force=force, inputs=replica.inputs)
     write_workload(replica.workload, Path(output), force=force)
     return _document(plan_page(replica.plan))
 
@@ -52,8 +52,7 @@ def show(
     workload: Location, *, ranks: int | None = None, params: Mapping[str, object] | None = None
 ) -> Document:
     """Totals, phases and disk space of a Workload file or a preset."""
-    loaded, binding = load_workload(workload, ranks=ranks, params=params)
-    return _document(plan_page(lower_for_any_layout(loaded, binding)))
+    return _document(plan_page(plan_workload(workload, ranks=ranks, params=params)))
 
 
 def run(

@@ -36,3 +36,10 @@ def test_help_imports_no_heavy_library():
     )
     heavy = {"numpy", "polars", "scipy", "matplotlib", "pydantic", "darshan"}
     assert heavy & set(loaded.stdout.split()) == set()
+
+
+def test_a_twin_never_replaces_a_log_of_its_folder(tmp_path):
+    (log := tmp_path / "job.darshan").write_bytes(DEMO_LOG.read_bytes())
+    with pytest.raises(iotwin.InputError):
+        iotwin.replicate(tmp_path, log, force=True)
+    assert log.read_bytes() == DEMO_LOG.read_bytes()

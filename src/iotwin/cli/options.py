@@ -58,6 +58,45 @@ LauncherCommand = Annotated[
     ),
 ]
 
+# Where an experiment runs, and how recorded ones are read.
+Directory = Annotated[Path | None, storage_option("The storage to run on.")]
+StudyOutput = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="DIR", help="The study directory to make.")
+]
+Map = Annotated[
+    Path | None,
+    typer.Option("--map", metavar="FILE", help="A study's servers, routers and coordinates."),
+]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--target",
+        metavar="TARGET",
+        help="Spread files over these, in turn: a directory, a CephFS pool, or numbers of Lustre "
+        "or BeeGFS targets such as 0-47. May be repeated.",
+    ),
+]
+Submit = Annotated[bool, typer.Option("--slurm", help="Submit each run to Slurm as a job.")]
+Account = Annotated[str | None, typer.Option(help="The Slurm account; implies --slurm.")]
+Partition = Annotated[str | None, typer.Option(help="The Slurm partition; implies --slurm.")]
+TimeLimit = Annotated[
+    str | None,
+    typer.Option("--time", metavar="LIMIT", help="Of each job, such as 30min; implies --slurm."),
+]
+FromName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATTERN", help="Settings in the names of IOR's files, as '{nodes}_{stripe_count}'."
+    ),
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE",
+        help="Use only runs with this option, or operation=read; may be repeated.",
+    ),
+]
+
 
 def parsed(parse: Callable[[str], Value], text: str, flag: str) -> Value:
     """A refusal names the flag."""

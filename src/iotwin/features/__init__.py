@@ -1,1 +1,1 @@
-"""A folder for each feature, with its analysis, its pages and its wiring."""
+"""A folder for each feature. One reaches another only through that one's `offer.py`."""

@@ -2,15 +2,16 @@
 
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from iotwin.generate.presets import all_presets, build_preset
-from iotwin.plan.declarations import Binding
-from iotwin.plan.plan import lower
+from iotwin.plan.declarations import Binding, count_ranks
+from iotwin.plan.plan import Plan, lower, lower_for_any_layout
 from iotwin.recording.reading import source_of
 from iotwin.running.execution import RunSettings, execute
 from iotwin.support.errors import InputError, did_you_mean
-from iotwin.workload.file import read_workload
+from iotwin.workload.file import read_workload, write_workload
 from iotwin.workload.model import Workload
 
 
@@ -45,6 +46,29 @@ def load_workload(
         source = read_workload(path)
     values = {name: v if isinstance(v, int) else str(v) for name, v in params.items()}
     return source, Binding(ranks=ranks, seed=seed, params=values)
+
+
+def plan_workload(
+    source: str | Path,
+    *,
+    ranks: int | None = None,
+    params: Mapping[str, object] | None = None,
+    seed: int | None = None,
+    ranks_per_node: int | None = None,
+) -> Plan:
+    """A Plan to look at, not to run."""
+    workload, binding = load_workload(source, ranks=ranks, params=params, seed=seed)
+    if ranks_per_node is not None:
+        nodes = [rank // ranks_per_node for rank in range(count_ranks(workload, binding))]
+        binding = replace(binding, node_of=nodes)
+    return lower_for_any_layout(workload, binding)
+
+
+def check_and_write(workload: Workload, output: Path, *, force: bool) -> Plan:
+    """Writes only a Workload that can be planned."""
+    plan = lower_for_any_layout(workload, Binding())
+    write_workload(workload, output, force=force)
+    return plan
 
 
 def measure_files(workload: Workload) -> dict[str, int]:

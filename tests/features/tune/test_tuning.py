@@ -18,7 +18,7 @@ from iotwin.features.tune.advice import Limits, advise
 from iotwin.features.tune.as_study import read_state
 from iotwin.features.tune.command import Allowance, finish_tuning, replay_tuning, start_tuning
 from iotwin.features.tune.measurements import Place, sort_into_series
-from iotwin.features.tune.pages.page import trends_page
+from iotwin.features.tune.pages.trends import trends_page
 from iotwin.features.tune.replay import replay
 from iotwin.features.tune.rules import check_collective_rule, check_rules, derived, transfers
 from iotwin.features.tune.search import Budget, Search, Trial, usual_settings

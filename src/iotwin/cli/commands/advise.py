@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options, sweep_options
+from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present
 from iotwin.support.errors import InputError
 from iotwin.support.units import parse_size
@@ -40,8 +40,8 @@ def command(
     directory: Annotated[
         Path | None, options.storage_option("Where the job writes; its layout is the default.")
     ] = None,
-    from_name: sweep_options.FromName = None,
-    where: sweep_options.Where = None,
+    from_name: options.FromName = None,
+    where: options.Where = None,
     output: options.PageOutput = None,
     as_json: options.Json = False,
     force: options.Force = False,

@@ -5,6 +5,7 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import print_json
+from iotwin.support.errors import InputError
 
 
 def command(
@@ -20,7 +21,6 @@ def command(
     """Remove what killed runs left behind, and nothing else."""
     from iotwin.page.terminal import printable
     from iotwin.running.cleaning import clean
-    from iotwin.support.errors import InputError
 
     if not directories and not more:
         raise InputError("no directory is given", remedy="Name the one that was given to --dir.")

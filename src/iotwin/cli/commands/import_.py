@@ -22,14 +22,10 @@ def command(
     """Make a Workload from a workflow graph, an IOR script or another tool's command line."""
     from iotwin.features.importing import ImportOptions, import_workload
     from iotwin.page.plan import plan_page
-    from iotwin.plan.declarations import Binding
-    from iotwin.plan.plan import lower_for_any_layout
+    from iotwin.running.workloads import check_and_write
     from iotwin.support.output import check_output
-    from iotwin.workload.file import write_workload
 
     check_output(output, force=force, inputs=[Path(words[0])])
     workload = import_workload(words, ImportOptions(ranks, options.parse_assignments(sets), seed))
-    plan = lower_for_any_layout(workload, Binding())
-    write_workload(workload, output, force=force)
-    present(plan_page(plan), as_json=as_json)
+    present(plan_page(check_and_write(workload, output, force=force)), as_json=as_json)
     say(f"Workload: {output}")

@@ -18,14 +18,10 @@ def command(
     """Write a preset out as a Workload file, to edit."""
     from iotwin.features.presets.command import new_workload
     from iotwin.page.plan import plan_page
-    from iotwin.plan.declarations import Binding
-    from iotwin.plan.plan import lower_for_any_layout
+    from iotwin.running.workloads import check_and_write
     from iotwin.support.output import check_output
-    from iotwin.workload.file import write_workload
 
     check_output(output, force=force)
     workload = new_workload(preset, options.parse_assignments(sets), ranks=ranks, seed=seed)
-    page = plan_page(lower_for_any_layout(workload, Binding()))
-    write_workload(workload, output, force=force)
-    present(page, as_json=as_json)
+    present(plan_page(check_and_write(workload, output, force=force)), as_json=as_json)
     say(f"Workload: {output}")

@@ -3,9 +3,8 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options, study_options, sweep_options
+from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present
-from iotwin.support.output import check_output
 
 
 def command(
@@ -15,8 +14,8 @@ def command(
         list[Path] | None,
         typer.Option(metavar="LOG", help="Results: show the original's log beside its twin's run."),
     ] = None,
-    from_name: sweep_options.FromName = None,
-    machine_map: study_options.Map = None,
+    from_name: options.FromName = None,
+    machine_map: options.Map = None,
     export: Annotated[
         list[Path] | None,
         typer.Option(
@@ -30,10 +29,7 @@ def command(
     from iotwin.features.report.command import report_page
     from iotwin.page.report_kinds import ReportOptions
 
-    sources = [*inputs, *(original or ())]
-    check_page_output(output, force=force, inputs=sources)
-    for path in export or ():
-        check_output(path, force=force, inputs=sources)
+    check_page_output(output, force=force, inputs=[*inputs, *(original or ())])
     page = report_page(
         inputs, ReportOptions(original or (), from_name, machine_map, export or (), force)
     )

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options, study_options
+from iotwin.cli import options
 from iotwin.cli.printing import present, progress_bar, say
 from iotwin.support.units import parse_seconds, parse_size
 
@@ -35,7 +35,7 @@ def command(
     stripe_size: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Each file's stripe size.")
     ] = None,
-    targets: study_options.Targets = None,
+    targets: options.Targets = None,
     start_target: Annotated[
         int | None,
         typer.Option(min=0, help="The first target: its position among --target, else its number."),

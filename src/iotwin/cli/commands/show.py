@@ -22,22 +22,16 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Totals, phases and disk space of a Workload, without running it."""
-    from dataclasses import replace
 
     from iotwin.page.plan import plan_page
     from iotwin.page.terminal import printable
-    from iotwin.plan.declarations import count_ranks
-    from iotwin.plan.plan import lower_for_any_layout
     from iotwin.running.engine import list_operations
-    from iotwin.running.workloads import load_workload
+    from iotwin.running.workloads import plan_workload
 
-    loaded, binding = load_workload(
-        workload, ranks=ranks, params=options.parse_assignments(sets), seed=seed
+    params = options.parse_assignments(sets)
+    plan = plan_workload(
+        workload, ranks=ranks, params=params, seed=seed, ranks_per_node=ranks_per_node
     )
-    if ranks_per_node is not None:
-        nodes = [number // ranks_per_node for number in range(count_ranks(loaded, binding))]
-        binding = replace(binding, node_of=nodes)
-    plan = lower_for_any_layout(loaded, binding)
     if rank is None:
         present(plan_page(plan), as_json=as_json)
         return

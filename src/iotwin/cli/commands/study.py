@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options, study_options
+from iotwin.cli import options
 from iotwin.cli.printing import present, print_json, progress_bar
 from iotwin.support.errors import InputError
 
@@ -24,10 +24,10 @@ def run(
     source: Annotated[
         str, typer.Argument(metavar="STUDY", help="A study file, or a template's name.")
     ],
-    output: study_options.Output = None,
-    directory: study_options.Directory = None,
-    targets: study_options.Targets = None,
-    machine_map: study_options.Map = None,
+    output: options.StudyOutput = None,
+    directory: options.Directory = None,
+    targets: options.Targets = None,
+    machine_map: options.Map = None,
     sets: options.Sets = None,
     nodes: Annotated[
         int | None, typer.Option(min=1, help="Nodes; for a template, the most that it may use.")
@@ -44,10 +44,10 @@ def run(
     ] = None,
     seed: options.Seed = None,
     launcher: options.LauncherCommand = None,
-    slurm: study_options.Submit = False,
-    account: study_options.Account = None,
-    partition: study_options.Partition = None,
-    time: study_options.TimeLimit = None,
+    slurm: options.Submit = False,
+    account: options.Account = None,
+    partition: options.Partition = None,
+    time: options.TimeLimit = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check it and show its cost; run nothing.")
     ] = False,

@@ -1,11 +1,9 @@
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import present, say
-from iotwin.support.errors import InputError
 from iotwin.support.units import parse_size
 
 
@@ -45,23 +43,14 @@ def command(
     force: options.Force = False,
 ) -> None:
     """Make a what-if variant: other ranks, volume, interface or file layout."""
-    from iotwin.features.transform.command import transform_workload
-    from iotwin.features.transform.page import variant_page
-    from iotwin.support.output import check_output
+    from iotwin.features.transform.command import write_variant
     from iotwin.transform.layout import parse_layout
     from iotwin.transform.variant import Change
-    from iotwin.workload.file import write_workload
 
     most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
     given_hints = options.parse_assignments(hints, "--hint")
     files = None if layout is None else parse_layout(layout)
     change = Change(ranks, scaling, volume, most, api, files, collective, given_hints)
-    if change == Change() and not sets:
-        raise InputError(
-            "no change is asked for", remedy="Give --ranks, --volume, --api, --layout or the like."
-        )
-    check_output(output, force=force, inputs=[Path(workload)])
-    variant = transform_workload(workload, change, params=options.parse_assignments(sets))
-    write_workload(variant.workload, output, force=force)
-    present(variant_page(variant), as_json=as_json)
+    page = write_variant(workload, change, options.parse_assignments(sets), output, force=force)
+    present(page, as_json=as_json)
     say(f"Workload: {output}")

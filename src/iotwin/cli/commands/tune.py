@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from iotwin.cli import options, study_options, sweep_options
+from iotwin.cli import options
 from iotwin.cli.printing import present, progress_bar, say
 from iotwin.support.errors import InputError
 
@@ -26,8 +26,8 @@ def command(
             help="A Workload or preset; measurements with --replay; the directory with --resume.",
         ),
     ],
-    directory: study_options.Directory = None,
-    output: study_options.Output = None,
+    directory: options.Directory = None,
+    output: options.StudyOutput = None,
     nodes: Annotated[
         str | None, _values("Node counts. In every list the first is the default.")
     ] = None,
@@ -62,20 +62,20 @@ def command(
     ] = None,
     max_repeats: Annotated[int, typer.Option(help="The most runs of one setting.")] = 10,
     seed: options.Seed = None,
-    targets: study_options.Targets = None,
+    targets: options.Targets = None,
     launcher: options.LauncherCommand = None,
-    slurm: study_options.Submit = False,
-    account: study_options.Account = None,
-    partition: study_options.Partition = None,
-    time: study_options.TimeLimit = None,
+    slurm: options.Submit = False,
+    account: options.Account = None,
+    partition: options.Partition = None,
+    time: options.TimeLimit = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue a search, or show its result.")
     ] = False,
     replay: Annotated[
         bool, typer.Option("--replay", help="Search recorded measurements; run nothing.")
     ] = False,
-    from_name: sweep_options.FromName = None,
-    where: sweep_options.Where = None,
+    from_name: options.FromName = None,
+    where: options.Where = None,
     as_json: options.Json = False,
 ) -> None:
     """Search for the fastest setting in few runs, and confirm it against the default."""

@@ -1,1 +1,1 @@
-"""The main job, end to end."""
+"""A bundled log made into a twin, run and compared."""

@@ -9,12 +9,15 @@ from iotwin.page.report_kinds import ReportKind, ReportOptions
 from iotwin.recording.reading import sees_bytes
 from iotwin.support.discovery import collect
 from iotwin.support.errors import InputError
+from iotwin.support.output import check_output
 from iotwin.support.paths import distinct
 from iotwin.support.text import refuse_packed
 
 
 def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     inputs, options = distinct(inputs), replace(options, export=distinct(options.export))
+    for path in options.export:
+        check_output(path, force=options.force, inputs=[*inputs, *options.original])
     logs = [path for path in inputs if sees_bytes(path)]
     if 0 < len(logs) < len(inputs):
         inputs = [path for path in inputs if path not in logs]

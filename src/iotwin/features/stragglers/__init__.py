@@ -1,1 +1,1 @@
-"""Statistics of pair measures: which components straggle, when, and at what cost."""
+"""Which targets, nodes and servers straggle in bursts, when, and at what cost."""

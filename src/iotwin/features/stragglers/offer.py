@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from iotwin.features.stragglers.command import survey_pair_tables, survey_studies
-from iotwin.features.stragglers.pages.page import survey_page
+from iotwin.features.stragglers.pages.survey import survey_page
 from iotwin.features.stragglers.pair_table import is_pair_table
 from iotwin.page.blocks import Page
 from iotwin.running.studies.tables import StudyTables

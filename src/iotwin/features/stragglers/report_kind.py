@@ -18,7 +18,7 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     import polars as pl
 
     from iotwin.features.stragglers.command import survey_pair_tables
-    from iotwin.features.stragglers.pages.page import survey_page
+    from iotwin.features.stragglers.pages.survey import survey_page
     from iotwin.support.table_export import check_exports, export_table
 
     check_exports(options.export)

@@ -1,1 +1,1 @@
-"""Experiments and tuning: plan runs, launch them, collect the results."""
+"""Planning, starting and resuming studies, from files or templates."""

@@ -1,14 +1,19 @@
 """A study's phases that move no data: their times, and their rates of metadata calls."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from iotwin.features.study.metadata_calls import planned_metadata_calls
+from iotwin.page.blocks import Page, Section, Table, Toned
+from iotwin.page.words import per_second
 from iotwin.plan.plan import lower
 from iotwin.running.results.bandwidth import rate_of
 from iotwin.running.results.verdicts import natural_key
 from iotwin.running.studies.store import Condition, Study
 from iotwin.running.studies.tables import RUN_NUMBER, StudyTables
 from iotwin.support.errors import InputError
+from iotwin.support.units import counted, format_seconds
 
 
 def metadata_instances(tables: StudyTables) -> pl.DataFrame:
@@ -57,4 +62,30 @@ def metadata_summary(instances: pl.DataFrame) -> pl.DataFrame:
             metadata_per_second=rate_of(pl.col("metadata_calls").first(), seconds.median()),
         )
         .sort(pl.col("setting").cast(settings), maintain_order=True)
+    )
+
+
+def metadata_page(title: str, summary: pl.DataFrame, cautions: Sequence[str]) -> Page:
+    rows = [
+        (
+            row["setting"],
+            row["phase"],
+            f"{row['instances']:,}",
+            format_seconds(row["seconds"]),
+            " to ".join(format_seconds(row[f"seconds_{q}_quartile"]) for q in ("lower", "upper")),
+            "-" if row["metadata_calls"] is None else f"{row['metadata_calls']:,}",
+            per_second(row["metadata_per_second"]),
+        )
+        for row in summary.iter_rows(named=True)
+    ]
+    table = Table(("Setting", "Phase", "Instances", "Time", "Quartiles", "Calls", "Rate"), rows, 40)
+    note = "Times are medians. Calls are opens, definitions and 'meta' steps, of all ranks."
+    phases = counted(summary["phase"].n_unique(), "phase")
+    settings = counted(summary["setting"].n_unique(), "setting")
+    return Page(
+        title,
+        Toned(f"No data moved; {phases} timed in {settings}"),
+        [Section("Phases that move no data", [table, note] if rows else [])],
+        cautions,
+        {"metadata": summary.to_dicts()},
     )

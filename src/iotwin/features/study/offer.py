@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from iotwin.features.study.metadata import metadata_instances, metadata_summary
-from iotwin.features.study.metadata_page import metadata_page
+from iotwin.features.study.metadata import metadata_instances, metadata_page, metadata_summary
 from iotwin.page.blocks import Page
 from iotwin.running.studies.tables import StudyTables, join_studies
 

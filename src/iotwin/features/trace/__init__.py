@@ -1,1 +1,1 @@
-"""What a trace of an HDF5 program shows."""
+"""Tracing an HDF5 program, and what its trace shows."""

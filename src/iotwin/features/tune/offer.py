@@ -5,7 +5,7 @@ from pathlib import Path
 
 from iotwin.features.tune.as_study import is_tuning, read_state
 from iotwin.features.tune.command import tuning_result
-from iotwin.features.tune.pages.page import trends_page
+from iotwin.features.tune.pages.trends import trends_page
 from iotwin.features.tune.pages.words import place_text
 from iotwin.features.tune.sweeps import Sweeps, is_sweep, read_measurements, read_sweeps
 from iotwin.page.blocks import Page

@@ -1,1 +1,1 @@
-"""Where a workflow spent its time: by task, by stage and along its critical path."""
+"""Workflows: inferred from the logs of their jobs, and where a run of one spent its time."""

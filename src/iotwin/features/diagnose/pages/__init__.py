@@ -1,1 +1,1 @@
-"""The pages of this feature."""
+"""The pages of a job, of a folder of jobs, and of a change between two."""

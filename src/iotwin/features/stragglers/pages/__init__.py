@@ -1,1 +1,1 @@
-"""The pages of this feature."""
+"""The report on bursts, with its charts and conclusions."""

@@ -1,1 +1,1 @@
-"""The pages of this feature."""
+"""The pages of one trace, and of several side by side."""

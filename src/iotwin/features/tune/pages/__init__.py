@@ -1,1 +1,1 @@
-"""The pages of this feature."""
+"""The pages of trends, of advice and of a search."""
