@@ -1,6 +1,6 @@
 """The one way in which code makes a Workload: declarations under names that cannot clash."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any, TypeVar
 
@@ -87,14 +87,17 @@ class Builder:
         return validate(Workload, fields, source).located(source)
 
 
-def _free(stem: str, *taken: Iterable[str]) -> str:
-    names = (f"{stem}{number if number > 1 else ''}" for number in count(1))
-    return next(name for name in names if not any(name in group for group in taken))
+def _numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}{number if number > 1 else ''}" for number in count(1))
+
+
+def _free(stem: str, *taken: Container[str]) -> str:
+    return next(name for name in _numbered(stem) if not any(name in group for group in taken))
 
 
 def _declare(
-    declared: dict[str, _Declared], stem: str, value: _Declared, taken: Iterable[str]
+    declared: dict[str, _Declared], stem: str, value: _Declared, taken: Container[str]
 ) -> str:
-    name = _free(stem, {name for name, other in declared.items() if other != value}, taken)
+    name = next(n for n in _numbered(stem) if n not in taken and declared.get(n, value) == value)
     declared[name] = value
     return name

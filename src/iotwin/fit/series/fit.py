@@ -35,7 +35,6 @@ from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.support.units import format_bytes
 from iotwin.workload.model import Basis, Fitted, Workload
-from iotwin.workload.validation import make_workload
 
 MAX_OUTPUTS = 8
 _MOST_STRETCH = 2
@@ -75,7 +74,7 @@ def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
     outputs, duration = _schedule(found, reading, recording.job.elapsed)
     size = round(reading.size) if reading else 0
     simulation = Simulation(outputs, duration, restart, size)
-    data = mesh_program(simulation, ranks, measure_files)
+    builder = mesh_program(simulation, ranks, measure_files)
     notes = [
         f"Left out: {format_bytes(rest)} {verb} ({rest / whole:.1%} of the log's)."
         for verb, rest, whole in (
@@ -102,9 +101,9 @@ def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
             quantity="groups, types and metadata", basis="assumed", note="TyphonIO's, of doubles"
         )
     )
-    header = {"iotwin": 1, "description": "An HDF5 twin, fitted to a Darshan log.", "ranks": ranks}
-    fit = {"notes": notes + data["notes"], "fit": [mark.model_dump() for mark in marks]}
-    return make_workload(header | data | fit, "twin")
+    builder.description, builder.fit = "An HDF5 twin, fitted to a Darshan log.", marks
+    builder.notes[:0] = notes
+    return builder.build("twin")
 
 
 def _substantial(files: list[WrittenFile], mpiio_rows: set[int]) -> list[WrittenFile]:

@@ -15,8 +15,8 @@ from iotwin.generate.presets.preset import MeasureFiles, Request
 from iotwin.plan.scope import located
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
-from iotwin.workload.model import Workload
-from iotwin.workload.validation import make_workload
+from iotwin.workload.builder import Builder
+from iotwin.workload.model import Fitted, Workload
 
 
 def macsio_workload(words: Sequence[str], request: Request) -> Workload:
@@ -33,17 +33,17 @@ def macsio_workload(words: Sequence[str], request: Request) -> Workload:
         if part * values * max(weights) > INT64_MAX // 2:
             raise InputError("a dump's size does not fit in 64 bits")
         if options.needs_mesh_model():
-            data = _mesh_program(options, request.ranks, weights, request.measure_files)
+            builder = _mesh_program(options, request.ranks, weights, request.measure_files)
         else:
-            data = plugin_program(options, request.ranks, weights)
-    header = {"iotwin": 1, "description": "Imported from MACSio.", "ranks": request.ranks}
-    header |= {"seed": request.seed, "notes": notes + data.pop("notes", [])}
-    return make_workload(header | data, "macsio")
+            builder = plugin_program(options, request.ranks, weights)
+    builder.description = "Imported from MACSio."
+    builder.ranks, builder.seed, builder.notes = request.ranks, request.seed, notes + builder.notes
+    return builder.build("macsio")
 
 
 def _mesh_program(
     options: MacsioOptions, ranks: int, weights: Sequence[float], measure_files: MeasureFiles
-) -> dict[str, Any]:
+) -> Builder:
     """The fork's time steps and plots, in TyphonIO's hierarchy."""
     values = total_parts(options, ranks) * options.vars_per_part
     moments = list(accumulate(options.gaps(), initial=0.0))
@@ -84,5 +84,6 @@ def _mesh_program(
         extension=options.fileext or "h5",
     )
     basis = "parts times variables times the part size, in the layout of the 'mesh' preset"
-    fit = [{"quantity": "size of each dump", "basis": "inferred", "note": basis}]
-    return mesh_program(simulation, ranks, measure_files) | {"fit": fit}
+    builder = mesh_program(simulation, ranks, measure_files)
+    builder.fit = [Fitted(quantity="size of each dump", basis="inferred", note=basis)]
+    return builder

@@ -3,15 +3,27 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 from iotwin.generate.macsio.arguments import MacsioOptions
 from iotwin.support.errors import InputError
-from iotwin.support.units import duration_literal
-from iotwin.workload.parsing import literal_template
-from iotwin.workload.tables import table_text
-
-Data = dict[str, Any]
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    MEMBER,
+    RANK,
+    RANKS,
+    TEAM,
+    Value,
+    choice,
+    compared,
+    duration,
+    least,
+    variable,
+)
+from iotwin.workload.model import FileFamily, Fitted, Team
+from iotwin.workload.shorthand import BARRIER, define, let, loop, named, repeated
+from iotwin.workload.steps import Access, ElementType, Step
+from iotwin.workload.templates import Field, Reference, Template, template
 
 # MACSio's variables repeat in this cycle. A zone-centred one is smaller by 1 along each axis.
 _CYCLE = ("constant", "random", "spherical", "xramp", "ysin", "noise", "noise_sum", "xlayers")
@@ -19,6 +31,12 @@ _ZONAL = (1, 1, 1, 0, 0, 0, 0, 1)
 _INTEGER = 7
 # Mean characters of a line of JSON that holds a one-digit value, or any other.
 _SHORT_LINE, _LONG_LINE = 11, 28.3
+_MILLION = 10**6
+
+_PARTS, _FILES, _DUMP, _GROWTH = map(variable, ("parts", "files", "dump", "g"))
+# A rank holds `own` parts from `first` on, and no rank more than `most`.
+_PART, _FIRST, _OWN, _MOST = map(variable, ("p", "first", "own", "most"))
+_VARIABLE, _IS_ZONAL, _GROUP, _LEADER = map(variable, ("v", "z", "group", "leader"))
 
 
 def _pair(value: int) -> list[int]:
@@ -66,47 +84,6 @@ def _expansions(options: MacsioOptions, weights: Sequence[float]) -> list[int]:
     return [round(size * b / 8) - round(size * a / 8) for a, b in pairwise(weights)]
 
 
-def _variables(
-    shared: bool, whole: Data, slab: Data, grown: tuple[Data, Data] | None
-) -> list[Data]:
-    """Defines each variable and writes it: part by part if it is `shared`."""
-    group = "" if shared else "domain_{first + p:07}/"
-
-    def dataset(name: str, element: str, shape: Data, moving: Data) -> list[Data]:
-        keys = {"name": group + name, "type": element}
-        writing: Data = {"write": keys | moving}
-        # Ranks with fewer parts join the collective calls with nothing.
-        return [{"define": keys | shape}, {"for": {"p": "most"}, **writing} if shared else writing]
-
-    kinds = [
-        {"if": f"v%8 {test} {_INTEGER}", "do": dataset("{variable[v]}", element, whole, slab)}
-        for test, element in (("!=", "f64"), ("==", "i32"))
-    ]
-    steps = [{"for": {"v": "len(variable)"}, "do": [{"let": {"z": "zonal[v%8]"}}, *kinds]}]
-    if grown is not None:
-        added = {"if": "added[g] > 0", "do": dataset("expansion_{g:03}", "f64", *grown)}
-        steps.append({"for": {"g": "dump"}, "do": [added]})
-    return steps
-
-
-def _shared_dump(options: MacsioOptions, parts: int, grows: bool) -> Data:
-    shape = part_shape(options)
-    grid = list(options.mesh_decomp[: options.part_dim]) or factors(parts, options.part_dim)
-    axes = list(reversed(range(options.part_dim)))
-    extent = [f"({n} - z)" for n in shape]
-    cell = [f"(first + p)//{math.prod(grid[a + 1 :])}%{grid[a]}" for a in range(len(grid))]
-    how = {"collective": not options.no_collective}
-    whole = {"shape": [f"{grid[a]}*{extent[a]}" for a in axes]}
-    slab = {
-        "start": [f"{cell[a]}*{extent[a]}" for a in axes],
-        "count": [f"{extent[a]}*(p < own)" for a in axes],
-    }
-    added = {"start": ["(first + p)%parts*added[g]"], "count": ["added[g]*(p < own)"]}
-    grown = ({"shape": ["parts*added[g]"]}, added | how) if grows else None
-    most = {"let": {"most": "(parts + ranks - 1)//ranks"}}
-    return {"open": "file[dump]", "do": [most, *_variables(True, whole, slab | how, grown)]}
-
-
 def _text_size(options: MacsioOptions) -> int:
     """Of one part as JSON, with the coordinates along its axes."""
     shape = part_shape(options)
@@ -118,63 +95,108 @@ def _text_size(options: MacsioOptions) -> int:
     return round(size)
 
 
-def _dump_in_turns(options: MacsioOptions, grows: bool) -> Data:
-    if options.interface == "miftmpl":
-        size = f"({_text_size(options)} + before(added, dump)*{round(_LONG_LINE)})"
-        start = f"(first - leader*parts//ranks + p)*{size}"
-        part = [{"write": {"bytes": size, "start": start}}]
-    else:
-        shape = [f"{n} - z" for n in part_shape(options)]
-        grown = ({"shape": ["added[g]"]}, {"count": ["added[g]"]}) if grows else None
-        part = _variables(False, {"shape": shape}, {"count": shape}, grown)
-    own = {
-        "by": "alone",
-        "open": "file[dump*files + group]",
-        "mode": "write",
-        "do": [{"for": {"p": "own"}, "do": part}],
-    }
-    names = {"group": "team", "leader": "rank - member"}
-    return {"by": "file_group", "let": names, "turns": True, "do": [own]}
+class _Dump:
+    """The steps of one dump, with the tables that they need."""
+
+    def __init__(self, builder: Builder, options: MacsioOptions, added: Sequence[int]) -> None:
+        self.builder, self.options, self.grows = builder, options, any(added)
+        self.added = builder.table("added", [*added, 0])
+        self.extent = [n - _IS_ZONAL for n in part_shape(options)]
+
+    def file(self, *number: str | Field) -> Reference:
+        options, is_text = self.options, self.options.interface == "miftmpl"
+        kind, usual = ("json", "json") if is_text else ("hdf5", "h5")
+        path = template(f"{options.filebase}_{kind}_", *number, ".", options.fileext or usual)
+        return self.builder.family(
+            "file", FileFamily(path=path, api="stdio" if is_text else "hdf5")
+        )
+
+    def dataset(
+        self,
+        name: Template,
+        element: ElementType,
+        shape: list[Value],
+        slab: tuple[list[Value], list[Value]] | None,
+    ) -> list[Step]:
+        """A part's own dataset, or with a `slab`, its start and count in one that all share."""
+        if slab is None:
+            name = template("domain_", Field(_FIRST + _PART, 7), "/", name)
+            whole = Access(name=name, type=element, count=shape)
+            return [define(whole, shape), Step(write=whole)]
+        # Ranks with fewer parts join the collective calls with nothing.
+        count = [n * compared(_PART, "<", _OWN) for n in slab[1]]
+        collective = not self.options.no_collective
+        access = Access(name=name, type=element, start=slab[0], count=count, collective=collective)
+        return [define(access, shape), repeated(_PART, _MOST, Step(write=access))]
+
+    def variables(
+        self, shape: list[Value], slab: tuple[list[Value], list[Value]] | None = None
+    ) -> list[Step]:
+        """Defines each variable and writes it, and then what the parts have gained."""
+        numbers = range(self.options.vars_per_part)
+        lines = (_CYCLE[v % 8] + f"_{v // 8 - 1:03}" * (v >= 8) + "\n" for v in numbers)
+        names = self.builder.name_list("variable", "".join(lines))
+        name, kind = template(names[_VARIABLE]), _VARIABLE % 8
+        body = [
+            let({_IS_ZONAL: self.builder.table("zonal", _ZONAL)[kind]}),
+            Step(if_=compared(kind, "!=", _INTEGER), do=self.dataset(name, "f64", shape, slab)),
+            Step(if_=compared(kind, "==", _INTEGER), do=self.dataset(name, "i32", shape, slab)),
+        ]
+        steps = [loop(_VARIABLE, names.length, *body)]
+        if self.grows:
+            name, added = template("expansion_", Field(_GROWTH, 3)), self.added[_GROWTH]
+            slab = slab and ([(_FIRST + _PART) % _PARTS * added], [added])
+            gain = self.dataset(name, "f64", [_PARTS * added if slab else added], slab)
+            steps.append(loop(_GROWTH, _DUMP, Step(if_=compared(added, ">", 0), do=gain)))
+        return steps
+
+    def shared(self, parts: int) -> Step:
+        self.builder.param(_PARTS.name, parts)
+        dimensions, extent = self.options.part_dim, self.extent
+        grid = list(self.options.mesh_decomp[:dimensions]) or factors(parts, dimensions)
+        cell = [(_FIRST + _PART) // math.prod(grid[a + 1 :]) % n for a, n in enumerate(grid)]
+        axes = list(reversed(range(dimensions)))
+        slab = [cell[a] * extent[a] for a in axes], [extent[a] for a in axes]
+        body = self.variables([grid[a] * extent[a] for a in axes], slab)
+        most = let({_MOST: (_PARTS + RANKS - 1) // RANKS})
+        return Step(open=self.file(Field(INDEX, 3))[_DUMP], do=[most, *body])
+
+    def in_turns(self, files: int) -> Step:
+        builder, options = self.builder, self.options
+        millionths = round(options.avg_num_parts * _MILLION)
+        builder.param(_PARTS.name, (RANKS * millionths + _MILLION // 2) // _MILLION)
+        builder.param(_FILES.name, least(files, RANKS))
+        # The first groups have one rank more than the others.
+        larger, each = RANKS % _FILES, RANKS // _FILES
+        split = builder.param("split", larger * (each + 1))
+        later = larger + (RANK - split) // each
+        group = choice(compared(RANK, "<", split), RANK // (each + 1), later)
+        team = builder.team("file_group", Team(group=group))
+        if options.interface == "miftmpl":
+            note = "from the mean length of a number; the small root file is left out"
+            builder.fit = [Fitted(quantity="size of the JSON", basis="inferred", note=note)]
+            size = _text_size(options) + self.added.before(_DUMP) * round(_LONG_LINE)
+            start = (_FIRST - _LEADER * _PARTS // RANKS + _PART) * size
+            part = [Step(write=Access(bytes=size, start=start))]
+        else:
+            part = self.variables(self.extent)
+        family = self.file(Field(INDEX % _FILES, 5), "_", Field(INDEX // _FILES, 3))
+        file = family[_DUMP * _FILES + _GROUP]
+        own = Step(by=builder.alone(), open=file, mode="write", do=[loop(_PART, _OWN, *part)])
+        return Step(
+            by=team, let=named({_GROUP: TEAM, _LEADER: RANK - MEMBER}), turns=True, do=[own]
+        )
 
 
-def plugin_program(options: MacsioOptions, ranks: int, weights: Sequence[float]) -> Data:
-    parts, gaps = total_parts(options, ranks), options.gaps()
-    added = _expansions(options, weights)
-    kind, usual, api, fit = "hdf5", "h5", "hdf5", []
-    if options.interface == "miftmpl":
-        kind, usual, api = ("json", "json", "stdio")
-        note = "from the mean length of a number; the small root file is left out"
-        fit = [{"quantity": "size of the JSON", "basis": "inferred", "note": note}]
-    base, extension = map(literal_template, (options.filebase, options.fileext or usual))
-    data: Data = {"params": {"parts": parts}}
-    if options.files is None:
-        dump, number = _shared_dump(options, parts, any(added)), "{i:03}"
-    else:
-        dump, number = _dump_in_turns(options, any(added)), "{i%files:05}_{i//files:03}"
-        data["params"] = {
-            "parts": f"(ranks*{round(options.avg_num_parts * 10**6)} + 500000)//1000000",
-            "files": f"min({options.files}, ranks)",
-            # The first groups have one rank more than the others.
-            "split": "ranks%files*(ranks//files + 1)",
-        }
-        later = "ranks%files + (rank - split)//(ranks//files)"
-        group = f"rank//(ranks//files + 1) if rank < split else {later}"
-        data["teams"] = {"file_group": {"group": group}, "alone": {"size": 1}}
-    each_dump = [
-        {"compute": "gap[dump]"},
-        {"barrier": "all"},
-        {"phase": "checkpoint", "do": [dump]},
-    ]
-    names = [_CYCLE[v % 8] + f"_{v // 8 - 1:03}" * (v >= 8) for v in range(options.vars_per_part)]
-    tables = {"zonal": list(_ZONAL), "gap": table_text(map(duration_literal, gaps))}
-    return data | {
-        "files": {"file": {"path": f"{base}_{kind}_{number}.{extension}", "api": api}},
-        "fit": fit,
-        "steps": [
-            {"let": {"first": "rank*parts//ranks", "own": "(rank + 1)*parts//ranks - first"}},
-            {"for": {"dump": options.num_dumps}, "do": each_dump},
-            *[{"compute": f"gap[{options.num_dumps}]"}] * bool(gaps[-1]),
-        ],
-        "tables": tables | {"added": table_text([*added, 0])},
-        "names": {"variable": "\n".join(names) + "\n"},
-    }
+def plugin_program(options: MacsioOptions, ranks: int, weights: Sequence[float]) -> Builder:
+    builder, parts, gaps = Builder(), total_parts(options, ranks), options.gaps()
+    gap = builder.table("gap", map(duration, gaps))
+    dump = _Dump(builder, options, _expansions(options, weights))
+    writing = dump.shared(parts) if options.files is None else dump.in_turns(options.files)
+    checkpoint = Step(phase="checkpoint", do=[writing])
+    builder.add(
+        let({_FIRST: RANK * _PARTS // RANKS, _OWN: (RANK + 1) * _PARTS // RANKS - _FIRST}),
+        loop(_DUMP, options.num_dumps, Step(compute=gap[_DUMP]), BARRIER, checkpoint),
+        *[Step(compute=gap[options.num_dumps])] * bool(gaps[-1]),
+    )
+    return builder

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from iotwin.generate.mesh.hierarchy import Data, State
+from iotwin.generate.mesh.hierarchy import State
 from iotwin.generate.mesh.simulation import Output
 from iotwin.generate.presets.preset import MeasureFiles
-from iotwin.workload.validation import make_workload
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import least, variable
+from iotwin.workload.model import FileFamily
+from iotwin.workload.shorthand import loop
+from iotwin.workload.steps import Step, Sync
+from iotwin.workload.templates import template
 
 # HDF5 packs datasets under 2 KiB together, which would blur the cost of a cell.
 _DATASET_CELLS = 256
@@ -41,14 +46,9 @@ class SizeModel:
 def calibrate(outputs: Sequence[Output], ranks: int, measure: MeasureFiles) -> list[SizeModel]:
     """One launch of one rank defines six files for each output, and writes no data to them."""
     plans = [_Probing(output, ranks) for output in outputs]
-    files: Data = {}
-    steps = []
-    for plan in plans:
-        for probe in plan.probes():
-            files[plan.name(probe)] = {"path": plan.name(probe), "api": "hdf5"}
-            steps.append(plan.step(probe))
-    workload = {"iotwin": 1, "ranks": 1, "files": files, "steps": steps}
-    sizes = measure(make_workload(workload, "the calibration of HDF5 file sizes"))
+    builder = Builder()
+    builder.add(*(plan.step(builder, probe) for plan in plans for probe in plan.probes()))
+    sizes = measure(builder.build("the calibration of HDF5 file sizes"))
     return [plan.solve(sizes) for plan in plans]
 
 
@@ -77,17 +77,18 @@ class _Probing:
     def name(self, probe: Probe) -> str:
         return "_".join(map(str, (self.output.name, *probe)))
 
-    def step(self, probe: Probe) -> Data:
+    def step(self, builder: Builder, probe: Probe) -> Step:
         parts, cells, variables = probe
+        name, writer, number = self.name(probe), variable("w"), variable("s")
+        file = builder.family(name, FileFamily(path=template(name), api="hdf5"))
         # A shared mesh has all its parts in the same datasets. With turns, each rank opens the
         # file anew, which leaves unused space behind.
         own = self.output.parts if self.output.turns else parts
-        sizes = (str(variables), str(parts * cells), str(parts))
-        share = (f"w*{own}", f"min({own}, {parts} - w*{own})")
-        state = State(self.output, self.name(probe), "s", *sizes, *share)
-        flush = [{"sync": "library"}] * (self.output.appended and self.output.sync)
-        states = {"for": {"s": self.states}, "do": [*state.steps("define"), *flush]}
-        return {"for": {"w": -(-parts // own)}, "open": self.name(probe), "do": [states]}
+        share = (writer * own, least(own, parts - writer * own))
+        state = State(self.output, file, number, variables, parts * cells, parts, *share)
+        flush = [Step(sync=Sync(to="library"))] * (self.output.appended and self.output.sync)
+        states = loop(number, self.states, *state.steps("define"), *flush)
+        return loop(writer, -(-parts // own), states, open=file)
 
     def solve(self, sizes: dict[str, int]) -> SizeModel:
         (parts, other_parts), (variables, other_variables) = self.parts, self.variables

@@ -1,66 +1,66 @@
 """The steps that write or read one state: File > State > Mesh > Quant, as in TyphonIO."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from iotwin.generate.mesh.simulation import Output
+from iotwin.workload.expressions import Value, compared, variable
+from iotwin.workload.shorthand import Direction, define, let, loop, move, named
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import Field, Reference, template
 
-Data = dict[str, Any]
+# "define" makes the structure alone.
+Task = Direction | Literal["define"]
 
 # Of a part's row in the table that says where its cells lie.
 _PART_FIELDS = 8
+_PART, _ARRAY, _OWN_CELLS = map(variable, ("p", "v", "own"))
 
 
 @dataclass(frozen=True)
 class State:
-    """Expressions for a state's place and size. `cells` and `parts` are those of its whole file,
-    and the writer holds `own_parts` of them from `first_part` on."""
+    """A state's place and size. `cells` and `parts` are those of its whole file, and the writer
+    holds `own_parts` of them from `first_part` on."""
 
     output: Output
-    file: str
-    number: str
-    variables: str
-    cells: str
-    parts: str
-    first_part: str
-    own_parts: str
+    file: Reference
+    number: Value
+    variables: Value
+    cells: Value
+    parts: Value
+    first_part: Value
+    own_parts: Value
     chunked: bool = False
 
-    def steps(self, direction: str) -> list[Data]:
-        """For the direction "define", the structure alone."""
-        part = f"({self.first_part} + p)"
-        start = f"{part}*{self.cells}//{self.parts}"
-        count = f"({part} + 1)*{self.cells}//{self.parts} - {start}"
-        each_part = {"p": self.own_parts}
-        if self.output.turns:
-            mesh = f"state{{{self.number}:05}}/mesh{{{part}:07}}"
-            steps = self._mesh(direction, mesh, "own", "1", {"count": ["own"]}, {})
-            return [{"for": each_part, "do": [{"let": {"own": count}}, *steps]}]
-        slab = {"start": [start], "count": [count], "collective": self.output.collective}
-        mesh = f"state{{{self.number}:05}}/mesh"
-        return self._mesh(direction, mesh, self.cells, self.parts, slab, {"for": each_part})
+    def steps(self, task: Task) -> list[Step]:
+        turns, part = self.output.turns, self.first_part + _PART
+        start = part * self.cells // self.parts
+        count = (part + 1) * self.cells // self.parts - start
+        # With turns, each part is a mesh of its own.
+        mesh = template("state", Field(self.number, 5), "/mesh", Field(part, 7) if turns else "")
+        cells, parts = (_OWN_CELLS, 1) if turns else (self.cells, self.parts)
 
-    def _mesh(
-        self, direction: str, mesh: str, cells: str, parts: str, slab: Data, loop: Data
-    ) -> list[Data]:
-        def dataset(name: str, element: str, shape: Data, moving: Data, how: Data) -> list[Data]:
-            keys = {"file": self.file, "name": f"{mesh}/{name}", "type": element}
-            defining = [{"define": keys | shape}] * (direction != "read")
-            return defining + [how | {direction: keys | moving}] * (direction != "define")
+        def dataset(
+            access: Access, shape: list[Value], chunks: list[Value] | None, **modifiers: Any
+        ) -> list[Step]:
+            defining = [define(access, shape, chunks)] * (task != "read")
+            return defining if task == "define" else [*defining, move(task, access, **modifiers)]
 
-        def arrays(name: str, count: int | str) -> Data:
-            chunks = {"chunks": [f"({cells} + {parts} - 1)//{parts}"]} if self.chunked else {}
-            shape = {"shape": [cells], **chunks}
-            return {
-                "for": {"v": count},
-                "do": dataset(f"{name}/TIO_DATA", "f64", shape, slab, loop),
-            }
+        def arrays(stem: str, width: int, number: Value) -> Step:
+            name = template(mesh, f"/{stem}", Field(_ARRAY, width), "/TIO_DATA")
+            chunks = [(cells + parts - 1) // parts] if self.chunked else None
+            whole = Access(file=self.file, name=name, type="f64", count=[cells])
+            if turns:
+                return loop(_ARRAY, number, *dataset(whole, [cells], chunks))
+            slab = whole.but(start=[start], count=[count], collective=self.output.collective)
+            each_part = named({_PART: self.own_parts})
+            return loop(_ARRAY, number, *dataset(slab, [cells], chunks, for_=each_part))
 
-        table = [parts, _PART_FIELDS]
-        by_first = {} if self.output.turns else {"if": f"{self.first_part} == 0"}
-        coordinates = self.output.coordinates
-        return [
-            *dataset("TIO_MESH_CHUNKINFO", "i64", {"shape": table}, {"count": table}, by_first),
-            *[arrays("coordinate{v}", coordinates)] * bool(coordinates),
-            arrays("quant{v:04}", self.variables),
-        ]
+        name, shape = template(mesh, "/TIO_MESH_CHUNKINFO"), [parts, _PART_FIELDS]
+        table = Access(file=self.file, name=name, type="i64", count=shape)
+        steps = dataset(
+            table, shape, None, if_=None if turns else compared(self.first_part, "==", 0)
+        )
+        steps += [arrays("coordinate", 0, self.output.coordinates)] * bool(self.output.coordinates)
+        steps.append(arrays("quant", 4, self.variables))
+        return [loop(_PART, self.own_parts, let({_OWN_CELLS: count}), *steps)] if turns else steps

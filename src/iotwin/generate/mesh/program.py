@@ -1,113 +1,113 @@
 """A Simulation as a Workload: one loop over time steps, with tables of gaps and sizes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from iotwin.generate.mesh.calibration import SizeModel, calibrate
-from iotwin.generate.mesh.hierarchy import Data, State
+from iotwin.generate.mesh.hierarchy import State
 from iotwin.generate.mesh.simulation import Output, Simulation, shares
 from iotwin.generate.presets.preset import MeasureFiles
-from iotwin.support.units import duration_literal, format_bytes, size_literal
-from iotwin.workload.parsing import literal_template
-from iotwin.workload.tables import columns_text, table_text
+from iotwin.support.units import format_bytes
+from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    MEMBER,
+    MEMBERS,
+    RANKS,
+    TEAM,
+    Lookup,
+    Value,
+    duration,
+    greatest,
+    least,
+    size,
+    variable,
+)
+from iotwin.workload.model import FileFamily, Team
+from iotwin.workload.shorthand import BARRIER, Direction, let, loop, meta, named
+from iotwin.workload.steps import Step, Sync
+from iotwin.workload.templates import Field, Reference, template
 
-_BARRIER = {"barrier": "all"}
+_TIME_STEP, _DUMP, _GROUP = map(variable, ("t", "dump", "group"))
+_PARTS, _FIRST, _STRUCTURE, _CELLS = map(variable, ("parts", "first", "structure", "cells"))
 
 
-@dataclass(frozen=True)
 class _Dumper:
     """The declarations and steps of one output, whose name begins each of its parameters."""
 
-    simulation: Simulation
-    output: Output
-    model: SizeModel
+    def __init__(
+        self, builder: Builder, simulation: Simulation, output: Output, model: SizeModel, ranks: int
+    ) -> None:
+        self.builder, self.simulation, self.output, self.model = builder, simulation, output, model
+        name = output.name
+        self.writers = least(output.writers, RANKS) if output.writers else RANKS
+        self.files: Value = RANKS if output.file_each else output.files
+        values = {"variables": output.variables, "parts": output.parts} | asdict(model)
+        self.params = {key: builder.param(f"{name}_{key}", n) for key, n in values.items()}
+        self.team = EVERYONE
+        if self.files != 1 or output.writers:
+            self.team = builder.team(f"{name}_group", Team(count=self.writers, groups=self.files))
+        self.own_family = self.family(name, numbered=not output.appended)
+        self.size = builder.table(f"{name}_size", self.sizes(ranks))
+        builder.notes += self.shortfall(ranks)
 
-    @property
-    def name(self) -> str:
-        return self.output.name
-
-    @property
-    def writers(self) -> str:
-        return f"min({self.output.writers}, ranks)" if self.output.writers else "ranks"
-
-    @property
-    def files(self) -> int | str:
-        return "ranks" if self.output.file_each else self.output.files
-
-    @property
-    def team(self) -> str:
-        return f"{self.name}_group" if self.files != 1 or self.output.writers else "all"
-
-    def params(self) -> Data:
-        values = {"variables": self.output.variables, "parts": self.output.parts}
-        return {f"{self.name}_{key}": n for key, n in (values | asdict(self.model)).items()}
-
-    def teams(self) -> Data:
-        teams: Data = {"alone": {"size": 1}} if self.output.turns else {}
-        if self.team != "all":
-            teams[self.team] = {"count": self.writers, "groups": self.files}
-        return teams
-
-    def family(self, stem: str, *, numbered: bool) -> Data:
-        files = self.files
-        fields = ["{i:04}"] * numbered
-        if files != 1:
-            fields = [f"{{i//{files}:04}}"] * numbered + [f"{{i%{files}:05}}"]
-        prefix, extension = map(
-            literal_template, (self.simulation.prefix, self.simulation.extension)
+    def family(self, stem: str, *, numbered: bool) -> Reference:
+        simulation, files = self.simulation, self.files
+        dump = template("_", Field(INDEX // files, 4)) if numbered else ""
+        group = template("_", Field(INDEX % files, 5)) if files != 1 else ""
+        family = FileFamily(
+            path=template(simulation.prefix, stem, dump, group, ".", simulation.extension),
+            api="hdf5",
+            collective_metadata=simulation.collective_metadata,
+            alignment=size(simulation.alignment) if simulation.alignment > 1 else None,
         )
-        family: Data = {"path": f"{prefix}{'_'.join([stem, *fields])}.{extension}", "api": "hdf5"}
-        family["collective_metadata"] = self.simulation.collective_metadata
-        alignment = self.simulation.alignment
-        return family | ({"alignment": size_literal(alignment)} if alignment > 1 else {})
+        return self.builder.family(stem, family)
 
-    def file(self, family: str, dump: str, group: str = "team") -> str:
-        files = self.files
-        return f"{family}[{dump}*{files} + {group}]" if files != 1 else f"{family}[{dump}]"
+    def file(self, family: Reference, dump: Value, group: Value = TEAM) -> Reference:
+        return family[dump * self.files + group if self.files != 1 else dump]
 
-    def sizing(self, size: str) -> list[Data]:
-        """Equation 1, solved for the cells that give this team's file its share of `size`."""
+    def sizing(self, total: Value) -> list[Step]:
+        """Equation 1, solved for the cells that give this team's file its share of `total`."""
 
-        def term(slope: str, intercept: str) -> str:
-            return f"({self.name}_{slope}*{self.name}_variables + {self.name}_{intercept})"
+        def term(slope: str, intercept: str) -> Value:
+            return self.params[slope] * self.params["variables"] + self.params[intercept]
 
-        share = size if self.team == "all" else f"{size}//{self.writers}*members"
-        structure = f"parts*{term('gamma', 'delta')} + {term('psi', 'eta')}"
-        cell = term("alpha", "beta")
+        share = total if self.team == EVERYONE else total // self.writers * MEMBERS
+        cell, each = term("alpha", "beta"), self.params["parts"]
         return [
-            {"let": {"parts": f"members*{self.name}_parts", "first": f"member*{self.name}_parts"}},
-            {"let": {"structure": structure}},
-            {"let": {"cells": f"max(parts, ({share} - structure + {cell}//2)//{cell})"}},
+            let({_PARTS: MEMBERS * each, _FIRST: MEMBER * each}),
+            let({_STRUCTURE: _PARTS * term("gamma", "delta") + term("psi", "eta")}),
+            let({_CELLS: greatest(_PARTS, (share - _STRUCTURE + cell // 2) // cell)}),
         ]
 
-    def state(self, file: str, number: str, direction: str) -> list[Data]:
-        sizes = (f"{self.name}_variables", "cells", "parts", "first", f"{self.name}_parts")
+    def state(self, file: Reference, number: Value, direction: Direction) -> list[Step]:
+        sizes = (self.params["variables"], _CELLS, _PARTS, _FIRST, self.params["parts"])
         state = State(self.output, file, number, *sizes, chunked=self.simulation.chunked)
         syncs = self.output.sync and direction == "write"
-        return state.steps(direction) + [{"sync": {"to": "storage", "file": file}}] * syncs
+        return state.steps(direction) + [Step(sync=Sync(file=file))] * syncs
 
-    def dump(self, family: str, dump: str, size: str, direction: str, phase: str | None) -> Data:
+    def dump(
+        self, family: Reference, dump: Value, total: Value, direction: Direction, phase: str | None
+    ) -> Step:
         if self.output.appended:
-            body = self.state(self.file(family, "0"), dump, direction)
+            body = self.state(self.file(family, 0), dump, direction)
         elif self.output.turns:
-            file = self.file(family, dump, "group")
-            alone = {"by": "alone", "open": file, "do": self.state(family, "0", direction)}
-            body = [{"let": {"group": "team"}, "turns": direction == "write", "do": [alone]}]
+            file = self.file(family, dump, _GROUP)
+            alone = Step(by=self.builder.alone(), open=file, do=self.state(family, 0, direction))
+            body = [Step(let=named({_GROUP: TEAM}), turns=direction == "write", do=[alone])]
         else:
-            body = [{"open": self.file(family, dump), "do": self.state(family, "0", direction)}]
-        step = {"by": self.team, "do": [*self.sizing(size), *body]}
-        return step if phase is None else {"phase": phase, "do": [step]}
+            body = [Step(open=self.file(family, dump), do=self.state(family, 0, direction))]
+        step = Step(by=self.team, do=[*self.sizing(total), *body])
+        return step if phase is None else Step(phase=phase, do=[step])
 
-    def in_time_step(self) -> Data:
-        size = f"{self.name}_size[dump]"
-        return {
-            "let": {"dump": f"before(step.{self.name}, t)"},
-            "if": f"step.{self.name}[t]",
-            "do": [_BARRIER, self.dump(self.name, "dump", size, "write", self.output.phase)],
-        }
+    def in_time_step(self, time_steps: Lookup) -> Step:
+        dumps = time_steps.column(self.output.name)
+        writing = self.dump(self.own_family, _DUMP, self.size[_DUMP], "write", self.output.phase)
+        number = named({_DUMP: dumps.before(_TIME_STEP)})
+        return Step(let=number, if_=dumps[_TIME_STEP], do=[BARRIER, writing])
 
-    def eviction(self, family: str, dump: str) -> list[Data]:
-        return [_BARRIER, {"by": self.team, "meta": {"evict": self.file(family, dump)}}, _BARRIER]
+    def eviction(self, family: Reference, dump: Value) -> list[Step]:
+        return [BARRIER, meta("evict", self.file(family, dump), by=self.team), BARRIER]
 
     def least_size(self, ranks: int) -> int:
         writers = min(self.output.writers or ranks, ranks)
@@ -117,70 +117,65 @@ class _Dumper:
 
     def sizes(self, ranks: int) -> Sequence[int]:
         """States that must be larger than asked take from the others, which keeps the total."""
-        sizes, least = self.output.sizes, self.least_size(ranks)
-        spare = sum(sizes) - least * len(sizes)
-        if not self.output.appended or min(sizes) >= least or spare <= 0:
+        sizes, floor = self.output.sizes, self.least_size(ranks)
+        spare = sum(sizes) - floor * len(sizes)
+        if not self.output.appended or min(sizes) >= floor or spare <= 0:
             return sizes
-        return [least + share for share in shares(spare, [max(n - least, 0) for n in sizes])]
+        return [floor + share for share in shares(spare, [max(n - floor, 0) for n in sizes])]
 
     def shortfall(self, ranks: int) -> list[str]:
-        least = self.least_size(ranks)
-        short = sum(size < least for size in self.output.sizes)
+        floor = self.least_size(ranks)
+        short = sum(asked < floor for asked in self.output.sizes)
         note = (
             f"{short:,} {self.output.phase} dumps will be larger than asked: their HDF5 structure "
-            f"alone takes {format_bytes(least)}."
+            f"alone takes {format_bytes(floor)}."
         )
         return [note] * bool(short)
 
 
-def _time_steps(outputs: Sequence[Output]) -> tuple[dict[str, list[int | str]], float]:
+def _time_steps(outputs: Sequence[Output]) -> tuple[dict[str, list[Value]], float]:
     """A row for each moment at which something is dumped, and the last such moment."""
     dumps = sorted((round(time, 6), n) for n, output in enumerate(outputs) for time in output.times)
-    columns: dict[str, list[int | str]] = {"gap": []} | {output.name: [] for output in outputs}
+    columns: dict[str, list[Value]] = {"gap": []} | {output.name: [] for output in outputs}
     now = 0.0
     for time, number in dumps:
         column = columns[outputs[number].name]
         if time > now or not column or column[-1]:
             for cells in columns.values():
                 cells.append(0)
-            columns["gap"][-1], now = duration_literal(time - now), time
+            columns["gap"][-1], now = duration(time - now), time
         column[-1] = 1
     return columns, now
 
 
-def mesh_program(simulation: Simulation, ranks: int, measure_files: MeasureFiles) -> Data:
-    """Data shaped like a Workload. Its files keep their sizes at any number of ranks."""
-    outputs = simulation.outputs
-    models = calibrate(outputs, ranks, measure_files)
-    dumpers = [_Dumper(simulation, *pair) for pair in zip(outputs, models, strict=True)]
+def mesh_program(simulation: Simulation, ranks: int, measure_files: MeasureFiles) -> Builder:
+    """Its files keep their sizes at any number of ranks."""
+    builder, outputs = Builder(), simulation.outputs
+    builder.ranks = ranks
     columns, end = _time_steps(outputs)
-    data: Data = {"notes": [], "params": {}, "teams": {}, "files": {}}
-    data["tables"] = {"step": columns_text(columns)}
-    opening = []
-    for dumper in dumpers:
-        output = dumper.output
-        data["notes"] += dumper.shortfall(ranks)
-        data["params"] |= dumper.params()
-        data["teams"] |= dumper.teams()
-        data["files"][output.name] = dumper.family(output.name, numbered=not output.appended)
-        data["tables"][f"{output.name}_size"] = table_text(dumper.sizes(ranks))
-        if output.appended:
-            file = dumper.file(output.name, "0")
-            opening.append({"by": dumper.team, "open": file, "mode": "write"})
-    time_step = [{"compute": "step.gap[t]"}, *(dumper.in_time_step() for dumper in dumpers)]
-    steps = [*opening, {"for": {"t": "len(step.gap)"}, "do": time_step}]
-    if round(simulation.duration - end, 6) > 0:
-        steps.append({"compute": duration_literal(simulation.duration - end)})
-
+    time_steps = builder.columns("step", columns)
+    dumpers = [
+        _Dumper(builder, simulation, output, model, ranks)
+        for output, model in zip(outputs, calibrate(outputs, ranks, measure_files), strict=True)
+    ]
     first = dumpers[0]
     if simulation.restart == "start":
-        size = str(simulation.restart_size or first.output.sizes[0])
-        data["files"]["restart"] = first.family("restart", numbered=False)
-        writing = first.dump("restart", "0", size, "write", None)
-        data["prepare"] = [writing, *first.eviction("restart", "0")]
-        steps.insert(0, first.dump("restart", "0", size, "read", "restart"))
-    elif simulation.restart == "end":
-        last = f"(len({first.name}_size) - 1)"
-        steps += first.eviction(first.name, last)
-        steps.append(first.dump(first.name, last, f"{first.name}_size[{last}]", "read", "restart"))
-    return data | {"steps": steps}
+        total = simulation.restart_size or first.output.sizes[0]
+        restart = first.family("restart", numbered=False)
+        builder.prepare = [
+            first.dump(restart, 0, total, "write", None),
+            *first.eviction(restart, 0),
+        ]
+        builder.add(first.dump(restart, 0, total, "read", "restart"))
+    for dumper in dumpers:
+        if dumper.output.appended:
+            builder.add(Step(by=dumper.team, open=dumper.file(dumper.own_family, 0), mode="write"))
+    gap, dumps = time_steps.column("gap"), [dumper.in_time_step(time_steps) for dumper in dumpers]
+    builder.add(loop(_TIME_STEP, gap.length, Step(compute=gap[_TIME_STEP]), *dumps))
+    if round(simulation.duration - end, 6) > 0:
+        builder.add(Step(compute=duration(simulation.duration - end)))
+    if simulation.restart == "end":
+        last = first.size.length - 1
+        builder.add(*first.eviction(first.own_family, last))
+        builder.add(first.dump(first.own_family, last, first.size[last], "read", "restart"))
+    return builder

@@ -37,5 +37,8 @@ def build_preset(
     request = Request(ranks, 1 if seed is None else seed, measure_files)
     with located(name):
         data = preset.build(parameters, request)
+    if not isinstance(data, dict):
+        data.description, data.ranks, data.seed = preset.summary, ranks, request.seed
+        return data.build(name)
     common = {"iotwin": 1, "description": preset.summary, "ranks": ranks, "seed": request.seed}
     return make_workload(common | data, name)

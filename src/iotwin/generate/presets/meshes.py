@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -30,6 +30,7 @@ from iotwin.generate.presets.preset import (
 )
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
+from iotwin.workload.builder import Builder
 
 
 def _split(given: object) -> object:
@@ -105,9 +106,7 @@ class _Problem:
     assumed: str = ""
 
 
-def _program(
-    problem: _Problem, layout: Layout, request: Request, *, plots_only: bool
-) -> dict[str, Any]:
+def _program(problem: _Problem, layout: Layout, request: Request, *, plots_only: bool) -> Builder:
     times = list(accumulate(problem.gaps))
     weights = grown(problem.growth, len(times))
     if max(problem.size * max(weights), problem.plot_size) * layout.scale > INT64_MAX // 2:
@@ -157,17 +156,18 @@ def _program(
     return mesh_program(simulation, request.ranks, request.measure_files)
 
 
-def _mesh(given: Mesh, request: Request) -> dict[str, Any]:
+def _mesh(given: Mesh, request: Request) -> Builder:
     gaps = (*given.gaps, *given.gaps[-1:] * (given.intervals - len(given.gaps)))
     problem = _Problem(given.size, gaps, given.plots, given.plot_size, given.growth)
     return _program(problem, given, request, plots_only=not given.checkpoints)
 
 
-def _mphys(problem: _Problem, given: Mphys, request: Request) -> dict[str, Any]:
+def _mphys(problem: _Problem, given: Mphys, request: Request) -> Builder:
     if given.duration:
         problem = replace(problem, gaps=_lasting(given.duration, problem.gaps))
-    data = _program(problem, given, request, plots_only=False)
-    return data | {"notes": [f"Assumed: {problem.assumed}.", *data["notes"]]}
+    builder = _program(problem, given, request, plots_only=False)
+    builder.notes.insert(0, f"Assumed: {problem.assumed}.")
+    return builder
 
 
 def _lasting(seconds: float, gaps: tuple[float, ...]) -> tuple[float, ...]:

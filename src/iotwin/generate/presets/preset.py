@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from iotwin.generate import DEFAULT_RANKS
 from iotwin.support.errors import InputError
 from iotwin.support.units import parse_quantity, parse_seconds, parse_size
+from iotwin.workload.builder import Builder
 from iotwin.workload.model import Workload
 
 
@@ -64,6 +65,6 @@ class Preset(Generic[P]):
     name: str
     summary: str
     parameters: type[P]
-    build: Callable[[P, Request], dict[str, Any]]
+    build: Callable[[P, Request], Builder | dict[str, Any]]
     # Without -n; may follow from the parameters.
     ranks: int | Callable[[P], int] = DEFAULT_RANKS
