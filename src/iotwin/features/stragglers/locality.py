@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy  # Loads scipy.stats, which is slow, on first use.
 
 from iotwin.running.machine_map import COORDINATES
 
@@ -56,10 +56,11 @@ def correlations(sets: pl.DataFrame) -> list[Correlation]:
     found = []
     for (setting,), runs in sets.group_by("setting", maintain_order=True):
         for measure in MEASURES:
-            ranks = runs.drop_nulls(measure).select(pl.col(measure, "bytes_per_second").rank())
-            if len(ranks) >= LEAST_SETS and all(column.n_unique() > 1 for column in ranks):
-                found.append((setting, measure, len(ranks), np.corrcoef(ranks.to_numpy().T)[0, 1]))
-    reach = -special.ndtri(0.025 / max(len(found), 1))
+            known = runs.drop_nulls(measure).select(measure, "bytes_per_second")
+            if len(known) >= LEAST_SETS and all(column.n_unique() > 1 for column in known):
+                estimate = scipy.stats.spearmanr(known.to_numpy()).statistic
+                found.append((setting, measure, len(known), estimate))
+    reach = scipy.stats.norm.isf(0.025 / max(len(found), 1))
 
     def bound(estimate: float, count: int, side: int) -> float:
         centre = np.arctanh(np.clip(estimate, -0.999, 0.999))

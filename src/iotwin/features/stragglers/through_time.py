@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy  # Loads scipy.stats, which is slow, on first use.
 
 from iotwin.running.results.effects import Floats
 
@@ -103,12 +103,10 @@ def rhythm(scored: pl.DataFrame, period: Period) -> Rhythm:
     untested = Rhythm(period, scores, None)
     if len(visited := untested.tested) < 2:
         return untested
-    # Kruskal and Wallis's test. One hour's measures share its load, so each day counts once.
+    # One hour's measures share its load, so each day counts once.
     visits = rows.group_by("slot", "day").agg(peb.median()).join(visited.select("slot"), on="slot")
-    ranked = visits.with_columns(rank=peb.rank() - (pl.len() + 1) / 2)
-    between = ranked.group_by("slot").agg(pl.col("rank").sum() ** 2 / pl.len())["rank"].to_numpy()
-    spread = float(ranked["rank"].to_numpy().var(ddof=1))
-    chance = special.chdtrc(len(visited) - 1, between.sum() / spread) if spread else 1
+    slots = [slot["peb"].to_numpy() for slot in visits.partition_by("slot")]
+    chance = scipy.stats.kruskal(*slots).pvalue if visits["peb"].n_unique() > 1 else 1
     medians = visited["median"].to_numpy()
     swing = 1 - medians.min() / medians.max()
     return Rhythm(period, scores, bool(chance < 0.01 and swing >= _LEAST_SWING))

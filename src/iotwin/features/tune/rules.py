@@ -8,7 +8,7 @@ from math import ceil
 from typing import Literal
 
 import numpy as np
-import polars as pl
+import scipy  # Loads scipy.stats, which is slow, on first use.
 
 from iotwin.features.tune.advice import usable_points
 from iotwin.features.tune.measurements import Point, Series
@@ -234,8 +234,7 @@ def transfers(series: Sequence[Series]) -> list[Transfer]:
             )
             foretold, measured = np.array([(a.mean, b.mean) for a, b in _common(probe, other)]).T
             varies = np.ptp(foretold) > 0 and np.ptp(measured) > 0
-            ranks = [pl.Series(values).rank().to_numpy() for values in (foretold, measured)]
-            correlation = float(np.corrcoef(ranks)[0, 1]) if varies else None
+            correlation = float(scipy.stats.spearmanr(foretold, measured)[0]) if varies else None
             share = float(measured[foretold.argmax()] / measured.max())
             found.append(Transfer(probe.name, other.name, len(measured), correlation, share))
     return found

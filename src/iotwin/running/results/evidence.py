@@ -5,8 +5,8 @@ from math import log
 
 import numpy as np
 import polars as pl
+import scipy  # Loads scipy.stats, which is slow, on first use.
 from numpy.typing import NDArray
-from scipy import special
 
 from iotwin.running.results.effects import LEAST_NOISE, Effects, Floats, Indices, noise_scale
 
@@ -57,7 +57,7 @@ def weigh(component: Indices, effects: Effects) -> Evidence:
     ordered = np.sort(residual)
     by_luck = (np.searchsorted(ordered, level / 2) / len(ordered)).clip(0.02, 0.5)
     slow_chance = np.maximum(
-        special.stdtr(freedom, (level - log(SURELY_BELOW)) / error),
+        scipy.stats.t.cdf((level - log(SURELY_BELOW)) / error, freedom),
         _at_least(tally(value < level[component] / 2), counts, by_luck),
     )
     is_slower, significance = _discoveries(slow_chance, enough, FALSELY_SLOW)
@@ -83,7 +83,7 @@ def weigh(component: Indices, effects: Effects) -> Evidence:
     has_spells, _ = _discoveries(spell_chance, enough & ~is_slow, FALSELY_TRANSIENT)
     is_transient = (has_spells & (tally(is_low) >= 3)) | (is_slower & recovers)
 
-    margin = -special.stdtrit(freedom, significance) * error
+    margin = scipy.stats.t.isf(significance, freedom) * error
     is_normal = enough & (level > log(SLOW)) & (level - margin >= log(NORMAL_ABOVE))
     return Evidence(
         level,
@@ -136,21 +136,19 @@ def _healthy_levels(
 
 def _discoveries(chance: Floats, tested: Flags, share: float) -> tuple[Flags, float]:
     """Benjamini and Hochberg's selection, and the one-sided level of intervals that match it."""
-    ordered = np.sort(chance[tested])
-    limits = share * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
-    passing = limits[ordered <= limits]
-    limit = float(passing[-1]) if len(passing) else share / max(len(ordered), 1)
-    return tested & (chance <= limit), limit
+    found = np.zeros_like(tested)
+    found[tested] = scipy.stats.false_discovery_control(chance[tested]) <= share
+    return found, float(share * max(found.sum(), 1) / max(tested.sum(), 1))
 
 
 def _at_least(hits: Indices, trials: Indices, share: Floats | float) -> Floats:
-    return np.where(hits > 0, special.betainc(np.maximum(hits, 1), trials - hits + 1, share), 1)
+    return np.asarray(scipy.stats.binom.sf(hits - 1, trials, share))
 
 
 def _either(first: Floats, second: Floats) -> Floats:
     """Fisher's combination of two independent tests."""
-    product = (first * second).clip(1e-300, 1)
-    return np.asarray(product * (1 - np.log(product)))
+    chances = np.clip([first, second], 1e-300, 1)
+    return np.asarray(scipy.stats.combine_pvalues(chances, axis=0).pvalue)
 
 
 def _clustered(component: Indices, flags: Flags) -> Floats:
@@ -159,14 +157,9 @@ def _clustered(component: Indices, flags: Flags) -> Floats:
     continues = np.r_[False, flags[:-1] & (component[1:] == component[:-1])]
     hits = np.bincount(component[flags], minlength=len(counts))
     spells = np.bincount(component[flags & ~continues], minlength=len(counts))
-
-    def log_choose(n: Indices, k: Indices) -> Floats:
-        return np.asarray(
-            special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
-        )
-
+    # The number of spells is hypergeometric. Its cdf would loop over the components in Python.
     owner = np.repeat(np.arange(len(counts)), spells)
     few = np.arange(len(owner)) - (spells.cumsum() - spells)[owner] + 1
     n, k = counts[owner], hits[owner]
-    terms = np.exp(log_choose(k - 1, few - 1) + log_choose(n - k + 1, few) - log_choose(n, k))
+    terms = np.exp(scipy.stats.hypergeom.logpmf(few, n, n - k + 1, k))
     return np.where(hits > 1, np.bincount(owner, terms, len(counts)), 1).clip(max=1)

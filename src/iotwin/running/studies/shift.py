@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # Loads scipy.stats, which is slow, on first use.
 from numpy.typing import ArrayLike
 
 _PERMUTATIONS = 999
@@ -31,9 +32,7 @@ def find_shift(bandwidths: ArrayLike, settings: ArrayLike, limit: float) -> Shif
     scores = np.zeros((_PERMUTATIONS + 1, len(values)), np.float32)
     chance = np.random.default_rng(0)
     for group in groups:
-        ordered = np.sort(values[group])
-        below, up_to = (np.searchsorted(ordered, values[group], side) for side in ("left", "right"))
-        scores[:, group] = (below + up_to) / (2 * len(group)) - 0.5
+        scores[:, group] = (scipy.stats.rankdata(values[group]) - 0.5) / len(group) - 0.5
         scores[1:, group] = chance.permuted(scores[1:, group], axis=1)
     excursions = np.abs(scores.cumsum(axis=1))[:, _FEWEST_ON_A_SIDE - 1 : -_FEWEST_ON_A_SIDE]
     largest = excursions.max(axis=1)
