@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from iotwin.support.errors import InputError
-from iotwin.support.rates import parse_rate
-from iotwin.support.spreadsheet import Sheet, read_sheet
+from iotwin.support.spreadsheet import read_sheet
+from iotwin.support.units import parse_rate
 
 COORDINATES = ("x", "y", "z")
 _FACTS = {"target": ("server", "peak"), "node": (*COORDINATES, "router")}
@@ -26,7 +26,7 @@ def read_machine_map(path: Path) -> MachineMap:
     columns = [name for kind, facts in _FACTS.items() for name in (kind, *facts)]
     given = read_sheet(path, (), columns)
     absent = (pl.lit(None, pl.String).alias(name) for name in columns if name not in given.cells)
-    sheet = Sheet(path, given.cells.with_columns(absent), given.delimiter)
+    sheet = given.with_cells(given.cells.with_columns(absent))
     peak = sheet.numbers("peak", whole=True, with_unit=parse_rate)
     sheet.refuse("peak", peak <= 0, "is not above zero")
     table = sheet.cells.with_columns(

@@ -4,14 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NoReturn
 
 import polars as pl
 
 from iotwin.support.errors import InputError
-from iotwin.support.spreadsheet_dates import AmbiguousDateError, parse_dates
 from iotwin.support.text import read_text
 
 MAX_SHEET_BYTES = 4 * 2**30
@@ -19,7 +17,8 @@ MAX_TITLE_LINES = 50
 _MAX_LINE = 65536
 _DELIMITERS = ",;\t|"
 _GROUPING = r"[ '\u00a0\u2019\u202f_]"
-_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_DOTTED = r"^[1-9]\d{0,2}\.\d{3}$"
+_MISSING = r"(?i)^(|[-\u2212]|na|#?n/a|nan|null|none)$"
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,23 @@ class Sheet:
     cells: pl.DataFrame
     delimiter: str
 
+    def with_cells(self, cells: pl.DataFrame) -> "Sheet":
+        return replace(self, cells=cells)
+
     def refuse(self, column: str, faulty: pl.Series, cause: str, remedy: str = "") -> None:
         """Raises for the first of the `faulty` rows, if there is one."""
-        if faulty.any():
-            self._fail(column, int(faulty.arg_max() or 0), cause, remedy)
-
-    def _fail(self, column: str, row: int, cause: str, remedy: str) -> NoReturn:
+        if not faulty.any():
+            return
+        row = int(faulty.arg_max() or 0)
         value = self.cells[column][row]
         shown = "" if value is None else f" '{value[:40]}'"
         place = f"{self.path}:{self.cells['line'][row]}"
         raise InputError(f"{column}{shown} {cause}", place=place, remedy=remedy)
+
+    def values(self, column: str) -> pl.Series:
+        """With null for `n/a` and its like."""
+        text = self.cells[column]
+        return text.set(text.str.contains(_MISSING), None)
 
     def names(self, column: str) -> pl.Series:
         """Without the `.0` that a program adds when it takes a name for a number."""
@@ -53,10 +59,9 @@ class Sheet:
         """Finite numbers, with the decimal mark that the column as a whole shows."""
         text = self.cells[column]
         values = text.cast(pl.Float64, strict=False)
-        dotted = whole and text.str.contains(r"^[1-9]\d{0,2}\.\d{3}$").any()
+        dotted = (whole or self.delimiter == ";") and text.str.contains(_DOTTED).any()
         if values.null_count() > text.null_count() or dotted:
-            text = text.str.replace_all(_GROUPING, "").str.replace("\u2212", "-")
-            text = text.set(text.str.to_lowercase().is_in(_MISSING), None)
+            text = self.values(column).str.replace_all(_GROUPING, "").str.replace("\u2212", "-")
             # 1.500 bytes can only be thousands, but 1.500 GB is a fraction like any other.
             whole = whole and not text.str.contains(r"(?i)\d[kmgtp]").any()
             comma = self._has_decimal_comma(column, text, whole)
@@ -88,25 +93,17 @@ class Sheet:
         has_comma = text.str.contains(",", literal=True)
         if whole:
             return not has_comma.any()
-        if self.delimiter != ";":
-            self.refuse(
-                column,
-                has_comma,
-                "is ambiguous: its comma may mark decimals or thousands",
-                "Write numbers with a decimal point, and without separators.",
-            )
+        # Those who part cells with semicolons mostly write decimal commas.
+        mark, doubtful = "comma", has_comma
+        if self.delimiter == ";":
+            mark, doubtful = "point", text.str.contains(_DOTTED) & (not has_comma.any())
+        self.refuse(
+            column,
+            doubtful,
+            f"is ambiguous: its {mark} may mark decimals or thousands",
+            "Write 1234 for thousands, or 1.2340 for decimals.",
+        )
         return bool(has_comma.any())
-
-    def dates(self, column: str) -> pl.Series:
-        text = self.cells[column]
-        text = text.set(text.str.to_lowercase().is_in(_MISSING), None)
-        remedy = "Write dates as 2024-02-01 13:45:00."
-        try:
-            values = parse_dates(text)
-        except AmbiguousDateError as error:
-            self._fail(column, error.row, "is ambiguous: day or month may come first", remedy)
-        self.refuse(column, text.is_not_null() & values.is_null(), "is not a date and time", remedy)
-        return values
 
 
 def _converted(text: pl.Series, convert: Callable[[str], float]) -> pl.Series:

@@ -23,8 +23,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"cannot be read: {error.strerror}", place=path) from None
     if len(data) > limit:
         raise InputError(f"is larger than the limit of {format_bytes(limit)}", place=path)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+    for encoding in ("utf-16",) if _unicode(data) == "utf-16" else ("utf-8-sig", "cp1252"):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
@@ -33,6 +32,17 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
             return text.replace("\r\n", "\n").replace("\r", "\n")
     refuse_packed(path)
     raise InputError("is not a text file", place=path, remedy="If it is text, save it as UTF-8.")
+
+
+def glance(path: Path, size: int) -> str:
+    """The start of a file, to tell its kind by. What is no text is replaced."""
+    with path.open("rb") as file:
+        data = file.read(size)
+    return data.decode(_unicode(data), errors="replace")
+
+
+def _unicode(data: bytes) -> str:
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def refuse_packed(path: Path) -> None:

@@ -90,6 +90,11 @@ def parse_size(text: str | int) -> int:
     return value
 
 
+def parse_rate(text: str) -> int:
+    """Bytes per second."""
+    return parse_size(re.sub(r"/ ?s(ec)?$", "", text.strip()))
+
+
 def parse_seconds(text: str | float) -> float:
     """Seconds from a command line, where a bare number is in seconds."""
     bare = re.fullmatch(rf"\s*{NUMBER}\s*", str(text))

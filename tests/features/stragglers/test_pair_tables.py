@@ -1,5 +1,5 @@
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -63,11 +63,54 @@ def test_spreadsheet_exports_read_the_same(tmp_path, text, encoding):
         (HEADER + PLAIN.replace("1.5", "1,5"), ":2: has more cells"),
         (HEADER + PLAIN.replace("n1", ""), ":2: node is empty"),
         (HEADER + "1,1,s,n,t,1,1,01/02/2024\n1,2,s,n,t,1,1,03/02/2024\n", "day or month"),
+        (HEADER + "1,1,s,n,t,1,1,03/04/2026\n", ":2: start '03/04/2026' is ambiguous"),
+        (HEADER + "1,1,s,n,t,1,1,13/04/2026\n1,2,s,n,t,1,1,04/14/2026\n", ":3: .* month first"),
+        (HEADER + PLAIN + PLAIN + "1,1,s,n,t,1,1,45000\n", ":4: start '45000' is a number among"),
+        (HEADER + "1,1,s,n,t,1,1,13:05\n", "is not a date"),
+        (HEADER + "1,1,s,n,t,1,1,March 2024\n", "is not a date"),
+        (HEADER + "1,1,s,n,t,1,1,2024-03-25 13:05 CST\n", "is not a date"),
+        (HEADER + "1,1,s,n,t,1,1,1711371900000\n", "too large"),
+        (SEMICOLONS + "1;1;s;n;t;1;1.234;\n", ":2: seconds '1.234' is ambiguous"),
     ],
 )
 def test_faults_are_refused_with_their_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_pair_table(saved(tmp_path, text))
+
+
+def starting(directory, starts):
+    rows = (f'1,{index},s,n,t,1,1,"{start}"\n' for index, start in enumerate(starts))
+    return saved(directory, HEADER + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("starts", "last"),
+    [
+        (["25/03/2024", "03/04/2024 7:05:09.25"], datetime(2024, 4, 3, 7, 5, 9, 250_000)),
+        (["3/25/24", "3/4/24 12:30 AM"], datetime(2024, 3, 4, 0, 30)),
+        (["25.03.2024", "2024/03/04"], datetime(2024, 3, 4)),
+        (["04/04/2026"], datetime(2026, 4, 4)),
+        (["n/a", "Monday, March 4th, 2024 1:05 p.m."], datetime(2024, 3, 4, 13, 5)),
+        (["20240304"], datetime(2024, 3, 4)),
+        (["2024-03-04 24:00:00"], datetime(2024, 3, 5)),
+        (["2024-03-31T01:00+01:00", "2024-03-31T03:10+02:00"], datetime(2024, 3, 31, 2, 10)),
+        (["2024-03-04T01:00Z", "2024-03-04 07:00 UTC+05:30"], datetime(2024, 3, 4, 1, 30)),
+        (["1711371900"], datetime(2024, 3, 25, 13, 5)),
+    ],
+)
+def test_spellings_of_dates(tmp_path, starts, last):
+    assert read_pair_table(starting(tmp_path, starts)).pairs["start"][-1] == last
+
+
+@pytest.mark.parametrize(
+    ("starts", "cautions"), [([0, 12.5, 45000], 0), ([45000, 45012.5], 1), ([3, 90000], 0)]
+)
+def test_plain_numbers_are_seconds(tmp_path, starts, cautions):
+    table = read_pair_table(path := starting(tmp_path, starts))
+    first, *_, last = table.pairs["start"]
+    assert last - first == timedelta(seconds=starts[-1] - starts[0])
+    assert len(table.cautions) == cautions
+    assert not report_page([path], ReportOptions()).data["rhythms"]
 
 
 def test_failed_bursts_are_left_out_aloud(tmp_path):

@@ -6,8 +6,7 @@ import typer
 from iotwin.cli import options
 from iotwin.cli.printing import check_page_output, present
 from iotwin.support.errors import InputError
-from iotwin.support.rates import parse_rate
-from iotwin.support.units import parse_seconds, parse_size
+from iotwin.support.units import parse_rate, parse_seconds, parse_size
 
 
 def command(

@@ -1,6 +1,5 @@
 """Pair tables: one row for each burst from a node to a target."""
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,8 @@ import polars as pl
 
 from iotwin.support.errors import InputError
 from iotwin.support.spreadsheet import find_header, read_sheet
+from iotwin.support.spreadsheet_dates import read_times
+from iotwin.support.text import glance
 from iotwin.support.units import parse_seconds, parse_size
 
 NAMES = ("run", "instance", "setting", "node", "target")
@@ -25,10 +26,7 @@ def is_pair_table(path: Path) -> bool:
     """True with a few columns missing too, so that the reader can name them."""
     if not path.is_file():
         return False
-    with path.open("rb") as file:
-        data = file.read(2**17)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = data.decode("utf-16" if wide else "utf-8-sig", errors="replace").splitlines()
+    lines = glance(path, 2**17).splitlines()
     return len({*find_header(lines, REQUIRED)[2]} & {*REQUIRED}) >= 3
 
 
@@ -43,13 +41,13 @@ def read_pair_table(path: Path) -> PairTable:
     # A spreadsheet's last row often sums the columns above it.
     is_total = pl.any_horizontal(pl.col(NAMES).str.contains(r"(?i)^(grand )?(totals?|sum)\b"))
     if len(cells) and cells.tail(1).select(is_total & pl.col("target").is_null()).item():
-        sheet = type(sheet)(path, cells := cells.head(-1), sheet.delimiter)
+        sheet = sheet.with_cells(cells := cells.head(-1))
     if (
         len(cells)
         and cells["run"][0] is None
         and _names_our_units(*cells.select(REQUIRED[-2:]).row(0))
     ):
-        sheet = type(sheet)(path, cells := cells.slice(1), sheet.delimiter)
+        sheet = sheet.with_cells(cells := cells.slice(1))
     if cells.is_empty():
         raise InputError("holds no measures", place=path)
     for name in NAMES:
@@ -66,14 +64,15 @@ def read_pair_table(path: Path) -> PairTable:
             f"is not between {least:g} and {most:g}",
             "Leave the cell empty if the burst failed.",
         )
+    cautions: list[str] = []
     if "start" in pairs.columns:
-        pairs = pairs.with_columns(start=sheet.dates("start"))
+        start, cautions = read_times(sheet, "start")
+        pairs = pairs.with_columns(start=start)
     if "server" in pairs.columns and pairs["server"].has_nulls():
         pairs = pairs.with_columns(
             pl.col("server").fill_null(pl.col("server").min().over("target"))
         )
 
-    cautions = []
     unmeasured = pairs["bytes"].is_null() | pairs["seconds"].is_null()
     if unmeasured.all():
         raise InputError("holds no row with both bytes and seconds", place=path)

@@ -10,6 +10,7 @@ from iotwin.running.machine_map import MachineMap
 from iotwin.running.results import bandwidth
 from iotwin.running.results.effects import Floats
 from iotwin.running.results.verdicts import judge_components
+from iotwin.support.spreadsheet_dates import FIRST_YEAR
 
 GAINS = ("gain_one", "gain_two", "gain_all")
 
@@ -128,12 +129,12 @@ class Survey:
 
     @cached_property
     def rhythms(self) -> list[through_time.Rhythm]:
-        if "start" not in self.scored.columns or self.scored.is_empty():
+        if "start" not in self.scored.columns:
             return []
-        return [
-            through_time.rhythm(self.scored, "hour"),
-            through_time.rhythm(self.scored, "weekday"),
-        ]
+        dated = self.scored.select("start", "peb").filter(pl.col("start").dt.year() >= FIRST_YEAR)
+        if dated.is_empty():
+            return []
+        return [through_time.rhythm(dated, "hour"), through_time.rhythm(dated, "weekday")]
 
     def heat_map(self) -> Floats:
         return through_time.heat_map(self.scored, self.components["target"]["id"].to_list())

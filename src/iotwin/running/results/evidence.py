@@ -138,7 +138,7 @@ def _discoveries(chance: Floats, tested: Flags, share: float) -> tuple[Flags, fl
     """Benjamini and Hochberg's selection, and the one-sided level of intervals that match it."""
     found = np.zeros_like(tested)
     found[tested] = scipy.stats.false_discovery_control(chance[tested]) <= share
-    return found, float(share * max(found.sum(), 1) / max(tested.sum(), 1))
+    return found, share * max(int(found.sum()), 1) / max(int(tested.sum()), 1)
 
 
 def _at_least(hits: Indices, trials: Indices, share: Floats | float) -> Floats:

@@ -10,7 +10,7 @@ from iotwin.features.tune.ior_results.name_pattern import NamePattern
 from iotwin.features.tune.ior_results.options import IorSetting, setting_of
 from iotwin.features.tune.ior_results.scanner import IorTest, Row, looks_like_ior, number, scan
 from iotwin.support.errors import InputError
-from iotwin.support.text import read_text
+from iotwin.support.text import glance, read_text
 from iotwin.support.units import parse_size
 
 MEBIBYTE = 2**20
@@ -54,8 +54,7 @@ def is_ior_output(path: Path) -> bool:
     if path.is_dir():
         return any(map(is_ior_output, islice(_files_in(path), 200)))
     try:
-        with path.open("rb") as file:
-            return looks_like_ior(file.read(_GLANCE).replace(b"\0", b"").decode(errors="replace"))
+        return looks_like_ior(glance(path, _GLANCE))
     except OSError:
         return False
 
