@@ -9,7 +9,10 @@ import h5py
 import numpy as np
 import polars as pl
 
-from iotwin.features.trace.command import trace_environment, trace_events
+from iotwin.features.trace.command import trace_environment
+from iotwin.features.trace.exports import event_tables
+from iotwin.fit.trace.twin import fit_trace
+from iotwin.recording.readers.hdf5.reader import Trace
 
 PROGRAMS = Path(__file__).parent / "features" / "trace" / "programs"
 PRELUDE = "import os, sys, h5py, numpy as np\n"
@@ -32,6 +35,14 @@ def run_varied(folder, **options):
     with h5py.File(folder / "input.h5", "w") as file:
         file["secret_mesh"] = np.zeros((10, 3))
     run_traced([sys.executable, PROGRAMS / "varied.py"], folder, **options)
+
+
+def trace_events(path):
+    return pl.concat(event_tables(Trace(path)))
+
+
+def trace_twin(path):
+    return fit_trace(Trace(path))
 
 
 def events_of(path, *operations):

@@ -1,9 +1,8 @@
 """The time before a traced call stays in the twin, even if the call does not."""
 
 import pytest
-from tracing_support import run_script
+from tracing_support import run_script, trace_twin
 
-from iotwin.features.trace.command import trace_twin
 from iotwin.plan.plan import lower
 
 BEGINNING = "import time\nwith h5py.File('a.h5', 'w') as f: f['x'] = np.zeros(9)\n"

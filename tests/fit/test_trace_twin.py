@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import iotwin
-from tracing_support import events_of, run_script, run_varied
+from tracing_support import events_of, run_script, run_varied, trace_twin
 
-from iotwin.features.trace.command import trace_environment, trace_twin
+from iotwin.features.trace.command import trace_environment
 from iotwin.fit.repeats import fold
 from iotwin.fit.trace.formulas import Formulas
 from iotwin.plan.plan import lower

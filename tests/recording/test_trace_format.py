@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
+from tracing_support import trace_events, trace_twin
 
-from iotwin.features.trace.command import trace_events, trace_twin
 from iotwin.features.trace.pages.page import trace_page
 from iotwin.recording.readers.hdf5 import blocks, is_trace
 from iotwin.recording.readers.hdf5.reader import Trace

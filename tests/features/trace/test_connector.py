@@ -8,10 +8,17 @@ import sys
 import h5py
 import polars as pl
 import pytest
-from tracing_support import PRELUDE, PROGRAMS, events_of, run_script, run_traced
+from tracing_support import (
+    PRELUDE,
+    PROGRAMS,
+    events_of,
+    run_script,
+    run_traced,
+    trace_events,
+    trace_twin,
+)
 
 from iotwin.features.trace import findings, tables
-from iotwin.features.trace.command import trace_events, trace_twin
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.hdf5.reader import Trace
 from iotwin.recording.readers.hdf5.summary import summarise

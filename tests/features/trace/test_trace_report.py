@@ -6,11 +6,10 @@ import json
 import polars as pl
 import pytest
 from support import iotwin_json
-from tracing_support import run_script
+from tracing_support import run_script, trace_events, trace_twin
 
 from iotwin.features.compare.command import compare
 from iotwin.features.report.command import report_page
-from iotwin.features.trace.command import trace_events, trace_twin
 from iotwin.page.html import render_html
 from iotwin.page.report_kinds import ReportOptions
 from iotwin.support.errors import InputError

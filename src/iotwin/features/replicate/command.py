@@ -53,9 +53,10 @@ def replicate(
                 place=traces[0],
                 remedy="Leave out other inputs, --workflow and --level bytes.",
             )
-        from iotwin.features.trace.command import trace_twin
+        from iotwin.fit.trace.twin import fit_trace
+        from iotwin.recording.readers.hdf5.reader import Trace
 
-        return _replica(trace_twin(traces[0]), given)
+        return _replica(fit_trace(Trace(traces[0])), given)
 
     paths = find_recordings(given)
     if len(paths) > MOST_LOGS:

@@ -1,19 +1,13 @@
-"""`trace`, and what other commands need from a trace."""
+"""`trace`: runs a command with the HDF5 connector turned on."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from iotwin.features.trace import launching as tracing
 from iotwin.recording.readers.hdf5 import directory as trace_directory
 from iotwin.support.errors import InputError, did_you_mean
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from iotwin.workload.model import Workload
 
 LEVELS = ("events", "summary")
 
@@ -79,21 +73,3 @@ def _make_way(directory: Path, force: bool) -> None:
         )
     for path in earlier:
         path.unlink()
-
-
-def trace_events(path: Path) -> "pl.DataFrame":
-    """Every event of a trace, with the columns of the Parquet export."""
-    import polars as pl
-
-    from iotwin.features.trace.exports import event_tables
-    from iotwin.recording.readers.hdf5.reader import Trace
-
-    return pl.concat(event_tables(Trace(path)))
-
-
-def trace_twin(path: Path) -> "Workload":
-    """An HDF5-level twin of the traced program."""
-    from iotwin.fit.trace.twin import fit_trace
-    from iotwin.recording.readers.hdf5.reader import Trace
-
-    return fit_trace(Trace(path))
