@@ -107,9 +107,9 @@ for order in "h5py netCDF4" "netCDF4 h5py"; do
 done
 # shellcheck disable=SC2046
 timeout 120 mpiexec -n 2 env $(traced sanitized both) "${sanitizers[@]}" ./parallel
-python -c "
+PYTHONPATH="$here/../.." python -c "
 import pathlib
-from iotwin.api.tracing import trace_events
+from tracing_support import trace_events
 writes = trace_events(pathlib.Path('trace')).filter(operation='dataset_write')
 counts = dict(writes['name'].value_counts().iter_rows())
 assert counts == {'/by_h5py': 100, '/by_netcdf': 100, '/plain': 2, '/transformed': 2}, counts"
