@@ -57,7 +57,7 @@ def made_log(ranks, rows, osts=None, names=None, run_time=None, job_id=1, **fiel
     columns = template.posix.columns
     words = np.zeros((len(rows), template.posix.words.shape[1]), np.int64)
     for line, row in zip(words, rows, strict=True):
-        line[:2] = row["file"], row["rank"]
+        line.view(np.uint64)[0], line[1] = row["file"], row["rank"]
         for name in row.keys() - {"file", "rank"}:
             (line.view(np.float64) if name.startswith("F_") else line)[columns[name]] = row[name]
     longest = max((r.get("F_WRITE_TIME", 0) + r.get("F_READ_TIME", 0) for r in rows), default=0)

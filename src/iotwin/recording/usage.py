@@ -135,11 +135,10 @@ class Usage:
     def at(self, layer: str) -> "Usage":
         return self.where(self.layer == layer)
 
-    def by_file(self) -> dict[int, "Usage"]:
+    def rows_by_file(self) -> dict[int, NDArray[np.intp]]:
         order = np.argsort(self.file, kind="stable")
         files, starts = np.unique(self.file[order], return_index=True)
-        groups = map(self.where, np.split(order, starts[1:]))
-        return dict(zip(files.tolist(), groups, strict=False))
+        return dict(zip(files.tolist(), np.split(order, starts[1:]), strict=False))
 
     @cached_property
     def is_beneath(self) -> Mask:

@@ -231,3 +231,11 @@ def test_a_variance_leaves_no_dust_in_the_errors():
     (log,) = shared("darshan/ior_pnetcdf_hdf5").glob("*HDF5*.darshan")
     page = render_html(compare_page(log, replicate([log]).workload)[1])
     assert "consistent" in page and not re.search(r">[-+]?(\d[.\d]*e-\d+%|-0%)", page)
+
+
+def test_a_twin_of_bytes_is_not_asked_for_the_hdf5_calls_of_its_log():
+    log = shared("darshan/pydarshan/ior_hdf5_example.darshan")
+    assert "hdf5" in read_recording(log).layers
+    comparison = compare(log, replicate([log]).workload)
+    assert comparison.outcome == "match"
+    assert "hdf5" not in {difference.layer for difference in comparison.differences}

@@ -4,7 +4,7 @@ import shutil
 import polars as pl
 import pytest
 from made_logs import DEMO_LOG
-from support import iotwin, iotwin_json, shared
+from support import FIXTURES, iotwin, iotwin_json, shared
 
 from iotwin.features.compare.command import compare
 from iotwin.features.diagnose.activity import Activity
@@ -93,3 +93,8 @@ def test_compare_and_diagnose_agree_on_the_time_of_a_job_with_threads():
     assert compare(log, log).a.io_seconds == job["io_seconds"] <= job["run_seconds"]
     slowest = max(layer.seconds for layer in layer_costs(Activity(read_recording(log))))
     assert slowest == pytest.approx(job["run_seconds"], rel=1e-3)
+
+
+def test_a_trace_is_refused_with_the_command_that_takes_it():
+    with pytest.raises(InputError, match="does not show the calls that reach storage"):
+        diagnose_page([next(FIXTURES.rglob("*.h5trace"))])

@@ -24,6 +24,7 @@ from iotwin.workload.model import Workload
 
 # A sequence of paths is the logs of one job.
 Side = str | Path | Sequence[Path] | Workload | Results
+# How the byte layers of Recordings count depends on the other side, so their Profile waits.
 _Loaded = Profile | tuple[str, list[Recording]]
 
 
@@ -36,7 +37,7 @@ def compare_page(a: Side, b: Side, *, tolerance: float = 0) -> tuple[Comparison,
     first, second = _load(a), _load(b)
     comparison = _compare_loaded(first, second, tolerance)
     jobs = [side[1][0] for side in (first, second) if isinstance(side, tuple) and len(side[1]) == 1]
-    if len(jobs) < 2 or not all(job.sees_bytes for job in jobs):
+    if len(jobs) < 2:
         return comparison, comparison_page(comparison)
     change = explain_change(*jobs)
     page = comparison_page(comparison, explanation=[change_section(change)])
@@ -46,10 +47,7 @@ def compare_page(a: Side, b: Side, *, tolerance: float = 0) -> tuple[Comparison,
 def _compare_loaded(a: _Loaded, b: _Loaded, tolerance: float) -> Comparison:
     if not isfinite(tolerance) or tolerance < 0:
         raise InputError("must be a number from 0 up", place="--tolerance")
-    from_hdf5 = any(
-        side.drives_hdf5 if isinstance(side, Profile) else not side[1][0].sees_bytes
-        for side in (a, b)
-    )
+    from_hdf5 = any(isinstance(side, Profile) and side.drives_hdf5 for side in (a, b))
     first, second = (
         side if isinstance(side, Profile) else recorded_profile(*side, from_hdf5=from_hdf5)
         for side in (a, b)
@@ -68,7 +66,10 @@ def _load(side: Side) -> _Loaded:
     if path.is_dir() and is_results(path):
         return _of_results(str(path), read_results(path))
     if source_of(path):
-        return str(path), [read_recording(path)]
+        recordings = [read_recording(path)]
+        if recordings[0].sees_bytes:
+            return str(path), recordings
+        return recorded_profile(str(path), recordings)
     if path.is_dir() and str(side) not in all_presets():
         return _logs([path])
     return _of_workload(str(side), side)

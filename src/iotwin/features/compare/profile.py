@@ -109,9 +109,10 @@ class Profile:
     cautions: Sequence[str] = field(default_factory=list)
     # The recording lacks some of HDF5's files or datasets, so that layer's counts are lower bounds.
     has_partial_hdf5: bool = False
+    # What HDF5 made of its calls is counted too, at the byte layers.
+    sees_beneath_hdf5: bool = False
 
     @property
     def drives_hdf5(self) -> bool:
-        """Of a Workload or its run, which count a file only at the layer that they call."""
         layer = self.views[0].layers.get("hdf5")
-        return layer is not None and layer.is_used
+        return not self.sees_beneath_hdf5 and layer is not None and layer.is_used

@@ -58,6 +58,7 @@ def recorded_profile(
         io_seconds=max(map(_io_seconds, recordings)),
         cautions=cautions,
         has_partial_hdf5=any(one.sees_bytes and one.missed.at("hdf5") for one in recordings),
+        sees_beneath_hdf5=recordings[0].sees_bytes,
     )
 
 

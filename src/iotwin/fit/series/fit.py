@@ -266,7 +266,7 @@ def _find_restart(
     least = first.output.sizes[0] / 10
     inputs = [
         (top, layers)
-        for row, (top, layers) in unbuffered_files(recording).items()
+        for row, top, layers in unbuffered_files(recording)
         if (row in hdf5_rows or not hdf5_rows)
         and not top.write.bytes.any()
         and top.read.bytes.sum() >= least / first.output.files

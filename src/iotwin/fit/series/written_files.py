@@ -1,5 +1,6 @@
 """The files that a job wrote, each joined over ranks and layers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -48,11 +49,12 @@ def latest(moments: Floats) -> float:
     return float(np.fmax.reduce(moments, initial=0))
 
 
-def unbuffered_files(recording: Recording) -> dict[int, tuple[Usage, Usage]]:
-    """For each file that stdio is not alone in using, its topmost byte layer, and all layers."""
-    tops = recording.driven.where(recording.driven.layer != "stdio").by_file()
-    layers = recording.usage.by_file()
-    return {row: (top, layers[row]) for row, top in tops.items()}
+def unbuffered_files(recording: Recording) -> Iterator[tuple[int, Usage, Usage]]:
+    """Each file that is used through MPI-IO or POSIX, its usage at that layer, and at all."""
+    tops = recording.driven.where(recording.driven.layer != "stdio")
+    all_rows = recording.usage.rows_by_file()
+    for file, rows in tops.rows_by_file().items():
+        yield file, tops.where(rows), recording.usage.where(all_rows[file])
 
 
 def extent(layers: Usage, direction: Direction) -> int:
@@ -64,7 +66,7 @@ def written_files(recording: Recording) -> list[WrittenFile]:
     """In order of opening, and with no use of names or of the order of rows."""
     files = [
         _describe(row, top, layers, recording)
-        for row, (top, layers) in unbuffered_files(recording).items()
+        for row, top, layers in unbuffered_files(recording)
         if top.write.bytes.any()
     ]
     return sorted(files, key=lambda file: (file.opened, file.closed, file.size))
