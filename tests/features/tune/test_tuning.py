@@ -121,7 +121,7 @@ def test_rules_are_judged_by_the_data():
         replace(p, place=replace(p.place, nodes=256 // p.place.nodes)) for p in series.points
     ]
     assert (
-        check_rules(replace(series, points=sorted(mirrored, key=lambda p: p.place)))[1].status
+        check_rules(replace(series, points=sorted(mirrored, key=lambda p: p.place)))[1].kind
         == "fails"
     )
 
