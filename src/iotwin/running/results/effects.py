@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 from threadpoolctl import threadpool_limits
@@ -127,6 +127,9 @@ def _chain_inflation(
             continue
         rows = members[:, inside].T.tocsr()
         meetings = (rows.multiply(repeats / sizes).tocsr() @ rows.T).toarray()
-        inverse = np.linalg.inv(np.diag(counts[inside]) - meetings + 1 / size)
-        inflation[inside] = (inverse.diagonal() - 1 / size) * counts[inside]
+        # Only the inverse's diagonal is needed, which Cholesky's factor gives with less work.
+        with threadpool_limits(1, "blas"):
+            factor = linalg.cholesky(np.diag(counts[inside]) - meetings + 1 / size)
+            variances = (linalg.lapack.dtrtri(factor)[0] ** 2).sum(axis=1)
+        inflation[inside] = (variances - 1 / size) * counts[inside]
     return inflation.clip(min=1)
