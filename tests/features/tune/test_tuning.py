@@ -143,7 +143,7 @@ def test_series_are_compared_with_each_other():
     wider = sweep(6, "tent", 64)[0]
     collective = replace(wider, options={"collective": "true", "stripe_size": str(2**20)})
     independent = replace(probe, options=collective.options | {"collective": "false"})
-    assert check_collective_rule([independent, collective]).status == "holds"
+    assert check_collective_rule([independent, collective]).kind == "holds"
     # 16 GiB from 64 ranks on 16 nodes, to 32 stripes.
     assert list(derived(collective.points[5], collective).values()) == [2**28, 32, 2]
     application = replace(wider, options={"workload": "vpic"})
