@@ -2,8 +2,24 @@
 
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import Plan, lower
-from iotwin.workload.tables import table_text
-from iotwin.workload.validation import make_workload
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    RANK,
+    RANKS,
+    share_of,
+    variable,
+)
+from iotwin.workload.model import FileFamily
+from iotwin.workload.shorthand import (
+    let,
+    loop,
+    meta,
+)
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import template
+
+_TRANSFER = 2**20
 
 
 def preparations(plan: Plan, ranks: int) -> list[Plan]:
@@ -21,18 +37,13 @@ def _prepared_files(plan: Plan, ranks: int) -> Plan | None:
                 sizes[file[0], file[1]] = max(size, sizes.get((file[0], file[1]), 0))
     if not sizes:
         return None
-    write = {"write": {"bytes": "size[k]", "transfer": "1MiB"}}
-    steps = [
-        {"let": {"k": "j * ranks + rank"}},
-        {"open": "input[k]", "do": [write]},
-        {"meta": {"evict": "input[k]"}},
-    ]
-    workload = {
-        "iotwin": 1,
-        "ranks": min(ranks, len(sizes)),
-        "files": {"input": {"path": "{paths[i]}", "root": "{roots[i]}"}},
-        "steps": [{"for": {"j": "(len(size) + ranks - 1 - rank) // ranks"}, "do": steps}],
-        "tables": {"size": table_text(sizes.values())},
-        "names": {"roots": [root for root, _ in sizes], "paths": [path for _, path in sizes]},
-    }
-    return lower(make_workload(workload, "preparing input files"), Binding(seed=plan.program.seed))
+    builder, turn, number = Builder(), variable("j"), variable("k")
+    builder.ranks = min(ranks, len(sizes))
+    lengths = builder.table("size", sizes.values())
+    root = builder.name_list("roots", [root for root, _ in sizes])[INDEX]
+    path = builder.name_list("paths", [path for _, path in sizes])[INDEX]
+    target = builder.family("input", FileFamily(path=template(path), root=template(root)))[number]
+    write = Step(write=Access(bytes=lengths[number], transfer=_TRANSFER))
+    steps = let({number: turn * RANKS + RANK}), Step(open=target, do=[write]), meta("evict", target)
+    builder.add(loop(turn, share_of(lengths.length), *steps))
+    return lower(builder.build("preparing input files"), Binding(seed=plan.program.seed))

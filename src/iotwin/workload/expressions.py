@@ -11,7 +11,14 @@ from functools import reduce
 from math import prod
 from typing import Literal
 
-from iotwin.support.units import Dimension, duration_literal, parse_quantity, size_literal
+from iotwin.support.errors import InputError
+from iotwin.support.units import (
+    INT64_MAX,
+    Dimension,
+    duration_literal,
+    parse_quantity,
+    size_literal,
+)
 
 Comparison = Literal["==", "!=", "<", "<=", ">", ">="]
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
@@ -111,7 +118,13 @@ RESERVED = BUILT_INS | KEYWORDS | {one.name for one in (ALL, LATEST, OPTIONAL)}
 
 
 def tree(value: Value) -> Expression:
-    return value if isinstance(value, Expression) else Expression("number", value=int(value))
+    return value if isinstance(value, Expression) else Expression("number", value=_fitting(value))
+
+
+def _fitting(number: int) -> int:
+    if abs(number) > INT64_MAX:
+        raise InputError(f"the number {number} does not fit in 64 bits")
+    return int(number)
 
 
 def quantity(literal: str) -> Expression:
@@ -125,7 +138,7 @@ def size(amount: int) -> Value:
     literal = size_literal(amount)
     if isinstance(literal, int):
         return literal
-    return Expression("number", value=amount, dimension="bytes", text=literal)
+    return Expression("number", value=_fitting(amount), dimension="bytes", text=literal)
 
 
 def duration(seconds: float) -> Expression:

@@ -159,8 +159,3 @@ def parse_reference(text: str) -> Reference:
     if match is None:
         return Reference(text)
     return Reference(match[1], None if match[2] is None else parse(match[2]))
-
-
-def literal_template(text: str) -> str:
-    """A template that stands for exactly this text."""
-    return str(template(text))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -34,6 +35,20 @@ def validate(
     path = _path_in(data, error["loc"])
     cause, remedy = _explain(model, error, path)
     raise InputError(cause, place=describe_place(source, lines or {}, path), remedy=remedy)
+
+
+@contextmanager
+def building(source: str) -> Iterator[None]:
+    """Around code that makes a Workload's parts from what a user gave, which may exceed a limit."""
+    try:
+        yield
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        cause, remedy = _explain(Workload, error, error["loc"])
+        raise InputError(cause, place=source, remedy=remedy) from None
+    except InputError as error:
+        error.place = error.place or source
+        raise
 
 
 def make_workload(

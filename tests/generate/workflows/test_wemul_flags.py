@@ -127,3 +127,21 @@ def test_any_flags_give_a_workload_or_a_refusal(mode, flags):
         assert lower(imported("wemul", *words)).ranks >= 1
     except InputError as error:
         assert error.place
+
+
+def test_a_file_of_one_byte_takes_a_fractional_scale():
+    line = "--subtype app --write_filenames a --block_size 1 --segment_count 1"
+    assert totals(wemul(line, ranks=1), params={"scale": "2.5"}) == ("mpiio", 1, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (f"--block_size {4 * 10**18}", "does not fit in 64 bits"),
+        ("--ranks_per_file_write " + ",".join(map(str, range(0, 3000, 2))), "is longer than"),
+    ],
+    ids=["size", "team"],
+)
+def test_what_no_workload_can_hold_is_refused(flags, cause):
+    with pytest.raises(InputError, match=f"wemul: .*{cause}"):
+        wemul(f"--subtype app --write_filenames a {flags}", ranks=3000)

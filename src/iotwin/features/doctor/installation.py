@@ -14,9 +14,14 @@ from iotwin.running.execution import RunSettings, execute
 from iotwin.running.installed import DEMO_LOG, connector_path, engine_source_directory
 from iotwin.running.launcher import Launcher, matching_mpiexec
 from iotwin.support.errors import IotwinError
-from iotwin.workload.model import Workload
+from iotwin.workload.backends import Api, can
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import RANK, RANKS
+from iotwin.workload.model import FileFamily, Workload
+from iotwin.workload.shorthand import BARRIER, define
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import template
 from iotwin.workload.totals import LAYER_TITLES
-from iotwin.workload.validation import make_workload
 
 _REINSTALL = "Reinstall iotwin with pip."
 _PATIENCE_SECONDS = 60
@@ -89,25 +94,22 @@ def _shadowing() -> str:
     return f" (the PATH has another, {first}, which iotwin does not use)" if is_other else ""
 
 
-def _trial(apis: list[str]) -> Workload:
-    steps = []
+def _trial(apis: list[Api]) -> Workload:
+    builder = Builder()
+    builder.ranks = 2
     for api in apis:
-        access: dict[str, object] = {"bytes": 4096, "start": "rank*4096"}
-        first = []
-        if api == "hdf5":
-            access = {"name": "trial", "start": ["rank*512"], "count": [512]}
-            first = [{"define": {"name": "trial", "shape": [1024]}}]
-        access["collective"] = api in ("mpiio", "hdf5")
-        steps += [
-            {"open": api, "do": [*first, {"write": access}]},
-            {"barrier": "all"},
-            {"open": api, "do": [{"read": access}]},
-        ]
-    files = {api: {"path": f"trial.{api}", "api": api} for api in apis}
-    return make_workload({"iotwin": 1, "ranks": 2, "files": files, "steps": steps}, "trial run")
+        file = builder.family(api, FileFamily(path=template(f"trial.{api}"), api=api))
+        access, first = Access(bytes=4096, start=RANK * 4096), []
+        if can(api, "arrays"):
+            access = Access(name=template("trial"), start=[RANK * 512], count=[512])
+            first = [define(access, [RANKS * 512])]
+        access = access.but(collective=can(api, "collective"))
+        writing = Step(open=file, do=[*first, Step(write=access)])
+        builder.add(writing, BARRIER, Step(open=file, do=[Step(read=access)]))
+    return builder.build("trial run")
 
 
-def _try(apis: list[str], launcher: Launcher, directory: Path | None) -> None:
+def _try(apis: list[Api], launcher: Launcher, directory: Path | None) -> None:
     # Other nodes cannot see this one's temporary directory.
     base = Path(tempfile.gettempdir()) if launcher.is_local() else Path.cwd()
     settings = RunSettings(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from iotwin.features.importing import FileImporter, ImportOptions, ToolImporter
 from iotwin.generate.workflows.wemul import APP_CHOICES, convert_wemul
@@ -17,27 +16,26 @@ from iotwin.generate.workflows.wemul_graph import is_wemul_graph, read_wemul_gra
 from iotwin.generate.workflows.wemul_staged import is_wemul_staged, read_wemul_staged
 from iotwin.generate.workflows.wfformat import is_wfformat, read_wfformat
 from iotwin.plan.declarations import Binding, parameters
+from iotwin.workload.builder import Builder
 from iotwin.workload.model import Workload
-from iotwin.workload.validation import make_workload
+from iotwin.workload.parsing import parse
 
 
-def _finished(data: dict[str, Any], source: str, options: ImportOptions) -> Workload:
+def _finished(builder: Builder, source: str, options: ImportOptions) -> Workload:
     """-n, --seed and --set become the Workload's own values."""
-    given = {"ranks": options.ranks, "seed": options.seed}
-    data |= {key: value for key, value in given.items() if value is not None}
-    parameters(make_workload(data, source), Binding(params=options.params))
-    typed = {
-        name: int(v) if v.isascii() and v.isdigit() else v for name, v in options.params.items()
-    }
-    return make_workload(data | {"params": data["params"] | typed}, source)
+    builder.ranks = builder.ranks if options.ranks is None else options.ranks
+    builder.seed = builder.seed if options.seed is None else options.seed
+    parameters(builder.build(source), Binding(params=options.params))
+    builder.params |= {name: parse(text) for name, text in options.params.items()}
+    return builder.build(source)
 
 
 def _from_flags(flags: Flags, source: str, options: ImportOptions) -> Workload:
     is_app = flags.values.get("subtype", "").lower() == "app" or "dag_read" in flags.values
     choices = {name: v for name, v in options.params.items() if is_app and name in APP_CHOICES}
-    data = convert_wemul(flags, options.ranks, 1 if options.seed is None else options.seed, choices)
+    made = convert_wemul(flags, options.ranks, 1 if options.seed is None else options.seed, choices)
     others = {name: value for name, value in options.params.items() if name not in choices}
-    return _finished(data, source, replace(options, params=others))
+    return _finished(made, source, replace(options, params=others))
 
 
 def _command_line(words: Sequence[str], options: ImportOptions) -> Workload:

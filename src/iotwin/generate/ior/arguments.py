@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from iotwin.generate.ior.settings import spelt
+from iotwin.generate.presets.preset import FILE_APIS
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.support.text import read_text
 
@@ -199,9 +201,9 @@ class Request:
             "constant" if constant else ("none", "random", "shuffle")[max(0, min(shuffles, 2))]
         )
         values["api"] = values.get("api", "posix").lower()
-        if values["api"] not in ("posix", "mpiio", "hdf5"):
+        if values["api"] not in FILE_APIS:
             cause = f"-a {self.values['api'][:60]} cannot be honoured"
-            raise InputError(cause, place=self.place, remedy="Choose POSIX, MPIIO or HDF5.")
+            raise InputError(cause, place=self.place, remedy=f"Choose {spelt(FILE_APIS)}.")
         if values.pop("packets", "i")[:1] not in ("i", "r"):
             cause = f"-l {self.values['packets'][:60]} (dataPacketType) cannot be honoured"
             raise InputError(cause, place=self.place, remedy="The data is always incompressible.")

@@ -6,9 +6,8 @@ from iotwin.generate import DEFAULT_RANKS
 from iotwin.generate.ior.arguments import Request
 from iotwin.generate.ior.pattern import ior_pattern
 from iotwin.generate.ior.settings import IorTest
-from iotwin.plan.scope import located
 from iotwin.workload.model import Workload
-from iotwin.workload.validation import make_workload, validate
+from iotwin.workload.validation import building, validate
 
 
 def ior_workload(
@@ -32,12 +31,8 @@ def ior_workload(
         notes.append("As in IOR, -u does nothing without -F.")
     if ranks is None:
         ranks = max(test.tasks for test in tests) or DEFAULT_RANKS
-    header = {
-        "iotwin": 1,
-        "description": "Imported from IOR.",
-        "notes": list(dict.fromkeys(notes)),
-        "ranks": ranks,
-        "seed": 1 if seed is None else seed,
-    }
-    with located(source):
-        return make_workload(header | ior_pattern(tests), source)
+    with building(source):
+        builder = ior_pattern(tests)
+    builder.description, builder.notes = "Imported from IOR.", list(dict.fromkeys(notes))
+    builder.ranks, builder.seed = ranks, 1 if seed is None else seed
+    return builder.build(source)

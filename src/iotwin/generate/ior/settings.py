@@ -1,18 +1,26 @@
 """One IOR test: its settings, and the combinations that cannot be run."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from iotwin.generate.presets.preset import ByteSize, Count, Factor, Parameters, Seconds
+from iotwin.generate.presets.preset import ByteSize, Count, Factor, FileApi, Parameters, Seconds
 from iotwin.support.units import INT64_MAX
+from iotwin.workload.backends import Ability, apis_with, can
 
 # IOR moves whole 64-bit words.
 WORD = 8
 
 
+def spelt(apis: Sequence[str]) -> str:
+    """As IOR's -a takes them."""
+    *others, last = map(str.upper, apis)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 class IorTest(Parameters):
-    api: Literal["posix", "mpiio", "hdf5"] = Field("posix", description="The interface (-a)")
+    api: FileApi = Field("posix", description="The interface (-a)")
     block: ByteSize = Field(
         "1m", validate_default=True, ge=1, description="Contiguous bytes of a rank (-b)"
     )
@@ -65,6 +73,17 @@ class IorTest(Parameters):
     def _can_be_run(self) -> Self:
         shared, reordered = not self.file_per_process, self.reorder != "none"
         checks_or_reads = self.read or self.check_read or self.check_write
+        needs: dict[Ability, tuple[str, object]] = {
+            "collective": ("collective transfers (-c) need", self.collective),
+            "hints": ("hints need", self.hints),
+            "direct": ("O_DIRECT (--posix.odirect) needs", self.direct),
+            "alignment": ("alignment (--hdf5.setAlignment) needs", self.alignment > 1),
+            "arrays": ("chunks (--hdf5.chunkSize) need", self.chunk),
+            "collective_metadata": (
+                "collective metadata (--hdf5.collectiveMetadata) needs",
+                self.collective_metadata,
+            ),
+        }
         conflicts = {
             "nothing is written, read or checked": not (self.write or checks_or_reads),
             "the transfer size (-t) must be a multiple of 8 bytes": self.transfer % WORD,
@@ -74,12 +93,13 @@ class IorTest(Parameters):
             "a rank's volume does not fit in 64 bits": (
                 self.block * self.segments * max(self.scale, 1) > INT64_MAX
             ),
-            "collective transfers (-c) need MPIIO or HDF5": self.collective and self.api == "posix",
-            "hints need MPIIO or HDF5": self.hints and self.api == "posix",
-            "O_DIRECT (--posix.odirect) needs POSIX": self.direct and self.api != "posix",
-            "alignment, chunks and collective metadata (--hdf5.*) need HDF5": self.api != "hdf5"
-            and (self.alignment > 1 or self.chunk or self.collective_metadata),
-            "random offsets (-z) are not available with HDF5": self.random and self.api == "hdf5",
+            **{
+                f"{what} {spelt(apis_with(ability))}": is_asked and not can(self.api, ability)
+                for ability, (what, is_asked) in needs.items()
+            },
+            f"random offsets (-z) are not available with {self.api.upper()}": (
+                self.random and not can(self.api, "bytes")
+            ),
             "random offsets (-z) in a shared file do not go with reordering (-C, -Z)": (
                 self.random and shared and reordered
             ),

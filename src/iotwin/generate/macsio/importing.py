@@ -12,11 +12,11 @@ from iotwin.generate.macsio.plugins import part_shape, plugin_program, total_par
 from iotwin.generate.mesh.program import mesh_program
 from iotwin.generate.mesh.simulation import Output, Simulation, grown
 from iotwin.generate.presets.preset import MeasureFiles, Request
-from iotwin.plan.scope import located
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
 from iotwin.workload.builder import Builder
 from iotwin.workload.model import Fitted, Workload
+from iotwin.workload.validation import building
 
 
 def macsio_workload(words: Sequence[str], request: Request) -> Workload:
@@ -26,7 +26,7 @@ def macsio_workload(words: Sequence[str], request: Request) -> Workload:
         notes.append("Compute time is slept, whatever --compute_work_intensity says.")
     if options.needs_mesh_model() and "part_type" in options.model_fields_set:
         notes.append("Parts are flat arrays of doubles, whatever --part_type says.")
-    with located("macsio"):
+    with building("macsio"):
         weights = grown(options.growth(), options.num_dumps)
         part = max(8 * math.prod(part_shape(options)), options.plot_part_size)
         values = total_parts(options, request.ranks) * options.vars_per_part

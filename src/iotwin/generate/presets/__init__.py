@@ -5,11 +5,10 @@ from functools import cache
 from typing import Any
 
 from iotwin.generate.presets.preset import MeasureFiles, Preset, Request
-from iotwin.plan.scope import located
 from iotwin.support.discovery import collect
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.model import MAX_RANKS, Workload
-from iotwin.workload.validation import make_workload, validate
+from iotwin.workload.validation import building, validate
 
 
 @cache
@@ -35,10 +34,7 @@ def build_preset(
     if not 1 <= ranks <= MAX_RANKS:
         raise InputError(f"the number of ranks must be from 1 to {MAX_RANKS:,}", place=name)
     request = Request(ranks, 1 if seed is None else seed, measure_files)
-    with located(name):
-        data = preset.build(parameters, request)
-    if not isinstance(data, dict):
-        data.description, data.ranks, data.seed = preset.summary, ranks, request.seed
-        return data.build(name)
-    common = {"iotwin": 1, "description": preset.summary, "ranks": ranks, "seed": request.seed}
-    return make_workload(common | data, name)
+    with building(name):
+        builder = preset.build(parameters, request)
+    builder.description, builder.ranks, builder.seed = preset.summary, ranks, request.seed
+    return builder.build(name)

@@ -8,6 +8,7 @@ from iotwin.generate import DEFAULT_RANKS
 from iotwin.generate.ior.pattern import ior_pattern
 from iotwin.generate.ior.settings import IorTest
 from iotwin.generate.presets.preset import ByteSize, Preset, Request
+from iotwin.workload.builder import Builder
 
 
 class Ior(IorTest):
@@ -24,7 +25,7 @@ class Ior(IorTest):
         return given | ({"block": given["transfer"]} if "transfer" in given else {})
 
 
-def _ior(given: Ior, request: Request) -> dict[str, Any]:
+def _ior(given: Ior, request: Request) -> Builder:
     if given.total:
         blocks = min(given.tasks or request.ranks, request.ranks) * given.segments
         block = max(1, given.total // blocks // given.transfer) * given.transfer

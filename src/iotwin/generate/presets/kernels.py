@@ -1,7 +1,8 @@
 """The I/O kernels of well-known applications: VPIC, BD-CATS, HACC, XGC and Chombo."""
 
 import random
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 from pydantic import Field
 
@@ -14,18 +15,51 @@ from iotwin.generate.presets.preset import (
     Request,
     Seconds,
 )
-from iotwin.support.units import INT64_MAX, duration_literal, size_literal
-from iotwin.workload.tables import columns_text
+from iotwin.support.units import INT64_MAX
+from iotwin.workload.backends import Api
+from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    RANK,
+    RANKS,
+    Lookup,
+    Value,
+    all_of,
+    compared,
+    duration,
+    size,
+    variable,
+)
+from iotwin.workload.model import FileFamily, Team
+from iotwin.workload.shorthand import (
+    BARRIER,
+    FSYNC,
+    Direction,
+    define,
+    let,
+    loop,
+    meta,
+    move,
+    named,
+    repeated,
+)
+from iotwin.workload.steps import Access, ElementType, Step
+from iotwin.workload.templates import Field as Padded
+from iotwin.workload.templates import Reference, template
 
-Data = dict[str, Any]
 Layout = Literal["shared", "separate"]
 
-_PARTICLE_FIELDS = {"real": ["x", "y", "z", "px", "py", "pz"], "label": ["id1", "id2"]}
+_PARTICLE_FIELDS: dict[str, tuple[ElementType, list[str]]] = {
+    "real": ("f32", ["x", "y", "z", "px", "py", "pz"]),
+    "label": ("i32", ["id1", "id2"]),
+}
 _HACC_WIDTHS = [4, 4, 4, 4, 4, 4, 4, 8, 2]
 _HACC_HEADER = 24 * 2**20
 _XGC_BURSTS = {"small": (48_000, 440_000, 4_200_000), "large": (480_000, 4_300_000, 43_000_000)}
 # Chombo's uneven loads repeat after this many ranks, so that one table serves any job size.
 _LOAD_PERIOD = 16
+
+_STEPS, _GAP, _PARTICLES, _STEP, _ARRAY = map(variable, ("steps", "gap", "particles", "t", "v"))
 
 
 class Kernel(Parameters):
@@ -38,15 +72,17 @@ class Kernel(Parameters):
     def scaled(self, amount: int) -> int:
         return min(max(1, round(amount * self.scale)), INT64_MAX)
 
-    def params(self, **more: int | str) -> Data:
-        return {"steps": self.steps, "gap": duration_literal(self.compute), **more}
+    def builder(self) -> Builder:
+        builder = Builder()
+        builder.params = named({_STEPS: self.steps, _GAP: duration(self.compute)})
+        return builder
 
 
 class Writer(Kernel):
     fsync: bool = Field(True, description="Sync to storage at the end of each output")
 
-    def syncing(self) -> list[Data]:
-        return [{"sync": "storage"}] * self.fsync
+    def syncing(self) -> list[Step]:
+        return [FSYNC] * self.fsync
 
 
 class Particles(Kernel):
@@ -90,118 +126,109 @@ class Chombo(Writer):
     collective: bool = Field(False, description="One collective write for each level")
 
 
-def _particle_step(direction: str, collective: bool) -> list[Data]:
+def _time_steps(*output: Step) -> Step:
+    return loop(_STEP, _STEPS, Step(compute=_GAP), *output)
+
+
+def _step_files(
+    builder: Builder, name: str, stem: str, layout: Layout, api: Api = "posix"
+) -> Callable[[Value], Reference]:
+    """Gives a rank's file in a time step."""
+    if layout == "shared":
+        return builder.family(name, FileFamily(path=template(stem, INDEX), api=api)).__getitem__
+    path = template(stem, INDEX // RANKS, ".", Padded(INDEX % RANKS, 8))
+    family = builder.family(name, FileFamily(path=path, api=api))
+    return lambda step: family[step * RANKS + RANK]
+
+
+def _particle_step(builder: Builder, direction: Direction, collective: bool) -> list[Step]:
     loops = []
-    for kind, element in (("real", "f32"), ("label", "i32")):
-        dataset = {"name": f"Timestep_{{t}}/{{{kind}[v]}}", "type": element}
-        slab = dataset | {"start": ["rank*particles"], "count": ["particles"]}
-        defining = [{"define": dataset | {"shape": ["ranks*particles"]}}] * (direction == "write")
-        moving = {direction: slab | {"collective": collective}}
-        loops.append({"for": {"v": f"len({kind})"}, "do": [*defining, moving]})
+    for kind, (element, fields) in _PARTICLE_FIELDS.items():
+        names = builder.name_list(kind, fields)
+        name = template("Timestep_", _STEP, "/", names[_ARRAY])
+        slab = Access(name=name, type=element, start=[RANK * _PARTICLES], count=[_PARTICLES])
+        defining = [define(slab, [RANKS * _PARTICLES])] * (direction == "write")
+        moving = move(direction, slab.but(collective=collective))
+        loops.append(loop(_ARRAY, names.length, *defining, moving))
     return loops
 
 
-def _particle_job(given: Particles, direction: str, ending: list[Data]) -> Data:
-    phase = {"phase": direction, "do": [*_particle_step(direction, given.collective), *ending]}
-    return {
-        "params": given.params(particles=given.scaled(given.particles)),
-        "files": {"data": {"path": "particles.h5", "api": "hdf5"}},
-        "steps": [
-            {"open": "data", "do": [{"for": {"t": "steps"}, "do": [{"compute": "gap"}, phase]}]}
-        ],
-        "names": _PARTICLE_FIELDS,
-    }
+def _particle_job(given: Particles, direction: Direction, ending: list[Step]) -> Builder:
+    builder = given.builder()
+    builder.param(_PARTICLES.name, given.scaled(given.particles))
+    data = builder.family("data", FileFamily(path=template("particles.h5"), api="hdf5"))
+    output = [*_particle_step(builder, direction, given.collective), *ending]
+    builder.add(Step(open=data, do=[_time_steps(Step(phase=direction, do=output))]))
+    if direction == "read":
+        writing = loop(_STEP, _STEPS, *_particle_step(builder, "write", collective=False))
+        builder.prepare = [Step(open=data, do=[writing]), BARRIER, meta("evict", data)]
+    return builder
 
 
-def _vpic(given: Vpic, request: Request) -> Data:
+def _vpic(given: Vpic, request: Request) -> Builder:
     return _particle_job(given, "write", given.syncing())
 
 
-def _bdcats(given: Particles, request: Request) -> Data:
-    writing = {"for": {"t": "steps"}, "do": _particle_step("write", collective=False)}
-    prepare = [{"open": "data", "do": [writing]}, {"barrier": "all"}, {"meta": {"evict": "data"}}]
-    return _particle_job(given, "read", []) | {"prepare": prepare}
+def _bdcats(given: Particles, request: Request) -> Builder:
+    return _particle_job(given, "read", [])
 
 
-def _hacc(given: Hacc, request: Request) -> Data:
-    shared = given.layout == "shared"
+def _hacc(given: Hacc, request: Request) -> Builder:
+    builder, shared = given.builder(), given.layout == "shared"
+    particles = builder.param("particles", given.scaled(given.particles))
     # Apart, each rank has a share of the header, so that both layouts move the same bytes.
-    header = "header" if shared else "header//ranks"
-    region = f"{header} + rank*particles*38" if shared else header
-    team = "all" if shared else "each"
+    header = builder.param("header", size(given.scaled(_HACC_HEADER))) // (1 if shared else RANKS)
+    region = header + RANK * particles * sum(_HACC_WIDTHS) if shared else header
+    team = EVERYONE if shared else builder.team("each", Team(size=1))
+    file = _step_files(builder, "particles", "hacc-", given.layout, given.api)
+    width = builder.table("width", _HACC_WIDTHS)
 
-    def file(step: str) -> str:
-        return f"particles[{step}]" if shared else f"particles[({step})*ranks + rank]"
-
-    def transfers(direction: str) -> list[Data]:
-        arrays = {"bytes": "particles*width[v]", "start": f"{region} + particles*before(width, v)"}
+    def transfers(direction: Direction) -> list[Step]:
+        has_header = compared(RANK, "==", 0) if shared else compared(header, ">", 0)
+        start = region + particles * width.before(_ARRAY)
+        array = move(direction, Access(bytes=particles * width[_ARRAY], start=start))
         return [
-            {"if": "rank == 0" if shared else f"{header} > 0", direction: header},
-            {"for": {"v": "len(width)"}, direction: arrays},
+            move(direction, Access(bytes=header), if_=has_header),
+            repeated(_ARRAY, width.length, array),
         ]
 
     body = [*transfers("write"), *given.syncing()]
-    checkpoint = {"by": team, "phase": "checkpoint", "open": file("t"), "do": body}
-    steps = [{"for": {"t": "steps"}, "do": [{"compute": "gap"}, {"barrier": "all"}, checkpoint]}]
+    builder.add(_time_steps(BARRIER, Step(by=team, phase="checkpoint", open=file(_STEP), do=body)))
     if given.restart:
-        last = file("steps - 1")
-        steps += [
-            {"barrier": "all"},
-            {"meta": {"evict": last}},
-            {"barrier": "all"},
-            {"by": team, "phase": "restart", "open": last, "do": transfers("read")},
-        ]
-    path = "hacc-{i}" if shared else "hacc-{i//ranks}.{i%ranks:08}"
-    return {
-        "params": given.params(
-            particles=given.scaled(given.particles), header=size_literal(given.scaled(_HACC_HEADER))
-        ),
-        "teams": {} if shared else {"each": {"size": 1}},
-        "files": {"particles": {"path": path, "api": given.api}},
-        "steps": steps,
-        "tables": {"width": _HACC_WIDTHS},
-    }
+        last = file(_STEPS - 1)
+        builder.add(BARRIER, meta("evict", last), BARRIER)
+        builder.add(Step(by=team, phase="restart", open=last, do=transfers("read")))
+    return builder
 
 
-def _xgc(given: Xgc, request: Request) -> Data:
-    shared = given.layout == "shared"
-    sizes: Data = {
-        f"burst{number}": given.scaled(size)
-        for number, size in enumerate(_XGC_BURSTS[given.bursts], start=1)
-    }
-    suffix = "{i}" if shared else "{i//ranks}.{i%ranks:08}"
-    files = {f"{name}_file": {"path": f"{name}-{suffix}"} for name in sizes}
-    step: list[Data] = [{"compute": "gap"}]
-    for name in sizes:
-        writing = {"write": {"bytes": name, "start": f"rank*{name}" if shared else 0}}
-        file = f"{name}_file[{'t' if shared else 't*ranks + rank'}]"
-        step += [
-            {"barrier": "all"},
-            {"phase": name, "open": file, "do": [writing, *given.syncing()]},
-        ]
-    requirements = []
+def _xgc(given: Xgc, request: Request) -> Builder:
+    builder = given.builder()
+    output: list[Step] = []
+
+    def write(phase: str, file: Reference, access: Access, test: Value | None = None) -> None:
+        body = [Step(write=access), *given.syncing()]
+        output.extend((BARRIER, Step(if_=test, phase=phase, open=file, do=body)))
+
+    for number, amount in enumerate(_XGC_BURSTS[given.bursts], start=1):
+        burst = builder.param(name := f"burst{number}", given.scaled(amount))
+        file = _step_files(builder, f"{name}_file", f"{name}-", given.layout)(_STEP)
+        write(
+            name, file, Access(bytes=burst, start=RANK * burst if given.layout == "shared" else 0)
+        )
     if given.planes:
-        sizes |= {"planes": given.planes, "diagnostics": given.scaled(given.diagnostics)}
-        requirements = [
-            {"that": "planes <= ranks", "otherwise": "there are more planes than ranks"}
-        ]
-        files["plane"] = {"path": "diagnostics-{i//planes}.{i%planes:05}"}
-        diagnostics = {
-            "if": "rank % (ranks//planes) == 0 and rank // (ranks//planes) < planes",
-            "phase": "diagnostics",
-            "open": "plane[t*planes + rank // (ranks//planes)]",
-            "do": [{"write": "diagnostics"}, *given.syncing()],
-        }
-        step += [{"barrier": "all"}, diagnostics]
-    return {
-        "params": given.params(**sizes),
-        "require": requirements,
-        "files": files,
-        "steps": [{"for": {"t": "steps"}, "do": step}],
-    }
+        planes = builder.param("planes", given.planes)
+        diagnostics = builder.param("diagnostics", given.scaled(given.diagnostics))
+        builder.require(compared(planes, "<=", RANKS), "there are more planes than ranks")
+        path = template("diagnostics-", INDEX // planes, ".", Padded(INDEX % planes, 5))
+        apart = RANKS // planes
+        file = builder.family("plane", FileFamily(path=path))[_STEP * planes + RANK // apart]
+        leads = all_of(compared(RANK % apart, "==", 0), compared(RANK // apart, "<", planes))
+        write("diagnostics", file, Access(bytes=diagnostics), leads)
+    builder.add(_time_steps(*output))
+    return builder
 
 
-def _chombo_loads(given: Chombo, seed: int) -> str:
+def _chombo_loads(given: Chombo, seed: int) -> dict[str, list[int]]:
     """Boxes, and values in each, of every level and every rank of one period."""
     chance = random.Random(seed)
     boxes, values = [], []
@@ -211,47 +238,50 @@ def _chombo_loads(given: Chombo, seed: int) -> str:
         boxes += [given.boxes + excess, given.boxes - excess]
         for depth in chance.choices((given.edge, given.edge // 2), weights=(3, 1), k=2):
             values.append(given.scaled(given.edge**2 * depth * given.components))
-    totals = [count * size for count, size in zip(boxes, values, strict=True)]
-    return columns_text({"boxes": boxes, "values": values, "total": totals})
+    totals = [count * each for count, each in zip(boxes, values, strict=True)]
+    return {"boxes": boxes, "values": values, "total": totals}
 
 
-def _chombo(given: Chombo, request: Request) -> Data:
-    def summed(column: str, ranks: str) -> str:
-        """A column's sum over the first `ranks` ranks, on this level."""
-        first = f"before(load.{column}, row)"
-        period = f"(before(load.{column}, row + {_LOAD_PERIOD}) - {first})"
-        rest = f"before(load.{column}, row + {ranks}%{_LOAD_PERIOD}) - {first}"
-        return f"{ranks}//{_LOAD_PERIOD}*{period} + {rest}"
+def _chombo(given: Chombo, request: Request) -> Builder:
+    builder = given.builder()
+    builder.notes.append("The sizes of boxes, and their spread over ranks, are assumed.")
+    load = builder.columns("load", _chombo_loads(given, request.seed))
+    counts, values, totals = map(load.column, ("boxes", "values", "total"))
+    level, row, own, boxes, offset, box = map(
+        variable, ("level", "row", "own", "boxes", "offset", "b")
+    )
 
-    level: list[Data] = [
-        {"let": {"row": f"level*{_LOAD_PERIOD}", "own": f"row + rank%{_LOAD_PERIOD}"}},
-        {"let": {"boxes": summed("boxes", "ranks"), "offset": summed("total", "rank")}},
+    def summed(column: Lookup, ranks: Value) -> Value:
+        """Over the first `ranks` ranks, on this level."""
+        period = column.before(row + _LOAD_PERIOD) - column.before(row)
+        rest = column.before(row + ranks % _LOAD_PERIOD) - column.before(row)
+        return ranks // _LOAD_PERIOD * period + rest
+
+    def dataset(name: str, element: ElementType, count: list[Value]) -> Access:
+        return Access(name=template("level_", level, "/", name), type=element, count=count)
+
+    steps = [
+        let({row: level * _LOAD_PERIOD, own: row + RANK % _LOAD_PERIOD}),
+        let({boxes: summed(counts, RANKS), offset: summed(totals, RANK)}),
     ]
-    for name, element, shape in (
-        ("boxes", "i32", ["boxes", 6]),
-        ("Processors", "i32", ["boxes"]),
-        ("data:offsets=0", "i64", ["boxes + 1"]),
+    for whole in (
+        dataset("boxes", "i32", [boxes, 6]),
+        dataset("Processors", "i32", [boxes]),
+        dataset("data:offsets=0", "i64", [boxes + 1]),
     ):
-        dataset = {"name": f"level_{{level}}/{name}", "type": element}
-        level.append({"define": dataset | {"shape": shape}})
-        level.append({"if": "rank == 0", "write": dataset | {"count": shape}})
-    cells = {"name": "level_{level}/data:datatype=0", "type": "f64"}
-    level.append({"define": cells | {"shape": [summed("total", "ranks")]}})
+        steps += [define(whole, whole.count or []), Step(if_=compared(RANK, "==", 0), write=whole)]
+    cells = dataset("data:datatype=0", "f64", [totals[own]])
+    steps.append(define(cells, [summed(totals, RANKS)]))
     if given.collective:
-        whole = {"start": ["offset"], "count": ["load.total[own]"], "collective": True}
-        level.append({"write": cells | whole})
+        steps.append(Step(write=cells.but(start=[offset], collective=True)))
     else:
-        box = {"start": ["offset + b*load.values[own]"], "count": ["load.values[own]"]}
-        level.append({"for": {"b": "load.boxes[own]"}, "write": cells | box})
-    body = [{"for": {"level": given.levels}, "do": level}, *given.syncing()]
-    plot = {"phase": "visualisation", "open": "plot[t]", "do": body}
-    return {
-        "notes": ["The sizes of boxes, and their spread over ranks, are assumed."],
-        "params": given.params(),
-        "files": {"plot": {"path": "plot{i:06}.3d.hdf5", "api": "hdf5"}},
-        "steps": [{"for": {"t": "steps"}, "do": [{"compute": "gap"}, plot]}],
-        "tables": {"load": _chombo_loads(given, request.seed)},
-    }
+        one_box = cells.but(start=[offset + box * values[own]], count=[values[own]])
+        steps.append(repeated(box, counts[own], Step(write=one_box)))
+    path = template("plot", Padded(INDEX, 6), ".3d.hdf5")
+    plot = builder.family("plot", FileFamily(path=path, api="hdf5"))
+    body = [loop(level, given.levels, *steps), *given.syncing()]
+    builder.add(_time_steps(Step(phase="visualisation", open=plot[_STEP], do=body)))
+    return builder
 
 
 PRESETS = [

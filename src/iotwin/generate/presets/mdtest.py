@@ -1,17 +1,46 @@
 """The pattern of the mdtest benchmark, with its names and its order of calls."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from iotwin.generate.presets.preset import ByteSize, Count, Factor, Parameters, Preset, Request
-from iotwin.support.units import size_literal
-
-Data = dict[str, Any]
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    NODES,
+    RANK,
+    RANKS,
+    RANKS_PER_NODE,
+    SEAT,
+    Expression,
+    Value,
+    choice,
+    compared,
+    size,
+    variable,
+)
+from iotwin.workload.model import FileFamily
+from iotwin.workload.shorthand import (
+    BARRIER,
+    FSYNC,
+    Direction,
+    let,
+    loop,
+    meta,
+    move,
+    named,
+    repeated,
+)
+from iotwin.workload.steps import Access, MetaCall, Step
+from iotwin.workload.templates import Reference, Template, template
 
 # Each level nests one more loop, and a Workload's nesting is limited.
 _DEEPEST = 24
+
+_FILES, _EACH, _SIZE, _SHIFT = map(variable, ("files", "each", "size", "shift"))
+_OWNER, _ITEM = map(variable, ("owner", "k"))
 
 
 class Mdtest(Parameters):
@@ -61,85 +90,87 @@ class Mdtest(Parameters):
         return sum(map(self.width, range(level)))
 
 
+def _position(level: int) -> Expression:
+    """Of the current directory within its level."""
+    return variable(f"p{level}")
+
+
 class _Tree:
-    """Each level has families of its own, since their paths differ in length. In the steps, `p1`
-    is a directory's position within level 1, and so on."""
+    """Each level has families of its own, since their paths differ in length."""
 
-    def __init__(self, given: Mdtest) -> None:
-        self.given = given
-        self.each = "each" if given.depth else "files"
+    def __init__(self, builder: Builder, given: Mdtest) -> None:
+        self.builder, self.given = builder, given
+        self.each = _EACH if given.depth else _FILES
         # Counted node by node, a shift by a node's ranks leaves the node under any placement.
-        self.position = "seat" if given.shift else "rank"
-        self.stride = "shift*(ranks_per_node if nodes > 1 else 1)" if given.shift else "shift"
+        self.place = SEAT if given.shift else RANK
+        node = choice(compared(NODES, ">", 1), RANKS_PER_NODE, 1)
+        self.stride = _SHIFT * node if given.shift else _SHIFT
 
-    def path(self, level: int, position: str, owner: str) -> str:
+    def path(self, level: int, position: Value, owner: Value) -> Template:
         given = self.given
-        stem = f"mdtest_tree.{{{owner}}}" if given.unique_directory else "mdtest_tree"
-        numbers = [
-            f"{{{given.first(above)} + {position}//{given.width(level - above)}}}"
-            for above in range(1, level + 1)
-        ]
-        return "/".join(["test-dir.0-0", *(f"{stem}.{number}" for number in ("0", *numbers))])
+        stem = template("/mdtest_tree.", template(owner, ".") if given.unique_directory else "")
+        numbers = (given.first(n) + position // given.width(level - n) for n in range(1, level + 1))
+        return template("test-dir.0-0", *(template(stem, number) for number in (0, *numbers)))
 
-    def branch_families(self) -> Data:
-        widths = enumerate(map(self.given.width, range(self.given.depth + 1)))
-        return {f"tree{n}": {"path": self.path(n, f"i%{w}", f"i//{w}")} for n, w in widths}
-
-    def item_families(self, kind: str) -> Data:
-        given, each, families = self.given, self.each, {}
-        for level in given.filled_levels:
-            row = f"({given.width(level)}*{each})" if level else each
-            owner, skipped = f"i//{row}", f"{given.first(level)}*{each} + " * bool(level)
-            # mdtest already shifts once to choose the tree in which a rank creates its items.
-            folder = self.path(level, f"i%{row}//{each}", f"({owner} + {self.stride})%ranks")
-            name = f"{kind}.mdtest.{{{owner}}}.{{{skipped}i%{row}}}"
-            families[f"{kind}{level or ''}"] = {"path": f"{folder}/{name}"}
-        return families
-
-    def index(self, level: int) -> str:
+    def index(self, level: int) -> Value:
         """Of the current directory among those of its level in all ranks' trees."""
-        return f"(owner*{self.given.width(level)} + p{level})" if level else "owner"
+        return _OWNER * self.given.width(level) + _position(level) if level else _OWNER
+
+    def branch(self, level: int) -> Reference:
+        width = self.given.width(level)
+        family = FileFamily(path=self.path(level, INDEX % width, INDEX // width))
+        return self.builder.family(f"tree{level}", family)[self.index(level)]
+
+    def item(self, kind: str, level: int) -> Reference:
+        row = self.given.width(level) * self.each
+        owner, number = INDEX // row, self.given.first(level) * self.each + INDEX % row
+        # mdtest already shifts once to choose the tree in which a rank creates its items.
+        folder = self.path(level, INDEX % row // self.each, (owner + self.stride) % RANKS)
+        path = template(folder, f"/{kind}.mdtest.", owner, ".", number)
+        family = self.builder.family(f"{kind}{level or ''}", FileFamily(path=path))
+        return family[self.index(level) * self.each + _ITEM]
 
     def depth_first(
-        self, visit: Callable[[int], list[Data]], *, upwards: bool = False, level: int = 0
-    ) -> list[Data]:
+        self, visit: Callable[[int], list[Step]], *, upwards: bool = False, level: int = 0
+    ) -> list[Step]:
+        own = visit(level)
         if level == self.given.depth:
-            return visit(level)
+            return own
         branching, below = self.given.branching, level + 1
-        position = {"let": {f"p{below}": f"p{level}*{branching} + " * bool(level) + f"b{below}"}}
+        branch = variable(f"b{below}")
+        position = let({_position(below): (_position(level) if level else 0) * branching + branch})
         inner = self.depth_first(visit, upwards=upwards, level=below)
-        branches = [{"for": {f"b{below}": branching}, "do": [position, *inner]}]
-        return branches + visit(level) if upwards else visit(level) + branches
+        branches = loop(branch, branching, position, *inner)
+        return [branches, *own] if upwards else [*own, branches]
 
-    def branch_steps(self, call: str) -> list[Data]:
-        def visit(level: int) -> list[Data]:
-            return [{"meta": {call: f"tree{level}[{self.index(level)}]"}}]
+    def branch_phase(self, phase: str, call: MetaCall) -> Step:
+        steps = self.depth_first(lambda n: [meta(call, self.branch(n))], upwards=call == "rmdir")
+        makes = None if self.given.unique_directory else compared(RANK, "==", 0)
+        return Step(let=named({_OWNER: self.place}), if_=makes, phase=phase, do=steps)
 
-        return self.depth_first(visit, upwards=call == "rmdir")
-
-    def item_steps(self, kind: str, call: str) -> list[Data]:
+    def item_steps(self, kind: str, call: MetaCall | Direction) -> list[Step]:
         """mdtest examines and reads items by their number, and otherwise walks the tree."""
         given = self.given
 
-        def visit(level: int) -> list[Data]:
-            item = f"{kind}{level or ''}[{self.index(level)}*{self.each} + k]"
-            loop = {"for": {"k": self.each}} | self.action(call, item)
-            return [loop] * (level in given.filled_levels)
+        def visit(level: int) -> list[Step]:
+            if level not in given.filled_levels:
+                return []
+            return [repeated(_ITEM, self.each, self.action(call, self.item(kind, level)))]
 
         if call not in ("stat", "read") or not given.depth:
             return self.depth_first(visit)
-        return [{"for": {f"p{n}": given.width(n)}, "do": visit(n)} for n in given.filled_levels]
+        return [loop(_position(n), given.width(n), *visit(n)) for n in given.filled_levels]
 
-    def action(self, call: str, item: str) -> Data:
+    def action(self, call: MetaCall | Direction, item: Reference) -> Step:
         if call not in ("write", "read"):
-            return {"meta": {call: item}}
-        body = [{"if": "size > 0", call: "size"}]
-        body += [{"sync": "storage"}] * (self.given.fsync and call == "write")
-        return {"open": item, "mode": call, "do": body}
+            return meta(call, item)
+        moving = move(call, Access(bytes=_SIZE), if_=compared(_SIZE, ">", 0))
+        syncing = [FSYNC] * (self.given.fsync and call == "write")
+        return Step(open=item, mode=call, do=[moving, *syncing])
 
 
 # For each kind of item: its phases, their calls, and how often each shifts.
-_PHASES = {
+_PHASES: dict[str, tuple[tuple[str, MetaCall | Direction, int], ...]] = {
     "dir": (("dir-create", "mkdir", 0), ("dir-stat", "stat", 1), ("dir-remove", "rmdir", 3)),
     "file": (
         ("create", "write", 0),
@@ -151,35 +182,22 @@ _PHASES = {
 _KINDS = {"files": ["file"], "directories": ["dir"], "both": ["dir", "file"]}
 
 
-def _mdtest(given: Mdtest, request: Request) -> Data:
-    tree = _Tree(given)
-    params = {
-        "files": given.count,
-        "size": size_literal(given.size),
-        "shift": given.shift,
-        "repetitions": given.repetitions,
-    }
-    files: Data = {}
-    phases: list[Data] = []
+def _mdtest(given: Mdtest, request: Request) -> Builder:
+    builder = Builder()
+    builder.params = named({_FILES: given.count, _SIZE: size(given.size), _SHIFT: given.shift})
+    repetitions = builder.param("repetitions", given.repetitions)
+    tree, phases = _Tree(builder, given), []
     for kind in _KINDS[given.items]:
-        files |= tree.item_families(kind)
         for phase, call, shifts in _PHASES[kind]:
-            owner = {"owner": f"({tree.position} + {shifts}*{tree.stride}) % ranks"}
-            phases.append({"let": owner, "phase": phase, "do": tree.item_steps(kind, call)})
+            owner = named({_OWNER: (tree.place + shifts * tree.stride) % RANKS})
+            phases.append(Step(let=owner, phase=phase, do=tree.item_steps(kind, call)))
     if given.depth:
-        params["each"] = f"files // {given.holders}"
-        files |= tree.branch_families()
-        makers = {"let": {"owner": tree.position}} | (
-            {} if given.unique_directory else {"if": "rank == 0"}
-        )
-        phases.insert(0, makers | {"phase": "tree-create", "do": tree.branch_steps("mkdir")})
-        phases.append(makers | {"phase": "tree-remove", "do": tree.branch_steps("rmdir")})
-    body = [step for phase in phases for step in ({"barrier": "all"}, phase)]
-    return {
-        "params": params,
-        "files": files,
-        "steps": [{"for": {"rep": "repetitions"}, "do": body}],
-    }
+        builder.param(_EACH.name, _FILES // given.holders)
+        phases.insert(0, tree.branch_phase("tree-create", "mkdir"))
+        phases.append(tree.branch_phase("tree-remove", "rmdir"))
+    body = (step for phase in phases for step in (BARRIER, phase))
+    builder.add(loop(variable("rep"), repetitions, *body))
+    return builder
 
 
 PRESETS = [

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from iotwin.generate import DEFAULT_RANKS
 from iotwin.support.errors import InputError
 from iotwin.support.units import parse_quantity, parse_seconds, parse_size
+from iotwin.workload.backends import APIS, Api, can
 from iotwin.workload.builder import Builder
 from iotwin.workload.model import Workload
 
@@ -36,6 +37,13 @@ Seconds = Annotated[float, _parsed(parse_seconds)]
 Count = Annotated[int, _parsed(_parse_count)]
 Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
+# What a parameter `api` takes: POSIX, and every parallel back end.
+FILE_APIS = tuple(api for api in APIS if api == "posix" or can(api, "collective"))
+if TYPE_CHECKING:
+    FileApi = Api
+else:
+    FileApi = Literal[FILE_APIS]
+
 
 class Parameters(BaseModel):
     """Every field has a default and a `description`, which `iotwin presets` prints."""
@@ -59,12 +67,11 @@ P = TypeVar("P", bound=Parameters)
 
 @dataclass(frozen=True)
 class Preset(Generic[P]):
-    """`build` returns data shaped like a Workload's YAML. `iotwin`, `description`, `ranks` and
-    `seed` are filled in where it leaves them out."""
+    """What `build` returns is given its description, ranks and seed afterwards."""
 
     name: str
     summary: str
     parameters: type[P]
-    build: Callable[[P, Request], Builder | dict[str, Any]]
+    build: Callable[[P, Request], Builder]
     # Without -n; may follow from the parameters.
     ranks: int | Callable[[P], int] = DEFAULT_RANKS

@@ -1,31 +1,43 @@
 """One application of a chain: it reads what earlier launches published, computes, and writes."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from iotwin.generate.workflows.file_steps import Content, Step
+from iotwin.generate.workflows.file_steps import COMPUTE, WAIT, Content
 from iotwin.support.errors import InputError
-from iotwin.workload.parsing import literal_template
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    OPTIONAL,
+    Value,
+)
+from iotwin.workload.model import FileFamily, Team
+from iotwin.workload.shorthand import (
+    BARRIER,
+    meta,
+)
+from iotwin.workload.steps import Step
+from iotwin.workload.templates import Reference, Template, template
 
+ALL_RANKS = Team()
 MAX_FILES_LISTED = 5000
 _NUMBERED = re.compile(r"(.+)\.(0|[1-9][0-9]{0,6})")
 
 
 @dataclass(frozen=True)
 class FileUse:
-    """With an `index`, the file is `name.INDEX`. `team` is a team's keys; empty for all ranks."""
+    """With an `index`, the file is `name.INDEX`."""
 
     name: str
     content: Content
     directory: str = ""
-    team: Mapping[str, int | str] = field(default_factory=dict)
-    index: str | None = None
+    team: Team = ALL_RANKS
+    index: Value | None = None
     # Read only if it is there already.
     optional: bool = False
     # Its writers publish it together, if they are not `team` itself.
-    publishers: Mapping[str, int | str] | None = None
+    publishers: Team | None = None
 
 
 @dataclass(frozen=True)
@@ -40,61 +52,57 @@ class Application:
     fsync: bool = True
 
 
-def application_workload(application: Application) -> dict[str, Any]:
+def add_application(builder: Builder, application: Application) -> None:
     if not application.reads and not application.writes:
         raise InputError("no file is read or written")
     if len(application.reads) + len(application.writes) > MAX_FILES_LISTED:
         raise InputError(f"more than {MAX_FILES_LISTED:,} files are listed")
-    names = _Declarations()
-    prepare: list[Step] = []
-    steps: list[Step] = []
+    names = _Declarations(builder)
     for use in application.reads:
-        file = names.file(use, "in", external=not application.prepared)
-        by, read = names.team(use.team), use.content.read(file)
+        file, by = names.file(use, "in", external=not application.prepared), names.team(use.team)
+        read = use.content.read(file)
         if application.prepared:
-            prepare.append(by | use.content.write(file, fsync=False))
-            prepare.append(by | {"meta": {"evict": file}})
+            writing = use.content.write(file, fsync=False, by=by)
+            builder.prepare += [writing, meta("evict", file, by=by)]
         elif use.optional:
-            read = {"await": file, "wait": "optional", "do": [read]}
+            read = Step(await_=file, wait=OPTIONAL, do=[read])
         else:
-            steps.append(by | {"phase": "wait", "await": file, "wait": "wait"})
-        steps.append(by | {"phase": "read"} | read)
-    steps += [{"barrier": "all"}, {"compute": "compute"}]
+            builder.add(Step(by=by, phase="wait", await_=file, wait=WAIT))
+        builder.add(read.but(by=by, phase="read"))
+    builder.add(BARRIER, Step(compute=COMPUTE))
     for use in application.writes:
-        file = names.file(use, "out", external=False)
-        write = use.content.write(file, fsync=application.fsync)
-        steps.append(names.team(use.team) | {"phase": "write"} | write)
+        file, by = names.file(use, "out", external=False), names.team(use.team)
+        builder.add(use.content.write(file, fsync=application.fsync, by=by, phase="write"))
         if application.publishes:
-            publishers = use.team if use.publishers is None else use.publishers
-            steps.append(names.team(publishers) | {"publish": file})
-    return {"teams": names.teams, "files": names.files, "prepare": prepare, "steps": steps}
+            builder.add(Step(by=names.team(use.publishers or use.team), publish=file))
 
 
 class _Declarations:
-    def __init__(self) -> None:
-        self.teams: dict[str, Mapping[str, int | str]] = {}
-        self.files: dict[str, dict[str, str]] = {}
-        self.names: dict[str, str] = {}
+    """Numbers teams and families in the order of their first use."""
 
-    def declare(self, declarations: dict[str, Any], stem: str, keys: Mapping[str, Any]) -> str:
-        name = self.names.setdefault(f"{stem}{keys}", f"{stem}{len(declarations) + 1}")
-        declarations[name] = dict(keys)
-        return name
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.teams: dict[Team, int] = {}
+        self.files: dict[tuple[str, Template, str], int] = {}
 
-    def team(self, keys: Mapping[str, int | str]) -> Step:
-        return {"by": self.declare(self.teams, "group", keys)} if keys else {}
+    def team(self, team: Team) -> str | None:
+        if team == ALL_RANKS:
+            return None
+        return self.builder.team(f"group{self.teams.setdefault(team, len(self.teams) + 1)}", team)
 
-    def file(self, use: FileUse, stem: str, *, external: bool) -> str:
+    def file(self, use: FileUse, stem: str, *, external: bool) -> Reference:
         """Launches find each other's files by path template and index, so `a.3` is always
         file 3 of `a.{i}`, however it was listed."""
-        name, index = use.name, use.index
+        name, index, directory = use.name, use.index, use.directory
         if index is None and (numbered := _NUMBERED.fullmatch(name)):
-            name, index = numbered[1], numbered[2]
-        path = literal_template(f"{use.directory}/{name}" if use.directory else name)
-        family = {"path": path if index is None else f"{path}.{{i}}", "api": str(use.content.api)}
-        if use.directory:
-            family["root"] = literal_template(use.directory)
-        if external:
-            family["origin"] = "external"
-        declared = self.declare(self.files, stem, family)
-        return declared if index is None else f"{declared}[{index}]"
+            name, index = numbered[1], int(numbered[2])
+        path = template(f"{directory}/{name}" if directory else name)
+        family = FileFamily(
+            path=path if index is None else template(path, ".", INDEX),
+            root=template(directory) if directory else None,
+            api=use.content.api,
+            origin="external" if external else "created",
+        )
+        number = self.files.setdefault((stem, family.path, directory), len(self.files) + 1)
+        declared = self.builder.family(f"{stem}{number}", family)
+        return declared if index is None else declared[index]

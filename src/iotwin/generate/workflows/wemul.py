@@ -4,14 +4,12 @@ import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from iotwin.generate import DEFAULT_RANKS
 from iotwin.generate.presets.patterns import app, checkpoints, producer_consumer, training
 from iotwin.generate.presets.preset import P, Request
 from iotwin.generate.workflows import wemul_app
-from iotwin.generate.workflows.application import Application, application_workload
-from iotwin.generate.workflows.file_steps import Api
+from iotwin.generate.workflows.application import Application, add_application
 from iotwin.generate.workflows.wemul_flags import IOR_LAUNCHERS, Flags
 from iotwin.generate.workflows.wemul_graph import read_wemul_graph
 from iotwin.generate.workflows.wemul_staged import (
@@ -24,11 +22,20 @@ from iotwin.plan.scope import located
 from iotwin.support.errors import InputError
 from iotwin.support.text import read_text
 from iotwin.support.units import counted, parse_seconds
-from iotwin.workload.validation import validate
+from iotwin.workload.backends import Api
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    RANKS,
+    duration,
+    quantity,
+    size,
+)
+from iotwin.workload.validation import building, validate
 
 # `--set` values that choose the form of an application's steps, and so are no parameters of it.
 APP_CHOICES = ("inputs", "last")
 _MOST_CHECKPOINTS = 1_000_000
+_PATIENCE = quantity("10min")
 
 
 @dataclass
@@ -58,34 +65,37 @@ class _Run:
     def preset(
         self,
         model: type[P],
-        build: Callable[[P, Request], dict[str, Any]],
+        build: Callable[[P, Request], Builder],
         values: Mapping[str, object],
         default_ranks: int = DEFAULT_RANKS,
-    ) -> dict[str, Any]:
+    ) -> Builder:
         ranks = self.ranks or default_ranks
         parameters = validate(model, {"api": self.api, **values}, "wemul")
-        return {"ranks": ranks} | build(parameters, Request(ranks, self.seed, lambda _: {}))
+        builder = build(parameters, Request(ranks, self.seed, lambda _: {}))
+        builder.ranks = ranks
+        return builder
 
 
 def convert_wemul(
     flags: Flags, ranks: int | None, seed: int, choices: Mapping[str, str]
-) -> dict[str, Any]:
+) -> Builder:
     flags.choice("type", ("data",), "data")
     mode = flags.choice("subtype", tuple(_MODES))
     uses_posix = flags.choice("io_api", ("posixio", "posix", "mpiio"), "mpiio") != "mpiio"
     run = _Run(flags, ranks, seed, choices, "posix" if uses_posix else "mpiio")
-    with located("wemul"):
-        workload = _MODES[mode](run)
+    with building("wemul"):
+        builder = _MODES[mode](run)
     if mode != "dl" and (directory := flags.text("input_dir")):
         run.notes.append(f"Wemul's --input_dir was {directory}; give 'run' that as --dir.")
     if unused := flags.unused():
         listed = ", ".join(f"--{name}" for name in unused)
         run.notes.append(f"These change no I/O of this run, in Wemul or here: {listed}.")
-    notes = workload.get("notes", []) + run.notes
-    return {"iotwin": 1, "description": f"Wemul's {mode} mode."} | workload | {"notes": notes}
+    builder.description = builder.description or f"Wemul's {mode} mode."
+    builder.notes += run.notes
+    return builder
 
 
-def _training(run: _Run) -> dict[str, Any]:
+def _training(run: _Run) -> Builder:
     if run.flags.switch("use_ior"):
         run.notes.append("The files are read directly, not through IOR.")
     values = {
@@ -98,7 +108,7 @@ def _training(run: _Run) -> dict[str, Any]:
     return run.preset(training.Training, training.build, values)
 
 
-def _producer_consumer(run: _Run) -> dict[str, Any]:
+def _producer_consumer(run: _Run) -> Builder:
     flags, values = run.flags, run.sizes()
     roles = [role for role in ("producer", "consumer") if flags.switch(f"{role}_only")]
     if len(roles) > 1:
@@ -114,7 +124,7 @@ def _producer_consumer(run: _Run) -> dict[str, Any]:
     return run.preset(producer_consumer.ProducerConsumer, producer_consumer.build, values)
 
 
-def _checkpoint_restart(run: _Run) -> dict[str, Any]:
+def _checkpoint_restart(run: _Run) -> Builder:
     flags = run.flags
     writers = flags.count("num_ck_ranks", 1)
     values = run.sizes() | {
@@ -165,7 +175,7 @@ def _checkpoints_before_crash(run: _Run) -> int:
     return count
 
 
-def _application(run: _Run) -> dict[str, Any]:
+def _application(run: _Run) -> Builder:
     ranks = run.ranks or wemul_app.ranks_named(run.flags) or DEFAULT_RANKS
     if not run.ranks and any(run.flags.values.get(f"file_per_process_{w}") for w in _WAYS):
         ranks = max(ranks, DEFAULT_RANKS)
@@ -175,7 +185,9 @@ def _application(run: _Run) -> dict[str, Any]:
     )
     choices = validate(app.App, dict(run.choices), "--set")
     prepared = choices.inputs == "prepared"
-    workload = application_workload(Application(reads, writes, prepared, not choices.last))
+    builder = Builder()
+    builder.ranks, builder.params = ranks, {"scale": 1, "compute": duration(0), "wait": _PATIENCE}
+    add_application(builder, Application(reads, writes, prepared, not choices.last))
     if reads and not prepared:
         run.notes.append(
             "Its inputs come from a launch with the same --token. To run it alone, import it "
@@ -183,10 +195,10 @@ def _application(run: _Run) -> dict[str, Any]:
         )
     if roots := sorted({use.directory for use in (*reads, *writes)} - {""}):
         run.notes.append(f"--dir NAME=PATH binds these directories: {', '.join(roots)}.")
-    return {"ranks": ranks, "params": {"scale": 1, "compute": "0s", "wait": "10min"}} | workload
+    return builder
 
 
-def _graph(run: _Run) -> dict[str, Any]:
+def _graph(run: _Run) -> Builder:
     if any(map(run.flags.switch, IOR_LAUNCHERS)):
         return _ior_launcher(run)
     if not (name := run.flags.text("dag_file")):
@@ -194,18 +206,17 @@ def _graph(run: _Run) -> dict[str, Any]:
     path = Path(name) if Path(name).exists() else run.flags.folder / name
     text = read_text(path)
     if is_wemul_staged(text):
-        workload = read_wemul_staged(text, str(path), run.block_size, run.segment_count)
+        builder = read_wemul_staged(text, str(path), run.block_size, run.segment_count)
+    elif run.flags.values.keys() & {"block_size", "segment_count"}:
+        builder = read_wemul_graph(text, str(path), run.block_size * run.segment_count)
+        builder.param("transfer", size(run.block_size))
     else:
-        sized = run.flags.values.keys() & {"block_size", "segment_count"}
-        unit = run.block_size * run.segment_count if sized else "1MiB"
-        workload = read_wemul_graph(text, str(path), unit)
-        if sized:
-            workload["params"]["transfer"] = run.block_size
-    workload["graph"]["api"] = run.api
-    return workload
+        builder = read_wemul_graph(text, str(path))
+    builder.graph = builder.graph and builder.graph.but(api=run.api)
+    return builder
 
 
-def _ior_launcher(run: _Run) -> dict[str, Any]:
+def _ior_launcher(run: _Run) -> Builder:
     """Wemul starts IOR with its defaults on one shared file: 1 MiB a rank, in calls of 256 KiB."""
     for name in IOR_LAUNCHERS:
         if name.endswith("multi_data") and run.flags.switch(name):
@@ -217,11 +228,11 @@ def _ior_launcher(run: _Run) -> dict[str, Any]:
     name, way = run.flags.text("filename", "testFile"), "read" if reads else "write"
     values = {"api": "mpiio", "write": "", way: name, "transfer": "256k", "fsync": False}
     single = run.flags.switch("single_task_single_data")
-    workload = run.preset(
+    builder = run.preset(
         app.App, app.build, values | dict(run.choices), 1 if single else DEFAULT_RANKS
     )
-    workload["params"][f"{way}_size"] = "ranks * 1MiB"
-    return workload
+    builder.param(f"{way}_size", RANKS * size(2**20))
+    return builder
 
 
 _WAYS = ("read", "write")

@@ -5,15 +5,25 @@ from dataclasses import replace
 from heapq import heapreplace
 from pathlib import PurePosixPath
 
-from iotwin.generate.workflows.application import FileUse
-from iotwin.generate.workflows.file_steps import Api, Content
+from iotwin.generate.workflows.application import ALL_RANKS, FileUse
+from iotwin.generate.workflows.file_steps import SCALE, Content
 from iotwin.generate.workflows.wemul_flags import Flags
 from iotwin.plan.scope import located
 from iotwin.support.errors import InputError
+from iotwin.workload.backends import Api
+from iotwin.workload.expressions import (
+    RANK,
+    Value,
+    any_of,
+    compared,
+    size,
+    tree,
+)
 from iotwin.workload.graph_tables import parse_count
+from iotwin.workload.model import Team
 
 _RANK = re.compile(r"([0-9]{1,7})(?:-([01]))?")
-_ALONE = {"size": 1}
+_ALONE = Team(size=1)
 
 
 def root_name(directory: str) -> str:
@@ -51,7 +61,8 @@ def file_uses(
         block, count = (listed[min(number, len(listed) - 1)] for listed in (blocks, segments))
         listed = directories[number:] or (directories[-1:] if per_process else [])
         root = root_name(listed[0]) if listed else plain
-        content = Content(api, f"{block * count}*scale", str(block))
+        # As a tree, even 1 stays a factor, which `scale` needs if it is a fraction.
+        content = Content(api, tree(size(block * count)) * SCALE, size(block))
         name = names[min(number, len(names) - 1)]
         return FileUse(name, content, "" if root == plain else root, _ALONE)
 
@@ -62,14 +73,14 @@ def file_uses(
         return [
             replace(
                 use(rank),
-                team={"from": rank, **({"count": 1} if rank < listed else {}), **_ALONE},
-                index=None if rank < len(names) else "rank",
+                team=Team(from_=rank, count=1 if rank < listed else None, size=1),
+                index=None if rank < len(names) else RANK,
             )
             for rank in range(min(listed + 1, ranks))
         ]
     assigned = [] if flags.switch(f"shared_file_{way}") else _assigned(flags, way, names, ranks)
     if not assigned:
-        return [replace(use(number), publishers={}) for number in range(len(names))]
+        return [replace(use(number), publishers=ALL_RANKS) for number in range(len(names))]
     uses = []
     for number, members in enumerate(assigned):
         for optional in (False, True) if way == "read" else (False,):
@@ -77,7 +88,7 @@ def file_uses(
             if chosen:
                 team = _team_of(chosen)
                 uses.append(
-                    replace(use(number), team=team | _ALONE, optional=optional, publishers=team)
+                    replace(use(number), team=team.but(size=1), optional=optional, publishers=team)
                 )
     return uses
 
@@ -113,16 +124,15 @@ def _least_loaded(counts: list[int], ranks: int) -> list[dict[int, bool]]:
     ]
 
 
-def _team_of(ranks: list[int]) -> dict[str, int | str]:
-    first, last = min(ranks), max(ranks)
-    span: dict[str, int | str] = {"from": first, "count": last - first + 1}
-    if len(ranks) == last - first + 1:
-        return span
-    return span | {"where": _any_of([f"rank == {rank}" for rank in sorted(ranks)])}
+def _team_of(ranks: list[int]) -> Team:
+    first, count = min(ranks), max(ranks) - min(ranks) + 1
+    return Team(
+        from_=first, count=count, where=None if len(ranks) == count else _among(sorted(ranks))
+    )
 
 
-def _any_of(tests: list[str]) -> str:
+def _among(ranks: list[int]) -> Value:
     """Balanced, since expressions are limited in depth."""
-    if len(tests) <= 4:
-        return " or ".join(tests)
-    return f"({_any_of(tests[: len(tests) // 2])}) or ({_any_of(tests[len(tests) // 2 :])})"
+    if half := len(ranks) // 2:
+        return any_of(_among(ranks[:half]), _among(ranks[half:]))
+    return compared(RANK, "==", ranks[0])

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 from iotwin.generate.workflows.graphs import graph_workload, some_of, summary
 from iotwin.generate.workflows.wemul_text import content_lines
@@ -14,6 +13,11 @@ from iotwin.plan.graph.structure import MAX_EDGES, MAX_TASKS, unknown_id
 from iotwin.plan.scope import located
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.support.units import NANOSECONDS, NUMBER, is_unit, parse_seconds
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    size,
+    variable,
+)
 from iotwin.workload.graph import Datum, Edge, Task
 from iotwin.workload.graph_tables import parse_amount, parse_count
 
@@ -38,7 +42,7 @@ def is_wemul_graph(text: str) -> bool:
 
 
 @in_bulk()
-def read_wemul_graph(text: str, source: str, unit: int | str = "1MiB") -> dict[str, Any]:
+def read_wemul_graph(text: str, source: str, unit: int = 2**20) -> Builder:
     """`unit` is the default of the parameter by which sizes are multiplied."""
     reader = _Reader()
     relations = []
@@ -65,20 +69,18 @@ def read_wemul_graph(text: str, source: str, unit: int | str = "1MiB") -> dict[s
         with located(f"{source}:{number}"):
             reader.relate(words)
     tasks, data = reader.finished_tasks(), list(reader.data.values())
-    workload = graph_workload(
-        tasks,
-        data,
-        lambda line: f"{source}:{line}",
-        params={"unit": unit, "fsync": 1},
-        options={"unit": "unit"},
+    params = {"unit": size(unit), "fsync": 1}
+    builder = graph_workload(
+        tasks, data, lambda line: f"{source}:{line}", params=params, unit=variable("unit")
     )
-    notes = ["Sizes count in the parameter 'unit'. Times were taken to be seconds."]
+    builder.description = summary("A Wemul graph", tasks, data)
+    builder.notes.append("Sizes count in the parameter 'unit'. Times were taken to be seconds.")
     if reader.loose:
-        notes.append(
+        builder.notes.append(
             "A non-strict edge between tasks carries no data, and is left out: "
             f"{some_of(reader.loose)}."
         )
-    return workload | {"description": summary("A Wemul graph", tasks, data), "notes": notes}
+    return builder
 
 
 class _Reader:

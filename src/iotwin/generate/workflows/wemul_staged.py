@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 from iotwin.generate.workflows.graphs import graph_workload, some_of
 from iotwin.generate.workflows.wemul_text import content_lines
@@ -12,8 +11,15 @@ from iotwin.plan.graph.structure import topological_order, unknown_id
 from iotwin.plan.scope import located
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.support.units import counted
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    variable,
+)
 from iotwin.workload.graph import Datum, Edge, Task
 from iotwin.workload.graph_tables import parse_count
+from iotwin.workload.shorthand import (
+    named,
+)
 
 # Wemul's defaults.
 BLOCK_SIZE, SEGMENT_COUNT = 1_000_000, 10
@@ -43,19 +49,22 @@ def is_wemul_staged(text: str) -> bool:
 @in_bulk()
 def read_wemul_staged(
     text: str, source: str, block_size: int = BLOCK_SIZE, segment_count: int = SEGMENT_COUNT
-) -> dict[str, Any]:
+) -> Builder:
     sections = _parse(text, source)
     _check_ids(sections, source)
     stages = _stages(sections)
     tasks = _steps(sections, stages)
     data = [Datum(name, 1, line=line) for name, line in sections.data.items()]
-    params = {"block_size": block_size, "segment_count": segment_count}
-    workload = graph_workload(
+    block, segments = variable("block_size"), variable("segment_count")
+    builder = graph_workload(
         tasks,
         data,
         lambda line: f"{source}:{line}",
-        params={**params, "transfer": "block_size", "fsync": 1},
-        options={"api": "mpiio", "unit": "block_size*segment_count", "writers": "whole"},
+        params=named({block: block_size, segments: segment_count})
+        | {"transfer": block, "fsync": 1},
+        api="mpiio",
+        unit=block * segments,
+        writers="whole",
     )
     notes = ["A task has a step for each stage and direction, and keeps its rank throughout."]
     if unstaged := [name for name in sections.data if name not in sections.stages]:
@@ -64,8 +73,9 @@ def read_wemul_staged(
             f"inputs: {some_of(unstaged)}."
         )
     what = f"{counted(len(sections.ranks), 'task')} and {counted(len(data), 'file')}"
-    description = f"A staged Wemul workflow with {what}."
-    return workload | {"description": description, "notes": notes, "ranks": len(sections.ranks)}
+    builder.description = f"A staged Wemul workflow with {what}."
+    builder.notes, builder.ranks = notes, len(sections.ranks)
+    return builder
 
 
 def _parse(text: str, source: str) -> _Sections:

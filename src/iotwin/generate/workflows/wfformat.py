@@ -14,6 +14,7 @@ from iotwin.plan.graph.bulk import in_bulk
 from iotwin.plan.graph.structure import unknown_id
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX, NANOSECONDS
+from iotwin.workload.builder import Builder
 from iotwin.workload.graph import Datum, Edge, Task
 
 VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4", "1.5")
@@ -42,7 +43,7 @@ def is_wfformat(text: str) -> bool:
 
 
 @in_bulk()
-def read_wfformat(text: str, source: str) -> dict[str, Any]:
+def read_wfformat(text: str, source: str) -> Builder:
     return _Reader(text, source).read()
 
 
@@ -104,7 +105,7 @@ class _Reader:
         given = task.get("runtimeInSeconds", task.get("runtime"))
         return 0 if given is None else self.amount(given, "runtime", _LONGEST_RUNTIME, *near)
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> Builder:
         document = parse_json(self.text, self.source)
         workflow = self.part(document, "workflow")
         version = str(document.get("schemaVersion", "missing"))
@@ -126,13 +127,14 @@ class _Reader:
         def place(number: int) -> str:
             return place_of(self.text, self.source, *(task.id for task in tasks[number:][:1]))
 
-        workload = graph_workload(tasks, data, place, options={"writers": "whole"})
+        builder = graph_workload(tasks, data, place, writers="whole")
         if any(task.nanoseconds for task in tasks):
             self.notes.append(
                 "Compute times are the recorded run times, which include the original I/O."
             )
         title = f"The WfFormat workflow '{str(document.get('name', ''))[:200]}'"
-        return workload | {"description": summary(title, tasks, data), "notes": self.notes}
+        builder.description, builder.notes = summary(title, tasks, data), self.notes
+        return builder
 
     def add_job(self, task: Record, key: str, section: str) -> RecordedTask:
         name = self.name(task, key, section)

@@ -2,21 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain, repeat
 
 from iotwin.plan.declarations import Binding, parameters
-from iotwin.plan.graph.accesses import NO_MARK, Access, Accesses, Wait
+from iotwin.plan.graph.accesses import NO_MARK, Accesses, Wait
+from iotwin.plan.graph.accesses import Access as Transfer
 from iotwin.plan.graph.bulk import in_bulk
 from iotwin.plan.graph.schedule import Schedule, schedule
 from iotwin.plan.graph.structure import Structure, structure_of
 from iotwin.plan.scope import located, value_of
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
-from iotwin.workload.expressions import Expression, tree
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    OPTIONAL,
+    RANK,
+    Expression,
+    Lookup,
+    Value,
+    all_of,
+    compared,
+    quantity,
+    tree,
+    variable,
+)
 from iotwin.workload.graph import Graph
-from iotwin.workload.model import Workload
-from iotwin.workload.tables import columns_text, table_text
-from iotwin.workload.validation import make_workload
+from iotwin.workload.model import FileFamily, Workload
+from iotwin.workload.shorthand import (
+    FSYNC,
+    let,
+    loop,
+    meta,
+    named,
+)
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import Reference, template
 
 # A row's instance is the task's number, plus the number of tasks for each iteration before it.
 WAIT, READ, COMPUTE, WRITE = "wait", "read", "compute", "write"
@@ -28,8 +49,10 @@ DATA, INPUT = "data", "input"
 _SCALE_STEPS = 10**9
 # Allows for --time-scale and slow storage in the deadline of a wait.
 _SLOWDOWN_ALLOWED = 10
-
-Steps = list[dict[str, Any]]
+_NANOSECOND = quantity("1ns")
+_ITERATION, _TURN, _TASK, _EDGE, _ROW = map(variable, ("iteration", "j", "t", "k", "row"))
+# The index of the first file of this iteration, and of the iteration that an edge comes from.
+_BASE, _SOURCE = map(variable, ("base", "source"))
 
 
 @dataclass(frozen=True)
@@ -65,16 +88,14 @@ def expand_graph(workload: Workload, binding: Binding) -> Workload:
             structure, plan, sizes, split=split, await_feedback=settings.await_feedback
         )
     deadline = settings.wait + _SLOWDOWN_ALLOWED * plan.nanoseconds * settings.iterations
-    count = structure.index_stride
-    kept = workload.but(graph=None, steps=[]).to_dict()
-    expanded = kept | {
-        "teams": {"alone": {"size": 1}},
-        "files": _files(graph, count, settings.iterations),
-        "steps": _steps(settings, len(structure.tasks), count, min(deadline, INT64_MAX // 2)),
-        "tables": _tables(structure, plan, accesses, ranks) | {"size": table_text(sizes or [0])},
-        "names": {"file": accesses.names or ["none"], "tier": accesses.roots or [""]},
-    }
-    return make_workload(expanded, workload.source, _lines_of(workload))
+    builder = Builder(workload)
+    builder.graph = None
+    tables = _tables(builder, structure, plan, accesses, ranks)
+    _declare_files(builder, graph, accesses, sizes, structure.index_stride, settings.iterations)
+    task = _task(tables, settings, structure, min(deadline, INT64_MAX // 2))
+    loops = named({_ITERATION: settings.iterations, _TURN: tables["share"][RANK]})
+    builder.add(Step(by=builder.alone(), for_=loops, do=task))
+    return builder.build().located(workload.source, _lines_of(workload))
 
 
 def _lines_of(workload: Workload) -> dict[tuple[str | int, ...], int]:
@@ -126,86 +147,97 @@ def _moved(structure: Structure, sizes: Sequence[int], split: bool) -> list[int]
     ]
 
 
-def _files(graph: Graph, count: int, iterations: int) -> dict[str, Any]:
-    row = f"i % {count}"
-    folder = f"iteration{{i // {count}}}/" if iterations > 1 else ""
-    return {
-        DATA: {"path": f"{folder}{{file[{row}]}}", "root": f"{{tier[{row}]}}", "api": graph.api},
-        INPUT: {
-            "path": "{file[i]}",
-            "root": "{tier[i]}",
-            "api": graph.api,
-            "origin": "prepared",
-            "size": "size[i]",
-        },
-    }
+def _declare_files(
+    builder: Builder,
+    graph: Graph,
+    accesses: Accesses,
+    sizes: list[int],
+    count: int,
+    iterations: int,
+) -> None:
+    name = builder.name_list("file", accesses.names or ["none"])
+    tier = builder.name_list("tier", accesses.roots or [""])
+    folder = template("iteration", INDEX // count, "/") if iterations > 1 else ""
+    path, root = template(folder, name[INDEX % count]), template(tier[INDEX % count])
+    builder.family(DATA, FileFamily(path=path, root=root, api=graph.api))
+    inputs = FileFamily(path=template(name[INDEX]), root=template(tier[INDEX]), api=graph.api)
+    length = builder.table("size", sizes or [0])[INDEX]
+    builder.family(INPUT, inputs.but(origin="prepared", size=length))
 
 
-def _tables(structure: Structure, plan: Schedule, accesses: Accesses, ranks: int) -> dict[str, str]:
+def _tables(
+    builder: Builder, structure: Structure, plan: Schedule, accesses: Accesses, ranks: int
+) -> dict[str, Lookup]:
     """Rows are listed rank by rank, each rank's in the order in which it runs them."""
     numbers = sorted(plan.order, key=plan.rank_of.__getitem__)
     shares = [0] * min(ranks, max(plan.rank_of) + 1)
     for rank in plan.rank_of:
         shares[rank] += 1
     own = [accesses.tasks[number] for number in numbers]
-    tasks: dict[str, list[int] | list[str]] = {
+    tasks: dict[str, list[int]] = {
         "number": numbers,
         "compute": [structure.tasks[number].nanoseconds for number in numbers],
         "mark": [task.end_mark for task in own],
     }
-    tables = {"share": f"{table_text(shares)}0*{ranks - len(shares)}\n"}
+    tables = {"share": builder.table("share", chain(shares, repeat(0, ranks - len(shares))))}
     for kind in ("waits", "inputs", "reads", "writes"):
-        columns = Wait._fields if kind == "waits" else Access._fields
+        columns = Wait._fields if kind == "waits" else Transfer._fields
         tasks[kind] = [len(getattr(task, kind)) for task in own]
         rows = [access for task in own for access in getattr(task, kind)] or [[0] * len(columns)]
-        tables[kind] = columns_text(dict(zip(columns, zip(*rows, strict=True), strict=True)))
-    return {"task": columns_text(tasks)} | tables
+        tables[kind] = builder.columns(
+            kind, dict(zip(columns, zip(*rows, strict=True), strict=True))
+        )
+    return {"task": builder.columns("task", tasks)} | tables
 
 
-def _steps(settings: GraphSettings, tasks: int, files: int, deadline: int) -> Steps:
-    def each(kind: str, *body: dict[str, Any]) -> dict[str, Any]:
-        row = {"let": {"row": f"before(task.{kind}, t) + k"}}
-        return {"for": {"k": f"task.{kind}[t]"}, "do": [row, *body]}
+def _task(
+    tables: dict[str, Lookup], settings: GraphSettings, structure: Structure, deadline: int
+) -> list[Step]:
+    task, data, label = tables["task"].column, Reference(DATA), variable("label")
 
-    def phase(name: str) -> dict[str, Any]:
-        return {"phase": name, "instance": "label"}
+    def cell(kind: str, column: str) -> Value:
+        return tables[kind].column(column)[_ROW]
 
-    def access(kind: str) -> dict[str, Any]:
-        size, start = f"{kind}.size[row]", f"{kind}.start[row]"
-        return {"bytes": size, "start": start, "transfer": settings.transfer}
+    def each(kind: str, *body: Step) -> Step:
+        return loop(_EDGE, task(kind)[_TASK], let({_ROW: task(kind).before(_TASK) + _EDGE}), *body)
 
-    def publish(mark: str) -> dict[str, Any]:
-        return {"if": f"{mark} != {NO_MARK}", "publish": f"{DATA}[base + {mark}]"}
+    def timed(phase: str, step: Step, test: Value | None = None) -> Step:
+        return step.but(if_=test, phase=phase, instance=label)
 
-    def source(kind: str) -> dict[str, Any]:
-        return {"let": {"source": f"base - {kind}.lag[row] * {files}"}}
+    def access(kind: str) -> Access:
+        start = cell(kind, "start")
+        return Access(bytes=cell(kind, "size"), start=start, transfer=settings.transfer)
 
-    wait = {"await": f"{DATA}[source + waits.mark[row]]", "wait": f"{deadline}ns"}
-    waits = each("waits", source("waits"), {"if": "source >= 0"} | wait)
-    read_input = {"open": f"{INPUT}[inputs.file[row]]", "do": [{"read": access("inputs")}]}
-    read = {"open": f"{DATA}[source + reads.file[row]]", "do": [{"read": access("reads")}]}
-    if_ready = {"await": f"{DATA}[source + reads.mark[row]]", "wait": "optional", "do": [read]}
-    written = f"{DATA}[base + writes.file[row]]"
-    write: Steps = [{"write": access("writes")}] + [{"sync": "storage"}] * settings.fsync
-    evict: Steps = [{"meta": {"evict": written}}] * settings.evict
-    task = [
-        {"let": {"t": "before(share, rank) + j", "base": f"iteration * {files}"}},
-        {"let": {"label": f"iteration * {tasks} + task.number[t]"}},
-        phase(WAIT) | {"do": [waits]},
-        each("inputs", phase(READ) | read_input),
+    def publish(mark: Value) -> Step:
+        return Step(if_=compared(mark, "!=", NO_MARK), publish=data[_BASE + mark])
+
+    def source(kind: str) -> Step:
+        return let({_SOURCE: _BASE - cell(kind, "lag") * structure.index_stride})
+
+    has_source, mark = compared(_SOURCE, ">=", 0), cell("reads", "mark")
+    awaited = data[_SOURCE + cell("waits", "mark")]
+    wait = Step(if_=has_source, await_=awaited, wait=deadline * _NANOSECOND)
+    read_input = Step(
+        open=Reference(INPUT, cell("inputs", "file")), do=[Step(read=access("inputs"))]
+    )
+    read = Step(open=data[_SOURCE + cell("reads", "file")], do=[Step(read=access("reads"))])
+    if_ready = Step(await_=data[_SOURCE + mark], wait=OPTIONAL, do=[read])
+    written = data[_BASE + cell("writes", "file")]
+    write = Step(open=written, do=[Step(write=access("writes")), *[FSYNC] * settings.fsync])
+    writing = Step(do=[write, *[meta("evict", written)] * settings.evict])
+    number = tables["share"].before(RANK) + _TURN
+    return [
+        let({_TASK: number, _BASE: _ITERATION * structure.index_stride}),
+        let({label: _ITERATION * len(structure.tasks) + task("number")[_TASK]}),
+        timed(WAIT, Step(do=[each("waits", source("waits"), wait)])),
+        each("inputs", timed(READ, read_input)),
         each(
             "reads",
             source("reads"),
-            {"if": f"reads.mark[row] == {NO_MARK} and source >= 0"} | phase(READ) | read,
-            {"if": f"reads.mark[row] != {NO_MARK} and source >= 0"} | phase(READ) | if_ready,
+            timed(READ, read, all_of(compared(mark, "==", NO_MARK), has_source)),
+            timed(READ, if_ready, all_of(compared(mark, "!=", NO_MARK), has_source)),
         ),
-        phase(COMPUTE) | {"compute": "task.compute[t] * 1ns"},
-        each(
-            "writes",
-            phase(WRITE) | {"do": [{"open": written, "do": write}, *evict]},
-            publish("writes.mark[row]"),
-        ),
-        publish("task.mark[t]"),
+        timed(COMPUTE, Step(compute=task("compute")[_TASK] * _NANOSECOND)),
+        each("writes", timed(WRITE, writing), publish(cell("writes", "mark"))),
+        publish(task("mark")[_TASK]),
     ]
-    loops = {"iteration": settings.iterations, "j": "share[rank]"}
-    return [{"by": "alone", "for": loops, "do": task}]

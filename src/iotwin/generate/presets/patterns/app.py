@@ -1,15 +1,21 @@
 """The preset app."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PlainValidator
 
 from iotwin.generate.presets.patterns.common import WaitingParameters
 from iotwin.generate.presets.preset import ByteSize, Request, Seconds
-from iotwin.generate.workflows.application import Application, FileUse, application_workload
-from iotwin.generate.workflows.file_steps import Content
+from iotwin.generate.workflows.application import ALL_RANKS, Application, FileUse, add_application
+from iotwin.generate.workflows.file_steps import SCALE, Content
 from iotwin.support.errors import InputError
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    TEAM,
+    variable,
+)
+from iotwin.workload.model import Team
 
 
 def _sharing(given: object) -> str:
@@ -37,7 +43,7 @@ class App(WaitingParameters):
     last: bool = Field(False, description="No launch follows, so the chain's files are removed")
 
 
-def build(given: App, request: Request) -> dict[str, Any]:
+def build(given: App, request: Request) -> Builder:
     application = Application(
         reads=_uses(given, "read"),
         writes=_uses(given, "write"),
@@ -45,8 +51,9 @@ def build(given: App, request: Request) -> dict[str, Any]:
         publishes=not given.last,
         fsync=given.fsync,
     )
-    params = given.workload_params("read_size", "write_size", "compute", "wait")
-    return {"params": params} | application_workload(application)
+    builder = given.builder("read_size", "write_size", "compute", "wait")
+    add_application(builder, application)
+    return builder
 
 
 def _uses(given: App, direction: str) -> list[FileUse]:
@@ -67,8 +74,8 @@ def _uses(given: App, direction: str) -> list[FileUse]:
             )
     directories += [directories[-1] if directories else ""] * (len(names) - len(directories))
     sharing = getattr(given, f"{direction}_sharing").replace("per-process", "1")
-    content = Content(given.api, size=f"{direction}_size*scale", split=sharing != "1")
-    team, index = ({}, None) if sharing == "shared" else ({"size": int(sharing)}, "team")
+    content = Content(given.api, size=variable(f"{direction}_size") * SCALE, split=sharing != "1")
+    team, index = (ALL_RANKS, None) if sharing == "shared" else (Team(size=int(sharing)), TEAM)
     return [
         FileUse(name, content, directory, team, index)
         for name, directory in zip(names, directories, strict=True)

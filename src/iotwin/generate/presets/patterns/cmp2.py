@@ -1,13 +1,19 @@
 """The preset cmp2: figure 4 of the Wemul paper, for any number of nodes."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from iotwin.generate.presets.patterns.common import Positive, PositiveSize
 from iotwin.generate.presets.preset import Factor, Parameters, Request, Seconds
 from iotwin.generate.workflows.graphs import graph_workload
-from iotwin.support.units import NANOSECONDS, size_literal
+from iotwin.support.units import NANOSECONDS
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    fraction,
+    size,
+    variable,
+)
 from iotwin.workload.graph import Datum, Edge, Task
 
 TASKS_PER_NODE = 8
@@ -33,25 +39,24 @@ def ranks(given: Cmp2) -> int:
     return given.nodes * TASKS_PER_NODE
 
 
-def build(given: Cmp2, request: Request) -> dict[str, Any]:
+def build(given: Cmp2, request: Request) -> Builder:
     nodes = range(given.nodes)
     data = [Datum(f"{kind}.{n}", 1, tier=kind) for n in nodes for kind in ("macro", "micro")]
     data += [
         Datum(f"{kind}.{n}.{half}", 1, tier=kind) for n in nodes for kind in _KINDS for half in "ab"
     ]
     params = {
-        "size": size_literal(given.size),
-        "scale": given.scale,
+        "size": size(given.size),
+        "scale": fraction(given.scale),
         "iterations": given.iterations,
-        "transfer": size_literal(given.transfer),
+        "transfer": size(given.transfer),
         "await_feedback": int(given.await_feedback),
         "fsync": int(given.fsync),
         "evict": int(given.evict),
     }
     tasks = [task for node in nodes for task in _tasks_of(node, given)]
-    options = {"unit": "size", "api": given.api}
-    workload = graph_workload(tasks, data, lambda _: "cmp2", params=params, options=options)
-    return workload | {"ranks": request.ranks}
+    unit = variable("size")
+    return graph_workload(tasks, data, lambda _: "cmp2", params=params, unit=unit, api=given.api)
 
 
 def _tasks_of(node: int, given: Cmp2) -> list[Task]:

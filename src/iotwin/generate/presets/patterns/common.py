@@ -4,31 +4,42 @@ from typing import Annotated
 
 from pydantic import Field
 
-from iotwin.generate.presets.preset import ByteSize, Count, Factor, Parameters, Seconds
-from iotwin.generate.workflows.file_steps import Api
-from iotwin.support.units import duration_literal, size_literal
+from iotwin.generate.presets.preset import (
+    FILE_APIS,
+    ByteSize,
+    Count,
+    Factor,
+    FileApi,
+    Parameters,
+    Seconds,
+)
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    duration,
+    fraction,
+    size,
+)
 
 Positive = Annotated[Count, Field(ge=1)]
 PositiveSize = Annotated[ByteSize, Field(ge=1)]
 
 
 class FileParameters(Parameters):
-    api: Api = Field("posix", description="posix, mpiio or hdf5")
+    api: FileApi = Field("posix", description=f"{', '.join(FILE_APIS[:-1])} or {FILE_APIS[-1]}")
     transfer: PositiveSize = Field(2**20, description="The most that one call moves")
     scale: Factor = Field(1, description="Multiplies the size of every file")
 
-    def workload_params(self, *names: str) -> dict[str, int | float | str]:
-        """These parameters and the common ones, as a Workload spells them."""
-        params: dict[str, int | float | str] = {
-            "scale": self.scale if self.scale % 1 else int(self.scale)
-        }
+    def builder(self, *names: str) -> Builder:
+        """With these parameters and the common ones."""
+        builder = Builder()
+        builder.param("scale", fraction(self.scale))
         for name in ("transfer", *names):
             value = getattr(self, name)
             if isinstance(value, float):
-                params[name] = duration_literal(value)
+                builder.param(name, duration(value))
             else:
-                params[name] = size_literal(value) if name.endswith(("size", "transfer")) else value
-        return params
+                builder.param(name, size(value) if name.endswith(("size", "transfer")) else value)
+        return builder
 
 
 class WaitingParameters(FileParameters):

@@ -1,13 +1,33 @@
 """The preset producer-consumer."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from iotwin.generate.presets.patterns.common import Positive, WaitingParameters
 from iotwin.generate.presets.preset import ByteSize, Request, Seconds
-from iotwin.generate.workflows.file_steps import Content, Step
+from iotwin.generate.workflows.file_steps import COMPUTE, WAIT, Content
 from iotwin.support.errors import InputError
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    NODES,
+    RANK,
+    RANKS,
+    RANKS_PER_NODE,
+    SEAT,
+    Value,
+    all_of,
+    compared,
+    variable,
+)
+from iotwin.workload.model import FileFamily, Team
+from iotwin.workload.shorthand import (
+    loop,
+    named,
+)
+from iotwin.workload.steps import Step
+from iotwin.workload.templates import template
 
 
 class ProducerConsumer(WaitingParameters):
@@ -22,56 +42,50 @@ class ProducerConsumer(WaitingParameters):
     compute: Seconds = Field(0, description="By the producer, before each file")
 
 
-_PAIRS = {
-    "that": "ranks % 2 == 0",
-    "otherwise": "producers and consumers need an even number of ranks",
-}
-# A rank's seat counts node by node, so both hold however the launcher deals out the ranks.
-_LAYOUTS = {
-    "same-node": (
-        "seat % 2 == 0",
-        "seat // 2",
-        {
-            "that": "ranks_per_node % 2 == 0 and ranks == nodes * ranks_per_node",
-            "otherwise": "pairs that share a node need the same even number of ranks on each node",
-        },
-    ),
-    "other-node": (
-        "seat < ranks // 2",
-        "seat % (ranks // 2)",
-        {
-            "that": "ranks_per_node <= ranks // 2",
-            "otherwise": "pairs on different nodes need two nodes or more, none with over half "
-            "of the ranks; use an allocation and --ranks-per-node",
-        },
-    ),
-}
+def _pairs(builder: Builder, placement: str) -> tuple[Value, Value]:
+    """A rank's side, which is 0 for a producer and 1 for a consumer, and the number of its pair.
+
+    A rank's seat counts node by node, so both hold however the launcher deals out the ranks.
+    """
+    builder.require(
+        compared(RANKS % 2, "==", 0), "producers and consumers need an even number of ranks"
+    )
+    if placement == "same-node":
+        builder.require(
+            all_of(
+                compared(RANKS_PER_NODE % 2, "==", 0), compared(RANKS, "==", NODES * RANKS_PER_NODE)
+            ),
+            "pairs that share a node need the same even number of ranks on each node",
+        )
+        return SEAT % 2, SEAT // 2
+    builder.require(
+        compared(RANKS_PER_NODE, "<=", RANKS // 2),
+        "pairs on different nodes need two nodes or more, none with over half of the ranks; "
+        "use an allocation and --ranks-per-node",
+    )
+    return SEAT // (RANKS // 2), SEAT % (RANKS // 2)
 
 
-def build(given: ProducerConsumer, request: Request) -> dict[str, Any]:
-    content, file = Content(given.api), "file[pair*files + k]"
-    write = {"phase": "produce"} | content.write(file, fsync=given.fsync)
-    wait = {"phase": "wait", "await": file, "wait": "wait"}
-    roles: dict[str, list[Step]] = {
-        "producer": [{"compute": "compute"}, write, {"publish": file}],
-        "consumer": [wait, {"phase": "consume"} | content.read(file)],
+def build(given: ProducerConsumer, request: Request) -> Builder:
+    builder, content = given.builder("size", "files", "compute", "wait"), Content(given.api)
+    pair, files, number = map(variable, ("pair", "files", "k"))
+    family = FileFamily(path=template("file.", INDEX), api=given.api)
+    family = family.but(origin="external") if given.role == "consumer" else family
+    file = builder.family("file", family)[pair * files + number]
+    write = content.write(file, fsync=given.fsync, phase="produce")
+    wait = Step(phase="wait", await_=file, wait=WAIT)
+    roles = {
+        "producer": [Step(compute=COMPUTE), write, Step(publish=file)],
+        "consumer": [wait, content.read(file, phase="consume")],
     }
-    family = {"path": "file.{i}", "api": given.api}
-    workload: dict[str, Any] = {"params": given.workload_params("size", "files", "compute", "wait")}
     if given.role == "both":
-        produces, pair, requirement = _LAYOUTS[given.placement]
-        workload["require"] = [_PAIRS, requirement]
-        teams = {"producer": {"where": produces}, "consumer": {"where": f"not ({produces})"}}
+        side, own = _pairs(builder, given.placement)
+        teams = {role: Team(where=compared(side, "==", n), size=1) for n, role in enumerate(roles)}
     elif "placement" in given.model_fields_set:
         raise InputError("'placement' needs role=both; each launch is placed by its own launcher")
     else:
-        pair, teams = "rank", {given.role: {}}
-        family |= {"origin": "external"} if given.role == "consumer" else {}
-    return workload | {
-        "teams": {role: keys | {"size": 1} for role, keys in teams.items()},
-        "files": {"file": family},
-        "steps": [
-            {"by": role, "let": {"pair": pair}, "for": {"k": "files"}, "do": roles[role]}
-            for role in teams
-        ],
-    }
+        own, teams = RANK, {given.role: Team(size=1)}
+    for role, team in teams.items():
+        by = builder.team(role, team)
+        builder.add(loop(number, files, *roles[role], by=by, let=named({pair: own})))
+    return builder

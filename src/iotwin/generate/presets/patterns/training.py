@@ -1,19 +1,42 @@
 """The preset dl-training."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from iotwin.generate.presets.patterns.common import FileParameters, Positive
 from iotwin.generate.presets.preset import ByteSize, Request, Seconds
-from iotwin.generate.workflows.file_steps import Content, Step
+from iotwin.generate.workflows.file_steps import COMPUTE, SCALE, SIZE, Content
 from iotwin.support.errors import InputError
-from iotwin.transform.algebra import share_of
+from iotwin.workload.backends import can
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import (
+    ALL,
+    INDEX,
+    RANK,
+    RANKS,
+    Lookup,
+    share_of,
+    shuffled,
+    variable,
+)
+from iotwin.workload.model import FileFamily
+from iotwin.workload.shorthand import (
+    BARRIER,
+    loop,
+    meta,
+    repeated,
+)
+from iotwin.workload.steps import Step
+from iotwin.workload.templates import Field as Padded
+from iotwin.workload.templates import Reference, template
 
 Text = Annotated[str, BeforeValidator(str)]
 
 _OF_GENERATED_DATA = ("files", "size", "files_per_directory", "scale")
+_FILES, _EPOCH, _TURN = map(variable, ("files", "epoch", "j"))
+_SAMPLE = Reference("sample")
 
 
 class Training(FileParameters):
@@ -26,41 +49,39 @@ class Training(FileParameters):
     evict: bool = Field(False, description="Drop the files from the page cache after each epoch")
 
 
-def build(given: Training, request: Request) -> dict[str, Any]:
-    workload = _existing(given) if given.dataset else _generated(given)
-    count = "len(sample)" if given.dataset else "files"
-    sample = f"sample[perm(j*ranks + rank, {count}, epoch)]"
-    each_sample = {"for": {"j": share_of(count)}}
-    read = Content(given.api).read(sample)
-    if given.dataset:
-        read["do"] = [{"read": {"bytes": "all", "transfer": "transfer"}}]
-    epoch: list[Step] = [{"by": "alone", "phase": "epoch"} | each_sample | read]
-    if given.evict:
-        epoch.append(each_sample | {"meta": {"evict": sample}})
-    epoch += [{"compute": "compute"}, {"barrier": "all"}]
-    steps = [{"for": {"epoch": "epochs"}, "do": epoch}]
-    return workload | {"teams": {"alone": {"size": 1}}, "steps": steps}
+def build(given: Training, request: Request) -> Builder:
+    builder = _existing(given) if given.dataset else _generated(given)
+    count = Lookup(_SAMPLE.family).length if given.dataset else _FILES
+    sample = _SAMPLE[shuffled(_TURN * RANKS + RANK, count, _EPOCH)]
+    content = Content(given.api, ALL) if given.dataset else Content(given.api)
+    passes = [content.read(sample, by=builder.alone(), phase="epoch")]
+    passes += [meta("evict", sample)] * given.evict
+    epoch = (repeated(_TURN, share_of(count), step) for step in passes)
+    builder.add(loop(_EPOCH, variable("epochs"), *epoch, Step(compute=COMPUTE), BARRIER))
+    return builder
 
 
-def _existing(given: Training) -> dict[str, Any]:
+def _existing(given: Training) -> Builder:
     for name in given.model_fields_set.intersection(_OF_GENERATED_DATA):
         raise InputError(f"'{name}' describes a generated data set, but 'dataset' names one")
-    if given.api == "hdf5":
+    if not can(given.api, "bytes"):
         raise InputError("an existing data set is read as bytes", remedy="Use posix or mpiio.")
-    params = given.workload_params("epochs", "compute")
-    del params["scale"]
-    path = str(Path(given.dataset).expanduser().absolute())
-    family = {"path": path, "api": given.api, "origin": "scanned"}
-    return {"params": params, "files": {"sample": family}}
+    builder = given.builder("epochs", "compute")
+    del builder.params["scale"]
+    path = template(str(Path(given.dataset).expanduser().absolute()))
+    builder.family(_SAMPLE.family, FileFamily(path=path, api=given.api, origin="scanned"))
+    return builder
 
 
-def _generated(given: Training) -> dict[str, Any]:
-    params = given.workload_params("files", "size", "files_per_directory", "epochs", "compute")
-    family = {"path": "d{i // files_per_directory:04}/sample{i:07}", "api": given.api}
-    if given.api != "hdf5":
-        family |= {"origin": "prepared", "size": "size*scale"}
-        return {"params": params, "files": {"sample": family}}
-    sample = "sample[j*ranks + rank]"
-    make = [Content("hdf5").write(sample, fsync=False), {"meta": {"evict": sample}}]
-    prepare = [{"by": "alone", "for": {"j": share_of("files")}, "do": make}]
-    return {"params": params, "files": {"sample": family}, "prepare": prepare}
+def _generated(given: Training) -> Builder:
+    builder = given.builder("files", "size", "files_per_directory", "epochs", "compute")
+    directory = Padded(INDEX // variable("files_per_directory"), 4)
+    family = FileFamily(path=template("d", directory, "/sample", Padded(INDEX, 7)), api=given.api)
+    if can(given.api, "bytes"):
+        family = family.but(origin="prepared", size=SIZE * SCALE)
+    else:
+        sample = _SAMPLE[_TURN * RANKS + RANK]
+        making = Content(given.api).write(sample, fsync=False), meta("evict", sample)
+        builder.prepare = [loop(_TURN, share_of(_FILES), *making, by=builder.alone())]
+    builder.family(_SAMPLE.family, family)
+    return builder
