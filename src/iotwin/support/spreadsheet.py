@@ -15,6 +15,7 @@ from iotwin.support.text import read_text
 MAX_SHEET_BYTES = 4 * 2**30
 MAX_TITLE_LINES = 50
 _MAX_LINE = 65536
+_CELLS_AT_ONCE = 100_000
 _DELIMITERS = ",;\t|"
 _GROUPING = r"[ '\u00a0\u2019\u202f_]"
 _DOTTED = r"^[1-9]\d{0,2}\.\d{3}$"
@@ -178,24 +179,21 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 
 def _parse(path: Path, body: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
-    schema = {f"c{column}": pl.String for column in range(width)}
-    if '"' not in body:
-        lines = pl.Series("text", [body]).str.split("\n").explode().to_frame()
-        cells = pl.col("text").str.splitn(delimiter, width).struct.rename_fields(list(schema))
-        rows = lines.select(cells.struct.unnest())
-        spill = pl.nth(width - 1).str.strip_chars(delimiter + " ")
-        return rows.with_columns(spill).with_row_index("line", first_line)
-    # Python's reader is slower, but forgives the quoting that people type, and counts lines.
+    """Python's reader forgives the quoting that people type, and counts lines."""
     reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True)
-    parts, batch, line = [], [], first_line
-    typed = {"line": pl.UInt32, **schema}
+    # All cells in one list, which polars takes far faster than a list for each row.
+    cells: list[str] = []
+    parts, lines = [], [first_line]
     try:
         for row in reader:
-            batch.append([line, *(row + [""] * width)[: width - 1], "".join(row[width - 1 :])])
-            line = first_line + reader.line_num
-            if len(batch) == 20_000:
-                parts.append(pl.DataFrame(batch, typed, orient="row"))
-                batch = []
+            cells += row[: width - 1]
+            cells += [""] * (width - len(row)) or ["".join(row[width - 1 :])]
+            lines.append(first_line + reader.line_num)
+            if len(cells) > _CELLS_AT_ONCE:
+                parts.append(pl.Series(cells, dtype=pl.String))
+                cells = []
     except csv.Error:
-        raise InputError("has a quote that is never closed", place=f"{path}:{line}") from None
-    return pl.concat([*parts, pl.DataFrame(batch, typed, orient="row")])
+        raise InputError("has a quote that is never closed", place=f"{path}:{lines[-1]}") from None
+    every = pl.concat([*parts, pl.Series(cells, dtype=pl.String)])
+    columns = {f"c{column}": every.gather_every(width, column) for column in range(width)}
+    return pl.DataFrame({"line": pl.Series(lines[:-1], dtype=pl.UInt32), **columns})
