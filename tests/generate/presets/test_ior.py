@@ -124,7 +124,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(line, named):
 
 def test_sizes_are_binary_whatever_their_spelling():
     assert str(imported("-b 4MB -t4KiB").params["block"]) == "4MiB"
-    assert imported("-b 4MB -t=4kb").params["transfer"] == "4KiB"
+    assert str(imported("-b 4MB -t=4kb").params["transfer"]) == "4KiB"
 
 
 def test_hints_come_from_iors_hints_file(tmp_path):
