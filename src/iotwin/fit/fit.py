@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from iotwin.fit import account
 from iotwin.fit.bursts import Heat
@@ -20,8 +20,8 @@ from iotwin.fit.traced import is_wholly_traced, traced_transfers
 from iotwin.fit.usage import Usage
 from iotwin.fit.writing import Step, Writer
 from iotwin.recording.readers.darshan import Log
+from iotwin.workload.backends import BACKENDS, Api
 from iotwin.workload.model import FORMAT_VERSION, Workload
-from iotwin.workload.totals import CALL_LIMITS
 from iotwin.workload.validation import make_workload
 
 # A pause shorter than both of these is part of a burst.
@@ -145,7 +145,7 @@ class _Fit:
                 self.evidence.update(["counted", "summed" if records.is_summed else "own"])
                 self.evidence["stdio"] += records.layer == "stdio"
         self.evidence["huge_calls"] += any(
-            most(size) > CALL_LIMITS.get(file.layer, most(size))
+            most(size) > BACKENDS[cast(Api, file.layer)].call_limit
             for file, _, transfers in fitted
             for transfer in transfers
             for size, _ in transfer.runs[:1]

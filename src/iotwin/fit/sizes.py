@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from iotwin.fit.operations import DIRECTIONS, Direction
 from iotwin.fit.records import Record
-from iotwin.workload.totals import BIN_LIMITS, CALL_LIMITS, size_bin
+from iotwin.workload.backends import BACKENDS
+from iotwin.workload.totals import BIN_LIMITS, size_bin
 
 Runs = list[tuple[int, int]]
 """Sizes with their counts, largest first."""
@@ -21,7 +22,7 @@ class _Unexplained:
         self.volume = volume
         self.sized: Counter[int] = Counter()
         # The last bin has no bound. Keep to what one call can move, if the bytes allow that.
-        self.largest = [*BIN_LIMITS, CALL_LIMITS["posix"]]
+        self.largest = [*BIN_LIMITS, BACKENDS["posix"].call_limit]
         if self.room_above() < 0:
             self.largest[-1] = volume
 

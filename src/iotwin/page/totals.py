@@ -2,7 +2,8 @@
 
 from iotwin.page.blocks import Table
 from iotwin.support.units import format_bytes
-from iotwin.workload.totals import LAYER_TITLES, Totals
+from iotwin.workload.backends import LAYER_TITLES
+from iotwin.workload.totals import Totals
 
 
 def totals_table(totals: Totals) -> Table:

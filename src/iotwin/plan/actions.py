@@ -231,6 +231,8 @@ class Actions:
         scope = context.scope
         target = self.target(define.file, context, direction="write", together=True)
         _require_ability(target[1], "'define'", "arrays")
+        if define.chunks is not None:
+            _require_ability(target[1], "'chunks'", "chunks")
         return nodes.Define(
             *target,
             name=scope.template(define.name),

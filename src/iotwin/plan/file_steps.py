@@ -15,6 +15,7 @@ from iotwin.plan.spans import measure
 from iotwin.plan.tally import split_calls, weighted
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, ints, mix, multiply
 from iotwin.support.errors import InputError
+from iotwin.workload.backends import can
 
 DIRECT_ALIGNMENT = 512
 
@@ -191,7 +192,7 @@ class FileSteps:
             what = f"the {'write' if node.writing else 'read'} of '{node.family.name}'"
             self.ledger.collective(what, node, node.team, lanes, where, index, *names)
         kind = node.writing, node.collective
-        self.ledger.tally.transfer("hdf5", where.phase, lanes, size, ints(1), kind)
+        self.ledger.tally.transfer(node.family.api, where.phase, lanes, size, ints(1), kind)
         self.ledger.footprint.move(node.family, index, node.writing, weighted(lanes, size), ints(0))
 
 
@@ -207,8 +208,7 @@ def _left_open(body: list[nodes.Node]) -> list[nodes.Open]:
 
 
 def _is_counted_sync(node: nodes.Sync) -> bool:
-    """POSIX has no buffers of its own, so its `library` level makes no call."""
-    return node.level != "library" or node.family.api != "posix"
+    return node.level != "library" or can(node.family.api, "buffers")
 
 
 def _name_values(template: Template, lanes: Lanes) -> list[Ints]:

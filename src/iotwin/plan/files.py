@@ -11,6 +11,7 @@ from iotwin.plan.program import INDEX_SLOT, Family
 from iotwin.plan.scope import located, render
 from iotwin.plan.terms import Ints, Lanes, evaluate
 from iotwin.support.errors import InputError
+from iotwin.workload.backends import can
 
 BOOKKEEPING_PREFIX = ".iotwin"
 MAX_NAME_BYTES = 255
@@ -57,7 +58,7 @@ class FileSet:
         if self.family.origin in ("scanned", "external"):
             return self.final_size - self.initial_size
         occupied = self.initial_size + self.use.bytes_written
-        is_array = any(family.api == "hdf5" for family in self.families)
+        is_array = any(can(family.api, "arrays") for family in self.families)
         return occupied if is_array else np.minimum(self.final_size, occupied)
 
     def placement(self) -> dict[str, Ints]:

@@ -22,9 +22,10 @@ from iotwin.plan.terms import Ints, Table, evaluate, ints
 from iotwin.plan.walk import walk
 from iotwin.support.errors import InputError
 from iotwin.support.units import NANOSECONDS
+from iotwin.workload.backends import APIS
 from iotwin.workload.expressions import LAYOUT_NAMES, variables_in
 from iotwin.workload.model import Workload
-from iotwin.workload.totals import LAYERS, Totals
+from iotwin.workload.totals import Totals
 from iotwin.workload.visitor import values_in
 
 
@@ -179,8 +180,8 @@ def _lower(
     _note_run_time_facts(ledger, files)
 
     totals: Totals = {}
-    ranks_per_file = {}
-    for layer in (layer for layer in LAYERS if layer in ledger.tally.layers):
+    ranks_per_file: dict[str, Ints] = {}
+    for layer in (layer for layer in APIS if layer in ledger.tally.layers):
         spaces = by_space([family for family in program.families if family.api == layer]).values()
         uses = map(ledger.footprint.use, spaces)
         moving = sum(int(np.count_nonzero(use.bytes_read | use.bytes_written)) for use in uses)

@@ -9,7 +9,8 @@ from iotwin.plan.collectives import WEIGHT
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, ints, multiply, total
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
-from iotwin.workload.totals import BIN_LIMITS, CALL_LIMITS, LayerTotals
+from iotwin.workload.backends import BACKENDS, Api
+from iotwin.workload.totals import BIN_LIMITS, LayerTotals
 
 MAX_CALLS = 10**15
 
@@ -26,10 +27,10 @@ def weighted(lanes: Lanes, amounts: Ints) -> Ints:
     return lanes.spread(multiply(amounts, lanes.values[WEIGHT]))
 
 
-def split_calls(api: str, size: Ints, count: Ints) -> list[tuple[Ints, Ints]]:
+def split_calls(api: Api, size: Ints, count: Ints) -> list[tuple[Ints, Ints]]:
     """Sizes and counts as they are issued, with transfers beyond the call limit in pieces."""
-    limit = CALL_LIMITS.get(api)
-    if limit is None or (size <= limit).all():
+    limit = BACKENDS[api].call_limit
+    if (size <= limit).all():
         return [(size, count)]
     whole = np.maximum(size - 1, 0) // limit
     return [(ints(limit), multiply(whole, count)), (size - whole * limit, count)]
@@ -49,7 +50,7 @@ class Tally:
         self.compute_by_rank = np.zeros(self.ranks, np.int64)
         self.largest_transfers = np.zeros((2, self.ranks), np.int64)
 
-    def count(self, api: str, counter: str, lanes: Lanes, amounts: Ints) -> None:
+    def count(self, api: Api, counter: str, lanes: Lanes, amounts: Ints) -> None:
         layer = self.layers[api]
         setattr(layer, counter, getattr(layer, counter) + total(weighted(lanes, amounts)))
 
@@ -58,13 +59,13 @@ class Tally:
         np.add.at(self.compute_by_rank, ranks, weighted(lanes, nanoseconds))
 
     def transfer(
-        self, api: str, phase: int, lanes: Lanes, size: Ints, count: Ints, kind: tuple[bool, bool]
+        self, api: Api, phase: int, lanes: Lanes, size: Ints, count: Ints, kind: tuple[bool, bool]
     ) -> None:
         """`kind` says whether the calls write, and whether they are collective."""
         writing, collective = kind
         layer = self.layers[api]
         ranks = lanes.spread(lanes.values[RANK_SLOT])
-        buffered = np.minimum(size, CALL_LIMITS.get(api, INT64_MAX)) * (count > 0)
+        buffered = np.minimum(size, BACKENDS[api].call_limit) * (count > 0)
         np.maximum.at(self.largest_transfers[int(writing)], ranks, lanes.spread(buffered))
         volumes = weighted(lanes, multiply(size, count))
         by_rank = self.bytes_by_rank.setdefault(api, np.zeros(self.ranks, np.int64))

@@ -13,6 +13,7 @@ from iotwin.plan.plan import Plan
 from iotwin.plan.plan_file import encode_program
 from iotwin.running.installed import installed_file
 from iotwin.support.errors import InputError, RunError
+from iotwin.workload.backends import OPTIONAL_APIS
 
 _ABOUT_SECONDS = 60
 # UCX spends a third of a second at start-up on memory hooks that only RDMA networks need.
@@ -31,7 +32,7 @@ def engine_path() -> Path:
 
 @cache
 def describe_engine() -> dict[str, Any]:
-    """Its `mpi`, `hdf5` (empty without), `io_uring`, `compiler` and matching `launcher`."""
+    """Its `mpi`, `io_uring`, `compiler`, matching `launcher`, and what `library_versions` gives."""
     try:
         answer = subprocess.run(
             [engine_path(), "about"],
@@ -46,10 +47,15 @@ def describe_engine() -> dict[str, Any]:
         raise RunError(
             f"the engine does not start: {answer.stderr.strip()}",
             place=engine_path(),
-            remedy="Load the MPI and HDF5 modules that it was built with.",
+            remedy="Load the modules of the MPI and the libraries that it was built with.",
         )
     about: dict[str, Any] = json.loads(answer.stdout.splitlines()[-1])
     return about | {"mpi": " ".join(about["mpi"].replace("Version:", "").split())}
+
+
+def library_versions(engine: dict[str, Any]) -> dict[str, str]:
+    """Of each optional back end, by its name; empty where the engine was built without."""
+    return {api: engine.get(api, "") for api in OPTIONAL_APIS}
 
 
 def list_operations(plan: Plan, rank: int) -> Iterator[dict[str, Any]]:

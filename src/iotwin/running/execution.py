@@ -25,6 +25,7 @@ from iotwin.running.scratch import Scratch, bytes_by_directory, check_roots, scr
 from iotwin.running.supervisor import LOG, Supervisor
 from iotwin.running.workspace import note_directory, records_directory
 from iotwin.support.errors import InputError, RunError
+from iotwin.workload.backends import BACKENDS
 from iotwin.workload.totals import moved_bytes
 
 # The stage's name, the bytes moved so far, and the bytes expected.
@@ -90,9 +91,11 @@ def check_runnable(plan: Plan, settings: RunSettings) -> Assignment:
             raise InputError("makes no files, so it cannot place them", place="--null")
         return Assignment()
     for family in plan.program.families:
-        if family.api == "hdf5" and not engine["hdf5"]:
+        backend = BACKENDS[family.api]
+        if backend.library and not engine.get(family.api):
             raise InputError(
-                "this needs HDF5, but the engine was built without a parallel HDF5 library",
+                f"this needs {backend.title}, but the engine was built without a {backend.library} "
+                "library",
                 place=family.place,
                 remedy="'iotwin doctor' says how to get one; 'iotwin transform --api' avoids it.",
             )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from iotwin.plan.declarations import Binding, count_ranks
 from iotwin.plan.plan import Plan, depends_on_layout, lower
-from iotwin.running.engine import describe_engine
+from iotwin.running.engine import describe_engine, library_versions
 from iotwin.running.execution import (
     Execution,
     Progress,
@@ -70,7 +70,7 @@ def run_workload(
         },
         versions={
             "iotwin": version("iotwin"),
-            "hdf5": engine["hdf5"],
+            **library_versions(engine),
             "compiler": engine["compiler"],
         },
         kept=[str(path) for execution in executions for path in execution.scratch.kept],

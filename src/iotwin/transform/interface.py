@@ -14,8 +14,7 @@ from iotwin.transform.datasets import check_slabs
 from iotwin.transform.draft import Draft, Site
 from iotwin.transform.inputs import settle
 from iotwin.transform.teams import declare_team, regroup, team_named
-from iotwin.workload.backends import Api
-from iotwin.workload.totals import LAYER_TITLES
+from iotwin.workload.backends import LAYER_TITLES, Api
 
 _PARALLEL = ("mpiio", "hdf5")
 _STREAMS = ("posix", "stdio")

@@ -1,7 +1,9 @@
 """What each back end can do. All other code asks here, and names none of them."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
+
+from iotwin.support.units import INT64_MAX
 
 Api = Literal["posix", "stdio", "mpiio", "hdf5"]
 Ability = Literal[
@@ -12,6 +14,10 @@ Ability = Literal[
     "collective",
     # It holds data back until a sync to the level `library`.
     "buffers",
+    # It has a position, so a transfer elsewhere needs a seek, and an access's syncs only flush.
+    "stream",
+    # One call may move several extents: the key `gather`.
+    "extents",
     # Keys of a Workload, by their names.
     "seeks",
     "direct",
@@ -19,6 +25,7 @@ Ability = Literal[
     "hints",
     "alignment",
     "collective_metadata",
+    "chunks",
 ]
 
 _LARGEST_SYSTEM_CALL = 0x7FFFF000
@@ -29,21 +36,30 @@ class Backend:
     title: str
     abilities: tuple[Ability, ...]
     # A larger transfer is issued, and counted, as several calls.
-    call_limit: int | None = None
+    call_limit: int = INT64_MAX
     suffix: str = ""
+    # What the engine must be built with, if it can do without.
+    library: str = ""
 
 
+# The engine's records number the layers in this order, so a new back end goes last.
 BACKENDS: dict[Api, Backend] = {
     "posix": Backend("POSIX", ("bytes", "seeks", "direct", "depth"), _LARGEST_SYSTEM_CALL),
-    "stdio": Backend("stdio", ("bytes", "seeks", "buffers")),
-    "mpiio": Backend("MPI-IO", ("bytes", "collective", "buffers", "hints"), _LARGEST_SYSTEM_CALL),
+    "stdio": Backend("stdio", ("bytes", "seeks", "buffers", "stream")),
+    "mpiio": Backend(
+        "MPI-IO", ("bytes", "collective", "buffers", "hints", "extents"), _LARGEST_SYSTEM_CALL
+    ),
     "hdf5": Backend(
         "HDF5",
-        ("arrays", "collective", "buffers", "hints", "alignment", "collective_metadata"),
+        ("arrays", "collective", "buffers", "hints", "alignment", "collective_metadata", "chunks"),
         suffix=".h5",
+        library="parallel HDF5",
     ),
 }
-APIS: tuple[Api, ...] = get_args(Api)
+APIS: tuple[Api, ...] = tuple(BACKENDS)
+OPTIONAL_APIS: tuple[Api, ...] = tuple(api for api in APIS if BACKENDS[api].library)
+# By the name of a layer, as totals and recordings give it.
+LAYER_TITLES: dict[str, str] = {api: backend.title for api, backend in BACKENDS.items()}
 
 
 def can(api: Api, ability: Ability) -> bool:

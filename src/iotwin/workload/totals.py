@@ -4,8 +4,7 @@ from bisect import bisect_left
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-LAYERS = ("posix", "stdio", "mpiio", "hdf5")
-LAYER_TITLES = {"posix": "POSIX", "stdio": "stdio", "mpiio": "MPI-IO", "hdf5": "HDF5"}
+from iotwin.workload.backends import APIS, OPTIONAL_APIS
 
 # The largest size of each of Darshan's bins but the last, which has no limit.
 BIN_LIMITS = (100, 2**10, 10 * 2**10, 100 * 2**10, 2**20, 2**22, 10 * 2**20, 100 * 2**20, 2**30)
@@ -21,9 +20,6 @@ BIN_TITLES = (
     "to 1 GiB",
     "over 1 GiB",
 )
-
-# A larger transfer is issued, and counted, as several calls.
-CALL_LIMITS = {"posix": 0x7FFFF000, "mpiio": 0x7FFFF000}
 
 
 def size_bin(size: int) -> int:
@@ -56,9 +52,9 @@ _CALL_FIELDS = ("collective_reads", "collective_writes", "opens", "seeks", "sync
 
 def totals_json(totals: Totals) -> dict[str, dict[str, Any]]:
     """The `totals` field of JSON output. Darshan keeps no histogram for stdio, so nor does this."""
-    document = {}
-    for layer in LAYERS:
-        if layer in totals or layer != "hdf5":
+    document: dict[str, dict[str, Any]] = {}
+    for layer in APIS:
+        if layer in totals or layer not in OPTIONAL_APIS:
             fields = asdict(totals.get(layer, LayerTotals()))
             document[layer] = {
                 name: value

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.features.compare.profile import COUNTS, Bounds, LayerProfile, Profile, RankBytes, View
-from iotwin.workload.totals import LAYERS
+from iotwin.workload.backends import APIS
 
 # A record merged over ranks keeps only moments of their bytes, and a twin deals out whole calls,
 # so the figures drawn from those moments are allowed at least this error.
@@ -63,7 +63,7 @@ class Comparison:
 def compare_profiles(a: Profile, b: Profile, tolerance: float = 0) -> Comparison:
     def compared(first: View, second: View) -> Comparison:
         differences = [_count("job", "ranks", a.ranks, b.ranks, tolerance)]
-        for layer in LAYERS:
+        for layer in APIS:
             sides = first.layers.get(layer), second.layers.get(layer)
             # A twin at the level of bytes makes no HDF5 calls, and is not asked to.
             beneath = layer == "hdf5" and not (a.drives_hdf5 or b.drives_hdf5)

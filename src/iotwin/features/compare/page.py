@@ -10,7 +10,8 @@ from iotwin.features.compare.profile import Bounds, Profile
 from iotwin.page.blocks import PALETTE, Block, Chart, Facts, Page, Section, Table, Tone, Toned
 from iotwin.page.words import listed
 from iotwin.support.units import format_bytes, format_seconds
-from iotwin.workload.totals import BIN_TITLES, LAYER_TITLES
+from iotwin.workload.backends import LAYER_TITLES
+from iotwin.workload.totals import BIN_TITLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

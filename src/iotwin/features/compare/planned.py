@@ -10,7 +10,8 @@ import numpy as np
 from iotwin.features.compare.profile import LayerProfile, Profile, RankBytes, View
 from iotwin.plan.plan import Plan
 from iotwin.plan.terms import Ints
-from iotwin.workload.totals import LAYERS, LayerTotals, Totals
+from iotwin.workload.backends import APIS
+from iotwin.workload.totals import LayerTotals, Totals
 
 if TYPE_CHECKING:
     from iotwin.running.results.stored import Results
@@ -76,7 +77,7 @@ def _views(totals: Totals, sharing: Mapping[str, Ints], by_rank: Mapping[str, In
         rank_bytes = None if moved is None else RankBytes.of(moved)
         return LayerProfile.of(layer, counts, sharing.get(layer), rank_bytes)
 
-    views = [View({layer: layer_profile(layer, totals.get(layer)) for layer in LAYERS})]
+    views = [View({layer: layer_profile(layer, totals.get(layer)) for layer in APIS})]
     padded = {
         layer: layer_profile(layer, _with_padding(counts))
         for layer, counts in totals.items()

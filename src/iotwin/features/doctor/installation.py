@@ -14,14 +14,13 @@ from iotwin.running.execution import RunSettings, execute
 from iotwin.running.installed import DEMO_LOG, connector_path, engine_source_directory
 from iotwin.running.launcher import Launcher, matching_mpiexec
 from iotwin.support.errors import IotwinError
-from iotwin.workload.backends import Api, can
+from iotwin.workload.backends import APIS, BACKENDS, OPTIONAL_APIS, Api, can
 from iotwin.workload.builder import Builder
 from iotwin.workload.expressions import RANK, RANKS
 from iotwin.workload.model import FileFamily, Workload
 from iotwin.workload.shorthand import BARRIER, define
 from iotwin.workload.steps import Access, Step
 from iotwin.workload.templates import template
-from iotwin.workload.totals import LAYER_TITLES
 
 _REINSTALL = "Reinstall iotwin with pip."
 _PATIENCE_SECONDS = 60
@@ -55,33 +54,41 @@ def _engine(launcher: Launcher, directory: Path | None) -> Iterator[Check]:
         yield _failed("engine", error, _REINSTALL)
         return
     yield Check("engine", True, f"{engine_path()}, {engine['mpi']}", required=True)
+    always_built = [api for api in APIS if api not in OPTIONAL_APIS]
     try:
-        _try(["posix", "stdio", "mpiio"], launcher, directory)
+        _try(always_built, launcher, directory)
     except IotwinError as error:
         yield _failed("mpi", error, "Give --launcher the command that starts MPI jobs here.")
         return
     detail = f"two ranks wrote and read their files, under {' '.join(launcher.words(2))}"
     yield Check("mpi", True, detail + _shadowing(), required=True)
-    for api in ("posix", "stdio", "mpiio"):
-        yield Check(api, True, f"the {LAYER_TITLES[api]} back end works", required=True)
+    for api in always_built:
+        yield Check(api, True, f"the {BACKENDS[api].title} back end works", required=True)
 
-    get_hdf5 = (
-        "For HDF5 workloads, install iotwin from source with your MPI's mpicc and its parallel "
-        "h5pcc on the PATH, or in the conda environment of environment.yml."
-    )
-    if not engine["hdf5"]:
-        yield Check("hdf5", False, "the engine was built without parallel HDF5", get_hdf5)
-    else:
-        try:
-            _try(["hdf5"], launcher, directory)
-            yield Check("hdf5", True, f"the back end works, with parallel HDF5 {engine['hdf5']}")
-        except IotwinError as error:
-            yield _failed("hdf5", error, get_hdf5, required=False)
+    for api in OPTIONAL_APIS:
+        yield _optional_back_end(api, engine.get(api), launcher, directory)
     yield _optional(
         "io_uring",
         "queue depths above 1 work" * engine["io_uring"],
         "Queue depths above 1 need Linux 5.6 or later, with kernel.io_uring_disabled set to 0.",
     )
+
+
+def _optional_back_end(
+    api: Api, version: str | None, launcher: Launcher, directory: Path | None
+) -> Check:
+    title, library = BACKENDS[api].title, BACKENDS[api].library
+    remedy = (
+        f"For {title} workloads, install iotwin from source with your MPI's mpicc and the programs "
+        f"of its {library} on the PATH, or in the conda environment of environment.yml."
+    )
+    if not version:
+        return Check(api, False, f"the engine was built without {library}", remedy)
+    try:
+        _try([api], launcher, directory)
+    except IotwinError as error:
+        return _failed(api, error, remedy, required=False)
+    return Check(api, True, f"the back end works, with {library} {version}")
 
 
 def _shadowing() -> str:

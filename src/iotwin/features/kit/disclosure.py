@@ -7,7 +7,8 @@ from typing import Any
 
 from iotwin.plan.plan import Plan
 from iotwin.support.units import counted, format_bytes, format_seconds
-from iotwin.workload.totals import BIN_TITLES, LAYER_TITLES
+from iotwin.workload.backends import LAYER_TITLES
+from iotwin.workload.totals import BIN_TITLES
 
 _WIDTH = 96
 # A word, but not the unit of a number.

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from iotwin.running.engine import library_versions
 from iotwin.running.results.records import Measurement, read_first_failure, read_measurement
 from iotwin.support.errors import InputError, IotwinError, refuse_newer
 from iotwin.support.text import read_json, read_text
@@ -89,7 +90,11 @@ def read_kit_results(directory: Path) -> KitRun:
         "mpi": " ".join(str(engine.get("mpi", "unknown")).replace("Version:", "").split()),
         "launcher": given.launcher.split(),
         "file_systems": {"": {"path": given.directory, "type": given.file_system or "unknown"}},
-        "versions": {"iotwin": kit.iotwin} | {k: engine.get(k, "") for k in ("hdf5", "compiler")},
+        "versions": {
+            "iotwin": kit.iotwin,
+            **library_versions(engine),
+            "compiler": engine.get("compiler", ""),
+        },
         "warnings": warnings,
         "repeats": [],
     }

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from iotwin.support.errors import RunError
 from iotwin.support.units import NANOSECONDS
-from iotwin.workload.totals import BIN_TITLES, LAYERS, LayerTotals, Totals
+from iotwin.workload.backends import APIS
+from iotwin.workload.totals import BIN_TITLES, LayerTotals, Totals
 
 ACTIONS = ("open", "close", "read", "write", "sync", "meta", "compute", "wait", "barrier")
 _ROW_COLUMNS = (
@@ -180,7 +181,7 @@ def _totals(counters: pl.DataFrame, files: pl.DataFrame) -> Totals:
     totals: Totals = {}
     sums = counters.group_by("first", "second").agg(pl.col("value").sum()).sort("first")
     for layer, counter, amount in sums.iter_rows():
-        counts = totals.setdefault(LAYERS[layer], LayerTotals())
+        counts = totals.setdefault(APIS[layer], LayerTotals())
         if counter < len(_COUNTERS):
             setattr(counts, _COUNTERS[counter], amount)
             continue
@@ -190,5 +191,5 @@ def _totals(counters: pl.DataFrame, files: pl.DataFrame) -> Totals:
     words = files.group_by("first", "second", "third").agg(pl.col("value").bitwise_or())
     by_layer = words.group_by("first").agg(pl.col("value").bitwise_count_ones().sum())
     for layer, count in by_layer.iter_rows():
-        totals.setdefault(LAYERS[layer], LayerTotals()).files = count
+        totals.setdefault(APIS[layer], LayerTotals()).files = count
     return totals

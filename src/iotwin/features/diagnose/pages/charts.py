@@ -10,7 +10,7 @@ from iotwin.features.diagnose.detail import Heat
 from iotwin.features.diagnose.job import TargetRates
 from iotwin.page.axes import byte_unit
 from iotwin.page.blocks import BAD_COLOUR, IDLE_COLOUR, PALETTE, READ_COLOUR, WRITE_COLOUR, Chart
-from iotwin.workload.totals import LAYER_TITLES
+from iotwin.workload.backends import LAYER_TITLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,7 +18,7 @@ from iotwin.features.diagnose.pages.findings import (
 from iotwin.page.blocks import Block, Facts, Page, Section, Table
 from iotwin.page.words import short_path
 from iotwin.support.units import format_bytes, format_rate, format_seconds
-from iotwin.workload.totals import LAYER_TITLES
+from iotwin.workload.backends import LAYER_TITLES
 
 _LISTED_FILES, _LISTED_TARGETS = 15, 4
 
