@@ -25,8 +25,8 @@ else()
   # From PREFIX/lib/pythonX.Y/site-packages/iotwin/bin to PREFIX/lib.
   set(CMAKE_INSTALL_RPATH "$ORIGIN/../../../../../lib")
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH OFF)
-  # Any parallel HDF5 on this machine belongs to another MPI.
-  set(IOTWIN_HDF5 OFF CACHE BOOL "" FORCE)
+  # Any parallel I/O library on this machine belongs to another MPI.
+  set(IOTWIN_LIBRARIES "" CACHE STRING "" FORCE)
   message(STATUS "MPI: the mpich wheel")
 endif()
 

@@ -61,7 +61,7 @@ test-sanitizers: install
 
 # The engine's tests, against a build for Open MPI.
 test-openmpi: install build/openmpi-env/bin/mpicc
-	cmake -S native/engine -B build/openmpi -DIOTWIN_HDF5=OFF -DCMAKE_BUILD_TYPE=None \
+	cmake -S native/engine -B build/openmpi -DIOTWIN_LIBRARIES= -DCMAKE_BUILD_TYPE=None \
 	  -DMPI_HOME=$(CURDIR)/build/openmpi-env \
 	  -DMPI_C_COMPILER=$(CURDIR)/build/openmpi-env/bin/mpicc \
 	  -DMPIEXEC_EXECUTABLE=$(CURDIR)/build/openmpi-env/bin/mpiexec >/dev/null

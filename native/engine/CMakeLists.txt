@@ -2,7 +2,8 @@
 cmake_minimum_required(VERSION 3.18)
 project(iotwin_engine LANGUAGES C CXX)
 
-option(IOTWIN_HDF5 "Use a parallel HDF5 if one is found" ON)
+set(IOTWIN_LIBRARIES AUTO CACHE STRING
+  "The optional back ends to insist on, by their names; AUTO builds those whose library is found")
 option(IOTWIN_TESTS "Build the interpreter's tests, which need GoogleTest but no MPI" OFF)
 set(IOTWIN_ENGINE_DIRECTORY bin CACHE STRING "Where under the prefix the engine is installed")
 
@@ -38,25 +39,14 @@ if(NOT IOTWIN_LAUNCHER)
 endif()
 
 add_executable(iotwin-engine
-  main.cpp options.cpp backends/mpiio.cpp
+  main.cpp options.cpp backends/mpiio.cpp backends/registry.cpp
   parallel/mpi_job.cpp parallel/preflight.cpp parallel/rank.cpp)
 target_link_libraries(iotwin-engine PRIVATE interpreter MPI::MPI_C)
 target_compile_definitions(iotwin-engine PRIVATE
   MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX "IOTWIN_LAUNCHER=\"${IOTWIN_LAUNCHER}\"")
 
-set(HDF5_OBSTACLE "IOTWIN_HDF5 is off")
-if(IOTWIN_HDF5)
-  include(MatchingHdf5.cmake)
-endif()
-if(HDF5_OBSTACLE STREQUAL "")
-  message(STATUS "Parallel HDF5: ${HDF5_VERSION}")
-  target_sources(iotwin-engine PRIVATE backends/hdf5.cpp)
-  target_include_directories(iotwin-engine SYSTEM PRIVATE ${HDF5_INCLUDE_DIRS})
-  target_link_libraries(iotwin-engine PRIVATE ${HDF5_C_LIBRARIES})
-else()
-  message(STATUS "No parallel HDF5 (${HDF5_OBSTACLE}): the engine will refuse workloads that need it")
-  target_sources(iotwin-engine PRIVATE backends/no_hdf5.cpp)
-endif()
+include(OptionalBackends.cmake)
+optional_backend(hdf5)
 
 if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
   set_target_properties(iotwin-engine PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

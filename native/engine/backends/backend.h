@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -124,19 +123,6 @@ class Storage {
   virtual void note(const JsonObject& /*event*/) {}
 };
 
-// Linux moves no more in one call, and MPI counts in `int`. Mirrors CALL_LIMITS in model/totals.py.
-inline Int largest_call(Api api) {
-  return api == Api::kPosix || api == Api::kMpiio ? 0x7FFFF000 : std::numeric_limits<Int>::max();
-}
-
-std::unique_ptr<ByteFile> open_posix(const OpenRequest& request);
-std::unique_ptr<ByteFile> open_stdio(const OpenRequest& request);
-std::unique_ptr<ByteFile> open_mpiio(const OpenRequest& request);
-std::unique_ptr<ArrayFile> open_hdf5(const OpenRequest& request);
-// Empty in an engine that was built without parallel HDF5.
-std::string hdf5_version();
-// Loads the library, which would otherwise happen inside the first timed open.
-void start_hdf5();
 void call_on_path(MetaCall call, const std::string& path, const std::string& to);
 
 }  // namespace iotwin

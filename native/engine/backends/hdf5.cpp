@@ -6,8 +6,8 @@
 #include <deque>
 #include <unordered_map>
 
-#include "backends/backend.h"
 #include "backends/mpi_hints.h"
+#include "backends/registry.h"
 #include "parallel/mpi_job.h"
 #include "support/unseen.h"
 
@@ -301,12 +301,6 @@ class Hdf5File final : public ArrayFile {
   DatasetCache own_;
 };
 
-}  // namespace
-
-std::unique_ptr<ArrayFile> open_hdf5(const OpenRequest& request) {
-  return std::make_unique<Hdf5File>(request);
-}
-
 std::string hdf5_version() {
   unsigned major = 0;
   unsigned minor = 0;
@@ -318,6 +312,12 @@ std::string hdf5_version() {
 void start_hdf5() {
   H5open();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+}  // namespace
+
+Backend hdf5_backend() {
+  return {"hdf5", nullptr, open_as<ArrayFile, Hdf5File>, hdf5_version, start_hdf5};
 }
 
 }  // namespace iotwin

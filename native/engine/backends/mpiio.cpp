@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/backend.h"
 #include "backends/mpi_hints.h"
+#include "backends/registry.h"
 #include "parallel/mpi_job.h"
 
 namespace iotwin {
@@ -83,8 +83,6 @@ class MpiFile final : public ByteFile {
 
 }  // namespace
 
-std::unique_ptr<ByteFile> open_mpiio(const OpenRequest& request) {
-  return std::make_unique<MpiFile>(request);
-}
+Backend mpiio_backend() { return {"mpiio", open_as<ByteFile, MpiFile>}; }
 
 }  // namespace iotwin

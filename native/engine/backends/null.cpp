@@ -16,7 +16,7 @@ class NullFile : public Kind {
   NullFile(const OpenRequest& request, std::ostream* listing)
       : path_(request.path), listing_(listing) {
     list("open", [&](JsonObject& event) {
-      event.text("api", name_of(request.family.api, std::array{"posix", "stdio", "mpiio", "hdf5"}))
+      event.text("api", request.family.api.name)
           .text("mode", name_of(request.mode, std::array{"read", "write", "update"}));
     });
   }
@@ -50,7 +50,7 @@ class NullBytes final : public NullFile<ByteFile> {
   NullBytes(const OpenRequest& request, std::ostream* listing)
       : NullFile(request, listing),
         size_(request.expected_size),
-        is_stream_(request.family.api == Api::kStdio) {}
+        is_stream_(request.family.api.is_stream) {}
 
   Int write(Int offset, const std::byte* /*data*/, Int size, bool collective) override {
     return transfer("write", offset, size, collective);

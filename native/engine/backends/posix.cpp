@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "backends/backend.h"
+#include "backends/registry.h"
 #include "support/unseen.h"
 
 namespace iotwin {
@@ -96,9 +96,7 @@ class PosixFile final : public ByteFile {
 
 }  // namespace
 
-std::unique_ptr<ByteFile> open_posix(const OpenRequest& request) {
-  return std::make_unique<PosixFile>(request);
-}
+Backend posix_backend() { return {"posix", open_as<ByteFile, PosixFile>}; }
 
 void call_on_path(MetaCall call, const std::string& path, const std::string& to) {
   struct stat status{};

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdio>
 
-#include "backends/backend.h"
+#include "backends/registry.h"
 
 namespace iotwin {
 namespace {
@@ -74,8 +74,6 @@ class StdioFile final : public ByteFile {
 
 }  // namespace
 
-std::unique_ptr<ByteFile> open_stdio(const OpenRequest& request) {
-  return std::make_unique<StdioFile>(request);
-}
+Backend stdio_backend() { return {"stdio", open_as<ByteFile, StdioFile>}; }
 
 }  // namespace iotwin

@@ -28,7 +28,7 @@ struct Layout {
   Order order = Order::kSequential;
 };
 
-// Yields the transfers of one access without storing them. src/iotwin/lowering/spans.py
+// Yields the transfers of one access without storing them. src/iotwin/plan/spans.py
 // computes how far the same layout reaches.
 class AccessCursor {
  public:

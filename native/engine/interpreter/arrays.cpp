@@ -67,7 +67,8 @@ void Arrays::run(const step::Slab& step) {
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  step.collective ? State::kMeeting : State::kCalling,
                  [&] { step.writing ? write() : read(); });
-  recorder.count_call(recorder.layer(Api::kHdf5), step.writing, step.collective, size);
+  const Api& api = context_.plan.families[file.family].api;
+  recorder.count_call(recorder.layer(api), step.writing, step.collective, size);
   if (size > 0) recorder.note_data_in(file.family, file.index);
 }
 

@@ -30,8 +30,7 @@ bool begins_pass(OpenFile& file, Bits place, const Row& row) {
 }  // namespace
 
 State OpenFiles::state_of(std::size_t family) const {
-  const Api api = context_.plan.families[family].api;
-  return api == Api::kMpiio || api == Api::kHdf5 ? State::kMeeting : State::kCalling;
+  return context_.plan.families[family].api.is_collective ? State::kMeeting : State::kCalling;
 }
 
 OpenFile& OpenFiles::find(const FileRef& file) {
@@ -69,7 +68,7 @@ void OpenFiles::run(const step::Open& step) {
   const OpenRequest request{family, file.location.path, step.mode, context_.peers(step.file.team),
                             expected_size(context_.plan, family, index)};
   context_.recorder.timed(Action::kOpen, state_of(file.family), [&] {
-    if (family.api == Api::kHdf5) {
+    if (family.api.has_arrays) {
       file.arrays = context_.storage.open_arrays(request);
     } else {
       file.bytes = context_.storage.open_bytes(request);
@@ -100,8 +99,8 @@ void OpenFiles::close_all() {
 
 void OpenFiles::run(const step::Sync& step) {
   OpenFile& file = find(step.file);
-  const Api api = context_.plan.families[file.family].api;
-  if (api == Api::kPosix && step.level == SyncLevel::kLibrary) return;
+  const Api& api = context_.plan.families[file.family].api;
+  if (!api.has_buffers && step.level == SyncLevel::kLibrary) return;
   context_.recorder.timed(Action::kSync, state_of(file.family),
                           [&] { any(file).sync(step.level); });
   ++context_.recorder.layer(api).syncs;

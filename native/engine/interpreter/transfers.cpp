@@ -182,8 +182,8 @@ void Transfers::run(const step::Transfer& step) {
   const Family& family = context_.plan.families[file.family];
   Recorder& recorder = context_.recorder;
   const Access access{
-      file,         files_.bytes_of(file), recorder.layer(family.api), largest_call(family.api),
-      step.writing, step.collective,       family.api == Api::kStdio};
+      file,         files_.bytes_of(file), recorder.layer(family.api), family.api.largest_call,
+      step.writing, step.collective,       family.api.is_stream};
   const auto work = [&] {
     lay_out(step, file);
     if (!step.writing) files_.sample_cache(file, start_, start_, cursor_.volume());
@@ -197,7 +197,7 @@ void Transfers::run(const step::Transfer& step) {
     }
     pad(access, padding);
   };
-  const bool meets = family.api == Api::kMpiio && (step.collective || step.syncs);
+  const bool meets = family.api.is_collective && (step.collective || step.syncs);
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  meets ? State::kMeeting : State::kCalling, work);
   if (cursor_.volume() > 0) recorder.note_data_in(file.family, file.index);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "backends/registry.h"
 #include "interpreter/transfers.h"
 #include "support/process.h"
 
@@ -34,8 +35,8 @@ void check_job(const Plan& plan, const Options& options, MpiJob& job) {
   if (options.is_null) return;
   bool uses_mpi = false;
   for (const Family& family : plan.families) {
-    uses_mpi = uses_mpi || family.api == Api::kMpiio || family.api == Api::kHdf5;
-    if (family.api == Api::kHdf5) start_hdf5();
+    uses_mpi = uses_mpi || family.api.is_collective;
+    if (const auto start = backend_for(family.api).start) start();
   }
   check_directory(options.settings.directory, uses_mpi);
   for (const auto& root : options.settings.roots) check_directory(root.second, uses_mpi);

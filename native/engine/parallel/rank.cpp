@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "backends/null.h"
-#include "backends/real_storage.h"
+#include "backends/registry.h"
 #include "interpreter/interpreter.h"
 #include "parallel/preflight.h"
 #include "recording/watchdog.h"
@@ -178,9 +178,11 @@ JsonObject describe_engine() {
   int length = 0;
   MPI_Get_library_version(buffer.data(), &length);
   const std::string library(buffer.data());
-  return JsonObject()
-      .text("mpi", library.substr(0, library.find_first_of(",\n")))
-      .text("hdf5", hdf5_version())
+  JsonObject about;
+  for (const Backend& backend : built_backends()) {
+    if (backend.version != nullptr) about.text(backend.name, backend.version());
+  }
+  return about.text("mpi", library.substr(0, library.find_first_of(",\n")))
       .flag("io_uring", has_io_uring())
       .text("compiler", __VERSION__)
       .text("launcher", IOTWIN_LAUNCHER)

@@ -9,6 +9,7 @@ namespace iotwin {
 namespace {
 
 constexpr std::size_t kMaxSlots = std::size_t{1} << 24U;
+constexpr std::size_t kMaxLayers = 64;
 constexpr Int kMaxRanks = Int{1} << 24;
 
 // `names` follows the order of the enumeration.
@@ -53,6 +54,23 @@ NameList name_list(const Document& node) {
     names.starts.push_back(start);
   }
   return names;
+}
+
+Api api(const Document& family) {
+  const std::vector<std::string> abilities = each(family["abilities"], text);
+  const auto can = [&](const char* ability) {
+    return std::find(abilities.begin(), abilities.end(), ability) != abilities.end();
+  };
+  Api result;
+  result.name = text(family["api"]);
+  result.layer = family["layer"].choice(kMaxLayers);
+  result.largest_call = family["call_limit"].integer();
+  if (result.largest_call < 1) fail_damaged_plan("a call can move nothing");
+  result.has_arrays = can("arrays");
+  result.is_collective = can("collective");
+  result.has_buffers = can("buffers");
+  result.is_stream = can("stream");
+  return result;
 }
 
 class Reader {
@@ -133,7 +151,7 @@ class Reader {
   [[nodiscard]] Family family(const Document& node) const {
     Family result;
     result.name = text(node["name"]);
-    result.api = named<Api>(node["api"], {"posix", "stdio", "mpiio", "hdf5"});
+    result.api = api(node);
     result.origin = named<Origin>(node["origin"], {"created", "prepared", "scanned", "external"});
     result.path = text_template(node["path"]);
     result.root = text_template(node["root"]);

@@ -10,7 +10,7 @@
 
 #include "plan/table.h"
 
-// A Plan in memory. src/iotwin/lowering/program.py writes, and explains, the same fields.
+// A Plan in memory. src/iotwin/plan/program.py writes, and explains, the same fields.
 namespace iotwin {
 
 constexpr std::size_t kRankSlot = 0;
@@ -59,7 +59,6 @@ struct TemplatePart {
 };
 using Template = std::vector<TemplatePart>;
 
-enum class Api : std::uint8_t { kPosix, kStdio, kMpiio, kHdf5 };
 enum class Origin : std::uint8_t { kCreated, kPrepared, kScanned, kExternal };
 enum class Mode : std::uint8_t { kRead, kWrite, kUpdate };
 enum class Order : std::uint8_t { kSequential, kBackward, kShuffled, kMixed };
@@ -78,9 +77,21 @@ struct Team {
   bool communicates = false;
 };
 
+// What src/iotwin/workload/backends.py declares of a back end, as far as the interpreter asks.
+struct Api {
+  std::string name;
+  // The number under which its calls are recorded.
+  std::size_t layer = 0;
+  Int largest_call = 1;
+  bool has_arrays = false;
+  bool is_collective = false;
+  bool has_buffers = false;
+  bool is_stream = false;
+};
+
 struct Family {
   std::string name;
-  Api api = Api::kPosix;
+  Api api;
   Origin origin = Origin::kCreated;
   Template path;
   Template root;

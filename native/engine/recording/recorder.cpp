@@ -37,6 +37,9 @@ Recorder::Recorder(const Plan& plan, Int rank, RecordSink& sink)
       sink_(sink),
       visits_(plan.phases.size()),
       resting_samplers_(plan.phases.size()) {
+  for (const Family& family : plan.families) {
+    layers_.resize(std::max(layers_.size(), family.api.layer + 1));
+  }
   activity_.family.set(-1);
   activity_.site.set(-1);
   activity_.state.set(static_cast<Int>(State::kMeeting));
@@ -119,7 +122,7 @@ void Recorder::note_data_in(std::size_t family, Int index) {
   row_.index = index;
   if (std::exchange(last_file_, {family, index}) == std::pair(family, index)) return;
   const Family& files = plan_.families[family];
-  files_[{static_cast<Int>(files.api), files.space, index / 64}] |= Bits{1} << (index % 64);
+  files_[{static_cast<Int>(files.api.layer), files.space, index / 64}] |= Bits{1} << (index % 64);
   if (files_.size() > kEntriesInMemory) flush_files();
 }
 

@@ -83,7 +83,7 @@ class Recorder {
   void add_latency(bool writing, Int latency, Int calls);
   void note_data_in(std::size_t family, Int index);
 
-  LayerCounters& layer(Api api) { return layers_.at(static_cast<std::size_t>(api)); }
+  LayerCounters& layer(const Api& api) { return layers_[api.layer]; }
   Row& row() { return row_; }
   Activity& activity() { return activity_; }
 
@@ -111,7 +111,7 @@ class Recorder {
   bool has_row_ = false;
   bool has_action_ = false;
   std::vector<Int> visits_;
-  std::array<LayerCounters, 4> layers_{};
+  std::vector<LayerCounters> layers_;
   Int binned_size_ = 0;
   std::size_t bin_ = 0;
   std::array<Sampler, 2> samplers_{};

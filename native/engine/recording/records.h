@@ -7,7 +7,8 @@
 #include "support/numbers.h"
 
 // What a rank leaves in the records directory: structures of 64-bit integers in the byte order of
-// its machine. src/iotwin/formats/records.py reads them; times are nanoseconds from the start.
+// its machine. src/iotwin/running/results/records.py reads them; times are nanoseconds from the
+// start.
 namespace iotwin {
 
 enum class Action : std::uint8_t {

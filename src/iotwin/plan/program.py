@@ -10,7 +10,7 @@ import numpy as np
 
 from iotwin.plan.scope import Template
 from iotwin.plan.terms import Ints, Table, Term
-from iotwin.workload.backends import Api, can
+from iotwin.workload.backends import APIS, BACKENDS, Ability, Api, can
 
 INDEX_SLOT = 1
 ELEMENT_BYTES = {f"{kind}{8 * size}": size for kind in "iuf" for size in (1, 2, 4, 8)}
@@ -74,6 +74,15 @@ class Family:
     latest: int = -1
     has_holes: bool = False
     is_unlinked: bool = False
+    # The engine learns from these what the back end can do.
+    layer: int = field(init=False)
+    abilities: tuple[Ability, ...] = field(init=False)
+    call_limit: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.layer = APIS.index(self.api)
+        self.abilities = BACKENDS[self.api].abilities
+        self.call_limit = BACKENDS[self.api].call_limit
 
     @property
     def place(self) -> str:

@@ -50,7 +50,11 @@ def describe_engine() -> dict[str, Any]:
             remedy="Load the modules of the MPI and the libraries that it was built with.",
         )
     about: dict[str, Any] = json.loads(answer.stdout.splitlines()[-1])
-    return about | {"mpi": " ".join(about["mpi"].replace("Version:", "").split())}
+    return (
+        about
+        | library_versions(about)
+        | {"mpi": " ".join(about["mpi"].replace("Version:", "").split())}
+    )
 
 
 def library_versions(engine: dict[str, Any]) -> dict[str, str]:

@@ -17,6 +17,7 @@ from iotwin.running.results.stored import WORKLOAD
 from iotwin.support.errors import InputError, RunError
 from iotwin.support.units import format_bytes, format_seconds
 from iotwin.transform.variant import bound
+from iotwin.workload.backends import BACKENDS, OPTIONAL_APIS
 from iotwin.workload.file import format_workload, parse_workload
 from iotwin.workload.model import Workload
 from iotwin.workload.totals import moved_bytes, totals_json
@@ -109,11 +110,12 @@ def _listing(paths: set[str]) -> bytes:
 def _scripts(plan: Plan, earlier: list[Plan], ranks_per_node: int | None) -> dict[str, bytes]:
     """Only numbers and iotwin's own words enter these."""
     moved = sum(moved_bytes(part.totals) for part in (plan, *earlier))
+    used = {family.api for family in plan.program.families}
     values = {
         "ranks": plan.ranks,
         "ranks_per_node": ranks_per_node,
         "preparation_ranks": [part.ranks for part in earlier],
-        "needs_hdf5": any(family.api == "hdf5" for family in plan.program.families),
+        "libraries": {api: BACKENDS[api].library for api in OPTIONAL_APIS if api in used},
         "disk_kibibytes": 0 if plan.ends_at_deadline else -(-plan.disk_bytes // 1024),
         "disk": format_bytes(plan.disk_bytes),
         "moved": format_bytes(moved_bytes(plan.totals)),

@@ -11,8 +11,9 @@ from iotwin.support.errors import InputError
 from iotwin.support.output import check_output
 from iotwin.support.units import counted, format_bytes
 from iotwin.transform.variant import Change, Variant, transform
+from iotwin.workload.backends import LAYER_TITLES
 from iotwin.workload.file import write_workload
-from iotwin.workload.totals import LAYER_TITLES, moved_bytes
+from iotwin.workload.totals import moved_bytes
 
 
 def write_variant(

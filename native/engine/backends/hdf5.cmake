@@ -1,0 +1,13 @@
+set(title "parallel HDF5")
+set(prefix_variable HDF5_ROOT)
+
+set(HDF5_PREFER_PARALLEL ON)
+find_package(HDF5 1.10 COMPONENTS C QUIET)
+if(NOT HDF5_FOUND)
+  set(obstacle "none of version 1.10 or later was found")
+elseif(NOT HDF5_IS_PARALLEL)
+  set(obstacle "the one found is serial")
+else()
+  set(headers ${HDF5_INCLUDE_DIRS})
+  set(libraries ${HDF5_C_LIBRARIES})
+endif()
