@@ -48,7 +48,7 @@ class File:
         listed = self.layout.targets if self.layout else ()
         return tuple(sorted({target for target in listed if target >= 0}))
 
-    @property
+    @cached_property
     def stripe_size(self) -> int:
         components = self.layout.components if self.layout else ()
         return max([0, *(component.stripe_size for component in components)])
@@ -86,9 +86,8 @@ class Files:
 
     @cached_property
     def _mount_of(self) -> dict[str, Mount]:
+        prefixes = [(mount.path.rstrip("/") + "/", mount) for mount in self.mounts]
         return {
-            parent: next(
-                (m for m in self.mounts if parent.startswith(m.path.rstrip("/") + "/")), Mount()
-            )
+            parent: next((mount for top, mount in prefixes if parent.startswith(top)), Mount())
             for parent in set(self.parents)
         }

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from iotwin.recording.files import Files
-from iotwin.recording.usage import Direction, Floats, Ints, Usage
+from iotwin.recording.usage import Dealt, Direction, Floats, Ints, Usage
 
 Source = Literal["log", "trace"]
 BYTE_LAYERS = ("mpiio", "posix", "stdio")
@@ -116,3 +116,18 @@ class Recording:
             return usage
         is_byte_layer = np.isin(usage.layer, BYTE_LAYERS)
         return usage.where(is_byte_layer & ~usage.is_beneath & ~self.files.is_stream[usage.file])
+
+    @cached_property
+    def dealt_seconds(self) -> Dealt:
+        return self.driven.deal("seconds", self.job.ranks)
+
+    @cached_property
+    def overlap(self) -> float:
+        """The threads of a rank wait side by side, so its times can be this many times the run."""
+        slowest, run_time = float(self.dealt_seconds.by_rank().max()), self.job.run_time
+        return slowest / run_time if slowest > run_time > 0 else 1.0
+
+    @cached_property
+    def rank_seconds(self) -> Floats:
+        """Each rank's time in I/O calls, scaled down to fit the run."""
+        return self.dealt_seconds.by_rank(1 / self.overlap)

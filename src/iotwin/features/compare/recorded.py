@@ -55,17 +55,11 @@ def recorded_profile(
         sum(job.ranks for job in jobs),
         views,
         run_seconds=max(job.start - start + job.run_time for job in jobs),
-        io_seconds=max(map(_io_seconds, recordings)),
+        io_seconds=max(float(one.rank_seconds.max()) for one in recordings),
         cautions=cautions,
         has_partial_hdf5=any(one.sees_bytes and one.missed.at("hdf5") for one in recordings),
         sees_beneath_hdf5=recordings[0].sees_bytes,
     )
-
-
-def _io_seconds(recording: Recording) -> float:
-    """The threads of one rank wait side by side, so their times may add up to more than the run."""
-    slowest = float(recording.driven.deal("seconds", recording.job.ranks).by_rank().max())
-    return min(slowest, recording.job.run_time or slowest)
 
 
 def _incidental_files(recordings: Sequence[Recording]) -> set[int]:

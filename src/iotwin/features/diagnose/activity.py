@@ -29,16 +29,13 @@ class Activity:
         self.top = top = recording.driven
         # The rows of the file table that are in use, and the place of each row's file among them.
         self.used, self.file = np.unique(top.file, return_inverse=True)
-        self.dealt_seconds = top.deal("seconds", self.ranks)
+        self.dealt_seconds = recording.dealt_seconds
         self.dealt_bytes = top.deal("bytes", self.ranks)
         self.time = {"read": top.read.seconds, "write": top.write.seconds, "meta": top.meta_seconds}
         self.seconds, self.data_seconds = top.seconds, top.read.seconds + top.write.seconds
         self.bytes = {way: top[way].bytes.astype(np.float64) for way in DIRECTIONS}
         self.moved = top.bytes
-        # The threads of one rank wait side by side, and their times are added up.
-        slowest, run_time = float(self.dealt_seconds.by_rank().max()), recording.job.run_time
-        self.overlap = slowest / run_time if slowest > run_time > 0 else 1.0
-        self.rank_seconds = self.by_rank(self.seconds)
+        self.overlap, self.rank_seconds = recording.overlap, recording.rank_seconds
 
     def storage(self, column: Column) -> Floats:
         """A column of `top`, but for a file reached through MPI-IO what the library made of it:
@@ -69,12 +66,17 @@ class Activity:
     def sharers(self, direction: Direction | None = None) -> Floats:
         """For each file, how many ranks move data in it in one direction, by default the
         busier, as far as the recording can tell."""
-        if direction is None:
-            return np.maximum(self.sharers("read"), self.sharers("write"))
-        members, moving = self.top.members, self.bytes[direction] > 0
-        spread = members**2 * np.fmax(self.top.variance, 0)
-        active = members * ratio(self.moved**2, self.moved**2 + spread)
-        return self.per_file(active.clip(min=1) * moving).clip(max=self.ranks).round()
+        each = self._sharers
+        return each[direction] if direction else np.maximum(each["read"], each["write"])
+
+    @cached_property
+    def _sharers(self) -> dict[Direction, Floats]:
+        spread = self.top.members**2 * np.fmax(self.top.variance, 0)
+        active = (self.top.members * ratio(self.moved**2, self.moved**2 + spread)).clip(min=1)
+        return {
+            way: self.per_file(active * (moved > 0)).clip(max=self.ranks).round()
+            for way, moved in self.bytes.items()
+        }
 
     @cached_property
     def copies(self) -> Floats:
