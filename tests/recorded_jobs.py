@@ -11,6 +11,7 @@ from iotwin.recording.model import Heatmap
 from iotwin.recording.readers.darshan import BINS, SHARED, Trace, read_log
 from iotwin.recording.readers.darshan.consistency import check_consistency
 from iotwin.recording.readers.darshan.log import SEGMENT
+from iotwin.recording.readers.darshan.recording import recording_of
 from iotwin.workload.totals import size_bin
 
 BIN_WIDTH = 0.1
@@ -156,7 +157,7 @@ def record(visits, ranks, *, evidence="timestamps", reduce=True, tail=0.0, start
         **{name: _records(getattr(template, name), v, ranks, reduce) for name, v in layers.items()},
     )
     check_consistency(log)
-    return log
+    return recording_of(log)
 
 
 def in_a_row(direction, start, size, count, stride=None):

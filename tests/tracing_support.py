@@ -11,8 +11,9 @@ import polars as pl
 
 from iotwin.features.trace.command import trace_environment
 from iotwin.features.trace.exports import event_tables
-from iotwin.fit.trace.twin import fit_trace
+from iotwin.fit import fit_twin
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.reading import read_recording
 
 PROGRAMS = Path(__file__).parent / "features" / "trace" / "programs"
 PRELUDE = "import os, sys, h5py, numpy as np\n"
@@ -42,7 +43,7 @@ def trace_events(path):
 
 
 def trace_twin(path):
-    return fit_trace(Trace(path))
+    return fit_twin([read_recording(path)]).workload
 
 
 def events_of(path, *operations):

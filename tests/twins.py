@@ -7,7 +7,7 @@ from support import ROOT, SHARED_DATA, shared
 
 from iotwin.fit import fit_twin
 from iotwin.plan.declarations import Binding
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.execution import RunSettings
 from iotwin.running.storing import run_and_store
 from iotwin.workload.file import format_workload, parse_workload
@@ -38,13 +38,13 @@ def public_logs(names, quick):
     ]
 
 
-def twin_text(*logs):
-    return format_workload(fit_twin(logs).workload)
+def twin_text(*recordings):
+    return format_workload(fit_twin(recordings).workload)
 
 
 def twin_of(path):
     """As a user gets it: through its file."""
-    return parse_workload(twin_text(read_log(path, traces=True)))
+    return parse_workload(twin_text(read_recording(path, single_calls=True)))
 
 
 def run(workload, directory, **settings):

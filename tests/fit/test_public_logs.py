@@ -15,6 +15,8 @@ from iotwin.features.kit.command import make_kit
 from iotwin.features.replicate.command import replicate
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.darshan import STANDARD_STREAMS, read_log
+from iotwin.recording.readers.darshan.recording import recording_of
+from iotwin.recording.reading import read_recording
 from iotwin.workload.file import parse_workload
 from iotwin.workload.totals import size_bin, totals_json
 
@@ -81,7 +83,7 @@ def test_strace_sees_the_same_calls(name, tmp_path):
 
 @pytest.mark.parametrize("part", ["sample-goodost", "skew-autobench-ior", "skew-app"])
 def test_twins_of_regular_jobs_are_small(part):
-    assert len(twin_text(read_log(public_path(part)))) < 20_000
+    assert len(twin_text(read_recording(public_path(part)))) < 20_000
 
 
 @pytest.mark.parametrize(
@@ -151,8 +153,9 @@ def kit_of(text, path):
 @pytest.fixture(scope="module")
 def own_words(tmp_path_factory):
     """What any twin or kit may say, such as "read", without digits."""
-    kit = kit_of(twin_text(read_log(DEMO_LOG)), tmp_path_factory.mktemp("demo") / "twin.yaml")
-    code = b"".join(path.read_bytes() for path in (ROOT / "src/iotwin/sources/twin").glob("*.py"))
+    kit = kit_of(twin_text(read_recording(DEMO_LOG)), tmp_path_factory.mktemp("demo") / "twin.yaml")
+    folders = (ROOT / "src/iotwin" / name for name in ("fit", "recording/readers/darshan/calls"))
+    code = b"".join(path.read_bytes() for folder in folders for path in folder.glob("*.py"))
     return set(re.findall(rb"[A-Za-z]+", kit + code))
 
 
@@ -178,8 +181,8 @@ def marks_of(log, content, own_words):
 @pytest.mark.parametrize("name", public_logs(PUBLIC, [*TRACED, "shane_macsio", "opens_only"]))
 def test_names_and_ids_leave_no_mark_on_twin_or_kit(name, own_words, tmp_path):
     log = read_log(shared("darshan") / name, traces=True)
-    text = twin_text(log)
-    assert twin_text(disguised(log)) == text
+    text = twin_text(recording_of(log))
+    assert twin_text(recording_of(disguised(log))) == text
     assert parse_workload(text).names == {}
     kit = kit_of(text, tmp_path / f"{log.path.stem}.yaml")
     assert not marks_of(log, text.encode() + kit, own_words)

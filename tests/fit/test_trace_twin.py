@@ -2,7 +2,6 @@
 
 import shlex
 
-import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
@@ -12,7 +11,6 @@ from tracing_support import events_of, run_script, run_varied, trace_twin
 
 from iotwin.features.trace.command import trace_environment
 from iotwin.fit.repeats import fold
-from iotwin.fit.trace.formulas import Formulas
 from iotwin.plan.plan import lower
 from iotwin.recording.reading import read_recording
 from iotwin.running.engine import list_operations
@@ -61,7 +59,7 @@ def test_twin_of_a_script_repeats_its_calls(tmp_path):
     twin = run_twin(tmp_path, tmp_path / "trace")
     text = (tmp_path / "twin.yaml").read_text()
     assert "secret" not in text and str(tmp_path) not in text
-    assert text.count("count: [1, 30]") == 1 and "{j: 3}" in text and "compute" in text
+    assert text.count("count: [1, 30]") == 1 and "{t: 3}" in text and "compute" in text
 
     original, repeated = (events_of(path, *MOVES) for path in (tmp_path / "trace", twin))
     assert original["operation", "bytes"].equals(repeated["operation", "bytes"])
@@ -135,19 +133,3 @@ def test_every_pass_of_a_folded_loop_is_alike(runs):
         return text
 
     assert unfolded(fold(keys, lambda key: key == "a"), 0) == keys
-
-
-@given(st.data())
-def test_formulas_give_back_their_values(data):
-    ranks = sorted(data.draw(st.sets(st.integers(0, 6), min_size=1)))
-
-    def part(places):
-        numbers = st.integers(-5, 5)
-        table = st.lists(numbers, min_size=len(places), max_size=len(places)).map(np.array)
-        return data.draw(numbers.map(lambda slope: slope * np.array(places)) | table)
-
-    values = part(range(3))[:, None, None] + part(range(2))[:, None] + part(ranks) + part([1])
-    formulas = Formulas()
-    text = str(formulas.express(values, ["j", "k"], ranks))
-    for (j, k, member), value in np.ndenumerate(values):
-        assert eval(text, formulas.tables | {"j": j, "k": k, "rank": ranks[member]}) == value

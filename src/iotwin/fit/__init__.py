@@ -1,10 +1,5 @@
-"""Fits a twin to a job's Darshan logs.
+"""From Recordings to a Workload, as passes that `twin` runs in turn. They see only numbers."""
 
-Records become each file's transfers (`counted`, or `traced` with DXT), `sessions` puts opens, seeks
-and syncs around them, `stages` finds the bursts and gaps, and `folding` and `writing` turn all
-ranks' operations into one program. Only numbers pass from a log into these.
-"""
-
-from iotwin.fit.fit import Twin, fit_twin
+from iotwin.fit.twin import Twin, fit_twin
 
 __all__ = ["Twin", "fit_twin"]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.fit import repeats
-from iotwin.fit.operations import Ints, Operation, most
-from iotwin.workload.totals import size_bin
+from iotwin.fit.operations import Operation
+from iotwin.recording.calls import VERBS, Ints
 
 _LONGEST_UNFOLDED = 2
 _MOST_STEPS = 60  # In one stage; a longer one becomes one loop over a table.
@@ -23,7 +23,6 @@ class Column:
     shape: Hashable
     key: Hashable
     operations: list[Operation]
-    ranks: Ints
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +38,10 @@ class Phase:
     gap: float
     body: "list[Item]"
 
+    @classmethod
+    def of(cls, name: str, gap: float, body: "list[Item]") -> "Phase":
+        return cls((name, *(item.key for item in body)), name, gap, body)
+
 
 Item = Column | Loop | Phase
 
@@ -52,36 +55,34 @@ def line_up(
     columns: list[tuple[Hashable, list[Operation]]] = []
     for operation in operations:
         shape, own = shape_of(operation), operation.ranks
-        scale = size_bin(most(operation.runs[0][0])) > 2 if operation.runs else None
-        candidates = places[shape, scale]
+        candidates = places[shape, operation.is_large]
         at = bisect_right(candidates, latest[own] if isinstance(own, int) else latest[own].max())
         if at == len(candidates):
             candidates.append(len(columns))
             columns.append((shape, []))
         columns[candidates[at]][1].append(operation)
         latest[own] = candidates[at]
-    lined_up = []
-    for shape, members in columns:
-        every = _ranks_of(members)
-        lined_up.append(Column(shape, (shape, hash(np.sort(every).tobytes())), members, every))
-    return lined_up
+    return [Column(shape, (shape, _who(members)), members) for shape, members in columns]
+
+
+def _who(operations: list[Operation]) -> int:
+    if len(operations) == 1 and isinstance(rank := operations[0].ranks, int):
+        return rank
+    return hash(np.sort(_ranks_of(operations)).tobytes())
 
 
 def _ranks_of(operations: list[Operation]) -> Ints:
-    if len(operations) == 1:
-        return np.atleast_1d(operations[0].ranks)
-    if all(isinstance(operation.ranks, int) for operation in operations):
-        return np.array([operation.ranks for operation in operations], dtype=np.int64)
-    return np.concatenate([np.atleast_1d(operation.ranks) for operation in operations])
+    ranks = [operation.ranks for operation in operations]
+    return np.array(ranks) if set(map(type, ranks)) == {int} else np.hstack(ranks)
 
 
 def fold_columns(columns: list[Column]) -> list[Item]:
     folded = fold(columns)
-    return (_steps(folded) > _MOST_STEPS and _as_one_loop(columns)) or folded
+    return (steps_in(folded) > _MOST_STEPS and _as_one_loop(columns)) or folded
 
 
-def _steps(items: list[Item]) -> int:
-    return sum(_steps(item.iterations[0]) if isinstance(item, Loop) else 1 for item in items)
+def steps_in(items: list[Item]) -> int:
+    return sum(steps_in(item.iterations[0]) if isinstance(item, Loop) else 1 for item in items)
 
 
 def fold(items: Sequence[Item]) -> list[Item]:
@@ -104,15 +105,14 @@ def fold(items: Sequence[Item]) -> list[Item]:
 
 
 def _closes(item: Item) -> bool:
-    return isinstance(item, Column) and item.operations[0].kind == "close"
+    return isinstance(item, Column) and item.operations[0].form.verb == "close"
 
 
 def _as_one_loop(columns: list[Column]) -> list[Item]:
     """A loop with a step of every shape, each taken or not; empty if its tables would be huge."""
-    order = ("open", "stat", "read", "write", "sync", "close", "reopen")
-    shapes = {column.shape: order.index(column.operations[0].kind) for column in columns}
+    shapes = {column.shape: VERBS.index(column.operations[0].form.verb) for column in columns}
     slots = {shape: at for at, shape in enumerate(sorted(shapes, key=shapes.__getitem__))}
-    empty = [Column(shape, shape, [], np.zeros(0, np.int64)) for shape in slots]
+    empty = [Column(shape, shape, []) for shape in slots]
     rows: list[list[Item]] = []
     last = len(slots)
     for column in columns:
@@ -120,7 +120,7 @@ def _as_one_loop(columns: list[Column]) -> list[Item]:
         if slot <= last:
             rows.append(list(empty))
         rows[-1][slot], last = column, slot
-    ranks = len(np.unique(np.concatenate([column.ranks for column in columns])))
+    ranks = len(np.unique(_ranks_of([op for column in columns for op in column.operations])))
     if len(rows) * len(slots) * ranks > _MOST_CELLS:
         return []
     return [Loop(("any", len(rows), *slots), rows)]

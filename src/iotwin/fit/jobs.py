@@ -1,34 +1,33 @@
-"""Arranges the logs of one job: side by side if they overlap in time, else one after another."""
+"""Arranges one job's Recordings: side by side if they overlap in time, else one after another."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from iotwin.recording.readers.darshan import Log
+from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.workload.model import MAX_RANKS
 
 
-def elapsed(log: Log) -> float:
-    """The likeliest run time. Darshan's own adds a second to times that are whole seconds."""
-    return max(log.job.end - log.job.start, 0.0)
-
-
-def _order(log: Log) -> tuple[float, float, int, list[list[float]]]:
+def _order(log: Recording) -> tuple[float, float, int, bytes]:
     """By time, and then by content, since names and ids must not matter."""
-    opens = [np.sort(r.known("F_OPEN_START_TIMESTAMP")).tolist() for r in log.driven().values()]
-    return log.job.start, log.job.end, log.job.ranks, opens
+    job, rows = log.job, log.calls.rows
+    return job.start, job.end, job.ranks, rows["turn"].tobytes() + rows["size"].tobytes()
 
 
-def eras_of(logs: Sequence[Log]) -> list[list[Log]]:
+def _is_same(one: Recording, other: Recording) -> bool:
+    return _order(one) == _order(other) and np.array_equal(one.files.ids, other.files.ids)
+
+
+def eras_of(logs: Sequence[Recording]) -> list[list[Recording]]:
     """Groups of logs that ran at the same time, in order."""
-    eras: list[list[Log]] = []
+    eras: list[list[Recording]] = []
     end = -np.inf
     for log in sorted(logs, key=_order):
         if log.job.start > end:
             eras.append([])
         for other in eras[-1]:
-            if other.job == log.job and np.array_equal(other.posix.words, log.posix.words):
+            if other.job == log.job and _is_same(other, log):
                 raise InputError(f"this is the same log as {other.path}", place=log.path)
         eras[-1].append(log)
         end = max(end, log.job.end)

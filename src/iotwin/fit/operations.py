@@ -1,124 +1,175 @@
-"""What the ranks of a twin do, before it is folded into a program."""
+"""What the passes order and group: a batch of rows each. Its numbers stay in the table."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Value = int | Ints
-"""One number for all of an operation's ranks, or one for each."""
+from iotwin.recording.calls import (
+    MANNERS,
+    NONE,
+    VERBS,
+    Calls,
+    Flag,
+    Ints,
+    PerRank,
+    Rows,
+    Verb,
+    each_rank,
+    reach,
+)
+from iotwin.workload.backends import APIS, Api
+from iotwin.workload.model import Fitted
+from iotwin.workload.totals import BIN_LIMITS
 
-Direction = Literal["read", "write"]
-Kind = Literal["read", "write", "open", "close", "reopen", "sync", "stat"]
-DIRECTIONS: tuple[Direction, Direction] = ("write", "read")
-MICROSECONDS = 1e6
+# These have no neutral value, so calls with one share no step with calls without it.
+SHAPING = ("stride", "block", "wrap")
+_CHUNK = 4096
 
 
 @dataclass(eq=False, slots=True)
 class File:
-    layer: str
+    layer: Api
+    first_user: int = NONE
     shared: bool = False  # Several ranks use it.
-    in_turns: bool = False  # Its writers had it open one after another.
     prepared: bool = False
-    index: int = -1  # Within its family.
+    index: int = NONE  # Within its family.
+
+
+Files = Callable[[Api, int, int], File]
+"""The twin's file for a layer, a row of the Recording's files and a life."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Form:
+    """What operations must have in common to share a step. Equal forms are one object."""
+
+    verb: Verb
+    manner: str = ""
+    flags: int = 0
+    shaping: tuple[str, ...] = ()
+    outline: Hashable = None  # Of an array and a selection in it.
 
 
 @dataclass(eq=False, slots=True)
 class Operation:
-    """One step of one rank, or of several at once. Times are those of the original, in seconds."""
+    """One action of one rank, or of several at once. Times are the original's, in seconds."""
 
-    kind: Kind
+    form: Form
     file: File
-    ranks: Value
-    begin: float
-    end: float
-    busy: float  # How much of that span was spent in I/O calls.
-    turn: float  # Orders operations: `begin`, or that of the transfer which this one goes with.
-    runs: list[tuple[Value, Value]] = field(default_factory=list)  # Size and count.
-    # The numbers of a byte access, `times` for a repeated call, and `gap` and `pause` in µs.
-    values: dict[str, Value] = field(default_factory=dict)
-    style: str = ""  # The order of a transfer, the mode of an open, the level of a sync.
-    collective: bool = False
-    team: Ints | None = None  # The ranks that opened the file together, through MPI-IO.
-    begins_burst: bool = False
-    lasting: bool = False  # The only open or close of the file by these ranks.
+    ranks: PerRank  # Of the twin, ascending.
+    team: Ints | None = None
+    rows: int | Ints = NONE  # Those of the first part.
+    flags: int = 0
+    begin: float = 0.0
+    end: float = 0.0
+    busy: float = 0.0
+    turn: float = 0.0
+    calls: int = 0  # Of the rank that makes most.
+    volume: float = 0.0  # Of all ranks; negative if it is read.
+    extent: int = 0  # At least the end of a read, and at most that of a write.
+    is_large: bool = False
 
     @property
-    def is_transfer(self) -> bool:
-        return self.kind in DIRECTIONS
-
-    @property
-    def width(self) -> int:
-        return 1 if isinstance(self.ranks, int) else len(self.ranks)
-
-    @property
-    def calls(self) -> Value:
-        if len(self.runs) == 1:
-            return self.runs[0][1]
-        return sum((count for _, count in self.runs), 0)
-
-    @property
-    def volume(self) -> Value:
-        if len(self.runs) == 1:
-            return self.runs[0][0] * self.runs[0][1]
-        return sum((size * count for size, count in self.runs), 0)
-
-    def total(self, value: Value) -> int:
-        """A value summed over the operation's ranks."""
-        return value * self.width if isinstance(value, int) else int(value.sum())
-
-    def reach(self) -> Value:
-        """From the transfer's start to just past its last byte, or a little further."""
-        volume, values = self.volume, self.values
-        if "stride" not in values:
-            reach = volume + values.get("skip", 0) * (self.calls - 1) * (volume > 0)
-        else:
-            size, count = self.runs[0]  # A strided transfer has one size.
-            block = values.get("block")
-            if block is None:
-                reach = ((count - 1) * values["stride"] + size) * (volume > 0)
-            else:
-                last = volume - size
-                reach = (last // block * values["stride"] + last % block + size) * (volume > 0)
-        if "wrap" in values:
-            return plain(np.minimum(reach, values["wrap"]))
-        return reach
+    def needs_file(self) -> bool:
+        """Whether it fails unless the file has been made."""
+        return self.form.verb in ("read", "stat") or self.form.manner == "read"
 
 
-def plain(value: Value | np.integer) -> Value:
-    """An int wherever one will do, which is far smaller and quicker."""
-    if isinstance(value, int):
-        return value
-    first = int(value.flat[0])
-    return (
-        value
-        if isinstance(value, np.ndarray) and value.size > 1 and (value != first).any()
-        else first
-    )
+@dataclass
+class Stage:
+    """With a name it is a phase, which a barrier ends."""
+
+    operations: list[Operation]
+    name: str = ""
+    gap: float = 0.0
+    # The opens and closes of files that stay open across stages.
+    before: list[Operation] = field(default_factory=list)
+    after: list[Operation] = field(default_factory=list)
 
 
-def compact(by_rank: Ints) -> Ints:
-    """The same array, which takes no memory for each rank if they are all alike."""
-    first = by_rank[..., :1]
-    return np.broadcast_to(first.copy(), by_rank.shape) if (by_rank == first).all() else by_rank
+class Schedule:
+    """All that the ranks of one Recording do, in one order, with the compute time between."""
+
+    def __init__(self, calls: Calls, first_rank: int) -> None:
+        self.calls, self.first_rank, self.ranks = calls, first_rank, calls.ranks
+        self.stages: list[Stage] = []
+        self.final_gap = 0.0
+        # For each row, in seconds: before its first call, and before each of its calls.
+        self.gaps: NDArray[np.float64] = np.zeros(len(calls.rows))
+        self.pauses: NDArray[np.float64] = np.zeros(len(calls.rows))
+        self.has_jitter = False  # The gaps are as measured, so similar ones may be averaged.
+        self.assumed: list[Fitted] = []
 
 
-def most(value: Value) -> int:
-    return value if isinstance(value, int) else int(value.max())
+@cache
+def form_of(verb: Verb, *details: Hashable) -> Form:
+    return Form(verb, *details)  # type: ignore[arg-type]
 
 
-def deal(total: int, weights: NDArray[np.float64] | Ints) -> Ints:
-    """Whole shares in proportion to the weights; those that come first get what is left over."""
-    if len(weights) == 1:
-        return np.array([total])
-    if not weights.any():
-        weights = np.ones(len(weights))
-    exact = total * (weights / weights.sum(dtype=np.float64))
-    shares = np.floor(exact * (1 - 1e-12)).astype(np.int64)
-    each, rest = divmod(total - int(shares.sum()), int(np.count_nonzero(weights)))
-    shares += each * (weights > 0)
-    owed = np.where(weights > 0, np.round(exact - shares, 6), -np.inf)
-    shares[np.argsort(-owed, kind="stable")[:rest]] += 1
-    return shares
+def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
+    calls, first_rank = schedule.calls, schedule.first_rank
+    table = calls.rows
+    if not len(table):
+        return []
+    leads = np.flatnonzero(table["part"] == 0)
+    firsts = np.flatnonzero(np.diff(table["batch"][leads], prepend=NONE))
+    ends, heads = np.append(firsts[1:], len(leads)), leads[firsts]
+    everyone = np.arange(first_rank, first_rank + schedule.ranks)
+    teams = [*(team + first_rank for team in calls.teams), None]
+    arrays = [(o.letters, o.type, len(o.shape), bool(o.chunks)) for o in calls.objects]
+    has_gaps = [*(bool(selection.strides) for selection in calls.selections), False]
+
+    @cache
+    def form(verb: int, manner: int, flags: int, array: int, selection: int, *has: bool) -> Form:
+        shaping = tuple(name for name, given in zip(SHAPING, has, strict=True) if given)
+        outline = None if array == NONE else (arrays[array], has_gaps[selection])
+        return form_of(VERBS[verb], MANNERS[manner], flags & Flag.COLLECTIVE, shaping, outline)
+
+    def ranks_of(rows: Ints) -> Ints:
+        ranks = each_rank(table, rows)[2]
+        low, high = ranks.min(), ranks.max() + 1
+        return everyone[low:high] if high - low == len(ranks) else np.sort(ranks) + first_rank
+
+    of_form = [table[name][heads] for name in ("verb", "manner", "flags", "object", "selection")]
+    of_form += [table[name][heads] != NONE for name in SHAPING]
+    of_place = [table[name][heads] for name in ("layer", "file", "life", "team", "first_rank")]
+    of_place += [np.add.reduceat(table["ranks"][leads], firsts), heads, firsts, ends]
+    own = [table[name][heads] for name in ("flags", "begin", "end", "busy", "turn")]
+    own += _amounts(table, leads, firsts)
+    operations = []
+    for at in range(0, len(heads), _CHUNK):
+        parts = (
+            zip(*(column[at : at + _CHUNK].tolist() for column in columns), strict=True)
+            for columns in (of_form, of_place, own)
+        )
+        for kind, place, numbers in zip(*parts, strict=True):
+            layer, file, life, team, ranks, width, rows, first, end = place
+            rows = rows if width == 1 else leads[first:end]
+            ranks = ranks + first_rank if width == 1 else ranks_of(rows)
+            used = files(APIS[layer], file, life)
+            operations.append(Operation(form(*kind), used, ranks, teams[team], rows, *numbers))
+    return operations
+
+
+def _amounts(table: Rows, leads: Ints, firsts: Ints) -> list[NDArray[np.generic]]:
+    """An Operation's last four fields, for each batch."""
+    own = {name: table[name][leads] for name in ("ranks", "size", "skip", *SHAPING)}
+    calls = np.add.reduceat(table["count"], leads)
+    volumes = np.add.reduceat(table["count"] * table["size"], leads)
+    lengths = reach(volumes, calls, own["size"], own)
+    starts = table["start"][leads] + np.maximum(table["start_step"][leads] * (own["ranks"] - 1), 0)
+    writes, skips = table["verb"][leads] == VERBS.index("write"), own["skip"] > 0
+    # A write may never come near the bound of its wrap, and empty calls do not lengthen a file.
+    falls_short = (own["wrap"] != NONE) & (skips | (own["stride"] != NONE))
+    falls_short |= skips & (np.minimum.reduceat(table["size"], leads) == 0)
+    extents = (starts + lengths) * ((lengths > 0) & ~(writes & falls_short))
+    is_large = (own["size"] > BIN_LIMITS[2]) & (table["object"][leads] == NONE)
+    return [
+        np.maximum.reduceat(calls, firsts),
+        np.add.reduceat(np.where(writes, 1.0, -1.0) * volumes * own["ranks"], firsts),
+        np.maximum.reduceat(extents, firsts),
+        np.logical_or.reduceat(is_large, firsts),
+    ]

@@ -1,20 +1,37 @@
 """Decides which files must exist before the run, so that no read can race a write."""
 
-from iotwin.fit.operations import File, Operation, most
-from iotwin.fit.stages import Stage
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from iotwin.fit.operations import File, Schedule, Stage
+from iotwin.recording.calls import NONE, VERBS, ArrayObject, Calls, Collector, Numbers, Selection
+from iotwin.workload.backends import can
+from iotwin.workload.model import Fitted
 
 Sizes = dict[File, int]
 """For each file that is known to exist, the size that it is known to have."""
 
 _SEVERAL = -1
+_FILL_BYTES = 2**26
+_INPUTS = Fitted(
+    quantity="inputs", basis="inferred", note="what is read before it is written is prepared"
+)
 
 
-def mark_prepared(eras: list[list[list[Stage]]]) -> None:
+def mark_prepared(eras: list[list[Schedule]]) -> list[Fitted]:
     """Eras follow one another; the programs within one run side by side, and never meet."""
     inherited: Sizes = {}
+    used: set[File] = set()
     for programs in eras:
-        for outcome in [_follow(stages, inherited) for stages in programs]:
+        for outcome in [_follow(program.stages, inherited, used) for program in programs]:
             _grow(inherited, outcome)
+    return [_INPUTS] * any(can(file.layer, "bytes") for file in used)
 
 
 def _grow(sizes: Sizes, others: Sizes) -> None:
@@ -22,41 +39,76 @@ def _grow(sizes: Sizes, others: Sizes) -> None:
         sizes[file] = max(size, sizes.get(file, 0))
 
 
-def _follow(stages: list[Stage], inherited: Sizes) -> Sizes:
+def _follow(stages: list[Stage], inherited: Sizes, used: set[File]) -> Sizes:
     settled: Sizes = {}  # What all ranks can rely on, since a barrier has passed.
     own: dict[tuple[File, int], int] = {}  # What one rank, or several at once, made of a file.
     for stage in stages:
         visible: Sizes = {}
         for operation in (*stage.before, *stage.operations, *stage.after):
-            kind, file, ranks = operation.kind, operation.file, operation.ranks
+            verb, file, ranks = operation.form.verb, operation.file, operation.ranks
             holder = file, ranks if isinstance(ranks, int) else _SEVERAL
-            if file.prepared:
+            if verb == "barrier":
+                _grow(settled, visible)
+                visible = {}
                 continue
-            if kind in ("open", "reopen") and operation.style != "read":
-                own.setdefault(holder, 0)
-                visible.setdefault(file, 0)
-            elif kind in ("open", "reopen", "stat"):
-                file.prepared = not (holder in own or file in settled or file in inherited)
-            elif kind == "read":
+            if file not in used:
+                used.add(file)
+                # Only a creation makes a file of arrays, and its datasets never end early.
+                file.prepared = can(file.layer, "arrays") and operation.form.manner != "write"
+            if file.prepared or not can(file.layer, "bytes"):
+                continue
+            if verb == "read":
                 mine = own.get(holder, 0) if isinstance(ranks, int) else 0
                 certain = max(settled.get(file, 0), inherited.get(file, 0), mine)
-                file.prepared = _end(operation) > certain
-            elif kind == "write":
-                own[holder] = max(own.get(holder, 0), _end(operation))
+                file.prepared = operation.extent > certain
+            elif operation.needs_file:
+                file.prepared = not (holder in own or file in settled or file in inherited)
+            elif verb in ("open", "reopen"):
+                own.setdefault(holder, 0)
+                visible.setdefault(file, 0)
+            elif verb == "write":
+                own[holder] = max(own.get(holder, 0), operation.extent)
             # A stream may keep what it wrote in its buffer until it closes.
-            if kind == "close" or (kind == "write" and file.layer != "stdio"):
+            if verb == "close" or (verb == "write" and file.layer != "stdio"):
                 visible[file] = max(visible.get(file, 0), own.get(holder, 0))
         _grow(settled, visible)
     return settled
 
 
-def _end(transfer: Operation) -> int:
-    """At least the end of a read, and at most that of a write."""
-    values, reach = transfer.values, transfer.reach()
-    skips = most(values.get("skip", 0)) > 0
-    if transfer.kind == "write" and (
-        ("wrap" in values and (skips or "stride" in values))  # It may never come near the bound.
-        or (skips and most(transfer.runs[-1][0]) == 0)  # Empty calls do not lengthen a file.
-    ):
-        return 0
-    return most((values["start"] + reach) * (reach > 0))
+def preparation(schedule: Schedule) -> Calls:
+    """Calls of one rank that make the prepared files of arrays, with data in all that is read.
+    A Workload prepares files of bytes by itself."""
+    calls, collector = schedule.calls, Collector()
+    read = set(calls.rows["object"][calls.rows["verb"] == VERBS.index("read")].tolist())
+    found = defaultdict(list)
+    for number, array in enumerate(calls.objects):
+        found[array.found_in].append(number)
+    inputs = {
+        op.file: calls.rows[["file", "life"]][op.rows].flat[0].tolist()
+        for stage in schedule.stages
+        for op in stage.operations
+        if op.form.verb == "open" and op.file.prepared and can(op.file.layer, "arrays")
+    }
+    selections: list[Selection] = []
+    team = collector.team(np.arange(1)) if schedule.ranks == 1 else NONE
+    for file, (row, life) in inputs.items():
+        add = partial(collector.add, file.layer, file=row, life=life, team=team)
+        add("open", 0, [(0, 1)], "write")
+        for number in found[row]:
+            add("define", 0, object=number)
+            for start, counts in _fills(calls.objects[number]) if number in read else ():
+                add("write", 0, object=number, start=start, selection=len(selections))
+                selections.append(Selection(counts))
+        add("close", 0)
+    return replace(calls, rows=collector.rows(), teams=collector.teams, selections=selections)
+
+
+def _fills(array: ArrayObject) -> Iterator[tuple[int, Numbers]]:
+    """Boxes of bounded size that together cover a dataset, with their row-major starts."""
+    shape, size = array.shape, int(array.type[1:]) // 8
+    piece: list[int] = []
+    for extent in reversed(shape):
+        piece.insert(0, max(1, min(extent, _FILL_BYTES // (size * prod(piece)))))
+    for start in product(*map(range, [0] * len(shape), shape, piece)):
+        counts = tuple(min(n, end - at) for n, end, at in zip(piece, shape, start, strict=True))
+        yield sum(at * prod(shape[axis + 1 :]) for axis, at in enumerate(start)), counts

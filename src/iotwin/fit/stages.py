@@ -1,59 +1,42 @@
-"""Parts a job's operations into stages, with a compute gap before each and a barrier after.
+"""The schedule of calls that were not all observed: stages, with a compute gap before each and a
+barrier after.
 
 Time in which no rank did I/O is compute. So is what remains of a burst after the I/O time of its
 busiest rank. Neither holds any time spent waiting for storage, so both carry over to other storage.
 """
 
-from dataclasses import dataclass, field
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 
-from iotwin.fit.bursts import stretches
-from iotwin.fit.operations import MICROSECONDS, File, Operation, most
+from iotwin.fit.operations import File, Operation, Schedule, Stage
+from iotwin.recording.calls import Flag, most
+from iotwin.recording.spans import stretches
+from iotwin.workload.model import Fitted
 
 MOST_BURSTS = 1000
 _MOST_WAVES = 128  # In one burst.
 _MAJOR_SHARE = 0.02  # Of the job's bytes: bursts above it are never merged across a direction.
+_BARRIERS = Fitted(
+    quantity="barriers",
+    basis="assumed",
+    note="after each burst, and before reading what another rank wrote",
+)
 
 
-@dataclass
-class Stage:
-    operations: list[Operation]
-    gap: float = 0.0
-    # The opens and closes of files that stay open across stages.
-    before: list[Operation] = field(default_factory=list)
-    after: list[Operation] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        balance = _balance(self.operations)
-        kinds = {operation.kind for operation in self.operations}
-        if balance > 0 or (balance == 0 and "write" in kinds):
-            return "write"
-        return "read" if "read" in kinds else "metadata"
+def _name(operations: list[Operation]) -> str:
+    balance = sum(operation.volume for operation in operations)
+    verbs = {operation.form.verb for operation in operations}
+    if balance > 0 or (balance == 0 and "write" in verbs):
+        return "write"
+    return "read" if "read" in verbs else "metadata"
 
 
-@dataclass
-class Schedule:
-    stages: list[Stage]
-    final_gap: float
-
-
-def _written(operation: Operation) -> int:
-    """Bytes, negative if they are read."""
-    if not operation.runs:
-        return 0
-    return operation.total(operation.volume) * (1 if operation.kind == "write" else -1)
-
-
-def _balance(operations: list[Operation]) -> int:
-    return sum(map(_written, operations))
-
-
-def schedule(operations: list[Operation], ranks: int, run_time: float, quiet: float) -> Schedule:
-    operations = sorted(operations, key=lambda operation: operation.turn)
-    stages: list[Stage] = []
+def in_bursts(
+    schedule: Schedule, operations: list[Operation], run_time: float, quiet: float
+) -> None:
+    ranks = schedule.first_rank + schedule.ranks
     clock = owed = 0.0
     for burst in _bursts(operations, quiet) if operations else ():
         waves = _waves(burst, ranks) if ranks > 1 else [burst]
@@ -69,12 +52,13 @@ def schedule(operations: list[Operation], ranks: int, run_time: float, quiet: fl
             reached = max(reached, last)
         scale = min(slack / max(sum(leads) + sum(idles), 1e-9), 1)
         for wave, (first, _), lead, idle in zip(waves, spans, leads, idles, strict=True):
-            stages.append(Stage(wave, owed + lead * scale))
-            owed = _place_idle_time(wave, ranks, first, idle * scale, quiet)
+            schedule.stages.append(Stage(wave, _name(wave), owed + lead * scale))
+            owed = _place_idle_time(schedule, wave, first, idle * scale, quiet)
         # If the busiest rank needed longer than the burst seemed to last, the next gap is shorter.
         clock = max(end, begin + max(busiest))
-    _lift_lasting_files(stages)
-    return Schedule(stages, owed + max(run_time - clock, 0))
+    _lift_lasting_files(schedule, operations)
+    schedule.final_gap = owed + max(run_time - clock, 0)
+    schedule.assumed += [_BARRIERS] * (schedule.ranks > 1 and bool(operations))
 
 
 def _bursts(operations: list[Operation], quiet: float) -> list[list[Operation]]:
@@ -89,7 +73,7 @@ def _bursts(operations: list[Operation], quiet: float) -> list[list[Operation]]:
         quiet = float(np.sort(pauses)[-MOST_BURSTS])
     parted = pauses > quiet
     firsts = np.searchsorted(turns, begins)
-    volumes = np.array([_written(operation) for operation in operations], dtype=np.float64)
+    volumes = np.array([operation.volume for operation in operations])
     balances = np.diff(np.append(0, np.cumsum(volumes))[np.append(firsts, len(turns))])
     major = np.flatnonzero(np.abs(balances) > _MAJOR_SHARE * np.abs(volumes).sum())
     for one, other in pairwise(major):
@@ -106,17 +90,16 @@ def _waves(burst: list[Operation], ranks: int) -> list[list[Operation]]:
     written: dict[File, tuple[int, int]] = {}
     waves: list[list[Operation]] = [[]]
     for operation in burst:
-        kind, file, own = operation.kind, operation.file, operation.ranks
+        verb, file, own = operation.form.verb, operation.file, operation.ranks
         rank = own if isinstance(own, int) else -1
         wave = int(wave_of_rank[own] if rank >= 0 else wave_of_rank[own].max())
         if file.shared:
             last, writer = written.get(file, (-1, rank))
-            waits = kind == "read" or (
-                kind == "open" and (operation.style == "read" or file.in_turns)
-            )
+            in_turn = operation.flags & Flag.IN_TURNS
+            waits = verb == "read" or (verb == "open" and (operation.needs_file or in_turn))
             if waits and (writer != rank or rank < 0):
                 wave = min(max(wave, last + 1), _MOST_WAVES - 1)
-            if kind == "write":
+            if verb == "write":
                 written[file] = max(last, wave), rank if writer == rank else -1
         wave_of_rank[own] = wave
         if wave == len(waves):
@@ -133,11 +116,12 @@ def _busiest(wave: list[Operation], ranks: int) -> float:
 
 
 def _place_idle_time(
-    wave: list[Operation], ranks: int, begin: float, idle: float, quiet: float
+    schedule: Schedule, wave: list[Operation], begin: float, idle: float, quiet: float
 ) -> float:
     """Gives each rank up to `idle` seconds where it was idle itself; returns what is left over."""
     if idle < quiet:
         return idle
+    ranks = schedule.first_rank + schedule.ranks
     reached, own_idle = np.full(ranks, begin), np.zeros(ranks)
     spells = []
     for operation in wave:
@@ -156,31 +140,37 @@ def _place_idle_time(
         scale = float(scales[own] if isinstance(own, int) else scales[own].min())
         gap, within = float(carried[lead]) + before * scale, within * scale
         if gap >= quiet:
-            operation.values["gap"] = round(gap * MICROSECONDS)
+            schedule.gaps[operation.rows] = gap
             placed[own] += gap
             gap = 0
-        if within >= quiet and (calls := most(operation.calls)) > 1:
-            operation.values["pause"] = pause = round(within / calls * MICROSECONDS)
-            placed[own] += pause * calls / MICROSECONDS
-            within -= pause * calls / MICROSECONDS
+        if (
+            within >= quiet
+            and operation.form.verb in ("read", "write")
+            and (calls := operation.calls) > 1
+        ):
+            schedule.pauses[operation.rows] = pause = round(within / calls, 6)
+            placed[own] += pause * calls
+            within -= pause * calls
         carried[own] = gap + within
     return max(idle - float(placed.max()), 0)
 
 
-def _lift_lasting_files(stages: list[Stage]) -> None:
-    """Moves their opens and closes out of the first and last stage, which then match the others."""
+def _lift_lasting_files(schedule: Schedule, operations: list[Operation]) -> None:
+    """Where ranks open a file only once, moves the open and the close out of the first and last
+    stage, which then match the others."""
 
-    def holder(operation: Operation) -> tuple[File, int]:
-        return operation.file, most(operation.ranks)
+    def ends(operations: list[Operation], *verbs: str) -> dict[Operation, tuple[File, int]]:
+        return {op: (op.file, most(op.ranks)) for op in operations if op.form.verb in verbs}
 
-    for stage in stages:
-        ends: dict[tuple[File, int], list[Operation]] = {}
-        for operation in stage.operations:
-            if operation.lasting:
-                ends.setdefault(holder(operation), []).append(operation)
+    opens = Counter(ends(operations, "open", "reopen").values())
+    for stage in schedule.stages:
+        own = ends(stage.operations, "open", "close")
+        within = Counter(own.values())
         lifted = {
-            pair[0] for pair in ends.values() if len(pair) == 1 and "gap" not in pair[0].values
+            op
+            for op, holder in own.items()
+            if opens[holder] == within[holder] == 1 and not schedule.gaps[op.rows].any()
         }
-        stage.before = [op for op in stage.operations if op in lifted and op.kind == "open"]
-        stage.after = [op for op in stage.operations if op in lifted and op.kind == "close"]
+        stage.before = [op for op in own if op in lifted and op.form.verb == "open"]
+        stage.after = [op for op in own if op in lifted and op.form.verb == "close"]
         stage.operations = [op for op in stage.operations if op not in lifted]

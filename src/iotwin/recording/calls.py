@@ -20,6 +20,7 @@ PerRank = int | Ints
 """One number for all of some ranks, or one for each."""
 
 # `reopen` is an open and its close. In a `wait`, a rank neither computes nor does I/O.
+# The fitter adds each `barrier` itself.
 Verb = Literal[
     "open", "define", "stat", "read", "write", "sync", "close", "reopen", "barrier", "wait"
 ]
@@ -111,6 +112,7 @@ class Calls:
     """It holds no names. All of its text is the reader's own, so a twin may repeat it."""
 
     rows: Rows
+    ranks: int  # Processes that never overlap in time may share one.
     # The ranks of each communicator that opened a file.
     teams: Sequence[Ints] = ()
     objects: Sequence[ArrayObject] = ()
@@ -144,6 +146,7 @@ class Collector:
         ranks: PerRank,
         sizes: Sequence[tuple[PerRank, PerRank]] = ((0, 1),),
         manner: str = "",
+        /,
         **columns: float | Ints,
     ) -> None:
         """One batch. `sizes` are pairs of a size and a count; any whole number may be PerRank."""

@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from iotwin.recording.files import Files
 from iotwin.recording.usage import Dealt, Direction, Floats, Ints, Usage
+
+if TYPE_CHECKING:
+    from iotwin.recording.calls import Calls
 
 Source = Literal["log", "trace"]
 BYTE_LAYERS = ("mpiio", "posix", "stdio")
@@ -96,12 +99,17 @@ class Recording:
     files: Files
     heatmaps: Mapping[str, Heatmap]
     read_usage: Callable[[], Usage]
+    read_calls: "Callable[[], Calls]"
     # Takes a layer and a direction. None if the source has no single calls there.
     timed: Callable[[str, Direction], Timed | None]
 
     @property
     def sees_bytes(self) -> bool:
         return not set(self.layers).isdisjoint(BYTE_LAYERS)
+
+    @cached_property
+    def calls(self) -> "Calls":
+        return self.read_calls()
 
     @cached_property
     def usage(self) -> Usage:

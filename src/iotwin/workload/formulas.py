@@ -14,10 +14,12 @@ Ints = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Axis:
-    """`position` counts along the axis, from `origin` on."""
+    """`position` counts along the axis, from `origin` on. If its `length` has a name, multiples of
+    what the whole axis takes up are written with it, and so scale with it."""
 
     position: Value
     origin: int = 0
+    length: Value | None = None
 
 
 def formula(
@@ -27,18 +29,27 @@ def formula(
     over the others."""
     spelt: Callable[[int], Value] = size if is_size else int
     terms: list[tuple[Value, int]] = []
+    whole: tuple[Value, int, int] | None = None
+
+    def amount(number: int) -> Value:
+        if whole and number % (whole[1] * whole[2]) == 0:
+            return whole[0] * spelt(number // whole[1])
+        return spelt(number)
+
     for at in reversed(range(grid.ndim)):
         steps = np.diff(grid, axis=at)
         if steps.size and (steps == (step := int(steps.flat[0]))).all():
             terms.insert(0, (axes[at].position, step))
+            if step > 0 and (length := axes[at].length) is not None:
+                whole = length, grid.shape[at], step
             grid = grid.take([0], axis=at) - step * axes[at].origin
     if (grid != (first := int(grid.flat[0]))).any():
         terms.insert(0, (_irregular(builder, stem, grid, axes, spelt), 1))
     else:
         terms.insert(0, (1, first))
-    added: Value = sum(term * spelt(factor) for term, factor in terms if factor > 0)
+    added: Value = sum(term * amount(factor) for term, factor in terms if factor > 0)
     for term, factor in terms:
-        added -= term * spelt(max(-factor, 0))
+        added -= term * amount(max(-factor, 0))
     return added
 
 

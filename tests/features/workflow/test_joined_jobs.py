@@ -6,14 +6,15 @@ from iotwin.features.workflow.inference import Job, join_jobs
 from iotwin.features.workflow.page import workflow_report
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.workload.file import format_workload
 
 
 def job_of(path):
-    log = read_log(path, traces=True)
+    log = read_recording(path, single_calls=True)
     twin = fit_twin([log])
-    files = {key: log.names[record] for key, record in twin.record_ids.items()}
+    names = dict(zip(log.files.ids.tolist(), log.files.names, strict=True))
+    files = {key: names[record] for key, record in twin.record_ids.items()}
     return Job(str(log.job.job_id), twin.workload, files, log.job.start, log.job.end)
 
 

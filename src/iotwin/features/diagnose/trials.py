@@ -13,7 +13,7 @@ from iotwin.features.diagnose.remedies import REMEDIES, apply_remedy, synced_bef
 from iotwin.features.diagnose.striping import narrowest_file
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import Plan, lower
-from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.execution import Progress, RunSettings, check_runnable, execute
 from iotwin.running.launcher import Launcher, available_cores
 from iotwin.running.placement.layout import Placement
@@ -109,7 +109,7 @@ def _fitted_twin(
     activity: Activity, trial: TrialSettings, settings: RunSettings
 ) -> tuple[Workload, list[str]]:
     # Remedies act on patterns, which a fit to the counters gives and a replay of DXT does not.
-    whole = fit_twin([read_log(activity.recording.path)]).workload
+    whole = fit_twin([read_recording(activity.recording.path)]).workload
     whole = whole.model_copy(update={"seed": trial.seed})
     ranks = trial.ranks or min(activity.ranks, max(available_cores(), _LEAST_RANKS))
     change = Change(ranks=None if ranks == activity.ranks else ranks, max_bytes=trial.max_bytes)

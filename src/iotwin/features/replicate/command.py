@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Literal
 from iotwin.fit import fit_twin
 from iotwin.fit.jobs import eras_of
 from iotwin.plan.plan import Plan, lower
-from iotwin.recording.readers.darshan import Log, read_log
-from iotwin.recording.readers.hdf5 import is_trace
-from iotwin.recording.reading import find_recordings, read_recording
+from iotwin.recording.model import Recording
+from iotwin.recording.reading import find_recordings, read_recording, source_of
 from iotwin.running.workloads import measure_files
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.model import Workload
@@ -46,17 +45,14 @@ def replicate(
         raise InputError("give at least one Darshan log or trace")
     if level not in (None, "bytes", "hdf5"):
         raise InputError(f"unknown level '{level}'", remedy=did_you_mean(level, ["bytes", "hdf5"]))
-    if traces := [path for path in given if is_trace(path)]:
+    if traces := [path for path in given if source_of(path) == "trace"]:
         if len(given) > 1 or workflow or level == "bytes":
             raise InputError(
                 "an HDF5 trace makes one twin on its own, at the hdf5 level",
                 place=traces[0],
                 remedy="Leave out other inputs, --workflow and --level bytes.",
             )
-        from iotwin.fit.trace.twin import fit_trace
-        from iotwin.recording.readers.hdf5.reader import Trace
-
-        return _replica(fit_trace(Trace(traces[0])), given)
+        return _replica(fit_twin([read_recording(traces[0])]).workload, given)
 
     paths = find_recordings(given)
     if len(paths) > MOST_LOGS:
@@ -69,12 +65,14 @@ def replicate(
         from iotwin.fit.series.fit import fit_mesh
 
         return _replica(fit_mesh(read_recording(paths[0], single_calls=True), measure_files), paths)
-    logs = [read_log(path, traces=True) for path in paths]
+    logs = [read_recording(path, single_calls=True) for path in paths]
     if workflow:
         joined = _join(logs)
         return Replica(joined.workload, lower(joined.workload), paths, [], joined)
-    replica = _replica(fit_twin(logs).workload, paths)
-    if (jobs := len({log.job.job_id for log in logs})) > 1:
+    workload, jobs = fit_twin(logs).workload, len({log.job.job_id for log in logs})
+    logs.clear()  # Lowering needs the room.
+    replica = _replica(workload, paths)
+    if jobs > 1:
         replica.cautions.append(
             f"These logs have {jobs:,} job ids, but overlap in time and are taken as one job. "
             "If some wait for others' files, give --workflow."
@@ -86,7 +84,7 @@ def _replica(workload: Workload, inputs: list[Path]) -> Replica:
     return Replica(workload, lower(workload), inputs, [])
 
 
-def _join(logs: list[Log]) -> "JoinedJobs":
+def _join(logs: list[Recording]) -> "JoinedJobs":
     """Logs with one job id make one task, unless they ran one after another as job steps."""
     from iotwin.features.workflow.offer import Job, join_jobs
 
@@ -98,12 +96,16 @@ def _join(logs: list[Log]) -> "JoinedJobs":
         eras = eras_of(own)
         for step, era in enumerate(eras):
             twin = fit_twin(era)
-            names = {record: name for log in era for record, name in log.names.items()}
+            names = {
+                i: name
+                for log in era
+                for i, name in zip(log.files.ids.tolist(), log.files.names, strict=True)
+            }
             jobs.append(
                 Job(
                     label=f"{job_id}.{step}" if len(eras) > 1 else str(job_id),
                     twin=twin.workload,
-                    files={file: names.get(i, str(i)) for file, i in twin.record_ids.items()},
+                    files={file: names[i] for file, i in twin.record_ids.items()},
                     start=era[0].job.start,
                     end=max(log.job.end for log in era),
                 )

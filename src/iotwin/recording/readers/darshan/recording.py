@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from iotwin.recording.readers.darshan.log import LAYERS, STANDARD_STREAMS, Log
 from iotwin.recording.readers.darshan.reader import read_log
 from iotwin.recording.readers.darshan.usage import read_usage
 from iotwin.recording.usage import UNKNOWN, Direction
+
+if TYPE_CHECKING:
+    from iotwin.recording.calls import Calls
 
 _UNREAD_MODULES = ("DFS", "DAOS")
 
@@ -31,8 +35,16 @@ def recording_of(log: Log) -> Recording:
         files=files,
         heatmaps=log.heatmaps,
         read_usage=partial(read_usage, log, files),
+        read_calls=partial(_calls, log, files),
         timed=partial(_timed, log, files),
     )
+
+
+def _calls(log: Log, files: Files) -> "Calls":
+    # It imports the Workload's types, which would slow the diagnosis of a log.
+    from iotwin.recording.readers.darshan.calls.table import read_calls
+
+    return read_calls(log, files)
 
 
 def _files(log: Log) -> Files:

@@ -9,6 +9,7 @@ import polars as pl
 
 from iotwin.recording.files import Files, Mount
 from iotwin.recording.model import Gap, Job, Missed, Recording
+from iotwin.recording.readers.hdf5.calls import read_calls
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import Trace, has
 from iotwin.recording.readers.hdf5.summary import (
@@ -52,6 +53,7 @@ def recording_of(summary: Summary) -> Recording:
         files=files,
         heatmaps={},
         read_usage=partial(_usage, summary, files, origin),
+        read_calls=partial(read_calls, trace, files, origin, seconds),
         timed=lambda layer, direction: None,
     )
 

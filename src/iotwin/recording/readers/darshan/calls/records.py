@@ -1,14 +1,15 @@
 """A log's records by file, as numbers alone, in an order that no name or id affects."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 
-from iotwin.fit.operations import Direction
-from iotwin.recording.readers.darshan import BINS, SHARED, Log, Records, Trace
 from iotwin.recording.readers.darshan.container import damaged
+from iotwin.recording.readers.darshan.log import BINS, SHARED, Log, Records, Trace
+from iotwin.recording.usage import Direction
+from iotwin.workload.backends import Api
 
 _PAST = {"read": "READ", "write": "WRITTEN"}
 
@@ -65,14 +66,13 @@ class Record:
 class FileRecords:
     """One file at the layer that the twin drives."""
 
-    identity: tuple[str, int]  # Only ever compared, to find the same file in another log.
+    layer: Api
+    id: int
     records: list[Record]
     beneath: list[Record]  # The POSIX records under MPI-IO ones.
     traces: list[Trace]
-
-    @property
-    def layer(self) -> str:
-        return self.identity[0]
+    # What its transfers rest on, in the words of `account`.
+    marks: set[str] = field(default_factory=set)
 
     @property
     def is_summed(self) -> bool:
@@ -99,7 +99,7 @@ def files_of(log: Log) -> list[FileRecords]:
             if len(ranks) < len(own) or (SHARED in ranks and len(own) > 1):
                 raise damaged(log.path, f"a file has two {records.module} records for one rank")
             under = beneath.get(file_id, []) if layer == "mpiio" else []
-            files.append(FileRecords((layer, file_id), own, under, traces[file_id]))
+            files.append(FileRecords(cast(Api, layer), file_id, own, under, traces[file_id]))
     return sorted(files, key=lambda file: (file.layer, [(r.rank, r.numbers) for r in file.records]))
 
 

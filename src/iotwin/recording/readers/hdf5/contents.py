@@ -1,14 +1,17 @@
-"""The twin's files and what they hold: the traced tree, with numbers for names."""
+"""The traced files and what they hold: a tree, with numbers for names."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from math import prod
+from typing import cast
 
+from iotwin.recording.calls import NONE, ArrayObject, Numbers, Selection
 from iotwin.recording.readers.hdf5.model import Array, Form
+from iotwin.workload.steps import ElementType
 
 _PLAIN_TYPES = {f"{letter}{bits}" for letter in "iu" for bits in (8, 16, 32, 64)} | {"f32", "f64"}
-
-Numbers = tuple[int, ...]
+# HDF5's default format keeps an attribute in a header message of at most 64 KiB.
+_LARGEST_ATTRIBUTE = 60_000
 
 
 def element_of(array: Array) -> tuple[str, Numbers]:
@@ -21,7 +24,7 @@ def element_of(array: Array) -> tuple[str, Numbers]:
 
 @dataclass(eq=False)
 class Node:
-    """A group or a dataset. Its name has the letter and the number of each step from the root."""
+    """A group, dataset or attribute, named as an ArrayObject is."""
 
     letters: str = ""
     numbers: Numbers = ()
@@ -32,7 +35,6 @@ class Node:
 
     array: Array = field(default_factory=Array)
     shape: Numbers = ()
-    is_read: bool = False
     has_gaps: bool = False
     # A dataset whose accesses no hyperslab can repeat becomes a row of at least this many bytes.
     is_flat: bool = False
@@ -44,12 +46,18 @@ class Node:
         self.counts[letter] += 1
         return self.counts[letter] - 1
 
+    def attribute(self, array: Array) -> "Node":
+        node = Node(self.letters + "a", (*self.numbers, self.take_number("a")), is_created=True)
+        node.array, node.shape = array._replace(chunks=()), array.shape
+        if node.flat_bytes > _LARGEST_ATTRIBUTE:
+            node.array, node.shape = Array(element_size=1), (_LARGEST_ATTRIBUTE,)
+        return node
+
     def grow(self, shape: Numbers) -> None:
         if len(shape) == len(self.shape):
             self.shape = tuple(map(max, shape, self.shape))
 
     def note_access(self, form: Form, origin: int, size: int, *, is_write: bool) -> None:
-        self.is_read |= not is_write
         self.least_bytes = max(self.least_bytes, size)
         self.written_bytes += size * is_write
         if form.kind not in ("all", "none", "hyperslab") or len(form.counts) != len(self.shape):
@@ -68,34 +76,43 @@ class Node:
         whole = prod(self.shape) * self.array.element_size
         return max(whole, self.least_bytes, self.written_bytes * self.has_variable_elements)
 
-    def definition(self) -> tuple[str, Numbers, Numbers]:
-        """The twin's type, shape and chunks."""
+    def definition(self, file: int) -> ArrayObject:
+        (name, last), chunks = element_of(self.array), self.array.chunks
+        shape, chunks = self.shape + last, chunks and chunks + last
         if self.is_flat:
             chunk = prod(self.array.chunks) * self.array.element_size
-            return "u8", (self.flat_bytes,), (chunk,) if self.array.chunks else ()
-        name, last = element_of(self.array)
-        return name, self.shape + last, self.array.chunks and self.array.chunks + last
+            name, shape, chunks = "u8", (self.flat_bytes,), chunks and (chunk,)
+        found_in = NONE if self.is_created else file
+        element = cast(ElementType, name)
+        return ArrayObject(self.letters, self.numbers, element, shape, chunks, found_in)
 
-    def selection(self, form: Form, origin: int, size: int) -> tuple[Numbers, ...]:
-        """The twin's start and count, and if the selection has gaps its stride and block."""
+    def selection(
+        self, form: Form, origin: int, size: int, *, is_collective: bool
+    ) -> tuple[int, Selection]:
+        """In the array of `definition`: the row-major index of its start, and the rest."""
         if self.is_flat:
             first = origin * self.flat_bytes // max(prod(self.shape), 1)
-            return (max(0, min(first, self.flat_bytes - size)),), (size,)
+            return max(0, min(first, self.flat_bytes - size)), Selection((size,))
         last = element_of(self.array)[1]
-        ones = (1,) * len(last)
-        start = form.start(origin) + (0,) * len(last)
-        if not size:
-            return (0,) * len(start), (0,) * len(start)
-        if prod(spans := form.spans) == form.elements:
-            return start, spans + last
-        return start, form.counts + last, form.strides + ones, form.blocks + ones
+        start, counts = 0, (0,) * (len(self.shape) + len(last))
+        if size:
+            for coordinate, extent in zip(form.start(origin), self.shape, strict=True):
+                start = start * extent + coordinate
+            start, counts = start * prod(last), form.spans + last
+            if prod(form.spans) != form.elements:
+                ones = (1,) * len(last)
+                return start, Selection(form.counts + last, form.strides + ones, form.blocks + ones)
+        # Ranks share a collective call, so if some have gaps, all need a stride and a block.
+        ones = (1,) * len(counts) if is_collective and self.has_gaps else ()
+        return start, Selection(counts, ones, ones)
 
 
 @dataclass(eq=False)
 class File:
     """One life of a path: creating it again starts another."""
 
-    number: int
+    path: str
+    life: int
     is_created: bool
     root: Node = field(default_factory=lambda: Node(is_created=True))
     nodes: list[Node] = field(default_factory=list)

@@ -5,23 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.fit.operations import DIRECTIONS, Direction, Ints
-from iotwin.fit.usage import Window
-from iotwin.recording.readers.darshan import Log
+from iotwin.recording.calls import Ints
+from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS
+from iotwin.recording.readers.darshan.calls.usage import Window
+from iotwin.recording.readers.darshan.log import Log
+from iotwin.recording.spans import Floats, stretches
+from iotwin.recording.usage import Direction
 
 MOST_BURSTS = 256  # Of one record in one direction.
 
-Floats = NDArray[np.floating]
 Burst = tuple[Window, float]
 """A window, and its weight among the record's bursts."""
-
-
-def stretches(begins: Floats, ends: Floats, quiet: float) -> tuple[Floats, Floats]:
-    """The union of intervals, with pauses of up to `quiet` closed."""
-    order = np.argsort(begins, kind="stable")
-    begins, ends = begins[order], np.maximum.accumulate(ends[order])
-    breaks = np.flatnonzero(begins[1:] - ends[:-1] > quiet)
-    return begins[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]
 
 
 @dataclass(frozen=True)

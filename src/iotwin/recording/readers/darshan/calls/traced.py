@@ -1,16 +1,20 @@
 """A file's transfers, taken from DXT with their offsets and order."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.fit.counted import SPARSEST
-from iotwin.fit.operations import DIRECTIONS, Direction, File, Ints, Operation, deal, plain
-from iotwin.fit.records import FileRecords, Record
-from iotwin.fit.usage import Usage, cohorts, is_together, usage_of
-from iotwin.recording.readers.darshan import SHARED, Trace
+from iotwin.recording.calls import Ints
+from iotwin.recording.readers.darshan.calls.counted import SPARSEST
+from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation, deal, plain
+from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
+from iotwin.recording.readers.darshan.calls.usage import Usage, cohorts, is_together, usage_of
+from iotwin.recording.readers.darshan.log import SHARED, Trace
+from iotwin.recording.usage import Direction
 from iotwin.workload.totals import BIN_LIMITS
 
 MOST_TRACED_RUNS = 500_000
@@ -27,7 +31,7 @@ CALL = np.dtype(
         ("meeting", "i8"),
     ]
 )
-Calls = NDArray[np.void]
+Traced = NDArray[np.void]
 
 
 def _segments(trace: Trace, direction: Direction) -> NDArray[np.void]:
@@ -58,71 +62,57 @@ def is_wholly_traced(file: FileRecords, job_ranks: int) -> bool:
     return not by_rank
 
 
-@dataclass(frozen=True)
-class _Source:
-    file: File
-    usages: list[Usage]
-
-
 def traced_transfers(
-    files: list[tuple[FileRecords, File]],
-    job_ranks: int,
-    horizon: float,
-    quiet: float,
-    evidence: Counter[str],
-) -> list[tuple[File, Usage, list[Operation]]] | None:
+    files: list[FileRecords], job_ranks: int, horizon: float, quiet: float
+) -> Iterator[list[tuple[Usage, list[Operation]]]] | None:
     """For each file, its users and their transfers; None if the trace is too irregular to keep."""
-    sources, by_file = [], []
-    for number, (records, file) in enumerate(files):
-        calls = _calls(records, number, horizon)
-        _repair_offsets(records, calls, evidence)
-        usages = [_usage(cohort, calls, job_ranks) for cohort in cohorts(records)]
-        sources.append(_Source(file, usages))
+    usages, by_file = [], []
+    for number, file in enumerate(files):
+        calls = _calls(file, number, horizon)
+        _repair_offsets(file, calls)
+        usages.append([_usage(cohort, calls, job_ranks) for cohort in cohorts(file)])
         by_file.append(calls)
     calls = np.concatenate(by_file)
     calls = calls[np.lexsort((calls["start"], calls["rank"]))]
     firsts, counts = _runs(calls, quiet)
     if len(firsts) > MOST_TRACED_RUNS:
         return None
-
-    own: dict[tuple[int, int], list[Operation]] = defaultdict(list)
-    meetings: dict[tuple[int, bool, int], list[Operation]] = defaultdict(list)
     lasts = calls[firsts + counts - 1]
     spent = np.add.reduceat(calls["end"] - calls["start"], firsts)
-    for first, count, last_offset, end, busy in zip(
-        calls[firsts].tolist(),
-        *(column.tolist() for column in (counts, lasts["offset"], lasts["end"], spent)),
-        strict=True,
-    ):
-        number, rank, offset, size, begin, _, writes, collective, meeting = first
-        kind: Direction = "write" if writes else "read"
-        transfer = Operation(kind, sources[number].file, rank, begin, end, busy, begin)
-        transfer.runs, transfer.collective = [(size, count)], collective
+    runs = calls[firsts], counts, lasts["offset"], lasts["end"], spent
+    order = np.argsort(runs[0]["file"], kind="stable")
+    of_file = np.split(order, np.flatnonzero(np.diff(runs[0]["file"][order])) + 1)
+    return (
+        _of_users(users, zip(*(column[own].tolist() for column in runs), strict=True))
+        for users, own in zip(usages, of_file, strict=True)
+    )
+
+
+def _of_users(usages: list[Usage], runs: Iterator[Any]) -> list[tuple[Usage, list[Operation]]]:
+    own: dict[int, list[Operation]] = defaultdict(list)
+    meetings: dict[tuple[bool, int], list[Operation]] = defaultdict(list)
+    for first, count, last_offset, end, busy in runs:
+        _, rank, offset, size, begin, _, writes, collective, meeting = first
+        verb: Direction = "write" if writes else "read"
+        transfer = Operation(verb, rank, begin, end, busy, begin, [(size, count)])
         step = abs(last_offset - offset) // (count - 1) if count > 1 else size
         transfer.values = {"start": min(offset, last_offset)}
         transfer.values |= {"skip": step - size} if step >= size else {"stride": step}
-        transfer.style = "backward" if last_offset < offset else ""
-        (own[number, rank] if meeting < 0 else meetings[number, writes, meeting]).append(transfer)
-
-    joint = defaultdict(list)
-    for (number, _, _), transfers in meetings.items():
-        joint[number].append(_as_one(transfers))
+        transfer.manner = "backward" if last_offset < offset else ""
+        transfer.collective = collective
+        (own[rank] if meeting < 0 else meetings[writes, meeting]).append(transfer)
     fitted = []
-    for number, source in enumerate(sources):
-        for usage in source.usages:
-            ranks = usage.ranks.tolist()
-            if usage.together:
-                transfers = joint[number] + [op for rank in ranks for op in own[number, rank]]
-                fitted.append((source.file, usage, transfers))
-            else:
-                fitted += [
-                    (source.file, usage.of_rank(at), own[number, rank])
-                    for at, rank in enumerate(ranks)
-                ]
+    for usage in usages:
+        ranks = usage.ranks.tolist()
+        if usage.together:
+            joint = list(map(_as_one, meetings.values()))
+            fitted.append((usage, joint + [op for rank in ranks for op in own[rank]]))
+        else:
+            fitted += [(usage.of_rank(at), own[rank]) for at, rank in enumerate(ranks)]
     return fitted
 
 
-def _calls(file: FileRecords, number: int, horizon: float) -> Calls:
+def _calls(file: FileRecords, number: int, horizon: float) -> Traced:
     """All of a file's calls, by rank and then by time."""
     parts = [(t.rank, way, _segments(t, way)) for t in file.traces for way in DIRECTIONS]
     lengths = [len(segments) for _, _, segments in parts]
@@ -137,7 +127,7 @@ def _calls(file: FileRecords, number: int, horizon: float) -> Calls:
     return calls[np.lexsort((calls["start"], calls["rank"]))]
 
 
-def _covered(calls: Calls) -> tuple[Ints, Ints]:
+def _covered(calls: Traced) -> tuple[Ints, Ints]:
     """The offsets in ascending order, and the length of the untouched hole before each."""
     order = np.argsort(calls["offset"], kind="stable")
     offsets = calls["offset"][order]
@@ -145,7 +135,7 @@ def _covered(calls: Calls) -> tuple[Ints, Ints]:
     return order, np.maximum(offsets - np.append(0, ends[:-1]), 0)
 
 
-def _repair_offsets(file: FileRecords, calls: Calls, evidence: Counter[str]) -> None:
+def _repair_offsets(file: FileRecords, calls: Traced) -> None:
     """Replaces offsets that are missing or hidden by a view, and shrinks a huge input's holes."""
     unusable = not 0 <= calls["offset"].min() <= calls["offset"].max() < 1 << 60
     written = calls[calls["writes"]]
@@ -154,18 +144,18 @@ def _repair_offsets(file: FileRecords, calls: Calls, evidence: Counter[str]) -> 
         touched = (written["offset"] + written["length"]).max() - _covered(written)[1].sum()
         unusable = touched < 0.9 * min(written["length"].sum(), extent)
     if unusable:
-        evidence["repacked"] += 1
+        file.marks.add("unpatterned")
         for side in (calls["writes"], ~calls["writes"]):
             calls["offset"][side] = np.cumsum(calls["length"][side]) - calls["length"][side]
         return
     extent = (calls["offset"] + calls["length"]).max()
     if len(written) < len(calls) and extent > SPARSEST * calls["length"].sum() + _HOLE_ALLOWANCE:
-        evidence["packed"] += 1
+        file.marks.add("packed")
         order, holes = _covered(calls)
         calls["offset"][order] -= np.cumsum(holes // _HOLE_UNIT * _HOLE_UNIT)
 
 
-def _usage(records: list[Record], calls: Calls, job_ranks: int) -> Usage:
+def _usage(records: list[Record], calls: Traced, job_ranks: int) -> Usage:
     """Also marks the cohort's collective calls. DXT does not, so they are the largest ones."""
     summed, together = records[0].rank == SHARED, is_together(records, job_ranks)
     ranks = np.array([record.rank for record in records])
@@ -196,7 +186,7 @@ def _usage(records: list[Record], calls: Calls, job_ranks: int) -> Usage:
     return usage_of(records, job_ranks, ranks, made)
 
 
-def _runs(calls: Calls, quiet: float) -> tuple[Ints, Ints]:
+def _runs(calls: Traced, quiet: float) -> tuple[Ints, Ints]:
     """The first call and the length of each run of like calls at a constant distance."""
     before, after = calls[:-1], calls[1:]
     alike = (after["start"] - before["end"] <= quiet) & (after["meeting"] < 0)

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from iotwin.fit.operations import Direction, Ints, Operation, most, plain
-from iotwin.fit.records import FileRecords, Record
-from iotwin.recording.readers.darshan import SHARED
+from iotwin.recording.calls import Ints, most
+from iotwin.recording.readers.darshan.calls.operations import Operation, plain
+from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
+from iotwin.recording.readers.darshan.log import SHARED
+from iotwin.recording.usage import Direction
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _arrange(transfer: Operation, pattern: Pattern, spread: float) -> int:
     volumes = np.broadcast_to(transfer.volume, transfer.width)
     calls = most(transfer.calls)
     if calls > 1 and pattern.order != "sequential":
-        transfer.style = pattern.order
+        transfer.manner = pattern.order
     segments = round(1 + pattern.jumps * (calls - 1))
     if isinstance(transfer.ranks, int):
         transfer.values["start"] = 0

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from iotwin.fit.operations import DIRECTIONS, Direction, Ints, compact, deal
-from iotwin.fit.records import FileRecords, Record
-from iotwin.recording.readers.darshan import SHARED
+from iotwin.recording.calls import Ints
+from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, compact, deal
+from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
+from iotwin.recording.readers.darshan.log import SHARED
+from iotwin.recording.usage import Direction
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,9 @@
 from collections import Counter
 from functools import lru_cache
 
-from iotwin.fit.operations import DIRECTIONS, Direction
-from iotwin.fit.records import Record
+from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS
+from iotwin.recording.readers.darshan.calls.records import Record
+from iotwin.recording.usage import Direction
 from iotwin.workload.backends import BACKENDS
 from iotwin.workload.totals import BIN_LIMITS, size_bin
 

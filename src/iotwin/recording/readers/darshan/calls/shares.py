@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.fit.operations import DIRECTIONS, Direction, Ints, compact, deal
-from iotwin.fit.records import Record
-from iotwin.fit.sizes import Runs, fit_sizes, split_runs
+from iotwin.recording.calls import Ints
+from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, compact, deal
+from iotwin.recording.readers.darshan.calls.records import Record
+from iotwin.recording.readers.darshan.calls.sizes import Runs, fit_sizes, split_runs
+from iotwin.recording.usage import Direction
 
 _EVEN_ENOUGH = 0.05  # Standard deviation of the ranks' bytes over their mean.
 

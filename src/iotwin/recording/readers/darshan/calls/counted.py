@@ -1,19 +1,34 @@
 """A file's transfers, fitted to its counters."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from iotwin.fit.bursts import MOST_BURSTS, Anchors, Burst, Heat, evenly, is_sparse
-from iotwin.fit.offsets import Pattern, confine, pattern_of, place
-from iotwin.fit.operations import DIRECTIONS, Direction, File, Ints, Operation, most, plain
-from iotwin.fit.records import FileRecords, Record
-from iotwin.fit.shares import Load, own_loads, summed_loads
-from iotwin.fit.usage import Usage, Window, cohorts, is_together, usage_of
-from iotwin.recording.readers.darshan import SHARED
+from iotwin.recording.calls import Ints, most
+from iotwin.recording.readers.darshan.calls.bursts import (
+    MOST_BURSTS,
+    Anchors,
+    Burst,
+    Heat,
+    evenly,
+    is_sparse,
+)
+from iotwin.recording.readers.darshan.calls.offsets import Pattern, confine, pattern_of, place
+from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation, plain
+from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
+from iotwin.recording.readers.darshan.calls.shares import Load, own_loads, summed_loads
+from iotwin.recording.readers.darshan.calls.usage import (
+    Usage,
+    Window,
+    cohorts,
+    is_together,
+    usage_of,
+)
+from iotwin.recording.readers.darshan.log import SHARED
+from iotwin.recording.usage import Direction
 
 # A file may be this many times its bytes moved, plus the allowance, before its holes are left out.
 SPARSEST = 4
@@ -53,11 +68,9 @@ def cohorts_of(file: FileRecords, job_ranks: int) -> list[Cohort]:
 
 
 class CountedFit:
-    """Fits the untraced files of one log, and counts in `evidence` what it went by."""
+    """Fits the untraced files of one log, and marks each with what it went by."""
 
-    def __init__(
-        self, heat: Heat, all_cohorts: list[Cohort], quiet: float, evidence: Counter[str]
-    ) -> None:
+    def __init__(self, heat: Heat, all_cohorts: list[Cohort], quiet: float) -> None:
         windows = [
             (cohort.usage.windows[load.direction], int(load.volumes.sum()))
             for cohort in all_cohorts
@@ -71,24 +84,24 @@ class CountedFit:
         self.common_windows = {likeness: _common(own) for likeness, own in peers.items()}
         self.anchors = Anchors(windows, quiet)
         self.quiet = quiet
-        self.evidence = evidence
         sparse = sum(is_sparse(window, quiet) for window, _ in windows)
         self.most_bursts = min(MOST_BURSTS, _MOST_SPLIT_TRANSFERS // max(sparse, 1))
 
     def transfers(
-        self, source: FileRecords, file: File, own: list[Cohort]
+        self, file: FileRecords, own: list[Cohort]
     ) -> list[tuple[Usage, list[Operation]]]:
-        everything = source.records + source.beneath
+        everything = file.records + file.beneath
         extents = {way: max(record.extent(way) for record in everything) for way in DIRECTIONS}
-        moved = sum(record.volume(way) for record in source.records for way in DIRECTIONS)
+        moved = sum(record.volume(way) for record in file.records for way in DIRECTIONS)
         # MPI-IO's aggregators leave no clue to where each rank's own data went.
         unplaced = (
             file.layer == "mpiio"
             and len(own) > 1
-            and any(record.collective_calls(way) for record in source.records for way in DIRECTIONS)
+            and any(record.collective_calls(way) for record in file.records for way in DIRECTIONS)
         )
         too_sparse = max(extents.values()) > SPARSEST * moved + HOLE_ALLOWANCE
-        self.evidence["packed"] += too_sparse
+        if too_sparse:
+            file.marks.add("packed")
         fitted: list[tuple[Usage, list[Operation]]] = [(cohort.usage, []) for cohort in own]
         written = 0
         for direction in DIRECTIONS:
@@ -96,7 +109,7 @@ class CountedFit:
             for cohort, (_, transfers) in zip(own, fitted, strict=True):
                 if not any(load.direction == direction for load in cohort.loads):
                     continue
-                pattern = self.pattern(source, cohort, direction)
+                pattern = self.pattern(file, cohort, direction)
                 packs = (
                     too_sparse
                     or unplaced
@@ -112,11 +125,11 @@ class CountedFit:
             written = end
         return fitted
 
-    def pattern(self, source: FileRecords, cohort: Cohort, direction: Direction) -> Pattern:
+    def pattern(self, file: FileRecords, cohort: Cohort, direction: Direction) -> Pattern:
         calls = sum(load.calls for load in cohort.loads if load.direction == direction)
         passes = int(np.minimum(calls, self.openings(cohort)).sum())
-        pattern = pattern_of(source, cohort.records, direction, passes)
-        self.evidence["patterned" if pattern.is_observed else "unpatterned"] += 1
+        pattern = pattern_of(file, cohort.records, direction, passes)
+        file.marks.add("patterned" if pattern.is_observed else "unpatterned")
         return pattern
 
     def openings(self, cohort: Cohort) -> int:
@@ -125,7 +138,7 @@ class CountedFit:
         return max(int(cohort.usage.counts["opens"].min()) // directions, 1)
 
     def in_bursts(
-        self, file: File, cohort: Cohort, direction: Direction, pattern: Pattern
+        self, file: FileRecords, cohort: Cohort, direction: Direction, pattern: Pattern
     ) -> list[Operation]:
         loads = [load for load in cohort.loads if load.direction == direction]
         bursts = self.bursts(file, cohort, loads, pattern)
@@ -140,7 +153,6 @@ class CountedFit:
                 transfers.append(
                     Operation(
                         direction,
-                        file,
                         plain(cohort.usage.ranks),
                         begin=window.begin if first else window.end,
                         end=window.end,
@@ -154,7 +166,7 @@ class CountedFit:
         return transfers
 
     def bursts(
-        self, file: File, cohort: Cohort, loads: list[Load], pattern: Pattern
+        self, file: FileRecords, cohort: Cohort, loads: list[Load], pattern: Pattern
     ) -> list[Burst]:
         usage, direction = cohort.usage, loads[0].direction
         window = usage.windows[direction]
@@ -166,7 +178,7 @@ class CountedFit:
         if window.end - window.begin - window.busy > self.quiet:
             rank = int(usage.ranks[0]) if len(usage.ranks) == 1 else None
             if bursts := self.heat.bursts(file.layer, direction, rank, window, limit):
-                self.evidence["heat"] += 1
+                file.marks.add("heat")
                 return bursts
         # Ranks that do the same at the same time keep in step, whatever their own timestamps say.
         common = self.common_windows[_likeness(cohort, direction)] or window

@@ -1,13 +1,13 @@
-"""From a trace's events to what each of the twin's ranks does, in its own order."""
+"""From a trace's events to what each rank did, in its own order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
-from iotwin.fit.trace.contents import File, Node
+from iotwin.recording.calls import Verb
+from iotwin.recording.readers.hdf5.contents import File, Node
 from iotwin.recording.readers.hdf5.model import Array, Flag, Form
 from iotwin.recording.readers.hdf5.reader import Trace
 from iotwin.support.errors import InputError
@@ -23,8 +23,6 @@ _LEFT_OUT = (
     *("attribute_read", "dataset_chunk_read", "dataset_chunk_write", "datatype_commit"),
     *("link_create", "link_copy", "link_move", "link_delete", "object_copy", "file_delete"),
 )
-# In place of the verb of a close, if the file turns out to be still in use.
-_WITHDRAWN = ""
 
 
 @dataclass(eq=False)
@@ -37,8 +35,6 @@ class Session:
     creates: bool
     ranks: set[int] = field(default_factory=set)
     writes: bool = False
-    # The sessions that must have ended before this one starts.
-    follows: list["Session"] = field(default_factory=list)
 
 
 # A session, an object's name, an attribute's name, and how often that has been created.
@@ -46,36 +42,23 @@ _Making = tuple[Session, str, str, int]
 
 
 class Action(NamedTuple):
-    """`verb` is open, close, sync, define, attribute, read or write. `gap` is the time outside
-    HDF5 since the rank's action before; times are in nanoseconds."""
+    """`outside` is the rank's time outside HDF5 until `start`. Both are in nanoseconds."""
 
-    verb: str
+    verb: Verb
     session: Session
     start: int
-    gap: int
+    outside: int
     node: Node | None = None
     is_collective: bool = False
     form: Form = Form()
     origin: int = 0
     size: int = 0
-    attribute: tuple[int, Array] = (0, Array())
-
-
-def without(actions: Iterable[Action], is_dropped: Callable[[Action], bool]) -> Iterator[Action]:
-    """The gap before a dropped action passes to the next, so that no compute time is lost."""
-    owed = 0
-    for action in actions:
-        if is_dropped(action):
-            owed += action.gap
-        else:
-            yield action._replace(gap=action.gap + owed) if owed else action
-            owed = 0
 
 
 @dataclass
 class Replay:
     by_rank: list[list[Action]]
-    sessions: list[Session]
+    files: list[File]
     left_out: Counter[str]
 
 
@@ -129,17 +112,17 @@ class _Builder:
 
     def __init__(self, trace: Trace, ranks: int) -> None:
         self.trace = trace
-        self.by_rank: list[list[Action]] = [[] for _ in range(ranks)]
-        self.sessions: list[Session] = []
+        # None stands for a close after which the file turned out to be still in use.
+        self.by_rank: list[list[Action | None]] = [[] for _ in range(ranks)]
+        self.outside = [0] * ranks
+        self.files: list[File] = []
         self._files: dict[str, File] = {}
-        self._file_count = 0
         self._parallel: dict[tuple[str, int], Session] = {}
         self._parallel_opens: Counter[tuple[str, int]] = Counter()
         self._open: dict[int, dict[str, Session]] = defaultdict(dict)
         self._closed: dict[tuple[int, str], tuple[Session, int]] = {}
         self._handles: Counter[tuple[int, str]] = Counter()
         self._made: dict[_Making, Node] = {}
-        self._attributes: dict[_Making, int] = {}
         self._makings: Counter[tuple[Session, int, str, str]] = Counter()
         self._nodes: dict[tuple[Session, int, str], Node] = {}
 
@@ -150,11 +133,10 @@ class _Builder:
         if is_parallel and key in self._parallel:
             return self._parallel[key]
         if creates or path not in self._files:
-            self._files[path] = File(self._file_count, creates)
-            self._file_count += 1
+            self._files[path] = File(path, len(self.files), creates)
+            self.files.append(self._files[path])
         collective = bool(flags & Flag.COLLECTIVE_METADATA)
         session = Session(self._files[path], is_parallel, collective, creates, writes=creates)
-        self.sessions.append(session)
         if is_parallel:
             self._parallel[key] = session
         return session
@@ -170,10 +152,10 @@ class _Builder:
         session.ranks.add(rank)
         return session
 
-    def close(self, rank: int, path: str, start: int, gap: int = 0) -> None:
+    def close(self, rank: int, path: str, start: int) -> None:
         if session := self._open[rank].pop(path, None):
             self._closed[rank, path] = session, len(self.by_rank[rank])
-            self.by_rank[rank].append(Action("close", session, start, gap))
+            self.by_rank[rank].append(Action("close", session, start, self.outside[rank]))
 
     def close_all(self, rank: int, start: int) -> None:
         for path in list(self._open[rank]):
@@ -185,10 +167,9 @@ class _Builder:
         if path not in self._open[rank]:
             if closed := self._closed.pop((rank, path), None):
                 self._open[rank][path], position = closed
-                own = self.by_rank[rank]
-                own[position] = own[position]._replace(verb=_WITHDRAWN)
+                self.by_rank[rank][position] = None
             elif session := self.open(rank, path, 0, False, start):
-                self.by_rank[rank].append(Action("open", session, start, 0))
+                self.by_rank[rank].append(Action("open", session, start, self.outside[rank]))
         return self._open[rank][path]
 
     def _once(self, session: Session, rank: int, name: str, attribute: str) -> _Making:
@@ -205,22 +186,23 @@ class _Builder:
             node.array, node.shape = array, array.shape
         return node
 
-    def action(self, rank: int, event: dict[str, int], operation: str, gap: int) -> Action | None:
+    def action(self, rank: int, event: dict[str, int], operation: str) -> Action | None:
         found = self.trace.objects[event["object"]]
         start, array = event["start"], self.trace.arrays[event["array"]]
+        outside = self.outside[rank]
         if operation in ("file_create", "file_open", "file_reopen"):
             session = self.open(rank, found.file, event["flags"], operation == "file_create", start)
-            return Action("open", session, start, gap) if session else None
+            return Action("open", session, start, outside) if session else None
         if operation == "file_close":
             self._handles[rank, found.file] = max(0, self._handles[rank, found.file] - 1)
             if not self._handles[rank, found.file]:
-                self.close(rank, found.file, start, gap)
+                self.close(rank, found.file, start)
             return None
         session = self._session_in_use(rank, found.file, start)
         if operation == "file_flush":
-            return Action("sync", session, start, gap)
+            return Action("sync", session, start, outside)
         if operation.endswith("_create"):
-            return self._creation(Action("define", session, start, gap), rank, event)
+            return self._creation(Action("define", session, start, outside), rank, event)
 
         node = self._node(session, rank, found.name, "d", array)
         form = self.trace.forms[event["form"]]
@@ -232,8 +214,8 @@ class _Builder:
         origin, size = event["origin"] % 2**64, event["bytes"]
         node.note_access(form, origin, size, is_write=is_write)
         is_collective = session.is_parallel and bool(event["flags"] & Flag.COLLECTIVE_ASKED)
-        verb = "write" if is_write else "read"
-        return Action(verb, session, start, gap, node, is_collective, form, origin, size)
+        verb: Verb = "write" if is_write else "read"
+        return Action(verb, session, start, outside, node, is_collective, form, origin, size)
 
     def _creation(self, action: Action, rank: int, event: dict[str, int]) -> Action:
         found, array = self.trace.objects[event["object"]], self.trace.arrays[event["array"]]
@@ -242,26 +224,13 @@ class _Builder:
         key = self._once(session, rank, found.name, found.attribute)
         if found.kind == "attribute":
             owner = self._node(session, rank, found.name, "", Array())
-            if key not in self._attributes:
-                self._attributes[key] = owner.take_number("a")
-            return action._replace(
-                verb="attribute", node=owner, attribute=(self._attributes[key], array)
-            )
+            if key not in self._made:
+                self._made[key] = owner.attribute(array)
+            return action._replace(node=self._made[key])
         if key not in self._made:
             self._made[key] = session.file.node(found.name, found.kind[0], is_creation=True)
         self._nodes[session, rank, found.name] = self._made[key]
         return action._replace(node=self._node(session, rank, found.name, "", array))
-
-
-def _order_sessions(sessions: list[Session]) -> None:
-    writers: dict[File, list[Session]] = defaultdict(list)
-    readers: dict[File, list[Session]] = defaultdict(list)
-    for session in sessions:
-        session.follows = writers[session.file] + (readers[session.file] if session.writes else [])
-        if session.writes:
-            writers[session.file], readers[session.file] = [session], []
-        else:
-            readers[session.file].append(session)
 
 
 def replay_of(trace: Trace) -> Replay:
@@ -279,18 +248,10 @@ def replay_of(trace: Trace) -> Replay:
             builder.close_all(rank, event["start"])
             running[rank] = process
         now = event["start"] - event["busy"]
-        gap = max(0, now - outside.setdefault(process, now))
-        done = len(builder.by_rank[rank])
-        if action := builder.action(rank, event, event["operation"], gap):
+        builder.outside[rank] += now - outside.get(process, now)
+        outside[process] = now
+        if action := builder.action(rank, event, event["operation"]):
             builder.by_rank[rank].append(action)
-        if len(builder.by_rank[rank]) > done:
-            outside[process] = now
     for rank in running:
         builder.close_all(rank, events["start"][-1])
-    _order_sessions(builder.sessions)
-    by_rank = [list(without(actions, _does_nothing)) for actions in builder.by_rank]
-    return Replay(by_rank, builder.sessions, left_out)
-
-
-def _does_nothing(action: Action) -> bool:
-    return action.verb == _WITHDRAWN or (action.verb == "sync" and not action.session.writes)
+    return Replay([list(filter(None, own)) for own in builder.by_rank], builder.files, left_out)

@@ -4,28 +4,29 @@ from itertools import pairwise
 
 import numpy as np
 
-from iotwin.fit.operations import File, Kind, Operation, Value, most, plain
-from iotwin.fit.usage import Usage
+from iotwin.recording.calls import PerRank, Verb, most
+from iotwin.recording.readers.darshan.calls.operations import Operation, plain
+from iotwin.recording.readers.darshan.calls.usage import Usage
 
 
 class Sessions:
     """All that one Usage does with one file, in order."""
 
-    def __init__(self, file: File, usage: Usage, transfers: list[Operation], quiet: float) -> None:
-        self.file = file
+    def __init__(self, layer: str, usage: Usage, transfers: list[Operation], quiet: float) -> None:
+        self.layer = layer
         self.usage = usage
         self.quiet = quiet
         self.ranks = plain(usage.ranks)
         self.counts = {name: plain(row) for name, row in usage.counts.items()}
         self.transfers = sorted(transfers, key=lambda transfer: transfer.turn)
         if not transfers and most(self.counts["seeks"]):
-            self.transfers = [self.call("read", usage.opened, usage.opened, start=0)]
-            self.transfers[0].runs = [(0, 0)]
+            self.transfers = [self.call("read", usage.opened, usage.opened, times=0)]
+            self.transfers[0].values["start"] = 0
 
     def call(
-        self, kind: Kind, at: float, turn: float, style: str = "", **values: Value
+        self, verb: Verb, at: float, turn: float, manner: str = "", times: PerRank = 1
     ) -> Operation:
-        return Operation(kind, self.file, self.ranks, at, at, 0.0, turn, [], values, style)
+        return Operation(verb, self.ranks, at, at, 0.0, turn, [(0, times)], manner=manner)
 
     def operations(self) -> list[Operation]:
         usage, counts = self.usage, self.counts
@@ -39,18 +40,14 @@ class Sessions:
             operations += self.enclosed(session, number, len(sessions))
         further = plain(np.maximum(usage.counts["opens"] - len(sessions), 0))
         at, turn = (operations[-1].end, operations[-1].turn) if operations else (usage.opened,) * 2
-        mode = "update" if any(op.style in ("write", "update") for op in operations) else "read"
+        mode = "update" if any(op.manner in ("write", "update") for op in operations) else "read"
         if most(further):
             operations.append(self.call("reopen", at, turn, mode, times=further))
-        for operation in operations if usage.together else ():
-            operation.team = usage.ranks
-        if usage.together and most(further) != np.min(further):
-            # Communicators of other sizes opened it too, and the log does not say which.
-            operations[-1].team = None
+            # If the numbers differ, other communicators opened it too; the log does not say which.
+            operations[-1].is_lone = most(further) != np.min(further)
         if most(counts["lone_opens"]):
             operations.append(self.call("reopen", at, turn, mode, times=counts["lone_opens"]))
-        if len(sessions) == 1 and operations[-1].kind == "close":
-            operations[0].lasting = operations[-1].lasting = True
+            operations[-1].is_lone = True
         if most(counts["stats"]):
             stat = self.call("stat", at, turn, times=counts["stats"])
             if operations:
@@ -59,18 +56,18 @@ class Sessions:
             operations.insert(1, stat)
         return operations
 
-    def spread(self, name: str, transfers: list[Operation], amount: Value) -> None:
+    def spread(self, name: str, transfers: list[Operation], amount: PerRank) -> None:
         """Deals seeks or syncs over each rank's transfers, in proportion to their calls."""
         if not most(amount):
             return
         calls = [transfer.calls for transfer in transfers]
         total = sum(calls, 0)
-        done: Value = 0
-        dealt: Value = 0
+        done: PerRank = 0
+        dealt: PerRank = 0
         for transfer, own in zip(transfers, calls, strict=True):
             done = done + own
             if isinstance(amount, int) and isinstance(done, int) and isinstance(total, int):
-                reached: Value = -(-amount * done // total) if total else amount
+                reached: PerRank = -(-amount * done // total) if total else amount
             else:  # In floating point, since the product may not fit 64 bits.
                 share = np.where(total > 0, done / np.maximum(total, 1), 1)
                 reached = plain(np.ceil(amount * share - 1e-6).astype(np.int64))
@@ -84,7 +81,7 @@ class Sessions:
             if (
                 not groups
                 or transfer.begins_burst
-                or transfer.kind != groups[-1][-1].kind
+                or transfer.verb != groups[-1][-1].verb
                 or transfer.begin - end > self.quiet
             ):
                 groups.append([])
@@ -100,7 +97,7 @@ class Sessions:
             return
         if not groups:
             groups.append([])
-        writing = [group for group in groups if group and group[0].kind == "write"] or groups
+        writing = [group for group in groups if group and group[0].verb == "write"] or groups
         transfers = [transfer for group in writing for transfer in group]
         spent = self.untraced_write_time(transfers)
         if most(data_syncs) > len(writing):  # Only fsync can be spread among the calls.
@@ -117,12 +114,12 @@ class Sessions:
                 transfer.busy += spent / len(transfers)
                 transfer.end = max(transfer.end, transfer.begin + transfer.busy)
             syncs, spent = 0, 0.0
-        level = "library" if self.file.layer == "stdio" else "storage"
-        for amount, style in ((syncs, level), (data_syncs, "data")):
+        level = "library" if self.layer == "stdio" else "storage"
+        for amount, manner in ((syncs, level), (data_syncs, "data")):
             for number, group in enumerate(writing):
                 times = (number + 1) * amount // len(writing) - number * amount // len(writing)
                 if most(times):
-                    sync = self.after(group, "sync", style, times=times)
+                    sync = self.after(group, "sync", manner, times=times)
                     self.lengthen(sync, spent * most(times) / most(syncs + data_syncs))
                     group.append(sync)
 
@@ -131,9 +128,11 @@ class Sessions:
         traced = sum(op.busy * op.width for op in transfers) / len(self.usage.ranks)
         return max(self.usage.windows["write"].busy - traced, 0.0)
 
-    def after(self, before: list[Operation], kind: Kind, style: str, **values: Value) -> Operation:
+    def after(
+        self, before: list[Operation], verb: Verb, manner: str, times: PerRank = 1
+    ) -> Operation:
         at = max((operation.end for operation in before), default=self.usage.opened)
-        return self.call(kind, at, before[-1].turn if before else at, style, **values)
+        return self.call(verb, at, before[-1].turn if before else at, manner, times)
 
     def lengthen(self, operation: Operation, seconds: float) -> None:
         if self.usage.closed:
@@ -145,7 +144,7 @@ class Sessions:
         if not groups:
             return [[]]
         pauses = [
-            (second[0].begin - first[-1].end, second[0].kind != first[0].kind)
+            (second[0].begin - first[-1].end, second[0].verb != first[0].verb)
             for first, second in pairwise(groups)
         ]
         turns_matter = sum(turns for _, turns in pauses) < opens
@@ -157,17 +156,17 @@ class Sessions:
         return [[op for group in groups[a:b] for op in group] for a, b in pairwise(cuts)]
 
     def enclosed(self, session: list[Operation], number: int, sessions: int) -> list[Operation]:
-        kinds = {operation.kind for operation in session}
-        if self.file.layer == "mpiio" and any(
-            op.kind == "sync" or "syncs" in op.values for op in session
+        verbs = {operation.verb for operation in session}
+        if self.layer == "mpiio" and any(
+            op.verb == "sync" or "syncs" in op.values for op in session
         ):
-            kinds.add("write")  # MPI refuses to sync a file that is open for reading.
+            verbs.add("write")  # MPI refuses to sync a file that is open for reading.
         mode = "read"
-        if "write" in kinds:
-            mode = "update" if "read" in kinds else "write"
+        if "write" in verbs:
+            mode = "update" if "read" in verbs else "write"
         elif not self.transfers and self.usage.creates:
             mode = "write"
-        if self.file.layer == "stdio":
+        if self.layer == "stdio":
             _follow_stream(session)
         first = session[0].begin if session else self.usage.opened
         opening = self.call("open", first, session[0].turn if session else first, mode)
@@ -183,7 +182,7 @@ class Sessions:
 def _follow_stream(session: list[Operation]) -> None:
     """A stream moves only by seeks, so a transfer without one continues from the last."""
     transfers = [operation for operation in session if operation.is_transfer]
-    position: Value = 0
+    position: PerRank = 0
     for transfer in transfers:
         seeks = transfer.values.get("seeks", 0)
         start = plain(np.where(seeks > 0, transfer.values["start"], position))

@@ -1,0 +1,151 @@
+"""One step of the program: its operations in every pass of the loops around it, on every rank."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from iotwin.fit.folding import Column
+from iotwin.fit.grids import Grid
+from iotwin.fit.operations import Schedule
+from iotwin.recording.calls import ArrayObject, Flag, Ints, Numbers, each_rank
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import RANKS, Value, constant, size
+from iotwin.workload.formulas import Axis
+from iotwin.workload.steps import Access, Define, Meta, Sync
+from iotwin.workload.templates import Reference, Template, template
+
+Fields = dict[str, Any]
+
+
+class Cells:
+    def __init__(
+        self,
+        columns: list[Column],
+        loops: dict[Axis, int],
+        schedule: Schedule,
+        builder: Builder,
+        job_ranks: int,
+    ) -> None:
+        self.calls, self.table = schedule.calls, schedule.calls.rows
+        operations = [operation for column in columns for operation in column.operations]
+        self.model = operations[0]
+        own = [op.rows for op in operations]
+        widths = [1 if isinstance(rows, int) else len(rows) for rows in own]
+        rows = np.array(own) if set(map(type, own)) == {int} else np.hstack(own)
+        places, positions, ranks = each_rank(self.table, rows)
+        sources = np.repeat(np.arange(len(operations)), widths)[places]
+        passes = np.repeat(np.arange(len(columns)), [len(c.operations) for c in columns])[sources]
+        members, seats = np.unique(ranks, return_inverse=True)
+        self.grid = Grid(builder, job_ranks, list(loops), members + schedule.first_rank)
+        cells = np.full(len(columns) * len(members), -1)
+        cells[passes * len(members) + seats] = np.arange(len(ranks))
+        taken = cells >= 0
+        # A cell that is not taken repeats the one before it, which costs nothing in a table.
+        nearest = np.maximum.accumulate(np.where(taken, np.arange(len(taken)), taken.argmax()))
+        self.taken = taken.reshape(*loops.values(), -1)
+        chosen = cells[nearest].reshape(self.taken.shape)
+        self.rows, self.positions = rows[places[chosen]], positions[chosen]
+        self.files = np.array([op.file.index for op in operations])[sources[chosen]]
+        self.pauses = schedule.pauses[self.rows]
+
+    def __getitem__(self, column: str) -> Ints:
+        return np.asarray(self.table[column][self.rows], np.int64)
+
+    def action(self, family: str) -> Fields:
+        """The fields of the Step, but for who takes it."""
+        verb, manner = self.model.form.verb, self.model.form.manner
+        file = Reference(family, self.grid.number("file", self.files))
+        if verb in ("read", "write"):
+            fields = self._selection() if self.model.form.outline else self._bytes()
+            is_collective = bool(self.model.flags & Flag.COLLECTIVE)
+            return {verb: Access(file=file, collective=is_collective, **fields)}
+        actions: dict[str, Callable[[], Fields]] = {
+            "open": lambda: {"open": file, "mode": manner},
+            "reopen": lambda: {"open": file, "mode": manner, "do": []},
+            "close": lambda: {"close": file},
+            "define": lambda: {"define": Define(file=file, **self._definition())},
+            "sync": lambda: {"sync": Sync(file=file).but(to=manner)},
+            "stat": lambda: {"meta": Meta(stat=file)},
+        }
+        times = self.grid.number("times", self["count"])
+        return actions[verb]() | ({} if times == 1 else {"for_": {"again": times}})
+
+    def _starts(self) -> Ints:
+        return np.asarray(self["start"] + self.positions * self["start_step"])
+
+    def _bytes(self) -> Fields:
+        number, table, starts = self.grid.number, self.table, self._starts()
+        sizes: list[tuple[Value, Value]] = []
+        rows, present = self.rows, np.ones(self.rows.shape, bool)
+        while present.any():
+            lengths, counts = table["size"][rows] * present, table["count"][rows] * present
+            sizes.append((number("size", lengths, is_size=True), number("count", counts)))
+            rows = np.minimum(rows + 1, len(table) - 1)
+            present &= table["part"][rows] == len(sizes)
+        access: Fields = {"sizes": sizes, "start": number("start", starts, is_size=True)}
+        for name in self.model.form.shaping:
+            access[name] = number(name, self[name], is_size=True)
+        for name in ("skip", "seeks", "syncs"):
+            if (values := self[name]).any():
+                access[name] = number(name, values, is_size=name == "skip")
+        if len(self.grid.ranks) == (ranks := self.grid.job_ranks) > 1:
+            # A stride of one block for each rank says `ranks`, so that it scales with them.
+            each = int(starts.flat[1] - starts.flat[0])
+            for name, fewer in (("stride", 0), ("skip", 1)):
+                if each > 0 and constant(access.get(name, 0)) == (ranks - fewer) * each:
+                    access[name] = (RANKS - fewer) * size(each)
+        if self.pauses.any():
+            access["pause"] = self.grid.duration("pause", self.pauses)
+        return access | {"order": self.model.form.manner or "sequential"}
+
+    @property
+    def _array(self) -> ArrayObject:
+        """Any one, since all have the same outline."""
+        return self.calls.objects[self["object"].item(0)]
+
+    def _axes(self, column: str, numbers_of: Callable[[int], Numbers]) -> list[Ints]:
+        """A grid for each of some numbers of the cells' objects, or of their selections."""
+        distinct, which = np.unique(self[column], return_inverse=True)
+        numbers = np.array(list(map(numbers_of, distinct.tolist())), np.int64)
+        return [axis[which].reshape(self.rows.shape) for axis in numbers.T]
+
+    def _listed(self, stem: str, column: str, field: str) -> list[Value]:
+        entries = self.calls.objects if column == "object" else self.calls.selections
+        axes = self._axes(column, lambda at: getattr(entries[at], field))
+        return [self.grid.number(stem, axis) for axis in axes]
+
+    def _names(self) -> list[Template]:
+        letters = self._array.letters
+        return list(map(template, letters, self._listed("name", "object", "numbers")))
+
+    def _selection(self) -> Fields:
+        objects, rest = self.calls.objects, self._starts()
+        start: list[Value] = []
+        for extent in reversed(self._axes("object", lambda at: objects[at].shape)):
+            rest, coordinate = np.divmod(rest, np.maximum(extent, 1))
+            start.insert(0, self.grid.number("start", coordinate))
+        return {
+            "name": _path(self._names()),
+            "type": self._array.type,
+            "start": start,
+            "count": self._listed("count", "selection", "counts"),
+            "stride": self._listed("stride", "selection", "strides") or None,
+            "block": self._listed("block", "selection", "blocks") or None,
+        }
+
+    def _definition(self) -> Fields:
+        array, names = self._array, self._names()
+        if array.letters.endswith("g"):
+            return {"name": _path(names)}
+        return {
+            "attribute": names.pop() if array.letters.endswith("a") else None,
+            "name": _path(names),
+            "type": array.type,
+            "shape": self._listed("shape", "object", "shape"),
+            "chunks": self._listed("chunks", "object", "chunks") or None,
+        }
+
+
+def _path(names: list[Template]) -> Template:
+    return template(*[piece for name in names for piece in ("/", name)][1:] or "/")

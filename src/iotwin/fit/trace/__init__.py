@@ -1,1 +1,0 @@
-"""Twins of traced HDF5 programs."""

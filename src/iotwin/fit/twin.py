@@ -1,0 +1,133 @@
+"""From Recordings to a Workload: the passes in turn."""
+
+import gc
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from iotwin.fit.declarations import Declarations
+from iotwin.fit.jobs import eras_of
+from iotwin.fit.layers import driven
+from iotwin.fit.operations import File, Files, Operation, Schedule, Stage, operations_of
+from iotwin.fit.order import in_own_order
+from iotwin.fit.origins import mark_prepared, preparation
+from iotwin.fit.stages import in_bursts
+from iotwin.fit.writing import Writer, gap
+from iotwin.recording.calls import NONE, Flag, most
+from iotwin.recording.model import Recording
+from iotwin.recording.spans import quiet_of
+from iotwin.support.errors import InputError
+from iotwin.workload.backends import APIS, BACKENDS, Api
+from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.model import Fitted, Workload
+from iotwin.workload.steps import Step
+
+_EMPTY = "The log holds no I/O through POSIX, stdio or MPI-IO, so the twin is empty."
+_HUGE_CALLS = "Some calls moved 2 GiB or more; the twin makes and counts several for each."
+
+
+@dataclass(frozen=True)
+class Twin:
+    workload: Workload
+    # The file's id behind each family and index. It is as sensitive as a name, and never stored.
+    record_ids: dict[tuple[str, int], int]
+
+
+def fit_twin(recordings: Sequence[Recording]) -> Twin:
+    """The twin of one job. Read its Recordings with their single calls, if they have any."""
+    # A long trace makes a great many small objects, which the collector would scan again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _fit(eras_of(recordings))
+    except OverflowError:
+        raise InputError("has sizes beyond 64 bits", place=recordings[0].path) from None
+    except InputError as error:
+        place = error.place or recordings[0].path
+        raise InputError(error.cause, place=place, remedy=error.remedy) from None
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _fit(eras: list[list[Recording]]) -> Twin:
+    files: dict[tuple[Api, int, int], File] = {}
+
+    @cache
+    def files_of(recording: Recording) -> Files:
+        """A file that several Recordings know is one file of the twin."""
+        ids = recording.files.ids.tolist()
+        return cache(lambda api, row, life: files.setdefault((api, ids[row], life), File(api)))
+
+    schedules = [
+        [_schedule(one, era[:at], files_of(one)) for at, one in enumerate(era)] for era in eras
+    ]
+    inputs = mark_prepared(schedules)
+    builder = Builder()
+    builder.ranks = ranks = max(sum(one.calls.ranks for one in era) for era in eras)
+    declarations = Declarations(builder, ranks)
+    for number, (era, programs) in enumerate(zip(eras, schedules, strict=True)):
+        if number:
+            lapse = era[0].job.start - max(one.job.end for one in eras[number - 1])
+            builder.add(Step(barrier=EVERYONE), *gap(lapse))
+        for recording, schedule in zip(era, programs, strict=True):
+            builder.add(*Writer(schedule, declarations).program())
+            prepare = Schedule(preparation(schedule), schedule.first_rank)
+            if operations := operations_of(prepare, files_of(recording)):
+                prepare.stages = [Stage(operations)]
+                builder.prepare += Writer(prepare, declarations).program()
+    declarations.declare_partitions()
+    _account(builder, [schedule for programs in schedules for schedule in programs], inputs)
+    if not files:
+        builder.steps, builder.notes = [], [*builder.notes, _EMPTY]
+    record_ids = {
+        (family, file.index): file_id
+        for (_, file_id, _), file in files.items()
+        for family in sorted(declarations.families[file])
+    }
+    return Twin(builder.build("twin"), record_ids)
+
+
+def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Schedule:
+    """`beside` began earlier and ran at the same time, so they have the lower ranks."""
+    job, calls = recording.job, driven(recording.calls)
+    schedule = Schedule(calls, sum(other.calls.ranks for other in beside))
+    operations = operations_of(schedule, files)
+    _mark_shared(operations)
+    if operations and (calls.rows["flags"] & Flag.IN_ORDER).all():
+        in_own_order(schedule, operations, job.elapsed)
+    else:
+        in_bursts(schedule, operations, job.elapsed, quiet_of(job.run_time))
+    delay = job.start - beside[0].job.start if beside else 0
+    if schedule.stages:
+        schedule.stages[0].gap += delay
+    else:
+        schedule.final_gap += delay
+    return schedule
+
+
+def _mark_shared(operations: list[Operation]) -> None:
+    for operation in operations:
+        file, rank = operation.file, most(operation.ranks)
+        file.first_user = rank if file.first_user == NONE else file.first_user
+        file.shared |= not isinstance(operation.ranks, int) or file.first_user != rank
+
+
+def _account(builder: Builder, schedules: list[Schedule], inputs: list[Fitted]) -> None:
+    """What the twin says about itself: the bases of its rows, and what the passes assumed."""
+    grounds: dict[Fitted, int] = {}
+    notes: Counter[str] = Counter()
+    limits = np.array([BACKENDS[api].call_limit or np.inf for api in APIS])
+    for calls in (schedule.calls for schedule in schedules):
+        bits = int(np.bitwise_or.reduce(calls.rows["basis"]))
+        grounds |= {ground: at for at, ground in enumerate(calls.grounds) if bits >> at & 1}
+        notes.update(calls.notes)
+        if (calls.rows["size"] > limits[calls.rows["layer"]]).any():
+            notes[_HUGE_CALLS] = 1
+    assumed = dict.fromkeys(entry for schedule in schedules for entry in schedule.assumed)
+    builder.description = schedules[0].calls.description
+    builder.fit = [*sorted(grounds, key=grounds.__getitem__), *assumed, *inputs]
+    builder.notes = [note.format(count) for note, count in notes.items()]

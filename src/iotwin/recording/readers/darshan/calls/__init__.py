@@ -1,0 +1,1 @@
+"""A log's calls: from DXT where it is whole (`traced`), else inferred from counters (`counted`)."""

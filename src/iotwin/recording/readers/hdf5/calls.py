@@ -1,0 +1,119 @@
+"""A trace's table of calls."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from iotwin.recording.calls import NONE, ArrayObject, Calls, Collector, Flag, Selection
+from iotwin.recording.files import Files
+from iotwin.recording.readers.hdf5.actions import Action, Replay, Session, replay_of
+from iotwin.recording.readers.hdf5.contents import File, Node
+from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.workload.model import Fitted
+
+_GROUNDS = [Fitted(quantity="datasets, selections and their order", basis="observed")]
+
+
+def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls:
+    """The job begins at `origin` and lasts `seconds`. A row's span takes in all time in HDF5 and
+    in the tracer until its rank's next row, so that what is not repeated is not compute either."""
+    trace.require_every_event("a twin")
+    replay = replay_of(trace)
+    found = {file: file.settle_found_nodes() for file in replay.files}
+    row_of = {name: row for row, name in enumerate(files.names)}
+    collector = Collector()
+    objects: list[ArrayObject] = []
+    selections: dict[Selection, int] = {}
+
+    @cache
+    def number_of(node: Node, file: File) -> int:
+        objects.append(node.definition(NONE if file.is_created else row_of[file.path]))
+        return len(objects) - 1
+
+    @cache
+    def team_of(session: Session) -> int:
+        # A job of one rank opens every file as a whole.
+        is_joint = session.is_parallel or len(replay.by_rank) == 1
+        return collector.team(np.array(sorted(session.ranks))) if is_joint else NONE
+
+    def add(rank: int, action: Action, begin: float, end: float) -> None:
+        verb, session, node = action.verb, action.session, action.node
+        columns: dict[str, float] = {"object": number_of(node, session.file)} if node else {}
+        is_collective, mode = session.is_parallel, "library" * (verb == "sync")
+        if verb == "open":
+            mode = "write" if session.creates else "update" if session.writes else "read"
+        elif node and verb != "define":
+            is_collective = action.is_collective
+            columns["start"], selection = node.selection(
+                action.form, action.origin, action.size, is_collective=is_collective
+            )
+            columns["selection"] = selections.setdefault(selection, len(selections))
+        flags = Flag.IN_ORDER | Flag.COLLECTIVE * is_collective
+        flags |= Flag.COLLECTIVE_METADATA * session.is_parallel * session.has_collective_metadata
+        collector.add(
+            *("hdf5", verb, rank, [(action.size, 1)], mode),
+            begin=begin,
+            turn=begin,
+            end=end,
+            busy=end - begin,
+            file=row_of[session.file.path],
+            life=session.file.life,
+            basis=1,
+            team=team_of(session),
+            flags=flags,
+            **columns,
+        )
+
+    for file, nodes in found.items():
+        for node in nodes:
+            number_of(node, file)
+    for rank, actions in enumerate(replay.by_rank):
+        if not actions:
+            continue
+        # Before its first call, a process may not have been started.
+        kept = [actions[0]._replace(verb="wait", start=origin), *_repeated(actions, found)]
+        last = kept[-1]._replace(start=max(kept[-1].start, origin + round(seconds * 1e9)))
+        for action, following in pairwise([*kept, last]):
+            end = max(following.start - (following.outside - action.outside), action.start)
+            add(rank, action, (action.start - origin) / 1e9, (end - origin) / 1e9)
+    return Calls(
+        rows=collector.rows(),
+        ranks=len(replay.by_rank),
+        teams=collector.teams,
+        objects=objects,
+        selections=list(selections),
+        description="The HDF5 calls of a traced program, with names replaced.",
+        grounds=_GROUNDS,
+        notes=Counter(_notes(trace, replay)),
+    )
+
+
+def _repeated(actions: list[Action], found: dict[File, list[Node]]) -> Iterator[Action]:
+    """An object reached through a link, or after a move, has no creation under that name. In a
+    file that the trace creates, it is defined right after the file."""
+    for action in actions:
+        verb, session, node = action.verb, action.session, action.node
+        is_idle = verb == "sync" and not session.writes
+        if not is_idle and not (verb == "define" and node and not node.is_created):
+            yield action
+        if verb == "open" and session.creates:
+            yield from (action._replace(verb="define", node=one) for one in found[session.file])
+
+
+def _notes(trace: Trace, replay: Replay) -> Iterator[str]:
+    nodes = [node for file in replay.files for node in file.nodes]
+    if not trace.is_complete:
+        yield "The trace is incomplete: calls after a process's last flush are missing."
+    if flat := sum(node.is_flat for node in nodes):
+        yield (
+            f"Datasets with points, irregular selections or variable-length elements ({flat:,}) "
+            "are rows of bytes here, with the same calls and sizes."
+        )
+    if filtered := sum(node.array.filters > 0 for node in nodes):
+        yield f"Datasets with filters ({filtered:,}) are stored uncompressed here."
+    if replay.left_out:
+        calls = ", ".join(f"{count:,} {name}" for name, count in sorted(replay.left_out.items()))
+        yield f"Calls that are not repeated: {calls}."
