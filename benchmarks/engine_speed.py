@@ -27,7 +27,11 @@ from iotwin.running.launcher import Launcher
 from iotwin.running.results.phases import summarise_phases
 from iotwin.running.storing import run_and_store
 from iotwin.running.workloads import load_workload
-from iotwin.workload.validation import make_workload
+from iotwin.workload.builder import Builder
+from iotwin.workload.model import FileFamily
+from iotwin.workload.shorthand import move
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import template
 
 MIB = 2**20
 SEED = 1
@@ -105,10 +109,11 @@ def mdtest(program, files, directory):
 
 def queued_workload(volume):
     """Like fio, overwrites and reads a file that is already laid out, in random order."""
-    access = {"bytes": volume, "transfer": 4096, "order": "shuffled"}
-    family = {"path": "f", "direct": True, "depth": 16, "origin": "prepared"}
-    steps = [{"phase": way, "open": "f", "do": [{way: access}]} for way in ("write", "read")]
-    return make_workload({"iotwin": 1, "ranks": 1, "files": {"f": family}, "steps": steps})
+    builder, access = Builder(), Access(bytes=volume, transfer=4096, order="shuffled")
+    family = FileFamily(path=template("f"), direct=True, depth=16, origin="prepared")
+    file = builder.family("f", family)
+    builder.add(*(Step(phase=way, open=file, do=[move(way, access)]) for way in ("write", "read")))
+    return builder.build()
 
 
 def cases(bare_program):

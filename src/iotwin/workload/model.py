@@ -180,6 +180,8 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, Expression) and value.kind == "number" and not value.text:
         return value.value
+    if isinstance(value, Expression) and value.kind == "fraction" and not value.text:
+        return float(value.name)
     return str(value) if isinstance(value, Expression | Template | Reference) else value
 
 
