@@ -5,6 +5,7 @@ ENV := $(CURDIR)/$(if $(CONDA),.conda-env,.venv)
 export PATH := $(ENV)/bin:$(PATH)
 
 NATIVE := $(shell find native -name '*.c' -o -name '*.cpp' -o -name '*.h')
+FORMATTED := $(NATIVE) $(wildcard tests/bed/*.c benchmarks/programs/inputs/*.c)
 PYTEST := pytest -q -n 2 --dist worksteal
 CMAKE_OPTIONS := -DCMAKE_PREFIX_PATH="$(ENV)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -81,12 +82,12 @@ lint: install
 	ruff check .
 	mypy
 	lint-imports
-	clang-format --dry-run -Werror $(NATIVE)
+	clang-format --dry-run -Werror $(FORMATTED)
 	.ci/clang-tidy
 
 format: install
 	ruff format .
-	clang-format -i $(NATIVE)
+	clang-format -i $(FORMATTED)
 
 bench: install
 	python benchmarks/engine_speed.py
