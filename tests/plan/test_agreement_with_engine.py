@@ -137,6 +137,32 @@ def test_totals_and_extents_match_the_listing(accesses, writing, index):
         assert {path: size for path, size in planned.items() if size} == ends
 
 
+@settings(max_examples=25)
+@given(ACCESSES, st.sampled_from([1, 2, 3, 50, "rank + 2"]), st.booleans())
+def test_gathered_calls_carry_the_transfers_of_the_plain_access(access, gather, collective):
+    access = {key: access[key] for key in access.keys() - {"order", "wrap", "seeks", "syncs"}}
+    files = {"f": {"path": "f", "api": "mpiio"}}
+    plain, plan = (
+        plan_of([{"open": "f", "do": [{"for": {"k": 2}, "write": write}]}], 2, files=files)
+        for write in (access, access | {"gather": gather, "collective": collective})
+    )
+    made, padding = [], 0
+    for rank in range(2):
+        listed = calls(plan, rank)
+        own = [call for call in listed if "sizes" in call]
+        padding += len(listed) - len(own)
+        extents = [pair for c in own for pair in zip(c["offsets"], c["sizes"], strict=True)]
+        assert extents == [(call["offset"], call["bytes"]) for call in calls(plain, rank)]
+        whole, rest = divmod(len(extents) // 2, eval(str(gather), {"rank": rank}))
+        lengths = [eval(str(gather), {"rank": rank})] * whole + [rest] * (rest > 0)
+        assert [len(call["sizes"]) for call in own] == lengths * 2
+        made += [call["bytes"] for call in own]
+    totals = plan.totals["mpiio"]
+    assert totals.write_histogram == np.bincount(list(map(size_bin, made)), minlength=10).tolist()
+    assert totals.bytes_written == sum(made)
+    assert totals.padding == padding
+
+
 def test_orders_visit_the_same_transfers():
     def offsets(order):
         write = {"sizes": [[10, 20], [30, 5]], "order": order}

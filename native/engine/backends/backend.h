@@ -49,6 +49,13 @@ Series call_while_whole(Int size, Int count, Call call) {
   return series;
 }
 
+// What one call moves, packed in memory. The extents ascend without overlap.
+struct ExtentList {
+  const Extent* first = nullptr;
+  const Extent* last = nullptr;
+  Int bytes = 0;
+};
+
 class ByteFile : public File {
  public:
   // Each makes one call and returns the bytes that it moved.
@@ -63,10 +70,28 @@ class ByteFile : public File {
     return call_while_whole(size, count,
                             [&](Int at) { return read(offset + at, data, size, false); });
   }
+
+  // For back ends with the ability `extents`. All ranks that opened the file announce together the
+  // extents of their next calls, which then take them in order, and end the access together.
+  virtual void announce(const std::vector<Extent>& /*coming*/) { refuse_extents(); }
+  virtual void end_extents() { refuse_extents(); }
+  virtual Int write_extents(const ExtentList& /*list*/, const std::byte* /*data*/,
+                            bool /*collective*/) {
+    refuse_extents();
+  }
+  virtual Int read_extents(const ExtentList& /*list*/, std::byte* /*data*/, bool /*collective*/) {
+    refuse_extents();
+  }
+
   virtual void seek(Int offset) = 0;
   virtual Int size() = 0;
   // Whether a transfer here must be preceded by a seek.
   [[nodiscard]] virtual bool must_seek(Int /*offset*/) const { return false; }
+
+ private:
+  [[noreturn]] static void refuse_extents() {
+    throw Failure("this back end cannot move several extents in one call");
+  }
 };
 
 using Dimensions = std::vector<Int>;

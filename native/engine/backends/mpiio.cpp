@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <limits>
+#include <utility>
 
 #include "backends/mpi_hints.h"
 #include "backends/registry.h"
@@ -63,6 +65,41 @@ class MpiFile final : public ByteFile {
     return size == 0 ? 0 : bytes_moved(status);
   }
 
+  void announce(const std::vector<Extent>& coming) override {
+    lengths_.clear();
+    offsets_.clear();
+    for (const auto& [offset, size] : coming) {
+      if (size == 0) continue;
+      if (!offsets_.empty() && offsets_.back() + lengths_.back() == offset &&
+          size <= std::numeric_limits<int>::max() - lengths_.back()) {
+        lengths_.back() += static_cast<int>(size);
+      } else {
+        offsets_.push_back(offset);
+        lengths_.push_back(static_cast<int>(size));
+      }
+    }
+    if (offsets_.empty()) return set_view(0, MPI_BYTE);
+    const MPI_Aint origin = offsets_.front();
+    for (MPI_Aint& offset : offsets_) offset -= origin;
+    MPI_Datatype layout = MPI_DATATYPE_NULL;
+    check("MPI_Type_create_hindexed",
+          MPI_Type_create_hindexed(static_cast<int>(offsets_.size()), lengths_.data(),
+                                   offsets_.data(), MPI_BYTE, &layout));
+    MPI_Type_commit(&layout);
+    set_view(origin, layout);
+    MPI_Type_free(&layout);
+  }
+
+  void end_extents() override { set_view(0, MPI_BYTE); }
+
+  Int write_extents(const ExtentList& list, const std::byte* data, bool collective) override {
+    return write(std::exchange(in_view_, in_view_ + list.bytes), data, list.bytes, collective);
+  }
+
+  Int read_extents(const ExtentList& list, std::byte* data, bool collective) override {
+    return read(std::exchange(in_view_, in_view_ + list.bytes), data, list.bytes, collective);
+  }
+
   void seek(Int offset) override {
     check("MPI_File_seek", MPI_File_seek(file_, offset, MPI_SEEK_SET));
   }
@@ -78,7 +115,17 @@ class MpiFile final : public ByteFile {
   void close() override { check("MPI_File_close", MPI_File_close(&file_)); }
 
  private:
+  void set_view(Int origin, MPI_Datatype layout) {
+    check("MPI_File_set_view",
+          MPI_File_set_view(file_, origin, MPI_BYTE, layout, "native", MPI_INFO_NULL));
+    in_view_ = 0;
+  }
+
   MPI_File file_ = MPI_FILE_NULL;
+  // How many of the view's bytes have been moved.
+  Int in_view_ = 0;
+  std::vector<int> lengths_;
+  std::vector<MPI_Aint> offsets_;
 };
 
 }  // namespace

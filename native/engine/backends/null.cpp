@@ -60,6 +60,18 @@ class NullBytes final : public NullFile<ByteFile> {
     return transfer("read", offset, size, collective);
   }
 
+  void announce(const std::vector<Extent>& /*coming*/) override {}
+  void end_extents() override {}
+
+  Int write_extents(const ExtentList& extents, const std::byte* /*data*/,
+                    bool collective) override {
+    return transfer("write", extents, collective);
+  }
+
+  Int read_extents(const ExtentList& extents, std::byte* /*data*/, bool collective) override {
+    return transfer("read", extents, collective);
+  }
+
   void seek(Int offset) override {
     list("seek", [&](JsonObject& event) { event.number("offset", offset); });
     position_ = offset;
@@ -78,6 +90,21 @@ class NullBytes final : public NullFile<ByteFile> {
     });
     position_ = offset + size;
     return size;
+  }
+
+  Int transfer(const char* operation, const ExtentList& extents, bool collective) {
+    list(operation, [&](JsonObject& event) {
+      std::vector<Int> offsets;
+      std::vector<Int> sizes;
+      for (const Extent* extent = extents.first; extent != extents.last; ++extent) {
+        offsets.push_back(extent->offset);
+        sizes.push_back(extent->size);
+      }
+      event.number("offset", offsets.empty() ? 0 : offsets[0]).number("bytes", extents.bytes);
+      event.numbers("offsets", offsets).numbers("sizes", sizes);
+      if (collective) event.flag("collective", true);
+    });
+    return extents.bytes;
   }
 
   Int size_;

@@ -8,11 +8,6 @@
 
 namespace iotwin {
 
-struct Extent {
-  Int offset = 0;
-  Int size = 0;
-};
-
 struct Batch {
   Extent first;
   Int count = 0;

@@ -187,6 +187,9 @@ void Transfers::run(const step::Transfer& step) {
   const auto work = [&] {
     lay_out(step, file);
     if (!step.writing) files_.sample_cache(file, start_, start_, cursor_.volume());
+    if (step.gather) {
+      return run_gathered(step, access, context_.value.at_least(1, *step.gather, "'gather'"));
+    }
     const Int padding = step.padded ? missing_calls(step, access) : 0;
     if (step.seeks || step.syncs || step.pause) {
       run_with_extras(step, access);
@@ -197,7 +200,7 @@ void Transfers::run(const step::Transfer& step) {
     }
     pad(access, padding);
   };
-  const bool meets = family.api.is_collective && (step.collective || step.syncs);
+  const bool meets = family.api.is_collective && (step.collective || step.syncs || step.gather);
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  meets ? State::kMeeting : State::kCalling, work);
   if (cursor_.volume() > 0) recorder.note_data_in(file.family, file.index);
@@ -217,8 +220,7 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
   const Int turns = std::max(cursor_.transfers(), Int{1});
   Spread seeks(amount(step.seeks, "'seeks'"), turns, true);
   Spread syncs(amount(step.syncs, "'syncs'"), turns, false);
-  const Int pause = cursor_.transfers() > 0 ? amount(step.pause, "'pause'") : 0;
-  Gauge& state = recorder.activity().state;
+  const Int gap = cursor_.transfers() > 0 ? amount(step.pause, "'pause'") : 0;
 
   for (Int turn = 0; turn < turns; ++turn) {
     const Extent extent = cursor_.transfers() > 0 ? cursor_.next() : Extent{start_, 0};
@@ -231,13 +233,19 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
         access.bytes.sync(access.is_stream ? SyncLevel::kLibrary : SyncLevel::kStorage);
       });
     }
-    if (pause > 0) {
-      const Int before = state.get();
-      state.set(static_cast<Int>(State::kIdle));
-      charged_to(Action::kCompute, [&] { context_.pause(pause); });
-      state.set(before);
-    }
+    if (gap > 0) pause(access, gap);
   }
+}
+
+void Transfers::pause(const Access& access, Int duration) {
+  Gauge& state = context_.recorder.activity().state;
+  const Int before = state.get();
+  state.set(static_cast<Int>(State::kIdle));
+  const Int began = now();
+  context_.pause(duration);
+  context_.recorder.recharge(access.writing ? Action::kWrite : Action::kRead, Action::kCompute,
+                             now() - began);
+  state.set(before);
 }
 
 Int Transfers::missing_calls(const step::Transfer& step, const Access& access) {

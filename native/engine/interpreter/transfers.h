@@ -37,6 +37,11 @@ class Transfers {
   void run_plainly(const Access& access);
   void run_with_extras(const step::Transfer& step, const Access& access);
   void run_queued(const Access& access, Int depth);
+  // In gathering.cpp.
+  void run_gathered(const step::Transfer& step, const Access& access, Int gather);
+  void take_extents(Int count);
+  void call_gathered(const Access& access, const ExtentList& list);
+  void pause(const Access& access, Int duration);
   // Collective, and so asked before the first call.
   Int missing_calls(const step::Transfer& step, const Access& access);
   void pad(const Access& access, Int calls);
@@ -47,6 +52,7 @@ class Transfers {
   Buffer queued_;
   std::unique_ptr<Ring> ring_;
   AccessCursor cursor_;
+  std::vector<Extent> extents_;
   Int start_ = 0;
 };
 

@@ -271,6 +271,7 @@ class Reader {
         maybe(node["seeks"]),
         maybe(node["syncs"]),
         maybe(node["pause"]),
+        maybe(node["gather"]),
         node["padded"].flag()};
   }
 

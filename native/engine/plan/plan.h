@@ -213,6 +213,7 @@ struct Transfer {
   MaybeTerm seeks;
   MaybeTerm syncs;
   MaybeTerm pause;
+  MaybeTerm gather;
   bool padded;
 };
 

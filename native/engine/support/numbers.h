@@ -88,4 +88,9 @@ class Permutation {
   unsigned half_ = 1;
 };
 
+struct Extent {
+  Int offset = 0;
+  Int size = 0;
+};
+
 }  // namespace iotwin

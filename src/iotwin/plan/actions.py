@@ -185,12 +185,16 @@ class Actions:
         def optional(value: object) -> Term | None:
             return context.scope.number(value) if isinstance(value, Value) else None
 
-        together = access.collective or access.syncs is not None
+        together = access.collective or access.syncs is not None or access.gather is not None
         target = self.target(access.file, context, direction=direction, together=together)
         family = target[1]
         _require_ability(family, "an access without a dataset's 'name'", "bytes")
         if access.collective:
             _require_ability(family, "'collective'", "collective")
+        if access.gather is not None:
+            _require_ability(family, "'gather'", "extents")
+            if direction == "write":
+                family.note_gathered_write()
         if access.seeks is not None:
             _require_ability(family, "'seeks'", "seeks")
         if family.depth > 1 and (access.seeks, access.syncs, access.pause) != (None, None, None):
@@ -224,6 +228,7 @@ class Actions:
             collective=access.collective,
             seeks=optional(access.seeks),
             syncs=optional(access.syncs),
+            gather=optional(access.gather),
             pause=None if access.pause is None else context.scope.duration(access.pause),
         )
 

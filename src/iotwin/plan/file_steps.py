@@ -11,13 +11,16 @@ from iotwin.plan.ledger import Ledger, Where, at_least
 from iotwin.plan.program import ELEMENT_BYTES, Family
 from iotwin.plan.resolver import descendants
 from iotwin.plan.scope import Template, render
-from iotwin.plan.spans import measure
+from iotwin.plan.spans import gathered, measure
 from iotwin.plan.tally import split_calls, weighted
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, ints, mix, multiply
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import can
 
 DIRECT_ALIGNMENT = 512
+# The numeric keys of a byte access, each with its least value.
+_LEAST_OFFSETS = {"start": 0, "stride": 0, "block": 1, "skip": 0, "wrap": 1}
+_LEAST_COUNTS = {"seeks": 0, "syncs": 0, "pause": 0, "gather": 1}
 
 
 class FileSteps:
@@ -96,8 +99,8 @@ class FileSteps:
     def transfer(self, node: nodes.Transfer, index: Ints, lanes: Lanes, where: Where) -> None:
         family = node.family
         given = {
-            name: at_least(int(name in ("block", "wrap")), term, lanes, f"'{name}'")
-            for name in ("start", "stride", "block", "skip", "wrap", "seeks", "syncs", "pause")
+            name: at_least(least, term, lanes, f"'{name}'")
+            for name, least in (_LEAST_OFFSETS | _LEAST_COUNTS).items()
             if (term := getattr(node, name)) is not None
         }
         start = given.get("start", ints(0))
@@ -118,6 +121,9 @@ class FileSteps:
             _require_aligned(runs, given)
 
         span = measure(runs, given, node.order == "mixed")
+        if "gather" in given:
+            runs = gathered(runs, given, family.call_limit)
+        calls = reduce(add, (count for _, count in runs), ints(0))
         for size, count in runs:
             kind = node.writing, node.collective
             self.ledger.tally.transfer(family.api, where.phase, lanes, size, count, kind)
@@ -125,14 +131,14 @@ class FileSteps:
             if counter in given:
                 self.ledger.tally.count(family.api, counter, lanes, given[counter])
         if "pause" in given:
-            self.ledger.tally.compute(lanes, multiply(given["pause"], span.transfers))
-        if family.opens_collectively and (node.collective or "syncs" in given):
+            self.ledger.tally.compute(lanes, multiply(given["pause"], calls))
+        if family.opens_collectively and (node.collective or given.keys() & {"syncs", "gather"}):
             what = f"the {'write' if node.writing else 'read'} of '{family.name}'"
             self.ledger.collective(
                 what, node, node.team, lanes, where, index, given.get("syncs", index)
             )
             if node.collective:
-                self.pad(node, runs, span.transfers, lanes)
+                self.pad(node, runs, calls, lanes)
 
         end = add(start, span.end) * (span.volume > 0)
         self.ledger.footprint.move(family, index, node.writing, weighted(lanes, span.volume), end)
@@ -220,7 +226,7 @@ def _name_values(template: Template, lanes: Lanes) -> list[Ints]:
 
 def _require_aligned(runs: list[tuple[Ints, Ints]], given: dict[str, Ints]) -> None:
     lengths = [("a size", size * (count > 0)) for size, count in runs]
-    lengths += [(f"'{k}'", v) for k, v in given.items() if k not in ("seeks", "syncs", "pause")]
+    lengths += [(f"'{k}'", v) for k, v in given.items() if k in _LEAST_OFFSETS]
     for what, values in lengths:
         if len(odd := values[values % DIRECT_ALIGNMENT != 0]):
             raise InputError(

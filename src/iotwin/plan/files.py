@@ -57,6 +57,8 @@ class FileSet:
         """Holes take no space, and overwriting takes no more."""
         if self.family.origin in ("scanned", "external"):
             return self.final_size - self.initial_size
+        if any(family.may_fill_gaps for family in self.families):
+            return self.final_size
         occupied = self.initial_size + self.use.bytes_written
         is_array = any(can(family.api, "arrays") for family in self.families)
         return occupied if is_array else np.minimum(self.final_size, occupied)

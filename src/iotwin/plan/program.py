@@ -74,6 +74,8 @@ class Family:
     latest: int = -1
     has_holes: bool = False
     is_unlinked: bool = False
+    # Data sieving writes the gaps between the extents of a call too.
+    _may_fill_gaps: bool = False
     # The engine learns from these what the back end can do.
     layer: int = field(init=False)
     abilities: tuple[Ability, ...] = field(init=False)
@@ -95,6 +97,13 @@ class Family:
     @property
     def placement(self) -> dict[str, Term]:
         return self._placement
+
+    @property
+    def may_fill_gaps(self) -> bool:
+        return self._may_fill_gaps
+
+    def note_gathered_write(self) -> None:
+        self._may_fill_gaps = True
 
     @property
     def opens_collectively(self) -> bool:
@@ -224,6 +233,7 @@ class Transfer(FileNode):
     seeks: Term | None
     syncs: Term | None
     pause: Term | None
+    gather: Term | None
     padded: bool = False
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.plan.terms import Ints, add, ints, multiply
+from iotwin.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -47,3 +48,43 @@ def measure(runs: list[tuple[Ints, Ints]], layout: dict[str, Ints], mixed: bool)
     if (wrap := layout.get("wrap")) is not None:
         end, following = np.minimum(end, np.maximum(wrap, largest)), np.minimum(following, wrap)
     return Span(volume, transfers, end, following)
+
+
+def gathered(
+    runs: list[tuple[Ints, Ints]], layout: dict[str, Ints], call_limit: int
+) -> list[tuple[Ints, Ints]]:
+    """The sizes and counts of the calls that each carry `gather` of these transfers."""
+    _require_ascending(runs, layout)
+    each = layout["gather"]
+    calls = []
+    # The transfers and bytes of the call that earlier runs have begun.
+    held = volume = ints(0)
+    for size, count in runs:
+        taken = np.minimum(count, (each - held) % each)
+        held, volume = held + taken, add(volume, multiply(size, taken))
+        is_full = (held == each).astype(np.int64)
+        whole, rest = np.divmod(count - taken, each)
+        calls += [(volume * is_full, is_full), (multiply(size, each * (whole > 0)), whole)]
+        held = held * (1 - is_full) + rest
+        volume = add(volume * (1 - is_full), multiply(size, rest))
+    calls.append((volume, np.sign(held)))
+    if (largest := max(int(size.max()) for size, _ in calls)) > call_limit:
+        raise InputError(
+            f"'gather' makes a call of {largest:,} bytes, but one can move {call_limit:,}",
+            remedy="Gather fewer transfers.",
+        )
+    return calls
+
+
+def _require_ascending(runs: list[tuple[Ints, Ints]], layout: dict[str, Ints]) -> None:
+    if "stride" not in layout:
+        return
+    following = ints(0)
+    for size, count in reversed(runs):
+        following = add(following, count)
+        is_followed = (count > 0) & (following > 1)
+        if (is_followed & (layout["stride"] < layout.get("block", size))).any():
+            raise InputError(
+                "'gather' needs offsets that ascend without overlap, but 'stride' is less than "
+                + ("'block'" if "block" in layout else "a transfer's size")
+            )

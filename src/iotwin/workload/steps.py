@@ -34,7 +34,7 @@ MODIFIERS = (
     *("by", "let", "if_", "phase", "instance", "turns"),
     *("for_", "deadline", "catch_up", "reached"),
 )
-_BYTE_KEYS = ("sizes", "bytes", "transfer", "skip", "wrap", "seeks", "syncs", "pause")
+_BYTE_KEYS = ("sizes", "bytes", "transfer", "skip", "wrap", "seeks", "syncs", "pause", "gather")
 
 
 class Access(Strict):
@@ -57,6 +57,7 @@ class Access(Strict):
     seeks: Number | None = None
     syncs: Number | None = None
     pause: Duration | None = None
+    gather: Number | None = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -83,6 +84,10 @@ class Access(Strict):
             raise ValueError("give 'stride' or 'skip', not both")
         if self.block is not None and self.stride is None:
             raise ValueError("'block' needs 'stride', the distance from one block to the next")
+        if self.gather is not None and (self.order != "sequential" or self.wrap is not None):
+            raise ValueError("'gather' needs ascending offsets, so it takes no 'order' or 'wrap'")
+        if self.gather is not None and self.syncs is not None:
+            raise ValueError("give 'gather' or 'syncs', not both")
         return self
 
 
