@@ -113,6 +113,8 @@ struct Hyperslab {
   Dimensions stride;
   Dimensions block;
   bool collective = false;
+  // Whether the step may give blocks of several elements. All ranks agree on it.
+  bool has_blocks = false;
 };
 
 inline Int slab_bytes(const Hyperslab& slab) {
@@ -123,9 +125,29 @@ inline Int slab_bytes(const Hyperslab& slab) {
   return bytes;
 }
 
+// The libraries' own complaints about a selection name neither the axis nor the sizes.
+inline void check_selection(const Hyperslab& slab, const Dimensions& shape) {
+  if (shape.size() != slab.count.size()) {
+    throw Failure("'" + slab.name + "' has " + std::to_string(shape.size()) +
+                  " dimensions, but the access gives " + std::to_string(slab.count.size()));
+  }
+  if (slab_bytes(slab) == 0) return;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Int last = checked_multiply(slab.count[axis] - 1, slab.stride[axis]);
+    const Int end = checked_add(checked_add(slab.start[axis], last), slab.block[axis]);
+    if (end > shape[axis]) {
+      throw Failure("the access ends at " + std::to_string(end) + " along axis " +
+                    std::to_string(axis) + " of '" + slab.name + "', whose extent is " +
+                    std::to_string(shape[axis]));
+    }
+  }
+}
+
 class ArrayFile : public File {
  public:
   virtual void define(const Definition& definition) = 0;
+  // Collective: follows each run of definitions, before any other call.
+  virtual void end_definitions() {}
   virtual Dimensions shape(const Hyperslab& slab) = 0;
   virtual void write(const Hyperslab& slab, const std::byte* data) = 0;
   virtual void read(const Hyperslab& slab, std::byte* data) = 0;

@@ -116,19 +116,6 @@ class DatasetCache {
   std::deque<std::string> order_;
 };
 
-// HDF5's own complaint about a selection beyond the extent names neither the axis nor the sizes.
-void check_inside(const Hyperslab& slab, const Dimensions& shape) {
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const Int last = checked_multiply(slab.count[axis] - 1, slab.stride[axis]);
-    const Int end = checked_add(checked_add(slab.start[axis], last), slab.block[axis]);
-    if (end > shape[axis]) {
-      throw Failure("the access ends at " + std::to_string(end) + " along axis " +
-                    std::to_string(axis) + " of '" + slab.name + "', whose extent is " +
-                    std::to_string(shape[axis]));
-    }
-  }
-}
-
 class Hdf5File final : public ArrayFile {
  public:
   explicit Hdf5File(const OpenRequest& request)
@@ -262,10 +249,7 @@ class Hdf5File final : public ArrayFile {
   void transfer(const Hyperslab& slab, const char* name, Call call) {
     errno = 0;
     const auto& [id, in_file, shape] = dataset(slab);
-    if (shape.size() != slab.count.size()) {
-      throw Failure("'" + slab.name + "' has " + std::to_string(shape.size()) +
-                    " dimensions, but the access gives " + std::to_string(slab.count.size()));
-    }
+    check_selection(slab, shape);
     // A memory space of the same shape spares HDF5 its slow element-by-element mapping.
     selected_ = slab.count;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) selected_[axis] *= slab.block[axis];
@@ -278,7 +262,6 @@ class Hdf5File final : public ArrayFile {
       H5Sselect_none(in_file.id());
       H5Sselect_none(in_memory.id());
     } else if (!shape.empty()) {
-      check_inside(slab, shape);
       check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, Sizes(slab.start).data(),
                                 Sizes(slab.stride).data(), Sizes(slab.count).data(),
                                 Sizes(slab.block).data()),

@@ -1,5 +1,6 @@
 #include "interpreter/arrays.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace iotwin {
@@ -29,11 +30,18 @@ const Hyperslab& Arrays::select(const step::Slab& step) {
   evaluate(1, step.stride, slab_.stride);
   evaluate(0, step.block, slab_.block);
   slab_.collective = step.collective;
+  slab_.has_blocks = std::any_of(step.block.begin(), step.block.end(), [](const Term& block) {
+    return block.op != Op::kConst || block.value != 1;
+  });
   return slab_;
 }
 
 void Arrays::run(const step::Define& step) {
-  ArrayFile& file = files_.arrays_of(files_.find(step.file));
+  OpenFile& opened = files_.find(step.file);
+  ArrayFile& file = files_.arrays_of(opened);
+  if (std::find(defining_.begin(), defining_.end(), &opened) == defining_.end()) {
+    defining_.push_back(&opened);
+  }
   Definition definition{
       context_.value.render(step.name), std::nullopt, step.type, std::nullopt, {}};
   evaluate(1, step.chunks, definition.chunks);
@@ -41,6 +49,15 @@ void Arrays::run(const step::Define& step) {
   if (step.shape) evaluate(0, *step.shape, definition.shape.emplace());
   context_.recorder.timed(Action::kMeta, State::kMeeting, [&] { file.define(definition); });
   ++context_.recorder.row().metadata_calls;
+}
+
+void Arrays::end_each_definition() {
+  for (OpenFile* file : defining_) {
+    context_.focus(static_cast<Int>(file->family), file->index);
+    context_.recorder.timed(Action::kMeta, State::kMeeting,
+                            [&] { file->arrays->end_definitions(); });
+  }
+  defining_.clear();
 }
 
 void Arrays::run(const step::Slab& step) {

@@ -4,6 +4,7 @@ namespace iotwin {
 
 void Interpreter::run() {
   run(context_.plan.body);
+  arrays_.end_definitions();
   files_.close_all();
   context_.focus(-1, 0);
   context_.recorder.finish();
@@ -12,8 +13,10 @@ void Interpreter::run() {
 void Interpreter::run(const Body& body) {
   Gauge& site = context_.recorder.activity().site;
   for (const Node& node : body) {
+    if (!node.only_defines) arrays_.end_definitions();
     site.set(static_cast<Int>(node.site));
     std::visit([this](const auto& step) { run(step); }, node.step);
+    if (!node.only_defines) arrays_.end_definitions();
   }
 }
 
@@ -39,6 +42,7 @@ void Interpreter::run(const step::Phase& step) {
   }
   context_.recorder.begin_phase(step.phase, instance);
   run(step.body);
+  arrays_.end_definitions();
   context_.recorder.end_phase(step.phase);
 }
 
@@ -69,6 +73,7 @@ Int Interpreter::iterate_until_deadline(const step::For& step, Int count, Int de
     }
     if (is_over != 0) break;
     iterate(step, done, done + 1);
+    arrays_.end_definitions();
   }
   if (!step.catch_up) return done;
   Int furthest = done;

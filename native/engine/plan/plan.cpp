@@ -73,6 +73,17 @@ Api api(const Document& family) {
   return result;
 }
 
+bool only_defines(const Step& step) {
+  const auto all = [](const Body& body) {
+    return std::all_of(body.begin(), body.end(),
+                       [](const Node& node) { return node.only_defines; });
+  };
+  if (const auto* loop = std::get_if<step::For>(&step)) return !loop->deadline && all(loop->body);
+  if (const auto* branch = std::get_if<step::If>(&step)) return all(branch->body);
+  if (const auto* by = std::get_if<step::By>(&step)) return all(by->body);
+  return std::holds_alternative<step::Define>(step) || std::holds_alternative<step::Let>(step);
+}
+
 class Reader {
  public:
   Plan read(const Document& root) {
@@ -170,6 +181,8 @@ class Reader {
     result.latest = node["latest"].integer();
     result.has_holes = node["has_holes"].flag();
     result.is_unlinked = node["is_unlinked"].flag();
+    result.has_independent_slabs = node["has_independent_slabs"].flag();
+    result.definition_bytes = node["definition_bytes"].integer();
     node.require_all_read();
     return result;
   }
@@ -177,6 +190,7 @@ class Reader {
   [[nodiscard]] Body body(const Document& parent) const {
     return each(parent["body"], [&](const Document& node) {
       Node result{node["site"].choice(plan_.places.size()), any_step(node)};
+      result.only_defines = only_defines(result.step);
       node.require_all_read();
       return result;
     });

@@ -107,6 +107,8 @@ struct Family {
   Int latest = -1;
   bool has_holes = false;
   bool is_unlinked = false;
+  bool has_independent_slabs = false;
+  Int definition_bytes = 0;
 };
 
 struct Node;
@@ -256,6 +258,8 @@ using Step =
 struct Node {
   std::size_t site;
   Step step;
+  // It does nothing but define, and choose what to define.
+  bool only_defines = false;
 };
 
 struct Plan {

@@ -255,6 +255,7 @@ class Actions:
         assert access.name is not None
         target = self.target(access.file, context, direction=direction, together=access.collective)
         _require_ability(target[1], "a dataset", "arrays")
+        target[1].has_independent_slabs |= not access.collective
         return nodes.Slab(
             *target,
             writing=direction == "write",

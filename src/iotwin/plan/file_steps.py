@@ -1,6 +1,7 @@
 """Checks and counts the steps on files, in all lanes at once."""
 
 import zlib
+from collections import defaultdict
 from functools import reduce
 
 import numpy as np
@@ -15,9 +16,13 @@ from iotwin.plan.spans import gathered, measure
 from iotwin.plan.tally import split_calls, weighted
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, ints, mix, multiply
 from iotwin.support.errors import InputError
+from iotwin.support.units import INT64_MAX
 from iotwin.workload.backends import can
 
 DIRECT_ALIGNMENT = 512
+# Room for a name of 256 bytes with its type and place, and for a named dimension.
+_DEFINITION_BYTES = 320
+_AXIS_BYTES = 48
 # The numeric keys of a byte access, each with its least value.
 _LEAST_OFFSETS = {"start": 0, "stride": 0, "block": 1, "skip": 0, "wrap": 1}
 _LEAST_COUNTS = {"seeks": 0, "syncs": 0, "pause": 0, "gather": 1}
@@ -27,6 +32,10 @@ class FileSteps:
     def __init__(self, ledger: Ledger, *, sharing: bool) -> None:
         self.ledger = ledger
         self.sharing = sharing
+        self.sharers: dict[int, list[Family]] = defaultdict(list)
+        for family in ledger.program.families:
+            self.sharers[family.space].append(family)
+        self.definitions: dict[int, float] = defaultdict(float)
         self.family_numbers = {family: n for n, family in enumerate(ledger.program.families)}
         blocks = [node.body for node in ledger.nodes if isinstance(node, nodes.Block)]
         self.outlasting = {opening for body in blocks for opening in _left_open(body)}
@@ -181,7 +190,15 @@ class FileSteps:
         names = _name_values((*node.name, *(node.attribute or ())), lanes)
         what = f"the definition in '{node.family.name}'"
         self.ledger.collective(what, node, node.team, lanes, where, index, *names, *shape, *chunks)
-        reduce(multiply, shape, ints(ELEMENT_BYTES[node.type]))
+        volume = reduce(multiply, shape, ints(ELEMENT_BYTES[node.type]))
+        each = _DEFINITION_BYTES + _AXIS_BYTES * len(shape) + volume * (node.attribute is not None)
+        rank = lanes.values[RANK_SLOT]
+        once_a_team = lanes.spread(lanes.values[WEIGHT] * (node.team.seating[0][rank] == 0))
+        files = np.unique(lanes.spread(index), return_inverse=True)[1]
+        most = np.bincount(files, once_a_team.astype(float) * each).max(initial=0)
+        self.definitions[node.family.space] += most
+        for family in self.sharers[node.family.space]:
+            family.definition_bytes = int(min(self.definitions[family.space], INT64_MAX // 2))
 
     def slab(self, node: nodes.Slab, index: Ints, lanes: Lanes, where: Where) -> None:
         for least, terms in ((0, node.start), (1, node.stride)):

@@ -74,6 +74,9 @@ class Family:
     latest: int = -1
     has_holes: bool = False
     is_unlinked: bool = False
+    has_independent_slabs: bool = False
+    # At most what the names, shapes and attributes of one file take, for formats with a header.
+    definition_bytes: int = 0
     # Data sieving writes the gaps between the extents of a call too.
     _may_fill_gaps: bool = False
     # The engine learns from these what the back end can do.
