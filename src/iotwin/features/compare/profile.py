@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from iotwin.recording.model import Source as RecordingSource
 from iotwin.recording.usage import Floats
+from iotwin.workload.backends import APIS, can
 from iotwin.workload.totals import LayerTotals
 
 Source = RecordingSource | Literal["workload", "results"]
@@ -16,11 +17,15 @@ Source = RecordingSource | Literal["workload", "results"]
 _TRANSFERS = ("files", "bytes_read", "bytes_written", "reads", "writes")
 _MODES = ("collective_reads", "collective_writes", "independent_reads", "independent_writes")
 # The counts that mean something at each layer.
-COUNTS = {
-    "posix": (*_TRANSFERS, "opens", "seeks", "syncs"),
-    "stdio": (*_TRANSFERS, "opens", "seeks", "syncs"),
-    "mpiio": (*_TRANSFERS, *_MODES, "opens", "syncs"),
-    "hdf5": (*_TRANSFERS, *_MODES, "opens", "syncs"),
+COUNTS: dict[str, tuple[str, ...]] = {
+    api: (
+        *_TRANSFERS,
+        *_MODES * can(api, "collective"),
+        "opens",
+        *("seeks",) * can(api, "seeks"),
+        "syncs",
+    )
+    for api in APIS
 }
 
 
