@@ -1,16 +1,35 @@
 """A field that is added to the language must not escape the transforms."""
 
-from copy import deepcopy
+from typing import get_args, get_type_hints
 
 import pytest
 from pydantic import BaseModel
+from support import workload
 
-from iotwin.transform.algebra import constant, renaming
-from iotwin.transform.fields import annotations_of, parts_of, rewrite_fields
+from iotwin.features.diagnose.remedies import REMEDIES, apply_remedy
+from iotwin.features.workflow.inference.embedding import Embedding
+from iotwin.support.errors import InputError
+from iotwin.transform.draft import Draft
 from iotwin.transform.variant import Change, transform
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import RANKS, constant
 from iotwin.workload.fields import Measure
 from iotwin.workload.model import Workload
+from iotwin.workload.parsing import parse
+from iotwin.workload.steps import Step
 from iotwin.workload.validation import make_workload
+from iotwin.workload.visitor import values_in
+
+
+def parts_of(annotation):
+    yield annotation
+    for argument in get_args(annotation):
+        yield from parts_of(argument)
+
+
+def annotations_of(model):
+    hints = get_type_hints(model, include_extras=True)
+    return {name: hints[name] for name in model.model_fields}
 
 
 def models(model=Workload, seen=None):
@@ -68,20 +87,58 @@ def test_a_volume_scales(field):
     (action,) = variant["steps"][0]["do"][0].values()
     value = (action | variant["files"]["f"])[field[1]]
     expected = 20000 if field[1] == "size" else 2000
-    assert constant(value[0][0] if field[1] == "sizes" else value) == expected
+    assert constant(parse(str(value[0][0] if field[1] == "sizes" else value))) == expected
 
 
-@pytest.mark.parametrize("field", sorted(tagged(*Measure) - {("RunList", "runs")}))
-def test_renaming_reaches_every_tagged_field(field):
-    model, key = models()[field[0]], field[1]
-    literal = {("Workload", "names"), ("Step", "phase")}
-    spellings = ["ranks", "f[ranks]", "{ranks}", ["ranks"], {"t": ["ranks"]}]
+@pytest.mark.parametrize("field", sorted(tagged(*Measure)))
+def test_the_visitor_reaches_every_tagged_field(field):
+    assert RANKS in values_in(models()[field[0]].model_construct(**{field[1]: RANKS}))
 
-    def is_reached(spelling):
-        try:
-            data = rewrite_fields({key: deepcopy(spelling)}, model, renaming({"ranks": 7}))
-        except (AttributeError, TypeError):
-            return False
-        return "7" in str(data[key])
 
-    assert any(map(is_reached, spellings)) != (field in literal)
+def test_a_substitution_reaches_every_part_of_a_workload():
+    draft = Draft(
+        workload("""
+ranks: 2
+params: {n: ranks}
+require: [{that: ranks, otherwise: never}]
+teams: {a: {count: ranks}}
+tables: {t: [ranks], r: {runs: [[1, ranks]]}}
+files: {f: {path: "f{ranks}"}}
+prepare: [compute: ranks*1s]
+steps: [{for: {k: ranks}, open: "f[ranks]", do: []}]
+graph: {tasks: "", iterations: ranks}
+""")
+    )
+    draft.substitute({"ranks": 2})
+    assert not any("ranks" in str(value) for value in values_in(draft.build()))
+
+
+WITH_BARRIER = """
+ranks: 2
+files: {f: {path: f, api: mpiio}}
+steps: [{open: f, do: [write: {bytes: 9, start: 9*rank}, barrier: all]}]
+"""
+CHANGES = [
+    *({"ranks": 1}, {"ranks": 4}, {"volume": 2}, {"max_bytes": 5}, {"layout": "n-n"}),
+    *({"api": "posix"}, {"collective": True}, {"hints": {"a": "b"}}),
+]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *(lambda job, change=change: transform(job, Change(**change)) for change in CHANGES),
+        *(lambda job, remedy=remedy: apply_remedy(job, remedy) for remedy in REMEDIES.values()),
+        lambda job: Embedding(job, "job1", 0, range(2), {}).add_to(Builder()),
+    ],
+)
+def test_a_new_kind_of_step_is_refused_by_name(use, monkeypatch):
+    known = Step.kind.fget
+    monkeypatch.setattr(Step, "kind", property(lambda s: "novel" if s.barrier else known(s)))
+    with pytest.raises(InputError, match="cannot handle a step of the kind 'novel'"):
+        use(workload(WITH_BARRIER))
+
+
+def test_a_pass_must_say_what_becomes_of_each_kind_inside_a_file():
+    with pytest.raises(InputError, match="kind 'bytes'"):
+        Draft(workload(WITH_BARRIER)).rewrite({}, ["f"])

@@ -14,8 +14,8 @@ from iotwin.running.execution import RunSettings, execute
 from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError
 from iotwin.transform.layout import parse_layout
-from iotwin.transform.survey import slabs_fit
 from iotwin.transform.variant import Change, transform
+from iotwin.workload.backends import BACKENDS, Backend
 from iotwin.workload.file import format_workload, parse_workload
 from iotwin.workload.totals import moved_bytes
 
@@ -309,7 +309,7 @@ changes = st.builds(
 def test_any_change_gives_a_workload_that_lowers_from_its_text(text, change):
     made = transform(workload(text), change)
     plan = lower(parse_workload(format_workload(made.workload)))
-    assert plan.totals == made.plan.totals and slabs_fit(plan)
+    assert plan.totals == made.plan.totals and plan.has_checked_slabs
     assert moved_bytes(plan.totals) <= (change.max_bytes or 10**9)
 
 
@@ -382,3 +382,63 @@ def test_pauses_of_a_whole_read_keep_their_sum():
         "steps: [{open: f, do: [read: {bytes: all, transfer: 4k, pause: 10ms}]}]"
     )
     assert transform(paced, Change(volume=0.25)).plan.compute_seconds == pytest.approx(1)
+
+
+COUNTED_BY_REACHED = """
+ranks: 2
+files: {f: {path: "f{i}"}}
+steps:
+- {for: {t: 3}, deadline: 9s, reached: done, compute: 1ms}
+- {for: {t: done}, open: "f[t*ranks + rank]", do: [write: 1000]}
+"""
+
+
+def test_the_files_of_a_loop_that_is_counted_by_reached_are_transformed():
+    merged = variant(COUNTED_BY_REACHED, layout="n-1").plan
+    assert merged.files[0].final_size.tolist() == [2000] * 3
+    assert list(variant(COUNTED_BY_REACHED, api="hdf5").plan.totals) == ["hdf5"]
+
+
+def test_a_file_that_is_opened_again_starts_again():
+    text = """
+ranks: 1
+files: {f: {path: f}}
+steps: [{do: [open: f]}, write: 9, close: f, open: f, read: 4, close: f, open: f, read: 9, close: f]
+"""
+    assert moved_bytes(variant(text, api="hdf5").plan.totals) == 22
+
+
+def test_an_inner_team_does_not_change_which_file_is_meant():
+    text = """
+ranks: 2
+teams: {solo: {size: 1}}
+files: {f: {path: "f{i}"}}
+steps: [{open: "f[member]", do: [{by: solo, write: {bytes: 100, start: 0}}]}]
+"""
+    assert extents(variant(text, layout="n-1").plan) == {"f-0": [(0, 100), (100, 100)]}
+
+
+@pytest.fixture
+def plain_arrays(monkeypatch):
+    """A back end for arrays that has few options, under the name of one that a Workload takes."""
+    backend = Backend("Plain", ("arrays", "collective", "hints"), suffix=".nc")
+    return lambda: monkeypatch.setitem(BACKENDS, "stdio", backend)
+
+
+def test_another_back_end_for_arrays_keeps_the_datasets_and_names_what_it_lacks(plain_arrays):
+    text = ARRAYS.replace("hdf5", "hdf5, alignment: 4k") + "  - define: {name: group}\n"
+    plain_arrays()
+    made = variant(text, api="stdio")
+    lacks = ("alignment of objects", "chunks", "groups")
+    assert made.losses == [f"Plain has no {option} (f)." for option in lacks]
+    assert [step.access for step in made.workload.steps[0].do[:4]] == [
+        step.access for step in workload(text).steps[0].do[:4]
+    ]
+    for api in ("hdf5", "mpiio", "posix"):
+        back = transform(made.workload, Change(api=api)).plan
+        assert moved_bytes(back.totals) == moved_bytes(made.original.totals)
+    merged = transform(variant(OWN_ARRAYS, api="stdio").workload, Change(layout="n-1"))
+    assert merged.plan.files[0].paths == ["f-0.nc"]
+    assert moved_bytes(variant(PRIVATE, api="stdio").plan.totals) == moved_bytes(
+        lower(workload(PRIVATE)).totals
+    )

@@ -12,7 +12,7 @@ from iotwin.plan.program import Node, Program
 from iotwin.plan.resolver import descendants
 from iotwin.plan.sample import Sample
 from iotwin.plan.scope import located, render
-from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, multiply
+from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, ints, mix, multiply
 from iotwin.support.errors import InputError, did_you_mean
 
 Shape = tuple[int, ...]
@@ -38,10 +38,15 @@ class Datasets:
         # Spaces whose files may hold other datasets, and those whose files may begin anew.
         self.unknown: set[int] = set()
         self.unlinked: set[int] = set()
+        self.is_thorough = True
 
     def check(self, program: Program, sample: Sample) -> None:
         self._note_spaces(program, sample)
         visits = [visit for visit in sample.visits if visit.node.family.space not in self.unknown]
+        is_whole = len(visits) == len(sample.visits) and sample.holds_all(
+            dataset_calls(program.body)
+        )
+        self.is_thorough &= is_whole
         made: set[tuple[File, str, int]] = set()
         for visit in visits:
             if isinstance(visit.node, nodes.Define) and _defines_dataset(visit.node):
@@ -50,7 +55,25 @@ class Datasets:
         for visit in visits:
             if isinstance(visit.node, nodes.Slab):
                 with located(program.places[visit.node.site]):
-                    self._access(visit.node, visit.lanes)
+                    self._access(visit.node, visit.lanes, _ends(visit.node, visit.lanes))
+
+    def learn(self, node: nodes.FileNode, lanes: Lanes, _: object) -> None:
+        """For a walk over all definitions, before one over all hyperslabs with `check_furthest`."""
+        if isinstance(node, nodes.Define) and _defines_dataset(node):
+            shape = [evaluate(term, lanes) for term in node.shape or ()]
+            lanes = lanes.select(_alike(node, lanes, *shape)[0])
+            shapes = _rows([evaluate(term, lanes) for term in node.shape or ()], lanes)
+            for (file, name), extents in zip(_named(node, lanes), shapes, strict=True):
+                self.shapes[file][name].add(extents)
+
+    def check_furthest(self, node: nodes.FileNode, lanes: Lanes, _: object) -> None:
+        assert isinstance(node, nodes.Slab)
+        if node.family.origin == "created":
+            first, dataset = _alike(node, lanes)
+            furthest = np.zeros((len(node.count), len(first)), np.int64)
+            for row, end in zip(furthest, _ends(node, lanes), strict=True):
+                np.maximum.at(row, dataset, lanes.spread(end))
+            self._access(node, lanes.select(first), list(furthest))
 
     def _note_spaces(self, program: Program, sample: Sample) -> None:
         self.unknown |= {f.space for f in program.families if f.origin != "created"}
@@ -77,10 +100,12 @@ class Datasets:
             made.add((file, name, rank))
             self.shapes[file][name].add(shape)
 
-    def _access(self, node: nodes.Slab, lanes: Lanes) -> None:
-        slabs = zip(_named(node, lanes), _rows(_ends(node, lanes), lanes), strict=True)
+    def _access(self, node: nodes.Slab, lanes: Lanes, reach: list[Ints]) -> None:
+        slabs = zip(_named(node, lanes), _rows(reach, lanes), strict=True)
         for (file, name), ends in dict.fromkeys(slabs):
             shapes = self.shapes[file].get(name)
+            if shapes is None and file[0] in self.unknown:
+                continue
             if shapes is None:
                 raise InputError(
                     f"no step defines a dataset '{name}' in {node.family.name}[{file[1]}]",
@@ -98,6 +123,15 @@ def _named(node: nodes.Define | nodes.Slab, lanes: Lanes) -> Iterator[tuple[File
     }
     indices = lanes.spread(evaluate(node.index, lanes)).tolist()
     return zip(zip(repeat(node.family.space), indices), map(plain.__getitem__, names), strict=True)
+
+
+def _alike(node: nodes.Define | nodes.Slab, lanes: Lanes, *more: Ints) -> tuple[Ints, Ints]:
+    """The first lane for each dataset, and each lane's dataset."""
+    terms = [node.index, *(part.number for part in node.name if part.number is not None)]
+    marks = ints(0)
+    for column in (*(evaluate(term, lanes) for term in terms), *more):
+        marks = mix(marks ^ column)
+    return np.unique(lanes.spread(marks), return_index=True, return_inverse=True)[1:]
 
 
 def _rows(columns: list[Ints], lanes: Lanes) -> Iterable[tuple[int, ...]]:

@@ -19,7 +19,7 @@ from iotwin.plan.resolver import descendants, resolve
 from iotwin.plan.scope import located
 from iotwin.plan.tally import PhaseTotals
 from iotwin.plan.terms import Ints, Table, evaluate, ints
-from iotwin.plan.walk import walk
+from iotwin.plan.walk import Observer, walk, watch
 from iotwin.support.errors import InputError
 from iotwin.support.units import NANOSECONDS
 from iotwin.workload.backends import APIS
@@ -50,6 +50,8 @@ class Plan:
     uncertain: list[str]
     # Such a loop's count is only a bound, usually far above what the time allows.
     ends_at_deadline: bool
+    # Whether every call on a dataset was checked, and not only a sample.
+    has_checked_slabs: bool
     # The Plan of the Workload's `prepare` steps.
     preparation: "Plan | None"
 
@@ -107,6 +109,11 @@ class Plan:
             return bool(path) and ((root, path) in made or is_made(root, path.rpartition("/")[0]))
 
         return sorted((root, path) for root, path in parents if path and not is_made(root, path))
+
+    def watch(self, observer: Observer, *kinds: type[nodes.FileNode]) -> None:
+        """Shows all calls of these kinds, those of the preparation first, a batch at a time."""
+        for part in filter(None, (self.preparation, self)):
+            watch(part.program, part.files, kinds, observer)
 
     def spaces_of(self, call: str) -> set[int]:
         """The spaces of the files on which some step makes this `meta` call."""
@@ -203,6 +210,7 @@ def _lower(
         largest_transfer=int(ledger.tally.largest_transfers.max()),
         uncertain=sorted(ledger.uncertain),
         ends_at_deadline=ledger.ends_at_deadline,
+        has_checked_slabs=datasets.is_thorough,
         preparation=preparation,
     )
 

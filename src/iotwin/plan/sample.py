@@ -30,6 +30,10 @@ class Sample:
         self.visits: list[Visit] = []
         self.room = MAX_SAMPLED_CALLS
 
+    def holds_all(self, calls: set[Node]) -> bool:
+        has_all_ranks = self.ranks <= 2 * RANKS_AT_EACH_END
+        return not calls or (has_all_ranks and calls.isdisjoint(self.incomplete))
+
     def note(
         self, node: FileNode, lanes: Lanes, loops: tuple[For, ...], folded: tuple[For, ...]
     ) -> None:

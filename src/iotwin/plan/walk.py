@@ -4,7 +4,7 @@ A loop whose body ignores its index is walked once with a weight; any other is e
 lanes, a bounded number at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from iotwin.plan.collectives import ITERATION, WEIGHT
 from iotwin.plan.datasets import dataset_calls
 from iotwin.plan.declarations import rank_lanes
 from iotwin.plan.file_steps import FileSteps
+from iotwin.plan.files import FileSet
 from iotwin.plan.handles import calls_to_follow
 from iotwin.plan.ledger import Hindsight, Ledger, Where, at_least, is_strict
 from iotwin.plan.program import Node, Program
@@ -26,16 +27,47 @@ from iotwin.support.errors import InputError
 MAX_LANES = 500_000_000
 LANES_AT_ONCE = 1_000_000
 
+Observer = Callable[[nodes.FileNode, Lanes, Where], object]
+
 
 def walk(program: Program, hindsight: Hindsight | None, *, sharing: bool) -> Ledger:
     wanted = calls_to_follow(program.body) | dataset_calls(program.body)
     sample = Sample(program.ranks, wanted, _doubtful(program.body) if wanted else set())
     ledger = Ledger(program, hindsight, sample)
-    lanes = rank_lanes(program.ranks).bind({ITERATION: ints(0), WEIGHT: ints(1)})
-    _Walk(ledger, FileSteps(ledger, sharing=sharing)).body(program.body, lanes, Where())
+    _Walk(ledger, FileSteps(ledger, sharing=sharing).visit).run()
     ledger.footprint.finish()
     ledger.collectives.settle(ledger.nodes)
     return ledger
+
+
+def watch(
+    program: Program, files: list[FileSet], kinds: tuple[type[Node], ...], observer: Observer
+) -> None:
+    """Walks a lowered program again, and shows each batch of calls of these kinds."""
+
+    def visit(node: nodes.FileNode, lanes: Lanes, where: Where) -> Lanes:
+        observer(node, lanes, where)
+        return lanes
+
+    published = {f.family.space: f.use.index[f.use.index <= f.family.latest] for f in files}
+    hindsight = Hindsight(lambda _, indices: np.zeros_like(indices), published)
+    part = replace(program, body=_leading_to(kinds, program.body, set()))
+    _Walk(Ledger(part, hindsight, Sample(program.ranks, set(), set())), visit).run()
+
+
+def _leading_to(kinds: tuple[type[Node], ...], body: list[Node], needed: set[int]) -> list[Node]:
+    """The nodes of these kinds, and what steers them. `needed` gathers the slots that they use."""
+    kept: list[Node] = []
+    for node in reversed(body):
+        if isinstance(node, nodes.Block):
+            node = replace(node, body=_leading_to(kinds, node.body, needed))
+            is_needed = bool(node.body) or (isinstance(node, nodes.For) and node.reached in needed)
+        else:
+            is_needed = node.slot in needed if isinstance(node, nodes.Let) else type(node) in kinds
+        if is_needed:
+            kept.append(node)
+            needed.update(slot for term in terms_of(node) for slot in term.slots())
+    return kept[::-1]
 
 
 def terms_of(value: object) -> Iterator[Term]:
@@ -71,12 +103,19 @@ def _may_find_anything(node: Node) -> bool:
 
 
 class _Walk:
-    def __init__(self, ledger: Ledger, files: FileSteps) -> None:
+    def __init__(
+        self, ledger: Ledger, on_file: Callable[[nodes.FileNode, Lanes, Where], Lanes]
+    ) -> None:
         self.ledger = ledger
-        self.files = files
+        self.on_file = on_file
         self.slots_used = {s for node in ledger.nodes for t in terms_of(node) for s in t.slots()}
         self.lanes_expanded = 0
         self.reached: dict[int, Ints] = {}
+
+    def run(self) -> None:
+        program = self.ledger.program
+        lanes = rank_lanes(program.ranks).bind({ITERATION: ints(0), WEIGHT: ints(1)})
+        self.body(program.body, lanes, Where())
 
     def body(self, body: list[Node], lanes: Lanes, where: Where) -> None:
         for node in body if lanes.size else ():
@@ -92,7 +131,7 @@ class _Walk:
                 self.ledger.collectives.sources[node.slot] = sources
             return lanes.bind({node.slot: evaluate(node.value, lanes)})
         if isinstance(node, nodes.FileNode):
-            after = self.files.visit(node, lanes, where)
+            after = self.on_file(node, lanes, where)
             self.ledger.sample.note(node, lanes, where.loops, where.folded)
             return after
         if isinstance(node, nodes.Compute):

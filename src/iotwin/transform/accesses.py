@@ -3,132 +3,149 @@
 from collections.abc import Callable, Collection, Mapping
 
 from iotwin.plan.actions import DEFAULT_TRANSFER
-from iotwin.transform.algebra import Value, formula, names_in, plus, reseated, times
-from iotwin.transform.draft import Draft, Site
-from iotwin.transform.fields import Data
+from iotwin.support.yaml_text import KeyPath
+from iotwin.transform.draft import KEEP_ARRAYS, KEEP_CONTENTS, ByIndex, Draft, preceding_body
+from iotwin.workload.expressions import (
+    ALL,
+    LATEST,
+    Value,
+    compared,
+    constant,
+    greatest,
+    tree,
+)
+from iotwin.workload.shorthand import Direction, move
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import Reference
+from iotwin.workload.visitor import Change, Site
 
 PAGE = 4096
 # Direct I/O moves whole sectors.
 SECTOR = 512
+# The sizes of an access that makes no call.
+NO_CALLS = [(0, 0)]
+
+Run = tuple[Value, Value]
+# What tells an open file from the others: the step that encloses its use, or else its family.
+Handle = KeyPath | str | None
 
 
-def runs_of(access: Data) -> list[tuple[Value, Value]]:
+def number(given: Value | list[Value] | None) -> Value:
+    """A key of a byte access, or 0 if it is left out."""
+    assert not isinstance(given, list)
+    return given or 0
+
+
+def axes(given: Value | list[Value] | None, default: list[Value]) -> list[Value]:
+    """A key of an access to a dataset."""
+    return list(given if isinstance(given, list) else default)
+
+
+def runs_of(access: Access) -> list[Run]:
     """Size and count of the calls; not for `bytes: all`."""
-    if "sizes" in access:
-        return [(size, count) for size, count in access["sizes"]]
-    if "transfer" not in access:
-        return [(access["bytes"], 1)]
-    known = {"b": access["bytes"], "t": access["transfer"]}
-    runs = [
-        (access["transfer"], formula("{b}//{t}", **known)),
-        (formula("{b}%{t}", **known), formula("{b}%{t} > 0", **known)),
-    ]
-    return [(size, count) for size, count in runs if count != 0]
+    if access.bytes is None:
+        return access.sizes or []
+    if access.transfer is None:
+        return [(access.bytes, 1)]
+    whole, rest = access.bytes // tree(access.transfer), access.bytes % tree(access.transfer)
+    runs = [(access.transfer, whole), (rest, compared(rest, ">", 0))]
+    return [(size, count) for size, count in runs if constant(count) != 0]
 
 
-def volume_of(access: Data) -> Value:
-    volume: Value | None = access.get("bytes")
-    return plus(*(times(*run) for run in runs_of(access))) if volume is None else volume
+def volume_of(access: Access) -> Value:
+    return sum(size * n for size, n in runs_of(access)) if access.bytes is None else access.bytes
 
 
-def calls_of(access: Data) -> Value:
-    return plus(*(count for _, count in runs_of(access)))
+def calls_of(access: Access) -> Value:
+    return sum(count for _, count in runs_of(access))
 
 
-def strides_of(access: Data) -> Value:
+def strides_of(access: Access) -> Value:
     """How many strides a strided access takes."""
-    if "block" not in access:
+    if access.block is None:
         return calls_of(access)
-    return formula("({v} + {b} - 1)//{b}", v=volume_of(access), b=access["block"])
+    return (volume_of(access) + number(access.block) - 1) // tree(number(access.block))
 
 
-def positioning(direction: str, offset: Value, site: Site) -> Data:
+def access_at(site: Site) -> Access:
+    assert site.step.access is not None
+    return site.step.access
+
+
+def with_access(step: Step, access: Access) -> Step:
+    return step if access is step.access else step.but(**{str(step.direction): access})
+
+
+def on_access(change: Callable[[Access, Site], Access]) -> Change:
+    return lambda site: with_access(site.step, change(access_at(site), site))
+
+
+def on_seek(change: Callable[[Value, Site], Value]) -> Change:
+    def moved(site: Site) -> Step:
+        meta = site.step.meta
+        assert meta is not None
+        return site.step.but(meta=meta.but(seek=change(number(meta.seek), site)))
+
+    return moved
+
+
+def handle_of(site: Site) -> Handle:
+    """Of the file that a step opens or uses."""
+    is_enclosing = site.step.open is not None and site.step.do is not None
+    return site.path if is_enclosing else site.opening or site.family
+
+
+def opened_file(site: Site) -> Reference | None:
+    """How a step that follows this open must name the file."""
+    return Reference(str(site.family), site.index) if site.step.do is None else None
+
+
+def positioning(direction: Direction, offset: Value, file: Reference | None) -> Step:
     """A step that makes no call, but sets where the next access without a start continues."""
-    file = {} if "do" in site.step else {"file": f"{site.family}[{site.index}]"}
-    return {direction: file | {"sizes": [[0, 0]], "start": offset}}
+    return move(direction, Access(file=file, sizes=[*NO_CALLS], start=offset))
 
 
-def spell_out_whole_reads(draft: Draft, sizes: Mapping[str, Callable[[Value], Value]]) -> None:
+def spell_out_whole_reads(draft: Draft, sizes: Mapping[str, ByIndex]) -> None:
     """Turns `read: all` into a number of bytes. `sizes` gives a file's size by family and index."""
-    for site in draft.sites():
-        if site.family in sizes and site.access.get("bytes") == "all":
-            access = site.access
-            size = sizes[str(site.family)](0 if site.index == "latest" else site.index)
-            start = access.setdefault("start", 0)
-            access["bytes"] = size if start == 0 else formula("max({n} - {x}, 0)", n=size, x=start)
-            access.setdefault("transfer", DEFAULT_TRANSFER)
+
+    def spelt_out(access: Access, site: Site) -> Access:
+        if access.bytes != ALL:
+            return access
+        size = sizes[str(site.family)](0 if site.index == LATEST else site.index)
+        start = number(access.start)
+        rest = greatest(size - start, 0) if start else size
+        return access.but(start=start, bytes=rest, transfer=access.transfer or DEFAULT_TRANSFER)
+
+    draft.rewrite({**KEEP_CONTENTS, "bytes": on_access(spelt_out)}, sizes)
 
 
-def shift(draft: Draft, offsets: Mapping[str, Callable[[Site], Value]]) -> None:
+def shift(draft: Draft, families: Collection[str], offset: Callable[[Site], Value]) -> None:
     """Moves all byte accesses to these families by an offset, which may depend on the site."""
-    sites = [site for site in draft.sites() if site.family in offsets]
-    continuing: dict[tuple[object, str], Site] = {}
-    for site in sites:
-        offset = offsets[str(site.family)]
-        if "seek" in site.step.get("meta", {}):
-            site.step["meta"]["seek"] = plus(offset(site), site.step["meta"]["seek"])
-        elif site.moves_bytes and "start" in site.access:
-            site.access["start"] = plus(offset(site), site.access["start"])
-        elif site.moves_bytes:
-            handle = site.family if site.opening is None else id(site.opening)
-            continuing.setdefault((handle, str(site.direction)), site)
-    for site in (site for site in sites if "open" in site.step):
-        start, steps = offsets[str(site.family)](site), []
-        for direction in ("read", "write"):
-            first = continuing.get((id(site.step) if "do" in site.step else site.family, direction))
-            if first is None:
-                continue
-            if first.step.keys() == {direction} and first.step is site.step.get("do", [None])[0]:
-                first.access["start"] = start
-            else:
-                steps.append(positioning(direction, start, site))
-        if steps:
-            site.precede_body(*steps)
+    continuing: dict[tuple[Handle, str | None], Site] = {}
+    for site in draft.sites(families):
+        if site.step.kind == "bytes" and access_at(site).start is None:
+            continuing.setdefault((handle_of(site), site.step.direction), site)
+    # An access that comes first and only once can give the start itself.
+    leading = {
+        site.path
+        for site in continuing.values()
+        if site.path == (*(site.opening or ()), "do", 0) and len(site.step.given()) == 1
+    }
 
+    def moved(access: Access, site: Site) -> Access:
+        if access.start is None and site.path not in leading:
+            return access
+        return access.but(start=offset(site) + number(access.start))
 
-def close_ranks(
-    draft: Draft,
-    families: Collection[str],
-    seats: Callable[[Site], Mapping[str, Value]],
-    first: Callable[[Site], Mapping[str, Value]] | None = None,
-) -> None:
-    """Closes the gaps that ranks leave in a shared file when they no longer take part in it.
+    def opened(site: Site) -> Step:
+        steps = [
+            positioning(direction, offset(site), opened_file(site))
+            for direction in ("read", "write")
+            if (first := continuing.get((handle_of(site), direction))) and first.path not in leading
+        ]
+        return preceding_body(site.step, *steps) if steps else site.step
 
-    `seats` gives the new values of `rank`, `ranks`, `member` and `members`; see `reseated`.
-    """
-    for site in draft.sites():
-        if site.family in families:
-            _close_gaps(site, seats(site), first(site) if first else None)
-
-
-def _close_gaps(site: Site, seats: Mapping[str, Value], first: Mapping[str, Value] | None) -> None:
-    access, define = site.access, site.step.get("define", {})
-    sizes = access.get("count") or [
-        access.get("bytes", 0),
-        *(x for run in access.get("sizes", ()) for x in run),
-    ]
-    fixed = names_in(*sizes)
-
-    def moved(value: Value) -> Value:
-        return reseated(value, seats, site.lets, fixed, first)
-
-    if "shape" in define and "attribute" not in define:
-        define["shape"] = list(map(moved, define["shape"]))
-    elif "seek" in site.step.get("meta", {}):
-        site.step["meta"]["seek"] = moved(site.step["meta"]["seek"])
-    before = dict(access)
-    for key in access.keys() & {"start", "stride", "skip"}:
-        given = access[key]
-        access[key] = list(map(moved, given)) if isinstance(given, list) else moved(given)
-    is_placed = site.moves_bytes and access.get("start") != before.get("start")
-    if is_placed and "stride" in access and access["stride"] == before["stride"]:
-        # A stride that was written as a number, but steps over the blocks of all the others.
-        whole = "members" if "member" in names_in(before["start"]) else "ranks"
-        unit = access.get("block") or access.get("transfer") or next(iter(runs_of(access)), (0,))[0]
-        access["stride"] = formula(
-            "{s}//{old}*{new} if {s} >= {old}*{unit} else {s}",
-            s=access["stride"],
-            old=whole,
-            new=seats[whole],
-            unit=0 if unit == "all" else unit,
-        )
+    seek = on_seek(lambda to, site: offset(site) + to)
+    draft.rewrite(
+        {**KEEP_ARRAYS, "bytes": on_access(moved), "seek": seek, "open": opened}, families
+    )

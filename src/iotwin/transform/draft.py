@@ -1,97 +1,105 @@
-"""A Workload under change, as plain data, with what has been lost so far."""
+"""A Workload under change, with its latest Plan and what has been lost so far."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
-from typing import Any
+from contextlib import contextmanager
+from copy import copy
 
-import numpy as np
+from pydantic import ValidationError
 
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import Plan, lower_for_any_layout
 from iotwin.plan.terms import Ints
 from iotwin.support.errors import InputError
-from iotwin.transform.algebra import Value, operand, plus, split_reference, times
-from iotwin.transform.fields import Data
-from iotwin.workload.tables import table_text
-from iotwin.workload.validation import make_workload
+from iotwin.workload import visitor
+from iotwin.workload.backends import Ability, can
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import INDEX, Value, substituted
+from iotwin.workload.formulas import Axis, formula
+from iotwin.workload.model import Workload, describe_place
+from iotwin.workload.shadowing import end_shadowing
+from iotwin.workload.steps import Kind, Step
+from iotwin.workload.visitor import Change, Site, by_kind, keep
+
+Changes = Mapping[Kind, Change]
+ByIndex = Callable[[Value], Value]
+
+# Transforms refuse a kind of step that is in none of these. The first kinds have no place inside
+# a file, so a pass keeps them unless it says otherwise. It must say what becomes of the others.
+_PLACELESS: tuple[Kind, ...] = (
+    *("let", "block", "compute", "barrier", "open", "await", "publish", "close", "sync"),
+    *("stat", "mkdir", "rmdir", "unlink", "evict", "rename"),
+)
+KEEP_BYTES: Changes = {"bytes": keep, "seek": keep}
+KEEP_ARRAYS: Changes = {"array": keep, "define": keep}
+KEEP_CONTENTS: Changes = {**KEEP_BYTES, **KEEP_ARRAYS}
 
 _SOURCE = "the variant"
-MODIFIERS = (
-    *("by", "let", "if", "phase", "instance", "turns"),
-    *("for", "deadline", "catch_up", "reached"),
-)
-ON_OPEN_FILES = ("read", "write", "define", "sync", "meta")
-META_CALLS = ("stat", "mkdir", "rmdir", "unlink", "evict", "rename")
 # After this many families have had to be left out one at a time, all are.
 _MOST_RETREATS = 12
 
 
-@dataclass(frozen=True)
-class Site:
-    """A step in its surroundings. `family` and `index` name the file that it acts on, if any."""
+class Draft(Builder):
+    """No variable of a draft hides another, so a pass may use an outer value at an inner step."""
 
-    step: Data
-    siblings: list[Data]
-    place: str
-    team: str = "all"
-    lets: Mapping[str, Value] = field(default_factory=dict)
-    family: str | None = None
-    index: Value = 0
-    # The enclosing step that opened the file, unless the file stays open on its own.
-    opening: Data | None = None
-
-    @property
-    def direction(self) -> str | None:
-        return next((key for key in ("read", "write") if key in self.step), None)
-
-    @property
-    def access(self) -> Data:
-        """Empty unless the step reads or writes."""
-        access: Data = self.step.get(self.direction or "", {})
-        return access
-
-    @property
-    def moves_bytes(self) -> bool:
-        return bool(self.access) and "name" not in self.access
-
-    def become(self, *steps: Data) -> None:
-        """Puts these in place of the step's action, under the same modifiers."""
-        for key in ON_OPEN_FILES:
-            self.step.pop(key, None)
-        self.step["do"] = list(steps)
-
-    def precede_body(self, *steps: Data) -> None:
-        """Of an open: runs these as soon as the file is open."""
-        if "do" in self.step:
-            self.step["do"][:0] = steps
-        else:
-            keys = [key for key in ("open", "mode", "wait", "found") if key in self.step]
-            self.step["do"] = [{key: self.step.pop(key) for key in keys}, *steps]
-
-    def only_if(self, condition: Value) -> None:
-        given = self.step.get("if")
-        self.step["if"] = condition if given is None else f"{operand(given)} and {condition}"
-
-
-class Draft:
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    def __init__(self, workload: Workload, plan: Plan | None = None) -> None:
+        """`plan` saves lowering the Workload again."""
+        super().__init__(workload)
         self.losses: list[str] = []
-        self.lower()
-
-    @property
-    def files(self) -> dict[str, Data]:
-        files: dict[str, Data] = self.data.get("files", {})
-        return files
+        self.rewrite(KEEP_CONTENTS)
+        end_shadowing(self)
+        self.plan = plan or self.lower()
 
     @property
     def is_graph(self) -> bool:
         """Beside steps, a graph only describes them."""
-        return "graph" in self.data and not self.data.get("steps")
+        return self.graph is not None and not self.steps
 
-    def api(self, family: str | None) -> str:
-        return "" if family is None else str(self.files[family].get("api", "posix"))
+    def can(self, family: str | None, ability: Ability) -> bool:
+        return family is not None and can(self.files[family].api, ability)
+
+    def able(self, families: Collection[str], ability: Ability) -> set[str]:
+        return {name for name in families if self.can(name, ability)}
+
+    def sites(self, families: Collection[str] | None = None) -> list[Site]:
+        return [s for s in visitor.sites(self) if families is None or s.family in families]
+
+    def rewrite(self, changes: Changes, families: Collection[str] | None = None) -> None:
+        """Changes the steps on these families, or all steps, each by its kind."""
+        change = by_kind("a transform", {**dict.fromkeys(_PLACELESS, keep), **changes})
+        if families is None:
+            self.rewrite_all(change)
+        elif families:
+            self.rewrite_all(lambda site: change(site) if site.family in families else site.step)
+
+    def rewrite_all(self, change: Change) -> None:
+        """For a change that is the same for steps of every kind."""
+        with _refusing_invalid():
+            self.prepare, self.steps = visitor.rewrite(self, change)
+
+    def substitute(self, meanings: Mapping[str, Value]) -> None:
+        """Puts values in place of variables, everywhere."""
+        parts = ("params", "requirements", "teams", "files", "tables", "graph", "prepare", "steps")
+        with _refusing_invalid():
+            for part in parts:
+                setattr(self, part, visitor.with_meanings(getattr(self, part), meanings))
+
+    def change_family(self, name: str, **changes: object) -> None:
+        with _refusing_invalid():
+            self.files[name] = self.files[name].but(**changes)
+
+    def lookup(self, stem: str, values: Ints) -> ByIndex:
+        """Gives an expression for `values[index]`. A table is added only if that is asked for."""
+        entry: Value = 0
+        declared_in = None
+
+        def at(index: Value) -> Value:
+            nonlocal entry, declared_in
+            # A return to a checkpoint takes the table away.
+            if declared_in is not self.tables:
+                entry, declared_in = formula(self, stem, values, [Axis(INDEX)]), self.tables
+            return substituted(entry, {INDEX.name: index})
+
+        return at
 
     def lose(self, loss: str, families: Collection[str] | None = None) -> None:
         """With `families`, a loss that concerns them, and none if there are none."""
@@ -105,18 +113,23 @@ class Draft:
             self.losses.append(sentence)
 
     def lower(self) -> Plan:
-        """Checks the data as it stands, and makes it the current `plan`."""
-        self.plan = lower_for_any_layout(make_workload(self.data, _SOURCE), Binding())
+        """Checks the draft as it stands, and makes it the current `plan`."""
+        self.plan = lower_for_any_layout(self.build(_SOURCE), Binding())
         return self.plan
 
+    def culprit(self, error: InputError) -> Site | None:
+        """The step that lowering refused."""
+        at_fault = (s for s in self.sites() if describe_place(_SOURCE, {}, s.path) == error.place)
+        return next(at_fault, None)
+
     def checkpoint(self) -> Callable[[], None]:
-        """A function that undoes all changes since now."""
-        data, plan, losses = deepcopy(self.data), self.plan, list(self.losses)
+        """A function that undoes all changes since now. Steps and families are immutable."""
 
-        def restore() -> None:
-            self.data, self.plan, self.losses = deepcopy(data), plan, list(losses)
+        def copied(state: Mapping[str, object]) -> dict[str, object]:
+            return {key: copy(v) if isinstance(v, dict | list) else v for key, v in state.items()}
 
-        return restore
+        saved = copied(vars(self))
+        return lambda: vars(self).update(copied(saved))
 
     def attempt(self, change: Callable[[], object]) -> bool:
         """Keeps a change unless it raises InputError."""
@@ -138,90 +151,25 @@ class Draft:
             except InputError as error:
                 if not chosen:
                     raise
-                culprits = {s.family for s in self.sites() if s.place == error.place} & chosen
-                is_hopeless = not culprits or len(families - chosen) >= _MOST_RETREATS
-                chosen = set() if is_hopeless else chosen - culprits
+                site = self.culprit(error)
+                if site and site.family in chosen and len(families - chosen) < _MOST_RETREATS:
+                    chosen = chosen - {site.family}
+                else:
+                    chosen = set()
                 restore()
 
-    def declare(self, section: str, stem: str, value: Any) -> str:
-        """The name of a team or table with this content, which is added if it is new."""
-        declared = self.data.setdefault(section, {})
-        name = stem
-        for number in range(2, len(declared) + 3):
-            if declared.setdefault(name, value) == value:
-                break
-            name = f"{stem}{number}"
-        return name
 
-    def lookup(self, stem: str, values: Ints) -> Callable[[Value], Value]:
-        """Gives an expression for `values[index]`: a formula if one fits, else a table's entry."""
-        first, positions = int(values[0]), np.arange(len(values))
-        changes = np.flatnonzero(values != first)
-        if not len(changes):
-            return lambda index: first
-        run, step = int(changes[0]), int(values[changes[0]]) - first
-        returns = np.flatnonzero(values[run:] == first)
-        period = int(returns[0]) + run if len(returns) else len(values)
-        if np.array_equal(values, first + positions % period // run * step):
-            suffix = f"%{period}" * (period < len(values)) + f"//{run}" * (run > 1)
-            return lambda index: plus(times(operand(index) + suffix, step), first)
-        if not np.array_equal(values, values[positions % period]):
-            period = len(values)
-        text, suffix = table_text(values[:period].tolist()), f"%{period}" * (period < len(values))
-        return lambda index: f"{self.declare('tables', stem, text)}[{operand(index)}{suffix}]"
-
-    def sites(self) -> list[Site]:
-        """Every step of both sections, in program order."""
-        lasting: list[tuple[str, Value]] = []
-        return [
-            site
-            for section in ("prepare", "steps")
-            for site in _sites(
-                self.data.get(section, []), Site({}, [], ""), f"{_SOURCE}, {section}", (), lasting
-            )
-        ]
+def preceding_body(opening: Step, *steps: Step) -> Step:
+    """An open that runs these steps as soon as the file is open."""
+    if opening.do is None:
+        return opening.around(opening.action(), *steps)
+    return opening.but(do=[*steps, *opening.do])
 
 
-def _sites(
-    steps: list[Data],
-    outer: Site,
-    place: str,
-    opens: tuple[Site, ...],
-    lasting: list[tuple[str, Value]],
-) -> Iterator[Site]:
-    lets = outer.lets
-    for number, step in enumerate(steps):
-        own = {**lets, **step["let"]} if "let" in step else lets
-        if step.keys() == {"let"}:
-            lets = own
-        if own.keys() & step.get("for", {}).keys():
-            own = {name: value for name, value in own.items() if name not in step["for"]}
-        site = Site(step, steps, f"{place}[{number}]", step.get("by", outer.team), own)
-        site = _with_file(site, opens, lasting)
-        yield site
-        if "open" in step and "do" not in step:
-            lasting.append((str(site.family), site.index))
-        inner = (*opens, site) if "open" in step else opens
-        yield from _sites(step.get("do", []), site, f"{site.place}.do", inner, lasting)
-
-
-def _with_file(site: Site, opens: tuple[Site, ...], lasting: list[tuple[str, Value]]) -> Site:
-    """Finds the file as lowering does: the one named, else the innermost open one."""
-    step = site.step
-    named = [step.get(key) for key in ("open", "await")]
-    named += [step.get("meta", {}).get(call) for call in META_CALLS]
-    named += [] if "close" in step else [step.get("publish")]
-    if reference := next((text for text in named if isinstance(text, str)), None):
-        family, index = split_reference(reference)
-        return replace(site, family=family, index=index or 0)
-    actions = [step[key] for key in ON_OPEN_FILES if key in step]
-    if not actions and "close" not in step:
-        return site
-    family, index = split_reference(step.get("close") or actions[0].get("file", ""))
-    for outer in reversed(opens):
-        if family in ("", outer.family):
-            return replace(
-                site, family=outer.family, index=index or outer.index, opening=outer.step
-            )
-    family, opened = next((file for file in lasting if family in ("", file[0])), (family, 0))
-    return replace(site, family=family, index=index or opened)
+@contextmanager
+def _refusing_invalid() -> Iterator[None]:
+    """A change may exceed a limit of the language, such as that on an expression's depth."""
+    try:
+        yield
+    except ValidationError as failure:
+        raise InputError(failure.errors()[0]["msg"].removeprefix("Value error, ")) from None

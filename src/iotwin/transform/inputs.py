@@ -1,14 +1,14 @@
 """Keeps what a variant reads in step with what it writes or prepares."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from iotwin.plan.plan import Plan
 from iotwin.support.errors import InputError
-from iotwin.transform.accesses import PAGE
-from iotwin.transform.algebra import Value, formula
-from iotwin.transform.draft import Draft
+from iotwin.transform.accesses import PAGE, number, on_access, on_seek
+from iotwin.transform.draft import KEEP_ARRAYS, ByIndex, Draft
+from iotwin.workload.expressions import LATEST, Value, least
+from iotwin.workload.steps import Access
+from iotwin.workload.visitor import Site
 
 # Prepared files are folded once they hold this many times what is read, and this much more.
 _SPARSE_RATIO = 2
@@ -25,10 +25,9 @@ def settle(draft: Draft) -> Plan:
     else:
         if not (short := _unchecked_short_files(plan)):
             return plan
-    created = [name for name in short if "origin" not in draft.files[name]]
+    created = [name for name in short if draft.files[name].origin == "created"]
     for name in short:
-        draft.files[name].pop("size", None)
-        draft.files[name]["origin"] = "prepared"
+        draft.change_family(name, origin="prepared", size=None)
     draft.lose(
         "Some files are now read further than they are written, so they are filled before the run",
         created,
@@ -49,11 +48,13 @@ def _unchecked_short_files(plan: Plan) -> list[str]:
 def _short_files(draft: Draft) -> list[str]:
     """Lowering lets external files be read to any length, which shows how far all are read."""
     restore = draft.checkpoint()
-    origins = {}
-    for name, declared in draft.files.items():
-        origin = declared.get("origin", "created")
-        if draft.api(name) != "hdf5" and origin in ("created", "prepared"):
-            origins[name], declared["origin"] = origin, "external"
+    origins = {
+        name: family.origin
+        for name, family in draft.files.items()
+        if draft.can(name, "bytes") and family.origin in ("created", "prepared")
+    }
+    for name in origins:
+        draft.change_family(name, origin="external")
     try:
         probe = draft.lower()
     finally:
@@ -71,7 +72,7 @@ def _short_files(draft: Draft) -> list[str]:
 
 def fold_sparse_reads(draft: Draft) -> None:
     """Brings reads together that lie so far apart that preparing their files would fill a disk."""
-    lengths: dict[str, Callable[[Value], Value]] = {}
+    lengths: dict[str, ByIndex] = {}
     for files in draft.plan.files:
         held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
         if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:
@@ -81,19 +82,22 @@ def fold_sparse_reads(draft: Draft) -> None:
             lengths |= {f.name: length for f in files.families if f.name in draft.files}
     if not lengths:
         return
-    for site in draft.sites():
-        if site.family not in lengths or site.index == "latest":
-            continue
-        limit = lengths[site.family](site.index)
-        if "seek" in site.step.get("meta", {}):
-            site.step["meta"]["seek"] = formula("{x}%{n}", x=site.step["meta"]["seek"], n=limit)
-        elif site.direction == "read":
-            access = site.access
-            if "start" in access:
-                access["start"] = formula("{x}%{n}", x=access["start"], n=limit)
-            if access.keys() & {"stride", "skip", "wrap"}:
-                access["wrap"] = formula("min({x}, {n})", x=access.get("wrap", limit), n=limit)
+
+    def inside(offset: Value, site: Site) -> Value:
+        return offset if site.index == LATEST else offset % lengths[str(site.family)](site.index)
+
+    def folded(access: Access, site: Site) -> Access:
+        if site.step.write or site.index == LATEST:
+            return access
+        if access.start is not None:
+            access = access.but(start=inside(number(access.start), site))
+        if (access.stride, access.skip, access.wrap) == (None, None, None):
+            return access
+        limit = lengths[str(site.family)](site.index)
+        return access.but(wrap=limit if access.wrap is None else least(access.wrap, limit))
+
+    draft.rewrite({**KEEP_ARRAYS, "bytes": on_access(folded), "seek": on_seek(inside)}, lengths)
     for name in lengths:
-        draft.files[name].pop("size", None)
+        draft.change_family(name, size=None)
     draft.lose("Reads that lay far apart are folded into smaller input files", lengths)
     draft.lower()

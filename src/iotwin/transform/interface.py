@@ -1,172 +1,208 @@
-"""Changes the interface through which files are reached, and the options of MPI-IO and HDF5."""
+"""Changes the interface through which files are reached, and the options of parallel ones."""
 
 from collections import defaultdict
 from collections.abc import Mapping
-from copy import deepcopy
 from functools import partial
 
 import numpy as np
 
 from iotwin.support.errors import InputError
+from iotwin.support.yaml_text import KeyPath
 from iotwin.transform import survey
+from iotwin.transform.accesses import (
+    NO_CALLS,
+    Handle,
+    access_at,
+    handle_of,
+    number,
+    on_access,
+    positioning,
+)
 from iotwin.transform.conversion import bytes_to_datasets, datasets_to_bytes
 from iotwin.transform.datasets import check_slabs
-from iotwin.transform.draft import Draft, Site
+from iotwin.transform.draft import KEEP_CONTENTS, Draft
 from iotwin.transform.inputs import settle
 from iotwin.transform.teams import declare_team, regroup, team_named
-from iotwin.workload.backends import LAYER_TITLES, Api
+from iotwin.workload.backends import BACKENDS, Ability, Api, apis_with, can
+from iotwin.workload.model import FILE_OPTIONS
+from iotwin.workload.shorthand import Direction
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.visitor import Site
 
-_PARALLEL = ("mpiio", "hdf5")
-_STREAMS = ("posix", "stdio")
-# Each option of a file or an access, what people call it, and the interfaces that have it.
-_FILE_OPTIONS = {
-    "direct": ("direct I/O", ("posix",)),
-    "depth": ("queue depth", ("posix",)),
-    "hints": ("MPI hints", _PARALLEL),
-    "alignment": ("alignment of objects", ("hdf5",)),
-    "collective_metadata": ("collective metadata", ("hdf5",)),
+# The keys of an access that only some back ends have.
+_ACCESS_OPTIONS: dict[str, Ability] = {"collective": "collective", "seeks": "seeks"}
+# What people call an ability, where that is not its name.
+_TITLES = {
+    "direct": "direct I/O",
+    "depth": "queue depth",
+    "hints": "MPI hints",
+    "alignment": "alignment of objects",
+    "collective_metadata": "collective metadata",
+    "collective": "collective calls",
 }
-_ACCESS_OPTIONS = {"collective": ("collective calls", _PARALLEL), "seeks": ("seeks", _STREAMS)}
 
 
 def set_api(draft: Draft, api: Api) -> None:
-    if draft.is_graph:
-        if api == "hdf5":
+    to_arrays = can(api, "arrays")
+    if draft.graph and draft.is_graph:
+        if to_arrays:
             raise InputError("a workflow graph moves bytes, not datasets", place="--api")
-        draft.data["graph"]["api"] = api
+        draft.graph = draft.graph.but(api=api)
         draft.lower()
         return
-    was = {name: draft.api(name) for name in draft.files if draft.api(name) != api}
-    spaces = [space for space in survey.spaces(draft.plan) if was.keys() & space.names]
-    if api == "hdf5":
+    changed = {name for name, family in draft.files.items() if family.api != api}
+    spaces = survey.spaces(draft.plan) if can(api, "collective") or to_arrays else []
+    spaces = [space for space in spaces if changed.intersection(space.names)]
+    if to_arrays:
         for space in (space for space in spaces if not space.is_own):
-            raise InputError(f"'{space.names[0]}' exists beforehand, so it cannot become HDF5")
+            title = BACKENDS[api].title
+            raise InputError(f"'{space.names[0]}' exists beforehand, so it cannot become {title}")
         # Families that nobody opens name directories, or files that are only looked up.
         spaces = [space for space in spaces if len(space.index)]
-        was = {name: was[name] for space in spaces for name in space.names if name in was}
-    datasets_to_bytes(draft, {name for name, old in was.items() if old == "hdf5"})
-    _drop_options(draft, was, api)
-    for name in was:
-        draft.files[name]["api"] = api
-    if api not in _PARALLEL:
+        changed &= {name for space in spaces for name in space.names}
+    else:
+        datasets_to_bytes(draft, draft.able(changed, "arrays"))
+    _drop_options(draft, changed, api)
+    flat = [space for space in spaces if draft.able(space.names, "bytes")]
+    preparation = bytes_to_datasets(draft, flat) if to_arrays else []
+    joining = changed - draft.able(changed, "collective")
+    for name in changed:
+        draft.change_family(name, api=api)
+    if can(api, "collective"):
+        _open_together(draft, spaces, joining, preparation)
+    else:
+        draft.prepare[:0] = preparation
         settle(draft)
-        return
 
-    preparation = bytes_to_datasets(draft, spaces) if api == "hdf5" else []
-    joining = {name for name, old in was.items() if old in _STREAMS}
-    shared = {name for space in spaces if space.is_shared for name in space.names} & joining
-    written = {name for space in spaces if space.writes.any() for name in space.names}
-    # Ranks that open one HDF5 file apart would each write metadata of their own into it.
-    bound = shared & written if api == "hdf5" else set()
+
+def _open_together(
+    draft: Draft, spaces: list[survey.Space], joining: set[str], preparation: list[Step]
+) -> None:
+    """Opens become collective, so each family needs a team whose members open the same file."""
+    sharing = {name: s for s in spaces if s.is_shared for name in s.names if name in joining}
+    # Ranks that open one file of arrays apart would each write metadata of their own into it.
+    bound = {name for name in draft.able(sharing, "arrays") if sharing[name].writes.any()}
     ranks = draft.plan.ranks
-    cohorts = {name: space.cohorts(ranks) for space in spaces for name in shared & {*space.names}}
 
-    def open_together(chosen: set[str], *, readers_too: bool = True) -> None:
-        # Opens become collective, so each family needs a team whose members open the same file.
-        groups = {n: cohorts[n] if n in chosen | bound else np.arange(ranks) for n in joining}
-        teams = {name: declare_team(draft, "sharing", groups[name]) for name in sorted(joining)}
+    def join(chosen: set[str], *, readers_too: bool = True) -> None:
+        teams = {
+            name: declare_team(draft, "sharing", sharing[name].cohorts(ranks))
+            if name in chosen or name in bound
+            else declare_team(draft, "alone", np.arange(ranks))
+            for name in draft.files
+            if name in joining
+        }
         alone = set() if readers_too else _only_reading(draft, bound)
-
-        def opener(site: Site) -> str | None:
-            if id(site.step) in alone:
-                return declare_team(draft, "alone", np.arange(ranks))
-            return teams.get(site.family or "")
-
-        regroup(draft, opener)
-        if preparation:
-            draft.data["prepare"] = deepcopy(preparation) + draft.data.get("prepare", [])
+        regroup(draft, lambda s: draft.alone() if s.path in alone else teams.get(s.family or ""))
+        draft.prepare[:0] = preparation
         check_slabs(settle(draft))
 
-    restore = draft.checkpoint()
+    restore, optional = draft.checkpoint(), sharing.keys() - bound
     try:
-        apart = draft.where_possible(open_together, shared - bound)
+        apart = draft.where_possible(join, optional)
     except InputError:
         restore()
-        apart = draft.where_possible(partial(open_together, readers_too=False), shared - bound)
+        apart = draft.where_possible(partial(join, readers_too=False), optional)
         draft.lose("Ranks read each on their own, since they read other groups' files", bound)
     draft.lose("Ranks open a shared file each on their own, since their steps differ", apart)
 
 
-def _only_reading(draft: Draft, families: set[str]) -> set[int]:
-    """The ids of the steps of each open that changes nothing, the open among them."""
-    sessions: dict[int, list[Site]] = defaultdict(list)
-    for site in (site for site in draft.sites() if site.family in families):
-        opening = site.step if {"open", "do"} <= site.step.keys() else site.opening
-        if opening is not None:
-            sessions[id(opening)].append(site)
-    return {
-        id(site.step)
-        for sites in sessions.values()
-        if not any(site.step.keys() & {"write", "define", "sync"} for site in sites)
-        for site in sites
-    }
+def _only_reading(draft: Draft, families: set[str]) -> set[KeyPath]:
+    """The steps of each enclosing open that changes nothing, the open among them."""
+    sites = [site for site in draft.sites(families) if isinstance(handle_of(site), tuple)]
+    changing = {handle_of(s) for s in sites if s.step.write or s.step.define or s.step.sync}
+    return {site.path for site in sites if handle_of(site) not in changing}
 
 
-def _drop_options(draft: Draft, was: Mapping[str, str], api: Api) -> None:
-    lost: dict[str, set[str]] = {}
-    for name in was:
-        for key, (title, apis) in _FILE_OPTIONS.items():
-            if api not in apis and draft.files[name].pop(key, None):
-                lost.setdefault(title, set()).add(name)
-    for site in (site for site in draft.sites() if site.family in was):
-        family = str(site.family)
-        for key, (title, apis) in _ACCESS_OPTIONS.items():
-            if api not in apis and site.access.pop(key, None):
-                lost.setdefault(title, set()).add(family)
-        meta = site.step.get("meta", {})
-        if "seek" in meta and api not in _STREAMS:
-            lost.setdefault("seeks", set()).add(family)
-            _position_instead(draft, site)
-        elif was[family] == "posix" and site.step.get("sync", {}).get("to") == "library":
-            # POSIX made no call for this, and MPI-IO would sync to storage.
-            site.become()
-        if was[family] != api == "stdio" and "syncs" in site.access:
-            lost.setdefault("sync to storage among an access's calls", set()).add(family)
-    for title, families in lost.items():
-        draft.lose(f"{LAYER_TITLES[api]} has no {title}", families)
+def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
+    lost: dict[str, set[str]] = defaultdict(set)
+    for name, family in draft.files.items():
+        keys = [key for key in FILE_OPTIONS if key in family.given() and not can(api, key)]
+        if name in families and keys:
+            draft.files[name] = family.without(*keys)
+            for key in (key for key in keys if getattr(family, key)):
+                lost[key].add(name)
+    continuing: dict[Handle, set[Direction]] = defaultdict(set)
+    for site in draft.sites(families):
+        if site.step.direction and access_at(site).start is None:
+            continuing[handle_of(site)].add(site.step.direction)
+
+    def plainer(access: Access, site: Site) -> Access:
+        for key, ability in _ACCESS_OPTIONS.items():
+            if key in access.given() and not can(api, ability):
+                if getattr(access, key):
+                    lost[ability].add(str(site.family))
+                access = access.without(key)
+        if access.syncs is not None and can(api, "stream"):
+            lost["sync to storage among an access's calls"].add(str(site.family))
+        return access
+
+    def seek(site: Site) -> Step:
+        if can(api, "seeks") or not (meta := site.step.meta):
+            return site.step
+        lost["seeks"].add(str(site.family))
+        directions = sorted(continuing[handle_of(site)])
+        return site.step.around(*(positioning(d, number(meta.seek), meta.file) for d in directions))
+
+    def sync(site: Site) -> Step:
+        # Without buffers this made no call, and MPI-IO would sync to storage.
+        is_flush = site.step.sync is not None and site.step.sync.to == "library"
+        return (
+            site.step.around() if is_flush and not draft.can(site.family, "buffers") else site.step
+        )
+
+    def define(site: Site) -> Step:
+        given = site.step.define
+        assert given is not None
+        if given.shape is None and given.attribute is None and not can(api, "groups"):
+            lost["groups"].add(str(site.family))
+            return site.step.around()
+        if given.chunks is not None and not can(api, "chunks"):
+            lost["chunks"].add(str(site.family))
+            return site.step.but(define=given.without("chunks"))
+        return site.step
+
+    access = on_access(plainer)
+    draft.rewrite(
+        {"bytes": access, "array": access, "seek": seek, "sync": sync, "define": define}, families
+    )
+    for what, names in lost.items():
+        draft.lose(f"{BACKENDS[api].title} has no {_TITLES.get(what, what)}", names)
 
 
-def _position_instead(draft: Draft, seek: Site) -> None:
-    meta = seek.step["meta"]
-    access = {"sizes": [[0, 0]], "start": meta["seek"]} | {
-        k: meta[k] for k in meta.keys() & {"file"}
-    }
-    sites = (s for s in draft.sites() if s.family == seek.family and s.opening is seek.opening)
-    directions = {site.direction for site in sites if site.access and "start" not in site.access}
-    seek.become(*({direction: dict(access)} for direction in sorted(filter(None, directions))))
-
-
-def _parallel_families(draft: Draft, option: str) -> set[str]:
-    families = {name for name in draft.files if draft.api(name) in _PARALLEL}
-    if not families:
+def _families_with(draft: Draft, ability: Ability, option: str) -> set[str]:
+    if not (families := draft.able(draft.files, ability)):
+        apis = apis_with(ability)
         raise InputError(
-            "no file is reached through MPI-IO or HDF5", place=option, remedy="Add --api mpiio."
+            f"no file is reached through {' or '.join(BACKENDS[api].title for api in apis)}",
+            place=option,
+            remedy=f"Add --api {apis[0]}.",
         )
     return families
 
 
 def set_collective(draft: Draft, collective: bool) -> None:
+    def mark(chosen: Mapping[KeyPath, Site], value: bool) -> None:
+        change = on_access(lambda a, site: a.but(collective=value) if site.path in chosen else a)
+        draft.rewrite({**KEEP_CONTENTS, "bytes": change, "array": change})
+
     if not collective:
-        for site in draft.sites():
-            site.access.pop("collective", None)
+        mark({s.path: s for s in draft.sites() if s.step.access and access_at(s).collective}, False)
         draft.lower()
         return
 
-    families = _parallel_families(draft, "--collective")
-    accesses = [s for s in draft.sites() if s.family in families and s.access]
-    joining = {site.place: site for site in accesses if site.access.get("sizes") != [[0, 0]]}
-    for site in joining.values():
-        site.access["collective"] = True
+    sites = draft.sites(_families_with(draft, "collective", "--collective"))
+    joining = {s.path: s for s in sites if s.step.access and s.step.access.sizes != NO_CALLS}
+    mark(joining, True)
     apart = set()
     while True:
         try:
             draft.lower()
             break
         except InputError as error:
-            if error.place not in joining:
+            if not (site := draft.culprit(error)) or site.path not in joining:
                 raise
-            site = joining.pop(error.place)
-            del site.access["collective"]
+            mark({site.path: joining.pop(site.path)}, False)
             apart.add(str(site.family))
     if apart and not joining:
         raise InputError(
@@ -178,6 +214,6 @@ def set_collective(draft: Draft, collective: bool) -> None:
 
 
 def set_hints(draft: Draft, hints: Mapping[str, str]) -> None:
-    for name in _parallel_families(draft, "--hint"):
-        draft.files[name]["hints"] = draft.files[name].get("hints", {}) | dict(hints)
+    for name in _families_with(draft, "hints", "--hint"):
+        draft.change_family(name, hints={**draft.files[name].hints, **hints})
     draft.lower()

@@ -1,8 +1,9 @@
 """Regroups the data of each output into one file, a file for each rank, or M files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -10,15 +11,18 @@ import numpy as np
 from iotwin.plan.terms import Ints
 from iotwin.support.errors import InputError
 from iotwin.transform import survey
-from iotwin.transform.accesses import SECTOR, close_ranks, shift, spell_out_whole_reads
-from iotwin.transform.algebra import Value, operand, plus, renaming, times
+from iotwin.transform.accesses import SECTOR, shift, spell_out_whole_reads
 from iotwin.transform.datasets import add_leading_axis, check_slabs
-from iotwin.transform.draft import Draft, Site
-from iotwin.transform.fields import rewrite_fields
+from iotwin.transform.draft import KEEP_CONTENTS, ByIndex, Draft
 from iotwin.transform.inputs import settle
 from iotwin.transform.references import reindex
+from iotwin.transform.reseating import Seats, close_ranks
 from iotwin.transform.teams import declare_team, regroup, seating, team_named
-from iotwin.workload.model import FileFamily
+from iotwin.workload.backends import BACKENDS
+from iotwin.workload.expressions import ALL, INDEX, MEMBER, MEMBERS, RANK, RANKS, Value, compared
+from iotwin.workload.steps import Meta, Step
+from iotwin.workload.templates import Reference, template
+from iotwin.workload.visitor import Site, with_meanings
 
 # A number is that many files.
 Layout = Literal["n-1", "n-n"] | int
@@ -69,7 +73,7 @@ def set_layout(draft: Draft, layout: Layout) -> None:
     split: set[str] = set()
     everywhere: set[str] = set()
     merged: list[survey.Space] = []
-    kept: set[str] = set()
+    kept: list[str] = []
     for space in survey.spaces(draft.plan):
         lowest, highest = (holder[np.unique(space.index)] for holder in space.holders())
         owners = np.unique(lowest)
@@ -80,7 +84,7 @@ def set_layout(draft: Draft, layout: Layout) -> None:
             len(owners) < count and (groups.of_rank[lowest] != groups.of_rank[highest]).any()
         )
         if (must_merge or must_split) and (not space.is_own or pinned.intersection(space.names)):
-            kept.update(space.names)
+            kept += space.names
         elif must_merge:
             merged.append(space)
         elif must_split:
@@ -89,7 +93,7 @@ def set_layout(draft: Draft, layout: Layout) -> None:
             everywhere.update(space.names if len(parts) == len(lowest) * count else ())
     if kept and not split and not merged:
         raise InputError(
-            f"the files of '{min(kept)}' are published, renamed or made elsewhere, so they "
+            f"the files of '{kept[0]}' are published, renamed or made elsewhere, so they "
             "cannot be regrouped",
             place="--layout",
         )
@@ -102,124 +106,113 @@ def set_layout(draft: Draft, layout: Layout) -> None:
 
 
 def _pins_its_file(site: Site) -> bool:
-    step = site.step
-    return bool(step.keys() & {"publish", "wait"} or "rename" in step.get("meta", {}))
+    return bool(site.step.publish) or site.step.wait is not None or site.step.kind == "rename"
 
 
 def _split(draft: Draft, families: set[str], groups: _Groups) -> None:
-    def seats(cut: Ints, place: str, size: str) -> dict[str, Value]:
-        member, members, _ = seating(cut)
-        return {
-            place: draft.lookup("seat_in_file", member)("rank"),
-            size: draft.lookup("ranks_in_file", members)("rank"),
-        }
+    def by_rank(stem: str, values: Ints) -> Value:
+        return draft.lookup(stem, values)(RANK)
 
-    def new_seats(site: Site) -> Mapping[str, Value]:
-        if site.family is None or not site.step.keys() & {"read", "write", "define", "meta"}:
-            return {}
-        within = groups.within(draft, site.team)
-        return seats(groups.of_rank, "rank", "ranks") | seats(within, "member", "members")
-
-    def first_seats(site: Site) -> Mapping[str, Value]:
-        leaders = seating(groups.within(draft, site.team))[2]
-        member = team_named(draft, site.team).seating[0][leaders]
-        return {
-            "rank": draft.lookup("first_in_file", seating(groups.of_rank)[2])("rank"),
-            "member": draft.lookup("first_member_in_file", member)("rank"),
-        }
-
-    def opener(site: Site) -> str | None:
-        if site.family in families and draft.api(site.family) in ("mpiio", "hdf5"):
-            return declare_team(draft, "file_group", groups.within(draft, site.team))
-        return None
+    def seats(team: str) -> Seats:
+        rank, ranks, first = seating(groups.of_rank)
+        member, members, leader = seating(groups.within(draft, team))
+        places = {RANK: rank, RANKS: ranks, MEMBER: member, MEMBERS: members}
+        firsts = {RANK: first, MEMBER: team_named(draft, team).seating[0][leader]}
+        return Seats(
+            {old.name: by_rank(f"{old}_in_file", new) for old, new in places.items()},
+            {old.name: by_rank(f"first_{old}_in_file", new) for old, new in firsts.items()},
+        )
 
     def split(compacted: set[str]) -> None:
-        close_ranks(draft, compacted, new_seats, first_seats)
-        group = draft.lookup("file_of", groups.of_rank)("rank")
-        reindex(draft, families, lambda family, index: plus(times(index, groups.count), group))
-        regroup(draft, opener)
-        whole = {site.family for site in draft.sites() if site.access.get("bytes") == "all"}
+        close_ranks(draft, compacted, cache(seats))
+        group = by_rank("file_of", groups.of_rank)
+        reindex(draft, families, lambda family, index: index * groups.count + group)
+        _regroup(draft, draft.able(families, "collective"), groups.within)
+        whole = {s.family for s in draft.sites() if s.step.read and s.step.read.bytes == ALL}
         for name in families:
-            family = draft.files[name]
-            rewrite_fields(family, FileFamily, renaming({"i": f"i//{groups.count}"}))
-            family["path"] += f".{{i%{groups.count}}}"
-            if name not in whole:
-                family.pop("size", None)
+            family = with_meanings(draft.files[name], {INDEX.name: INDEX // groups.count})
+            path = template(family.path, ".", INDEX % groups.count)
+            draft.files[name] = family.but(path=path, size=family.size if name in whole else None)
         check_slabs(settle(draft))
 
     if not draft.attempt(lambda: split(families)):
-        arrays = {name for name in families if draft.api(name) == "hdf5"}
+        arrays = draft.able(families, "arrays")
         split(families - arrays)
         draft.lose(
             "Each file holds whole datasets, of which only its ranks' parts are written", arrays
         )
-    read = {str(site.family) for site in draft.sites() if site.direction == "read"}
-    draft.lose("Ranks read only the files of their own group, which caches favour", read & families)
+    read = {str(site.family) for site in draft.sites(families) if site.step.read}
+    draft.lose("Ranks read only the files of their own group, which caches favour", read)
+
+
+def _regroup(draft: Draft, families: set[str], cut: Callable[[Draft, str], Ints]) -> None:
+    opener = cache(lambda team: declare_team(draft, "file_group", cut(draft, team)))
+    regroup(draft, lambda site: opener(site.team) if site.family in families else None)
 
 
 def _unlink_all_parts(draft: Draft, families: set[str], count: int) -> None:
     """One rank removed a shared file for all; it must now remove every group's."""
-    for site in draft.sites():
-        if site.family in families and "unlink" in site.step.get("meta", {}):
-            part = f"{site.family}[{operand(site.index)}//{count}*{count} + part]"
-            site.become({"for": {"part": count}, "meta": {"unlink": part}})
-    draft.lower()
+    part = draft.variable("part")
+
+    def all_parts(site: Site) -> Step:
+        file = Reference(str(site.family), site.index // count * count + part)
+        return site.step.around(Step(for_={part.name: count}, meta=Meta(unlink=file)))
+
+    if any(site.step.kind == "unlink" for site in draft.sites(families)):
+        draft.rewrite({**KEEP_CONTENTS, "unlink": all_parts}, families)
+        draft.lower()
 
 
 def _merge(draft: Draft, spaces: list[survey.Space], groups: _Groups) -> None:
     """The n-th files of a group's ranks are laid end to end in the group's n-th file."""
-    sizes, bases, rows, heights, indices = {}, {}, {}, {}, {}
+    columns: dict[str, dict[str, ByIndex]] = {}
+    staying = {files.family.space: files for files in draft.plan.files}
     for space in spaces:
-        stem, used = space.names[0], np.unique(space.index)
-        owner = space.holders()[0][used]
-        target = seating(owner)[0] * groups.count + groups.of_rank[owner]
-        size = space.sizes()
-        if any(draft.files[name].get("direct") for name in space.names):
-            size = -(-size // SECTOR) * SECTOR
-        order = np.lexsort((owner, target))
-        ends = np.cumsum(size[used][order]) - size[used][order]
-        seat, height, first = seating(target[order])
-
-        dense = np.zeros((4, space.count), np.int64)
-        dense[:, used[order]] = (target[order], ends - ends[first], seat, height)
+        del staying[space.sets[0].family.space]
+    for space in spaces:
+        stem = space.names[0]
+        table = _merged_files(space, groups, any(draft.files[n].direct for n in space.names))
+        lookups = {key: draft.lookup(f"{stem}_{key}", values) for key, values in table.items()}
+        while any(p.startswith(f"{stem}-") for files in staying.values() for p in files.paths):
+            stem += "-all"
         for name in space.names:
-            sizes[name] = draft.lookup(f"{stem}_size", space.sizes())
-            indices[name] = draft.lookup(f"{stem}_file", dense[0])
-            bases[name] = draft.lookup(f"{stem}_start", dense[1])
-            rows[name] = draft.lookup(f"{stem}_row", dense[2])
-            heights[name] = draft.lookup(f"{stem}_rows", dense[3])
-            family = draft.files[name]
-            family["path"] = f"{stem}-{{i}}" + ".h5" * (draft.api(name) == "hdf5")
-            family.pop("size", None)
-            if "{" in family.get("root", ""):
-                del family["root"]
+            columns[name], family = lookups, draft.files[name]
+            path = template(stem, "-", INDEX, BACKENDS[family.api].suffix)
+            draft.change_family(name, path=path, size=None)
+            if family.root and family.root.fields:
+                draft.change_family(name, root=None)
                 draft.lose("Files that lay on different roots now lie on the plain one", [name])
 
-    arrays = {name for name in sizes if draft.api(name) == "hdf5"}
-    spell_out_whole_reads(draft, sizes)
-    shift(
-        draft,
-        {name: lambda site: bases[str(site.family)](site.index) for name in sizes.keys() - arrays},
-    )
-    add_leading_axis(
-        draft,
-        arrays,
-        lambda site: (rows[str(site.family)](site.index), heights[str(site.family)](site.index)),
-    )
-    for site in draft.sites():
-        if site.family in sizes and "unlink" in site.step.get("meta", {}):
-            row = operand(rows[site.family](site.index))
-            site.become({"if": f"{row} == 0", "meta": site.step["meta"]})
-    reindex(draft, sizes, lambda family, index: indices[family](index))
+    def at(key: str) -> Callable[[Site], Value]:
+        return lambda site: columns[str(site.family)][key](site.index)
+
+    def once(site: Site) -> Step:
+        return site.step.around(Step(if_=compared(at("row")(site), "==", 0), meta=site.step.meta))
+
+    arrays = draft.able(columns, "arrays")
+    spell_out_whole_reads(draft, {name: lookups["size"] for name, lookups in columns.items()})
+    shift(draft, columns.keys() - arrays, at("start"))
+    add_leading_axis(draft, arrays, at("row"), at("rows"))
+    draft.rewrite({**KEEP_CONTENTS, "unlink": once}, columns)
+    reindex(draft, columns, lambda family, index: columns[family]["file"](index))
 
     def open_together(chosen: set[str]) -> None:
-        def opener(site: Site) -> str | None:
-            if site.family in chosen | arrays:
-                return declare_team(draft, "file_group", groups.across(draft, site.team))
-            return None
-
-        regroup(draft, opener)
+        _regroup(draft, chosen | arrays, groups.across)
         check_slabs(settle(draft))
 
-    apart = draft.where_possible(open_together, {n for n in sizes if draft.api(n) == "mpiio"})
+    apart = draft.where_possible(open_together, draft.able(columns, "collective") - arrays)
     draft.lose("Ranks open a shared file each on their own, since their steps differ", apart)
+
+
+def _merged_files(space: survey.Space, groups: _Groups, is_direct: bool) -> dict[str, Ints]:
+    """By old index: the size, the new file, the start in it, and the row among so many rows."""
+    used, sizes = np.unique(space.index), space.sizes()
+    owner = space.holders()[0][used]
+    target = seating(owner)[0] * groups.count + groups.of_rank[owner]
+    order = np.lexsort((owner, target))
+    size = (-(-sizes // SECTOR) * SECTOR if is_direct else sizes)[used][order]
+    ends = np.cumsum(size) - size
+    seat, height, first = seating(target[order])
+    dense = np.zeros((4, space.count), np.int64)
+    dense[:, used[order]] = (target[order], ends - ends[first], seat, height)
+    return dict(zip(("file", "start", "row", "rows"), dense, strict=True)) | {"size": sizes}

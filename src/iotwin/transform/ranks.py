@@ -5,11 +5,14 @@ from typing import Literal
 import numpy as np
 
 from iotwin.plan.plan import Plan
-from iotwin.transform import survey
+from iotwin.transform.datasets import check_slabs
 from iotwin.transform.draft import Draft
 from iotwin.transform.inputs import fold_sparse_reads
 from iotwin.transform.recasting import bytes_of_ranks, recast
+from iotwin.workload.backends import apis_with, can
+from iotwin.workload.expressions import BUILT_INS, variables_in
 from iotwin.workload.totals import moved_bytes
+from iotwin.workload.visitor import values_in
 
 Scaling = Literal["weak", "strong"]
 
@@ -29,7 +32,11 @@ def scale_ranks(draft: Draft, ranks: int, scaling: Scaling) -> float:
         return ratio if scaling == "weak" else 1
 
     restore = draft.checkpoint()
-    is_rebound = draft.attempt(lambda: _rebind(draft, ranks)) and _is_alike(before, draft.plan)
+    is_rebound = (
+        draft.attempt(lambda: _rebind(draft, ranks))
+        and _is_alike(before, draft.plan)
+        and draft.attempt(lambda: check_slabs(draft.plan))
+    )
     if not is_rebound:
         restore()
         recast(draft, ranks)
@@ -55,7 +62,7 @@ def scale_ranks(draft: Draft, ranks: int, scaling: Scaling) -> float:
 
 
 def _rebind(draft: Draft, ranks: int) -> None:
-    draft.data["ranks"] = ranks
+    draft.ranks = ranks
     draft.lower()
 
 
@@ -79,17 +86,16 @@ def _is_alike(before: Plan, after: Plan) -> bool:
     faults = zip(_holes_and_overlap(before), _holes_and_overlap(after), strict=True)
     if any(new > old * (1 + _ALIKE) + _TOLERANCE for old, new in faults):
         return False
-    if "hdf5" not in after.totals:
+    if after.totals.keys().isdisjoint(apis_with("arrays")):
         return True
     # Ranks that all write one place in a dataset would stay inside it.
-    text = str(before.workload.to_dict()["steps"])
-    return ("rank" in text or "member" in text) and survey.slabs_fit(after)
+    return not BUILT_INS.isdisjoint(variables_in(*values_in(before.workload.steps)))
 
 
 def _holes_and_overlap(plan: Plan) -> tuple[float, float, bool]:
     """The shares of bytes that are skipped and overwritten, and whether some are read again."""
     holes = overlap = reread = 0.0
-    for files in (files for files in plan.files if files.family.api != "hdf5"):
+    for files in (files for files in plan.files if can(files.family.api, "bytes")):
         use = files.use
         skipped = files.final_size - use.bytes_written - use.bytes_read
         holes += np.maximum(skipped, 0).sum(dtype=float)

@@ -12,18 +12,36 @@ from iotwin.plan.plan import Plan, depends_on_layout
 from iotwin.plan.terms import Ints, mix
 from iotwin.support.errors import InputError
 from iotwin.transform import survey
-from iotwin.transform.accesses import PAGE, close_ranks, shift, spell_out_whole_reads
-from iotwin.transform.algebra import Value, plus, renaming, times
+from iotwin.transform.accesses import PAGE, shift, spell_out_whole_reads
 from iotwin.transform.datasets import add_leading_axis, check_slabs
-from iotwin.transform.draft import Draft, Site
-from iotwin.transform.fields import rewrite_fields
+from iotwin.transform.draft import KEEP_CONTENTS, Draft
 from iotwin.transform.inputs import settle
 from iotwin.transform.references import reindex
+from iotwin.transform.reseating import Seats, close_ranks
 from iotwin.transform.teams import spell_out_seats
-from iotwin.workload.model import FileFamily, Workload
+from iotwin.workload.backends import apis_with
+from iotwin.workload.builder import EVERYONE
+from iotwin.workload.expressions import (
+    INDEX,
+    LATEST,
+    MEMBER,
+    MEMBERS,
+    OPTIONAL,
+    RANK,
+    RANKS,
+    Expression,
+    Value,
+    all_of,
+    compared,
+    variable,
+)
+from iotwin.workload.model import Team
+from iotwin.workload.steps import Step
+from iotwin.workload.templates import template
+from iotwin.workload.visitor import Site, with_meanings
 
-# Stand for the new job's values while the old names are being replaced.
-_NEW = {name: f"new_{name}_" for name in ("rank", "ranks", "member", "members")}
+# By built-in name, what stands for the new job's value while the old ones are being replaced.
+_StandIns = dict[str, Expression]
 
 
 def bytes_of_ranks(plan: Plan) -> Ints:
@@ -33,19 +51,20 @@ def bytes_of_ranks(plan: Plan) -> Ints:
 def recast(draft: Draft, ranks: int) -> None:
     if depends_on_layout(draft.plan.workload):
         draft.lose("Teams no longer follow the layout of ranks on nodes")
+    new = {old.name: draft.variable(f"new_{old}") for old in (RANK, RANKS, MEMBER, MEMBERS)}
     if ranks > draft.plan.ranks:
-        _repeat(draft, ranks)
+        _repeat(draft, ranks, new)
         return
     played = _sample(draft, ranks)
     spaces = survey.spaces(draft.plan)
     shared = {name for space in spaces if space.is_shared and space.is_own for name in space.names}
-    in_bytes = {name for name in shared if draft.api(name) != "hdf5"}
+    in_bytes = draft.able(shared, "bytes")
 
     def play(compacted: set[str], waits: bool) -> None:
-        close_ranks(draft, compacted, lambda site: _NEW)
+        close_ranks(draft, compacted, lambda team: Seats(new))
         if not waits:
             _prepare_awaited(draft, spaces)
-        _play(draft, played, lambda groups: groups[played])
+        _play(draft, played, new, lambda groups: groups[played])
         check_slabs(settle(draft))
 
     if not any(draft.attempt(partial(play, compacted, True)) for compacted in (shared, in_bytes)):
@@ -68,7 +87,7 @@ def _sample(draft: Draft, ranks: int) -> Ints:
     position[order] = np.arange(plan.ranks) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     claim = sizes[kind_of] / (position + 1)
     leads = (position == 0) * weights[kind_of]
-    if "hdf5" in plan.totals:
+    if plan.totals.keys() & apis_with("arrays"):
         # Rank 0 may be the one that defines what the others write.
         leads[0] = np.inf
     played: Ints = np.sort(np.lexsort((-claim, -leads))[:ranks])
@@ -84,64 +103,63 @@ def _sample(draft: Draft, ranks: int) -> Ints:
     return played
 
 
-def _play(draft: Draft, played: Ints, regrouped: Callable[[Ints], Ints]) -> None:
+def _play(draft: Draft, played: Ints, new: _StandIns, regrouped: Callable[[Ints], Ints]) -> None:
     """`regrouped` turns a team's communicator numbers by old rank into those by new rank."""
     plan = draft.plan
-    spell_out_seats(draft, played, _NEW["rank"])
-    old_rank = draft.lookup("played", played)
-    meanings: dict[str, Value] = {"ranks": plan.ranks} | {new: name for name, new in _NEW.items()}
-    rewrite_fields(draft.data, Workload, renaming(meanings | {"rank": old_rank("rank")}))
-    draft.data["ranks"] = len(played)
+    spell_out_seats(draft, played, new[RANK.name])
+    old = {RANK.name: draft.lookup("played", played)(RANK), RANKS.name: plan.ranks}
+    draft.substitute(old | {stand_in.name: variable(name) for name, stand_in in new.items()})
+    draft.ranks = len(played)
     for team in plan.program.teams[1:]:
-        group = draft.lookup(f"{team.name}_group", regrouped(team.groups))("rank")
-        draft.data["teams"][team.name] = {"group": group}
+        group = draft.lookup(f"{team.name}_group", regrouped(team.groups))(RANK)
+        draft.teams[team.name] = Team(group=group)
 
 
 def _prepare_awaited(draft: Draft, spaces: list[survey.Space]) -> None:
     """The ranks that published a file may be gone, so it must exist from the start."""
     awaited = set()
-    for site in draft.sites():
+
+    def without_waiting(site: Site) -> Step:
         step = site.step
-        if step.get("wait", "optional") != "optional" and site.index != "latest":
-            awaited.add(str(site.family))
-            del step["wait"]
-            if "found" in step:
-                step["do"] = [{"let": {step.pop("found"): site.index}}, *step.get("do", [])]
-            if step.pop("await", None):
-                step.setdefault("do", [])
+        if step.wait in (None, OPTIONAL) or site.index == LATEST:
+            return step
+        awaited.add(str(site.family))
+        body = step.do if step.open else step.do or []
+        if step.found and body:
+            body = [Step(let={step.found: site.index}), *body]
+        return step.but(await_=None, wait=None, found=None, do=body)
+
+    draft.rewrite({**KEEP_CONTENTS, "open": without_waiting, "await": without_waiting})
     for space in spaces:
         if space.is_own and awaited.intersection(space.names):
-            if any(draft.api(name) == "hdf5" for name in space.names):
+            if draft.able(space.names, "arrays"):
                 raise InputError(f"'{space.names[0]}' would be awaited from a rank that is gone")
-            size = draft.lookup(f"{space.names[0]}_size", space.sizes())("i")
+            size = draft.lookup(f"{space.names[0]}_size", space.sizes())(INDEX)
             for name in space.names:
-                draft.files[name] |= {"origin": "prepared", "size": size}
+                draft.change_family(name, origin="prepared", size=size)
     draft.lose("Files whose writers may be gone are prepared, and nobody waits for them", awaited)
 
 
-def _repeat(draft: Draft, ranks: int) -> None:
+def _repeat(draft: Draft, ranks: int, new: _StandIns) -> None:
     """Further ranks get copies of a rank's own files, and further regions of shared ones."""
     old = draft.plan.ranks
-    played, copies = np.arange(ranks) % old, -(-ranks // old)
-    copy = _NEW["rank"] if old == 1 else f"{_NEW['rank']}//{old}"
+    played, copy = np.arange(ranks) % old, new[RANK.name] // old
     copied: dict[str, int] = {}
-    extended: dict[str, survey.Space] = {}
+    extended: list[survey.Space] = []
     for space in (space for space in survey.spaces(draft.plan) if space.is_own):
-        apis = set(map(draft.api, space.names))
-        together = any(team.name == "all" or not team.is_solitary for team in space.teams)
-        if together if apis & {"mpiio", "hdf5"} else space.is_shared:
-            extended |= dict.fromkeys(space.names, space)
+        together = any(team.name == EVERYONE or not team.is_solitary for team in space.teams)
+        if together if draft.able(space.names, "collective") else space.is_shared:
+            extended.append(space)
         else:
             copied |= dict.fromkeys(space.names, space.count)
-    _extend(draft, extended, copy, copies)
+    _extend(draft, extended, copy, -(-ranks // old))
 
-    def copied_index(family: str, index: Value) -> Value:
-        return plus(index, times(copy, copied[family]))
-
-    reindex(draft, copied, copied_index)
+    reindex(draft, copied, lambda family, index: index + copy * copied[family])
     for name, count in copied.items():
-        family = rewrite_fields(draft.files[name], FileFamily, renaming({"i": f"i%{count}"}))
-        family["path"] = f"copy{{i//{count}}}/{family['path']}"
+        draft.files[name] = with_meanings(draft.files[name], {INDEX.name: INDEX % count})
+        draft.change_family(
+            name, path=template("copy", INDEX // count, "/", draft.files[name].path)
+        )
 
     def regrouped(groups: Ints) -> Ints:
         chosen = groups[groups >= 0]
@@ -149,30 +167,34 @@ def _repeat(draft: Draft, ranks: int) -> None:
             return groups[played]
         return np.where(groups[played] < 0, -1, np.arange(ranks))
 
-    _play(draft, played, regrouped)
+    _play(draft, played, new, regrouped)
     draft.lose(f"Ranks from {old:,} on repeat the original ones, with their imbalance and roles")
     check_slabs(settle(draft))
 
 
-def _extend(draft: Draft, spaces: dict[str, survey.Space], copy: Value, copies: int) -> None:
-    regions = {}
-    for name, space in spaces.items():
-        use = space.sets[0].use
+def _extend(draft: Draft, spaces: list[survey.Space], copy: Value, copies: int) -> None:
+    sizes, regions, largest = {}, {}, {}
+    for space in spaces:
+        use, size = space.sets[0].use, space.sizes()
         is_common_input = not use.bytes_written.any() and (use.bytes_read >= 2 * use.read_end).all()
-        if draft.api(name) != "hdf5" and not is_common_input:
-            regions[name] = draft.lookup(f"{name}_size", space.sizes())
-    spell_out_whole_reads(draft, regions)
+        for name in () if is_common_input else draft.able(space.names, "bytes"):
+            sizes[name] = draft.lookup(f"{name}_size", size)
+            regions[name] = draft.lookup(f"{name}_region", -(-size // PAGE) * PAGE)
+            largest[name] = int(size.argmax())
+            draft.change_family(name, size=None)
 
     def offset(site: Site) -> Value:
-        sizes = spaces[str(site.family)].sizes()
-        aligned = draft.lookup(f"{site.family}_region", -(-sizes // PAGE) * PAGE)
-        return times(copy, aligned(int(sizes.argmax()) if site.index == "latest" else site.index))
+        name = str(site.family)
+        return copy * regions[name](largest[name] if site.index == LATEST else site.index)
 
-    shift(draft, dict.fromkeys(regions, offset))
-    for name in regions:
-        draft.files[name].pop("size", None)
-    add_leading_axis(draft, spaces, lambda site: (copy, copies))
-    for site in draft.sites():
-        is_once = site.step.get("meta", {}).keys() & {"mkdir", "rmdir", "unlink", "rename"}
-        if site.family in spaces and is_once:
-            site.only_if(f"{copy} == 0")
+    def once(site: Site) -> Step:
+        given = 1 if site.step.if_ is None else site.step.if_
+        return site.step.but(if_=all_of(given, compared(copy, "==", 0)))
+
+    families = {name for space in spaces for name in space.names}
+    spell_out_whole_reads(draft, sizes)
+    shift(draft, regions, offset)
+    add_leading_axis(draft, families, lambda site: copy, lambda site: copies)
+    draft.rewrite(
+        {**KEEP_CONTENTS, "mkdir": once, "rmdir": once, "unlink": once, "rename": once}, families
+    )

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import Plan, lower_for_any_layout
 from iotwin.support.errors import InputError
 from iotwin.support.units import format_bytes
 from iotwin.transform.draft import Draft
-from iotwin.transform.fields import Data
 from iotwin.transform.interface import set_api, set_collective, set_hints
 from iotwin.transform.layout import Layout, set_layout
 from iotwin.transform.ranks import Scaling, scale_ranks
@@ -49,7 +48,7 @@ def transform(workload: Workload, change: Change, binding: Binding | None = None
     _check(change)
     binding = binding or Binding()
     original = lower_for_any_layout(workload, binding)
-    draft = Draft(bound(workload, binding))
+    draft = Draft(bound(workload, binding), original if binding.node_of is None else None)
     try:
         _apply(draft, change)
     except InputError as error:
@@ -57,11 +56,12 @@ def transform(workload: Workload, change: Change, binding: Binding | None = None
             error.cause = f"cannot be transformed so: {error.cause}"
             error.place, error.remedy = workload.source, ""
         raise
-    if draft.losses:
-        draft.data["notes"] = [*workload.notes, *(f"Transformed: {x}" for x in draft.losses)]
-        draft.lower()
-    variant = draft.plan.workload.located(workload.source)
-    return Variant(variant, draft.plan, original, draft.losses)
+    draft.notes += [f"Transformed: {loss}" for loss in draft.losses]
+    if draft.plan is original or draft.is_graph:
+        plan = draft.lower()
+    else:
+        plan = replace(draft.plan, workload=draft.build())
+    return Variant(plan.workload.located(workload.source), plan, original, draft.losses)
 
 
 def _check(change: Change) -> None:
@@ -75,13 +75,12 @@ def _check(change: Change) -> None:
         raise InputError("must be at least 1 byte", place="--max-bytes")
 
 
-def bound(workload: Workload, binding: Binding) -> Data:
-    """The Workload's data, with what a command line set written into it."""
-    data = workload.to_dict()
-    if binding.params:
-        data["params"] |= binding.params
+def bound(workload: Workload, binding: Binding) -> Workload:
+    """With what a command line set written into it."""
     given = {"ranks": binding.ranks, "seed": binding.seed}
-    return data | {key: value for key, value in given.items() if value is not None}
+    changes = {key: value for key, value in given.items() if value is not None}
+    params = {**workload.params, **binding.params}
+    return workload.but(params=params, **changes).located(workload.source)
 
 
 def _apply(draft: Draft, change: Change) -> None:

@@ -1,17 +1,42 @@
 """Multiplies a Workload's bytes. Calls keep their sizes, and change in number, while they can."""
 
+from dataclasses import dataclass
 from math import ceil
 
 from iotwin.plan.plan import Plan
 from iotwin.support.errors import InputError
-from iotwin.support.units import format_bytes, size_literal
+from iotwin.support.units import format_bytes
 from iotwin.transform import survey
-from iotwin.transform.accesses import SECTOR, calls_of, strides_of
-from iotwin.transform.algebra import Value, constant, factor_literal, formula, scaled, times
+from iotwin.transform.accesses import (
+    NO_CALLS,
+    SECTOR,
+    Run,
+    axes,
+    calls_of,
+    number,
+    on_access,
+    on_seek,
+    strides_of,
+)
+from iotwin.transform.datasets import on_dataset
 from iotwin.transform.draft import Draft
-from iotwin.transform.fields import Data
 from iotwin.transform.inputs import fold_sparse_reads, settle
+from iotwin.workload.expressions import (
+    ALL,
+    Expression,
+    Value,
+    compared,
+    constant,
+    fraction,
+    greatest,
+    least,
+    scaled,
+    size,
+    tree,
+)
+from iotwin.workload.steps import Access, Define
 from iotwin.workload.totals import moved_bytes
+from iotwin.workload.visitor import Site
 
 # One axis takes the whole factor if rounding its count then costs under 1%.
 _FINE_COUNT = 100
@@ -24,9 +49,10 @@ def scale_volume(draft: Draft, factor: float) -> None:
         return
     if factor < _SMALLEST_FACTOR:
         raise InputError(f"a volume cannot be multiplied by less than {_SMALLEST_FACTOR:g}")
-    if "graph" in draft.data:
-        graph = draft.data["graph"]
-        graph["scale"] = f"{formula('{x}', x=graph.get('scale', 1))}*{factor_literal(factor)}"
+    if draft.graph:
+        # A graph's scale is a fraction, so the product must not be rounded.
+        product = Expression("*", (tree(draft.graph.scale), tree(fraction(factor))))
+        draft.graph = draft.graph.but(scale=product)
     grains: dict[str, int] = {}
     given = []
     for files in draft.plan.files:
@@ -39,20 +65,25 @@ def scale_volume(draft: Draft, factor: float) -> None:
 
     arrays = survey.arrays(draft.plan)
     space_of = {family.name: family.space for family in draft.plan.program.families}
-    for site in draft.sites():
-        if (grain := grains.get(site.family or "")) is None:
-            continue
-        array = site.access or site.step.get("define", {})
-        if site.moves_bytes:
-            _scale_bytes(site.access, factor, grain)
-        elif "seek" in site.step.get("meta", {}):
-            site.step["meta"]["seek"] = scaled(site.step["meta"]["seek"], factor, grain)
-        elif (axes := array.get("count") or array.get("shape")) and "attribute" not in array:
-            kind = arrays[space_of[str(site.family)], len(axes)]
-            _scale_array(array, _axis_factors(kind, len(axes), factor), kind)
+
+    def scale(site: Site) -> _Scale:
+        return _Scale(factor, grains[str(site.family)])
+
+    def kind(site: Site, extents: list[Value] | None) -> survey.Arrays:
+        return arrays[space_of[str(site.family)], len(extents or ())]
+
+    draft.rewrite(
+        {
+            "bytes": on_access(lambda access, site: scale(site).access(access)),
+            "seek": on_seek(lambda offset, site: scale(site).of(offset)),
+            "array": on_access(lambda slab, site: _slab(slab, kind(site, slab.count), factor)),
+            "define": on_dataset(lambda one, site: _shape(one, kind(site, one.shape), factor)),
+        },
+        grains,
+    )
     for name, grain in grains.items():
-        if "size" in draft.files[name]:
-            draft.files[name]["size"] = scaled(draft.files[name]["size"], factor, grain)
+        if (length := draft.files[name].size) is not None:
+            draft.change_family(name, size=_Scale(factor, grain).of(length))
     settle(draft)
     if factor < 1:
         fold_sparse_reads(draft)
@@ -83,89 +114,92 @@ def _demand(plan: Plan) -> int:
     return max(moved_bytes(plan.totals), plan.disk_bytes)
 
 
-def _scale_bytes(access: Data, factor: float, grain: int) -> None:
-    def of(value: Value) -> Value:
-        return scaled(value, factor, grain)
+@dataclass(frozen=True)
+class _Scale:
+    factor: float
+    grain: int
 
-    is_whole = access.get("bytes") == "all"
-    start, calls = access.get("start", 0), 0 if is_whole else calls_of(access)
-    if "stride" in access and not is_whole:
-        _scale_strides(access, factor, grain)
-    elif start != 0:
-        access["start"] = of(start)
-    if "skip" in access and factor < 1 and not is_whole:
-        shrunk = of(times(access["skip"], calls))
-        access["skip"] = formula("min({x}, {y})", x=access["skip"], y=shrunk)
-    if "wrap" in access:
-        access["wrap"] = formula("max({x}, {y})", x=of(access["wrap"]), y=grain)
-    is_in_step = access.get("collective", False) and "syncs" in access
-    for key in access.keys() & {"seeks", "syncs"}:
-        access[key] = formula("max({x}, min({n}, 1))", x=scaled(access[key], factor), n=access[key])
+    def of(self, length: Value) -> Value:
+        """Rounded down to a multiple of the grain."""
+        product = scaled(length, self.factor)
+        return product if self.grain == 1 else product // self.grain * self.grain
 
-    if "sizes" in access:
-        runs = [
-            run for size, n in access["sizes"] for run in _runs(size, n, factor, grain, is_in_step)
-        ]
-        access["sizes"] = [run for run in runs if run[1] != 0] or [[0, 0]]
-    elif not is_whole:
-        if factor > 1 and "transfer" not in access and not is_in_step:
-            access["transfer"] = formula("max({x}, {y})", x=access["bytes"], y=grain)
-        access["bytes"] = of(access["bytes"])
-    # The pauses between calls are compute time, which does not follow the volume.
-    if "pause" in access and is_whole:
-        access["pause"] = scaled(access["pause"], 1 / factor)
-    elif "pause" in access:
-        now = formula("max({n}, 1)", n=calls_of(access))
-        access["pause"] = formula("{p}*{old}//{new}", p=access["pause"], old=calls, new=now)
-    for key in access.keys() & {"start", "bytes", "stride", "block", "wrap", "transfer"}:
-        if isinstance(access[key], int):
-            access[key] = size_literal(access[key])
+    def access(self, access: Access) -> Access:
+        factor, is_whole = self.factor, access.bytes == ALL
+        calls = 0 if is_whole else calls_of(access)
+        new: dict[str, Value] = {}
+        if access.stride is not None and not is_whole:
+            new |= self.strides(access)
+        elif access.start:
+            new["start"] = self.of(number(access.start))
+        if access.skip is not None and factor < 1 and not is_whole:
+            new["skip"] = least(access.skip, self.of(access.skip * calls))
+        if access.wrap is not None:
+            new["wrap"] = greatest(self.of(access.wrap), self.grain)
+        is_in_step = access.collective and access.syncs is not None
+        if access.bytes is not None and not is_whole:
+            new["bytes"] = self.of(access.bytes)
+            if factor > 1 and access.transfer is None and not is_in_step:
+                new["transfer"] = greatest(access.bytes, self.grain)
+        new = {key: size(value) if isinstance(value, int) else value for key, value in new.items()}
+        for key in ("seeks", "syncs"):
+            if (count := getattr(access, key)) is not None:
+                new[key] = greatest(scaled(count, factor), least(count, 1))
+        runs = [run for old in access.sizes or () for run in self.runs(*old, is_in_step)]
+        runs = [run for run in runs if constant(run[1]) != 0] or [*NO_CALLS]
+        changed = access.but(**new, sizes=None if access.sizes is None else runs)
+        # The pauses between calls are compute time, which does not follow the volume.
+        if not access.pause:
+            return changed
+        if is_whole:
+            return changed.but(pause=scaled(access.pause, 1 / factor))
+        return changed.but(pause=access.pause * calls // greatest(calls_of(changed), 1))
 
+    def strides(self, access: Access) -> dict[str, Value]:
+        """Fewer or more strides of the same length; where less than one is left, a shorter one."""
+        strides, stride, start = strides_of(access), number(access.stride), number(access.start)
 
-def _scale_strides(access: Data, factor: float, grain: int) -> None:
-    """Fewer or more strides of the same length; where less than one is left, a shorter one."""
-    strides, stride = strides_of(access), access["stride"]
+        def within_a_stride(length: Value, shortest: int = 0) -> Value:
+            known = constant(strides)
+            if self.factor > 1 or (known is not None and known * self.factor >= 1):
+                return length
+            return greatest(least(length, self.of(length * strides)), shortest)
 
-    def within_a_stride(length: Value, least: int = 0) -> Value:
-        known = constant(strides)
-        if factor > 1 or (known is not None and known * factor >= 1):
-            return length
-        shrunk = scaled(times(length, strides), factor, grain)
-        return formula("max(min({x}, {y}), {least})", x=length, y=shrunk, least=least)
+        new = {"stride": within_a_stride(stride)}
+        if start:
+            phase = start % greatest(stride, 1)
+            new["start"] = self.of(start - phase) + within_a_stride(phase)
+        if access.block is not None:
+            new["block"] = within_a_stride(number(access.block), self.grain)
+        return new
 
-    if (start := access.get("start", 0)) != 0:
-        phase = formula("{x}%max({s}, 1)", x=start, s=stride)
-        base = scaled(formula("{x} - {p}", x=start, p=phase), factor, grain)
-        access["start"] = formula("{b} + {p}", b=base, p=within_a_stride(phase))
-    access["stride"] = within_a_stride(stride)
-    if "block" in access:
-        access["block"] = within_a_stride(access["block"], grain)
-
-
-def _runs(size: Value, count: Value, factor: float, grain: int, in_step: bool) -> list[list[Value]]:
-    """Whole calls and a shorter one. Ranks `in_step` must make equally many, so sizes give way."""
-    calls, volume = scaled(count, factor), scaled(times(size, count), factor, grain)
-    known_size, known_count = constant(size), constant(count)
-    if known_size == 0 or factor == int(factor):
-        return [[size, calls]]
-    if in_step:
-        calls = formula("max({n}, min({c}, 1))", n=calls, c=count)
-        return [[formula("{v}//max({n}, 1)//{g}*{g}", v=volume, n=calls, g=grain), calls]]
-    if known_count is not None and known_count * factor < 1:
-        return [[volume, formula("{v} > 0", v=volume)]]
-    divisor = known_size or formula("max({s}, 1)", s=size)
-    rest = formula("{v}%{s}", v=volume, s=divisor)
-    return [[size, calls], [rest, formula("{r} > 0", r=rest)]]
+    def runs(self, length: Value, count: Value, in_step: bool) -> list[Run]:
+        """Whole calls and a shorter one. Ranks `in_step` make equally many, so sizes give way."""
+        calls, volume = scaled(count, self.factor), self.of(length * count)
+        known_length, known_count = constant(length), constant(count)
+        if known_length == 0 or self.factor == int(self.factor):
+            return [(length, calls)]
+        if in_step:
+            calls = greatest(calls, least(count, 1))
+            return [(volume // greatest(calls, 1) // self.grain * self.grain, calls)]
+        if known_count is not None and known_count * self.factor < 1:
+            return [(volume, compared(volume, ">", 0))]
+        rest = volume % (known_length or greatest(length, 1))
+        return [(length, calls), (rest, compared(rest, ">", 0))]
 
 
-def _axis_factors(kind: survey.Arrays, axes: int, factor: float) -> list[float]:
+def _axis_factors(kind: survey.Arrays, dimensions: int, factor: float) -> dict[int, float]:
     """Spreads a factor over the axes of a dataset, the longest first."""
+    if not dimensions:
+        return {}
     lengths = [
         count if axis in kind.strides else count * block
         for axis, (count, block) in enumerate(zip(kind.counts, kind.blocks, strict=True))
-    ] or [1.0] * axes
-    factors = [1.0] * axes
-    order = sorted((a for a in range(axes) if lengths[a] > 1), key=lambda a: -lengths[a]) or [0]
+    ] or [1.0] * dimensions
+    factors = {}
+    order = sorted((a for a in range(dimensions) if lengths[a] > 1), key=lambda a: -lengths[a]) or [
+        0
+    ]
     for axis in order:
         wanted = lengths[axis] * factor
         if wanted >= _FINE_COUNT or axis == order[-1]:
@@ -173,36 +207,32 @@ def _axis_factors(kind: survey.Arrays, axes: int, factor: float) -> list[float]:
             break
         factors[axis] = ceil(wanted - 1e-9) / lengths[axis]
         factor /= factors[axis]
-    return factors
+    return {axis: f for axis, f in factors.items() if abs(f - 1) >= 1e-9}
 
 
-def _scale_array(array: Data, factors: list[float], kind: survey.Arrays) -> None:
+def _shape(define: Define, kind: survey.Arrays, factor: float) -> Define:
+    shape, chunks = axes(define.shape, []), axes(define.chunks, [])
+    for axis, own in _axis_factors(kind, len(shape), factor).items():
+        # A strided selection is scaled by whole strides, and may end up to two further.
+        shape[axis] = scaled(shape[axis], own) + 2 * kind.strides.get(axis, 0)
+        if chunks and own < 1:
+            chunks[axis] = greatest(scaled(chunks[axis], own), 1)
+    return define.but(shape=shape, chunks=chunks or None)
+
+
+def _slab(access: Access, kind: survey.Arrays, factor: float) -> Access:
     """Rounding every start and length down keeps each hyperslab inside its dataset."""
-    for axis, factor in enumerate(factors):
-        if abs(factor - 1) < 1e-9:
-            continue
-        if "shape" in array:
-            # A strided selection is scaled by whole strides, and may end up to two further.
-            slack = 2 * kind.strides.get(axis, 0)
-            length = scaled(array["shape"][axis], factor)
-            array["shape"][axis] = formula("{n} + {s}", n=length, s=slack) if slack else length
-            if "chunks" in array and factor < 1:
-                array["chunks"][axis] = formula(
-                    "max({n}, 1)", n=scaled(array["chunks"][axis], factor)
-                )
-            continue
-        ones = [1] * len(factors)
-        block = array.get("block", ones)[axis]
-        stride, count = array["stride"][axis] if "stride" in array else block, array["count"][axis]
-        start = array["start"][axis] if "start" in array else 0
-        if axis in kind.strides and constant(count) != 1:
-            phase = formula("{x}%{s}", x=start, s=stride)
-            whole = times(scaled(formula("{x}//{s}", x=start, s=stride), factor), stride)
-            start, count = formula("{w} + {p}", w=whole, p=phase), scaled(count, factor)
+    count = axes(access.count, [])
+    start, block = axes(access.start, [0] * len(count)), axes(access.block, [1] * len(count))
+    stride = axes(access.stride, block)
+    for axis, own in _axis_factors(kind, len(count), factor).items():
+        if axis in kind.strides and constant(count[axis]) != 1:
+            whole = scaled(start[axis] // tree(stride[axis]), own) * stride[axis]
+            start[axis] = whole + start[axis] % tree(stride[axis])
+            count[axis] = scaled(count[axis], own)
         else:
-            start, count = scaled(start, factor), scaled(times(count, block), factor)
-            for key in array.keys() & {"stride", "block"}:
-                array[key][axis] = 1
-        array["count"][axis] = count
-        if "start" in array:
-            array["start"][axis] = start
+            start[axis] = scaled(start[axis], own)
+            count[axis] = scaled(count[axis] * block[axis], own)
+            stride[axis] = block[axis] = 1
+    new = {"count": count, "start": start, "stride": stride, "block": block}
+    return access.but(**{key: new[key] for key in new.keys() & access.given().keys()})

@@ -10,6 +10,8 @@ Ability = Literal[
     # What an access addresses: a range of bytes, or a selection in an array.
     "bytes",
     "arrays",
+    # A `define` without a shape makes a group.
+    "groups",
     # A team opens, syncs and closes a file as one, and may access it as one.
     "collective",
     # It holds data back until a sync to the level `library`.
@@ -51,7 +53,10 @@ BACKENDS: dict[Api, Backend] = {
     ),
     "hdf5": Backend(
         "HDF5",
-        ("arrays", "collective", "buffers", "hints", "alignment", "collective_metadata", "chunks"),
+        (
+            *("arrays", "groups", "collective", "buffers"),
+            *("hints", "alignment", "collective_metadata", "chunks"),
+        ),
         suffix=".h5",
         library="parallel HDF5",
     ),

@@ -112,7 +112,9 @@ NODE, NODES, SEAT, RANKS_PER_NODE = map(variable, ("node", "nodes", "seat", "ran
 ALL, LATEST, OPTIONAL = map(variable, ("all", "latest", "optional"))
 
 LAYOUT_NAMES = frozenset(one.name for one in (NODE, NODES, SEAT, RANKS_PER_NODE))
-BUILT_INS = LAYOUT_NAMES | {one.name for one in (RANK, RANKS, MEMBER, MEMBERS, TEAM)}
+# Those to which each `by` gives values.
+SEATS = frozenset(one.name for one in (MEMBER, MEMBERS, TEAM))
+BUILT_INS = LAYOUT_NAMES | SEATS | {RANK.name, RANKS.name}
 KEYWORDS = frozenset({"and", "or", "not", "if", "else"})
 RESERVED = BUILT_INS | KEYWORDS | {one.name for one in (ALL, LATEST, OPTIONAL)}
 

@@ -105,6 +105,10 @@ class Strict(BaseModel):
         """A checked copy with these fields changed. None leaves an optional one out."""
         return type(self)(**{name: self.__dict__[name] for name in self.model_fields_set} | changes)
 
+    def without(self, *names: str) -> Self:
+        """A checked copy with these fields at their defaults."""
+        return type(self)(**{name: v for name, v in self.given().items() if name not in names})
+
 
 @cache
 def _defaults(model: type[Strict]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def flows(joined):
 
 
 def awaits(joined):
-    return [[s.await_ for s in task.do[0].do if s.await_] for task in joined.workload.steps]
+    return [[str(s.await_) for s in task.do[0].do if s.await_] for task in joined.workload.steps]
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -5,6 +5,7 @@ import typer
 from iotwin.cli import options
 from iotwin.cli.printing import present, say
 from iotwin.support.units import parse_size
+from iotwin.workload.backends import Api
 
 
 def command(
@@ -23,7 +24,7 @@ def command(
         typer.Option(metavar="SIZE", help="Shrink until bytes moved and disk space fit in this."),
     ] = None,
     api: Annotated[
-        Literal["posix", "stdio", "mpiio", "hdf5"] | None,
+        Api | None,
         typer.Option(case_sensitive=False, help="Reach every file through this interface."),
     ] = None,
     layout: Annotated[

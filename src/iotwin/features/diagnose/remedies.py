@@ -1,16 +1,27 @@
 """The remedies of `diagnose`, as changes to a twin."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from iotwin.support.errors import InputError
-from iotwin.transform.accesses import runs_of, strides_of, volume_of
-from iotwin.transform.algebra import Value, formula, plus
-from iotwin.transform.draft import Draft, Site
-from iotwin.transform.fields import Data
+from iotwin.transform.accesses import (
+    handle_of,
+    number,
+    on_access,
+    runs_of,
+    strides_of,
+    volume_of,
+    with_access,
+)
+from iotwin.transform.draft import KEEP_CONTENTS, Draft
 from iotwin.transform.interface import set_collective, set_hints
 from iotwin.transform.layout import set_layout
+from iotwin.workload.expressions import ALL, Value, choice, compared, duration, greatest, least
 from iotwin.workload.model import Workload
+from iotwin.workload.shorthand import FSYNC
+from iotwin.workload.steps import Access, Step, Sync
+from iotwin.workload.visitor import Site
 
 _LARGE_CALL, _BLOCK = 4 * 2**20, 4096
 
@@ -23,115 +34,125 @@ class Remedy:
 
 def apply_remedy(twin: Workload, remedy: Remedy) -> Workload:
     """Raises InputError if the remedy does not fit the twin, or would leave it as it is."""
-    draft = Draft(twin.to_dict())
+    draft = Draft(twin)
+    before = draft.build().given()
     remedy.apply(draft)
-    changed = draft.lower().workload
-    if changed.to_dict() == twin.to_dict():
+    if draft.build().given() == before:
         raise InputError("the twin has no accesses that the remedy would change")
-    return changed
+    return draft.lower().workload
 
 
 def synced_before_closing(twin: Workload) -> Workload:
     """A small twin would otherwise fit in the page cache, and never wait for storage."""
-    draft = Draft(twin.to_dict())
-    sites = [site for site in draft.sites() if ", steps" in site.place]
-    writes = [site for site in sites if site.direction == "write"]
-    enclosing = {id(site.opening) for site in writes}
-    lasting = {site.family for site in writes if site.opening is None}
-    for site in sites:
+    draft = Draft(twin)
+    written = {handle_of(s) for s in draft.sites() if s.step.write and s.path[0] == "steps"}
+
+    def synced(site: Site) -> Step:
         step = site.step
-        if "open" in step and id(step) in enclosing:
-            step["do"].append({"sync": "storage"})
-        elif "close" in step and site.family in lasting:
-            close = {key: step.pop(key) for key in ("close", "publish") if key in step}
-            step["do"] = [{"sync": {"file": close["close"]}}, close]
+        if site.path[0] != "steps" or handle_of(site) not in written:
+            return step
+        if step.close:
+            return step.around(Step(sync=Sync(file=step.close)), step.action())
+        return step if step.do is None else step.but(do=[*step.do, FSYNC])
+
+    draft.rewrite({**KEEP_CONTENTS, "open": synced, "close": synced})
     return draft.lower().workload
 
 
-def _accesses(draft: Draft) -> Iterator[Site]:
-    for site in draft.sites():
-        if site.moves_bytes and site.access.get("bytes") != "all":
-            yield site
+def _change_accesses(
+    draft: Draft,
+    change: Callable[[Access], Access],
+    directions: Collection[str] = ("read", "write"),
+    families: Collection[str] | None = None,
+) -> None:
+    """Those of a known number of bytes."""
+
+    def changed(access: Access, site: Site) -> Access:
+        is_chosen = access.bytes != ALL and site.step.direction in directions
+        return change(access) if is_chosen else access
+
+    draft.rewrite({**KEEP_CONTENTS, "bytes": on_access(changed)}, families)
 
 
-def _respell(access: Data, volume: Value, transfer: Value) -> None:
-    for key in ("sizes", "seeks", "order", "pause"):
-        access.pop(key, None)
-    access.update(bytes=volume, transfer=transfer)
+def _respelt(access: Access, volume: Value, transfer: Value) -> Access:
+    plain = access.but(sizes=None, bytes=volume, transfer=transfer)
+    return plain.without("seeks", "order", "pause")
 
 
-def _enlarge_calls(draft: Draft) -> None:
+def _enlarged(access: Access) -> Access:
     """Calls with gaps between them cannot be merged without moving the data."""
-    for access in (site.access for site in _accesses(draft)):
-        if "skip" not in access and ("stride" not in access or "block" in access):
-            longest = access.get("block") or access.get("wrap") or _LARGE_CALL
-            transfer = formula("max(min({x}, {y}), 1)", x=longest, y=_LARGE_CALL)
-            _respell(access, volume_of(access), transfer)
+    if access.skip is not None or (access.stride is not None and access.block is None):
+        return access
+    longest = number(access.block or access.wrap) or _LARGE_CALL
+    return _respelt(access, volume_of(access), greatest(least(longest, _LARGE_CALL), 1))
 
 
 def _drop_syncs(draft: Draft) -> None:
-    for site in draft.sites():
-        if draft.api(site.family) != "stdio":
-            site.access.pop("syncs", None)
-            if "sync" in site.step:
-                site.become({"compute": "0s"})
+    def unsynced(site: Site) -> Step:
+        if access := site.step.access:
+            return with_access(site.step, access.without("syncs"))
+        return site.step.around(Step(compute=duration(0)))
+
+    families = draft.files.keys() - draft.able(draft.files, "stream")
+    draft.rewrite({**KEEP_CONTENTS, "bytes": unsynced, "sync": unsynced}, families)
 
 
-def _sort_calls(draft: Draft) -> None:
-    for site in _accesses(draft):
-        if site.access.get("order") in ("shuffled", "backward"):
-            del site.access["order"]
+def _sorted(access: Access) -> Access:
+    return access.without("order") if access.order in ("shuffled", "backward") else access
 
 
-def _align_writes(draft: Draft) -> None:
+def _aligned(access: Access) -> Access:
     """Rounds up, so that all that is read later has still been written."""
 
     def padded(value: Value) -> Value:
-        return formula("({x} + {b} - 1)//{b}*{b}", x=value, b=_BLOCK)
+        return (value + _BLOCK - 1) // _BLOCK * _BLOCK
 
-    for access in (site.access for site in _accesses(draft) if site.direction == "write"):
-        runs = runs_of(access)
-        for key in ("bytes", "transfer"):
-            access.pop(key, None)
-        access["sizes"] = [
-            [formula("{big} if {x} >= {b} else {x}", big=padded(size), x=size, b=_BLOCK), count]
-            for size, count in runs
-        ]
-        for key in access.keys() & {"start", "stride", "block", "skip", "wrap"}:
-            access[key] = padded(access[key])
+    sizes = [(choice(compared(x, ">=", _BLOCK), padded(x), x), n) for x, n in runs_of(access)]
+    given = access.given()
+    places = given.keys() & {"start", "stride", "block", "skip", "wrap"}
+    return access.but(
+        bytes=None, transfer=None, sizes=sizes, **{key: padded(given[key]) for key in places}
+    )
 
 
-def _read_once(draft: Draft) -> None:
-    for access in (site.access for site in _accesses(draft) if site.direction == "read"):
-        if "wrap" in access:
-            once = formula("min({x}, {y})", x=volume_of(access), y=access.pop("wrap"))
-            _respell(access, once, formula("max({x}, 1)", x=runs_of(access)[0][0]))
+def _read_once(access: Access) -> Access:
+    if access.wrap is None or not (runs := runs_of(access)):
+        return access
+    once = least(volume_of(access), access.wrap)
+    return _respelt(access.without("wrap"), once, greatest(runs[0][0], 1))
 
 
-def _go_collective(draft: Draft) -> None:
+def _end_to_end(access: Access) -> Access:
     """One collective call with a file view takes all of a rank's pieces, and aggregators write
     them in large requests. A Workload has no views, so each rank's pieces are put end to end in
     its part of the same region: the exchange and the requests are then the same."""
-    for site in _accesses(draft):
-        access = site.access
-        if draft.api(site.family) == "mpiio" and access.keys() & {"stride", "skip"}:
-            stride = access.get("stride") or plus(runs_of(access)[0][0], access["skip"])
-            where = {"x": access.get("start", 0), "s": formula("max({s}, 1)", s=stride)}
-            strides = strides_of(access)
-            access["start"] = formula("{x}//{s}*{s} + {x}%{s}*{n}", n=strides, **where)
-            _respell(access, volume_of(access), _LARGE_CALL)
-            for key in ("stride", "skip", "block"):
-                access.pop(key, None)
+    if (access.stride is None and access.skip is None) or not (runs := runs_of(access)):
+        return access
+    stride = greatest(number(access.stride) or runs[0][0] + number(access.skip), 1)
+    start = number(access.start)
+    packed = access.without("stride", "skip", "block").but(
+        start=start // stride * stride + start % stride * strides_of(access)
+    )
+    return _respelt(packed, volume_of(access), _LARGE_CALL)
+
+
+def _go_collective(draft: Draft) -> None:
+    _change_accesses(draft, _end_to_end, families=draft.able(draft.files, "collective"))
     set_collective(draft, True)
     set_hints(draft, {"romio_cb_write": "enable", "romio_cb_read": "enable"})
 
 
 REMEDIES = {
-    "small_requests": Remedy("Calls of up to 4 MiB", _enlarge_calls),
+    "small_requests": Remedy("Calls of up to 4 MiB", partial(_change_accesses, change=_enlarged)),
     "frequent_sync": Remedy("One sync, before closing", _drop_syncs),
-    "random_access": Remedy("The same calls by offset", _sort_calls),
-    "misaligned": Remedy("Writes padded to 4 KiB blocks", _align_writes),
-    "redundant_reads": Remedy("Each byte read once", _read_once),
+    "random_access": Remedy("The same calls by offset", partial(_change_accesses, change=_sorted)),
+    "misaligned": Remedy(
+        "Writes padded to 4 KiB blocks",
+        partial(_change_accesses, change=_aligned, directions=["write"]),
+    ),
+    "redundant_reads": Remedy(
+        "Each byte read once", partial(_change_accesses, change=_read_once, directions=["read"])
+    ),
     "independent_io": Remedy("Large collective calls", _go_collective),
     "write_sharing": Remedy("A file for each rank", lambda draft: set_layout(draft, "n-n")),
 }

@@ -21,7 +21,6 @@ from iotwin.workload.backends import BACKENDS, OPTIONAL_APIS
 from iotwin.workload.file import format_workload, parse_workload
 from iotwin.workload.model import Workload
 from iotwin.workload.totals import moved_bytes, totals_json
-from iotwin.workload.validation import make_workload
 
 CHECKSUMS = "SHA256SUMS"
 SCRIPTS = ("run.sh", "job.slurm")
@@ -65,7 +64,7 @@ def kit_plan(workload: Workload, binding: Binding, ranks_per_node: int | None) -
         raise InputError(cause, place=workload.place(("files", name)), remedy=remedy)
 
     layout = Binding(node_of=nodes if depends_on_layout(workload) else None)
-    text = format_workload(make_workload(bound(workload, binding), workload.source))
+    text = format_workload(bound(workload, binding))
     try:
         return lower(parse_workload(text, WORKLOAD), layout)
     except InputError:

@@ -1,29 +1,49 @@
 """One job's twin as a task of a larger Workload: renamed, moved to its ranks, and in phases."""
 
-import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
 
 from iotwin.plan.graph.expansion import COMPUTE, DATA, OTHER_IO, READ, WRITE
 from iotwin.support.errors import InputError
-from iotwin.transform.algebra import in_template, split_reference
-from iotwin.transform.draft import META_CALLS, MODIFIERS
-from iotwin.workload.model import Workload
+from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.expressions import (
+    INDEX,
+    RANK,
+    RANKS,
+    Expression,
+    Lookup,
+    Value,
+    rewritten,
+    tree,
+)
+from iotwin.workload.model import FileFamily, Team, Workload
+from iotwin.workload.shadowing import end_shadowing
+from iotwin.workload.steps import META_CALLS, Kind, Step
 from iotwin.workload.tables import table_text
-
-Step = dict[str, Any]
+from iotwin.workload.templates import Reference, template
+from iotwin.workload.visitor import Site, by_kind, nested, rewrite, with_files, with_values
 
 # The files that the graph lists are one set, whichever job and interface reaches them.
-LISTED_FILES = {"path": "d{i // 1000}/file{i}", "root": "file{i}"}
+LISTED_FILES = FileFamily(
+    path=template("d", INDEX // 1000, "/file", INDEX), root=template("file", INDEX)
+)
 
-_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
-_NAMES_FILE = {"open", "await", "publish", *META_CALLS}
-_NAMES_OPEN_FILE = {"file", "close"}
-_WORDS = {"mode", "order", "type", "api", "origin", "hints"}
+# The phase that each kind of step counts towards. That of an access is its direction.
+_WORK: dict[Kind, str | None] = {
+    **dict.fromkeys(("let", "block", "await", "publish", "barrier", "bytes", "array")),
+    **dict.fromkeys(("open", "close", *META_CALLS), OTHER_IO),
+    **dict.fromkeys(("sync", "define"), WRITE),
+    "compute": COMPUTE,
+}
+_Part = TypeVar("_Part")
 
 
 class Embedding:
-    """`listed` gives, for each family that the graph lists, the data item of each of its files."""
+    """`listed` gives, for each family that the graph lists, the data item of each of its files.
+
+    All that the twin declares begins with the job's name, and so clashes with no other job's.
+    """
 
     def __init__(
         self,
@@ -33,126 +53,89 @@ class Embedding:
         ranks: range,
         listed: Mapping[str, Mapping[int, int]],
     ) -> None:
-        self.twin = twin.to_dict()
+        if twin.prepare and listed:
+            raise InputError("a twin with 'prepare' steps cannot pass files on", place=twin.source)
+        self.twin = Builder(twin)
+        end_shadowing(self.twin)
         self.name = name
         self.number = number
         self.ranks = ranks
         self.listed = listed
-        self.renamed = {own: f"{name}_{own}" for own in (*twin.params, *twin.tables, *twin.names)}
-        self.renamed["ranks"] = str(len(ranks))
-        if ranks.start:
-            self.renamed["rank"] = f"(rank - {ranks.start})"
-        if twin.prepare and listed:
-            raise InputError("a twin with 'prepare' steps cannot pass files on", place=twin.source)
+        self.params = {own: self.twin.variable(f"{name}_{own}") for own in twin.params}
+        self.meanings = {**self.params, RANKS.name: len(ranks), RANK.name: RANK - ranks.start}
 
-    def declarations(self) -> dict[str, dict[str, Any]]:
-        def renamed(section: str, *, is_text: bool = False) -> dict[str, Any]:
-            return {
-                self.renamed[name]: given
-                if is_text and isinstance(given, str)
-                else self.value(given)
-                for name, given in self.twin.get(section, {}).items()
-            }
-
-        items = {
-            self.items_table(family): table_text(rows.get(i, 0) for i in range(max(rows) + 1))
-            for family, rows in self.listed.items()
-        }
-        teams = {"all": {}} | self.twin.get("teams", {})
-        files = self.twin.get("files", {})
-        return {
-            "params": renamed("params"),
-            "teams": {self.team_name(name): self.team(keys) for name, keys in teams.items()},
-            "files": {self.family_name(name): self.family(name, k) for name, k in files.items()},
-            "tables": renamed("tables", is_text=True) | items,
-            "names": {self.renamed[k]: v for k, v in self.twin.get("names", {}).items()},
-        }
-
-    def steps(self) -> list[Step]:
-        return [self.in_phases(self.value(step)) for step in self.twin.get("steps", [])]
-
-    def prepare(self) -> list[Step]:
-        steps = self.value(self.twin.get("prepare", []))
-        return [{"by": self.name, "do": steps}] if steps else []
+    def add_to(self, whole: Builder) -> list[Step]:
+        """Adds the twin's declarations and preparation, and returns its steps."""
+        twin = self.twin
+        for own, value in twin.params.items():
+            whole.param(self.params[own].name, self.moved(value))
+        for own, team in {EVERYONE: Team(), **twin.teams}.items():
+            whole.teams[self.team_name(own)] = self.team(self.moved(team))
+        for own, family in twin.files.items():
+            whole.files[self.family_name(own)] = self.family(own, family)
+        whole.tables |= {f"{self.name}_{own}": self.moved(t) for own, t in twin.tables.items()}
+        for own, rows in self.listed.items():
+            items = (rows.get(index, 0) for index in range(max(rows) + 1))
+            whole.tables[self.items(own).name] = table_text(items)
+        whole.names |= {f"{self.name}_{own}": names for own, names in twin.names.items()}
+        prepare, steps = rewrite(twin, by_kind("a workflow", dict.fromkeys(_WORK, self.step)))
+        whole.prepare += [Step(by=self.name, do=prepare)] if prepare else []
+        return list(map(self.in_phases, steps))
 
     def team_name(self, name: str) -> str:
-        return self.name if name == "all" else f"{self.name}_{name}"
+        return self.name if name == EVERYONE else f"{self.name}_{name}"
 
     def family_name(self, name: str) -> str:
         return f"{DATA}_{self.name}_{name}" if name in self.listed else f"{self.name}_{name}"
 
-    def items_table(self, family: str) -> str:
-        return f"items_{self.name}_{family}"
+    def items(self, family: str) -> Lookup:
+        return Lookup(f"items_{self.name}_{family}")
 
-    def team(self, keys: Mapping[str, Any]) -> dict[str, Any]:
-        moved: dict[str, Any] = self.value(keys)
-        first, start, count = moved.get("from", 0), self.ranks.start, len(self.ranks)
-        if isinstance(first, int):
-            return {"count": count - first} | moved | {"from": start + first}
-        return {"count": f"{count} - ({first})"} | moved | {"from": f"{start} + ({first})"}
+    def team(self, team: Team) -> Team:
+        count = len(self.ranks) - team.from_ if team.count is None else team.count
+        return team.but(from_=self.ranks.start + team.from_, count=count)
 
-    def family(self, name: str, keys: Mapping[str, Any]) -> dict[str, Any]:
-        own = ("origin", "size", "place") if name in self.listed else ()
-        family = self.value({k: v for k, v in keys.items() if k not in ("path", "root", *own)})
+    def family(self, name: str, family: FileFamily) -> FileFamily:
+        family = self.moved(family, hidden=INDEX.name)
         if name in self.listed:
-            return LISTED_FILES | dict(family)
-        root = {"root": self.template(keys["root"])} if "root" in keys else {}
-        return {"path": f"{self.name}/{self.template(keys['path'])}"} | root | dict(family)
+            return family.without("origin", "size", "place").but(**LISTED_FILES.given())
+        return family.but(path=template(self.name, "/", family.path))
 
-    def expression(self, text: str) -> str:
-        return _NAME.sub(lambda found: self.renamed.get(found[0], found[0]), text)
+    def moved(self, part: _Part, hidden: str = "") -> _Part:
+        """In the names of the whole. A step's body is left out."""
 
-    def template(self, text: str) -> str:
-        return in_template(text, lambda field: self.expression(str(field)))
+        def change(node: Expression) -> Value | None:
+            if node.kind in ("index", "table"):
+                rows = tuple(tree(rewritten(row, change)) for row in node.operands)
+                return replace(node, name=f"{self.name}_{node.name}", operands=rows, text="")
+            is_variable = node.kind == "name" and node.name != hidden
+            return self.meanings.get(node.name) if is_variable else None
 
-    def reference(self, text: str, default_index: str | None) -> str:
-        family, given = split_reference(text)
-        index = default_index if given is None else self.expression(given)
-        if index is not None and family in self.listed:
-            index = f"{self.items_table(family)}[{index}]"
-        return self.family_name(family) + ("" if index is None else f"[{index}]")
+        return with_values(part, lambda value: rewritten(value, change), deep=False)
 
-    def value(self, given: Any, key: str = "") -> Any:
-        """Any part of the twin in the names of the whole, without its own phases."""
-        if key in _WORDS or (key in ("to", "sync") and given in ("library", "data", "storage")):
-            return given
-        if isinstance(given, list):
-            return [self.value(item, key) for item in given]
-        if isinstance(given, dict) and key in ("let", "for"):
-            return {self.expression(name): self.value(item) for name, item in given.items()}
-        if isinstance(given, dict):
-            return {k: self.value(v, k) for k, v in given.items() if k not in ("phase", "instance")}
-        if not isinstance(given, str):
-            return given
-        if key in ("by", "barrier"):
-            return self.team_name(given)
-        if key in ("name", "attribute"):
-            return self.template(given)
-        if key in _NAMES_FILE or key in _NAMES_OPEN_FILE or key == "to":
-            return self.reference(given, None if key in _NAMES_OPEN_FILE else "0")
-        return self.expression(given)
+    def file(self, file: Reference) -> Reference:
+        is_listed = file.family in self.listed and file.index is not None
+        index = self.items(file.family)[file.index or 0] if is_listed else file.index
+        return Reference(self.family_name(file.family), index)
+
+    def step(self, site: Site) -> Step:
+        """Without its own phase."""
+        step = with_files(self.moved(site.step), self.file)
+        by, barrier = (team and self.team_name(team) for team in (step.by, step.barrier))
+        return step.but(by=by, barrier=barrier, phase=None, instance=None)
 
     def in_phases(self, step: Step) -> Step:
         """Each row is to hold one kind of work, and one file where the steps allow."""
-        actions = set(_actions(step))
-        if "do" in step and ("open" not in step or "compute" in actions):
-            return step | {"do": list(map(self.in_phases, step["do"]))}
-        if not actions:
+        steps = list(nested([step]))
+        work = {inner.direction or _WORK[inner.kind] for inner in steps} - {None}
+        if step.do is not None and (not step.open or COMPUTE in work):
+            return step.but(do=list(map(self.in_phases, step.do)))
+        if not work:
             return step
-        if "compute" in actions:
-            phase = COMPUTE
-        elif "read" in actions:
-            phase = OTHER_IO if "write" in actions else READ
+        if READ in work:
+            phase = OTHER_IO if any(inner.write for inner in steps) else READ
         else:
-            phase = WRITE if actions & {"write", "sync", "define"} else OTHER_IO
-        label = {"phase": phase, "instance": self.number}
-        if "open" not in step or "for" not in step:
-            return label | step
-        inner = {key: given for key, given in step.items() if key not in MODIFIERS}
-        return {key: step[key] for key in MODIFIERS if key in step} | {"do": [label | inner]}
-
-
-def _actions(step: Step) -> Iterator[str]:
-    yield from step.keys() & {"open", "close", "read", "write", "sync", "define", "meta", "compute"}
-    for inner in step.get("do", ()):
-        yield from _actions(inner)
+            phase = next(phase for phase in (COMPUTE, WRITE, OTHER_IO) if phase in work)
+        if step.open and step.for_:
+            return step.around(step.action().but(phase=phase, instance=self.number))
+        return step.but(phase=phase, instance=self.number)

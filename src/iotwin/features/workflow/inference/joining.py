@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
@@ -18,17 +17,19 @@ from iotwin.features.workflow.inference.dataflow import (
     order_of,
     uses_of,
 )
-from iotwin.features.workflow.inference.embedding import LISTED_FILES, Embedding, Step
+from iotwin.features.workflow.inference.embedding import LISTED_FILES, Embedding
 from iotwin.plan.graph.expansion import COMPUTE, WAIT
 from iotwin.plan.plan import Plan, lower
 from iotwin.support.errors import InputError
-from iotwin.support.units import counted, duration_literal
-from iotwin.transform.algebra import share_of
-from iotwin.workload.graph import Datum, Edge, Task
+from iotwin.support.units import counted
+from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import INDEX, RANK, RANKS, duration, quantity, share_of
+from iotwin.workload.graph import Datum, Edge, Graph, Task
 from iotwin.workload.graph_tables import format_data, format_tasks
-from iotwin.workload.model import Workload
-from iotwin.workload.tables import columns_text
-from iotwin.workload.validation import make_workload
+from iotwin.workload.model import Basis, FileFamily, Fitted, Workload
+from iotwin.workload.shorthand import loop, meta
+from iotwin.workload.steps import Access, Step
+from iotwin.workload.templates import template
 
 MAX_JOBS = 1000
 # The graph lists a larger family only if another job reads from it, so that twins stay small.
@@ -65,16 +66,23 @@ def join_jobs(jobs: Sequence[Job]) -> JoinedJobs:
     parents = awaited_jobs(jobs, histories)
     seats = _seats(jobs, [plan.ranks for plan in plans], parents)
     seconds = _SLOWDOWN_ALLOWED * sum(job.end - job.start for job in jobs)
-    workload = _frame(jobs, names, seats, duration_literal(round(max(seconds, _SHORTEST_DEADLINE))))
+    whole = _frame(jobs, names, seats)
+    deadline = whole.param("wait", duration(round(max(seconds, _SHORTEST_DEADLINE))))
+    ended = whole.family("ended", FileFamily(path=template("(the end of job", INDEX + 1, ")")))
     for number, job in enumerate(jobs):
         rows = {f: {i: items[path] for i, path in own.items()} for f, own in listed[number].items()}
-        embedding = Embedding(job.twin, names[number], number, seats[number], rows)
-        for section, entries in embedding.declarations().items():
-            workload[section] |= entries
-        workload["prepare"] += embedding.prepare()
-        workload["steps"].append(_task(embedding, parents[number]))
-    _prepare_inputs(workload, items, histories)
-    workload["graph"] = _graph(names, parents, items, histories)
+        name = names[number]
+        waits = [Step(await_=ended[parent], wait=deadline) for parent in parents[number]]
+        steps = [
+            Step(phase=WAIT, instance=number, do=[*waits, Step(barrier=name)]),
+            # Gives every rank a row at the start, whatever it goes on to do.
+            Step(phase=COMPUTE, instance=number, compute=0),
+            Step(do=Embedding(job.twin, name, number, seats[number], rows).add_to(whole)),
+            Step(publish=ended[number]),
+        ]
+        whole.add(Step(by=name, do=steps))
+    _prepare_inputs(whole, items, histories)
+    whole.graph = _graph(names, parents, items, histories)
 
     links = [
         Link(
@@ -87,7 +95,7 @@ def join_jobs(jobs: Sequence[Job]) -> JoinedJobs:
         if history.writers and is_data(path, history)
     ]
     aliases = [(job.label, name) for job, name in zip(jobs, names, strict=True)]
-    return JoinedJobs(make_workload(workload, "the workflow's twin"), aliases, links)
+    return JoinedJobs(whole.build("the workflow's twin"), aliases, links)
 
 
 def _listed_paths(job: Job, plan: Plan, histories: Mapping[str, History]) -> _Paths:
@@ -124,11 +132,9 @@ def _seats(jobs: Sequence[Job], sizes: Sequence[int], parents: Sequence[list[int
     return seats
 
 
-def _frame(
-    jobs: Sequence[Job], names: Sequence[str], seats: Sequence[range], deadline: str
-) -> dict[str, Any]:
+def _frame(jobs: Sequence[Job], names: Sequence[str], seats: Sequence[range]) -> Builder:
     notes: dict[str, list[str]] = defaultdict(list)
-    fit: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    fit: dict[tuple[str, Basis, str], list[str]] = defaultdict(list)
     for job, name in zip(jobs, names, strict=True):
         for note in job.twin.notes:
             notes[note].append(name)
@@ -139,38 +145,17 @@ def _frame(
         return text if len(owners) == len(jobs) else f"{', '.join(owners)}: {text}"
 
     order = "from the files that one job wrote and another used; time in the queue is left out"
-    return {
-        "iotwin": 1,
-        "description": f"The twin of a workflow of {counted(len(jobs), 'job')}.",
-        "notes": [of(note, owners) for note, owners in notes.items()],
-        "fit": [{"quantity": "order of the jobs", "basis": "inferred", "note": order}]
-        + [{"quantity": of(q, who), "basis": b, "note": n} for (q, b, n), who in fit.items()],
-        "ranks": max(seat.stop for seat in seats),
-        "params": {"wait": deadline},
-        "teams": {},
-        "files": {"ended": {"path": "(the end of job{i + 1})"}},
-        "prepare": [],
-        "steps": [],
-        "tables": {},
-        "names": {},
-    }
-
-
-def _task(embedding: Embedding, parents: list[int]) -> Step:
-    label = {"instance": embedding.number}
-    waits = [{"await": f"ended[{parent}]", "wait": "wait"} for parent in parents]
-    steps = [
-        {"phase": WAIT} | label | {"do": [*waits, {"barrier": embedding.name}]},
-        # Gives every rank a row at the start, whatever it goes on to do.
-        {"phase": COMPUTE} | label | {"compute": 0},
-        {"do": embedding.steps()},
-        {"publish": f"ended[{embedding.number}]"},
-    ]
-    return {"by": embedding.name, "do": steps}
+    whole = Builder()
+    whole.description = f"The twin of a workflow of {counted(len(jobs), 'job')}."
+    whole.notes = [of(note, owners) for note, owners in notes.items()]
+    whole.fit = [Fitted(quantity="order of the jobs", basis="inferred", note=order)]
+    whole.fit += [Fitted(quantity=of(q, who), basis=b, note=n) for (q, b, n), who in fit.items()]
+    whole.ranks = max(seat.stop for seat in seats)
+    return whole
 
 
 def _prepare_inputs(
-    workload: dict[str, Any], items: Mapping[str, int], histories: Mapping[str, History]
+    whole: Builder, items: Mapping[str, int], histories: Mapping[str, History]
 ) -> None:
     own = ((item, histories[path]) for path, item in items.items())
     sizes = {
@@ -178,15 +163,13 @@ def _prepare_inputs(
     }
     if not sizes:
         return
-    workload["files"]["input"] = LISTED_FILES
-    workload["tables"]["inputs"] = columns_text({"item": sizes, "size": sizes.values()})
-    write = {"write": {"bytes": "inputs.size[k]", "transfer": "1MiB"}}
-    steps = [
-        {"let": {"k": "j*ranks + rank"}},
-        {"open": "input[inputs.item[k]]", "do": [write]},
-        {"meta": {"evict": "input[inputs.item[k]]"}},
-    ]
-    workload["prepare"].append({"for": {"j": share_of("len(inputs.item)")}, "do": steps})
+    inputs = whole.columns("inputs", {"item": sizes, "size": sizes.values()})
+    turn = whole.variable("j")
+    row = turn * RANKS + RANK
+    file = whole.family("input", LISTED_FILES)[inputs.column("item")[row]]
+    write = Step(write=Access(bytes=inputs.column("size")[row], transfer=quantity("1MiB")))
+    count = share_of(inputs.column("item").length)
+    whole.prepare.append(loop(turn, count, Step(open=file, do=[write]), meta("evict", file)))
 
 
 def _graph(
@@ -194,7 +177,7 @@ def _graph(
     parents: Sequence[list[int]],
     items: Mapping[str, int],
     histories: Mapping[str, History],
-) -> dict[str, str]:
+) -> Graph:
     """A file's first writer gives it its plain id. What others write, or read before that, is a
     version of its own, so that no reader seems to wait for a later writer."""
     data = {f"file{n}": Datum(f"file{n}", histories[path].size) for path, n in items.items()}
@@ -216,4 +199,4 @@ def _graph(
     tasks = [
         Task(name, reads=reads[n], writes=writes[n], after=after[n]) for n, name in enumerate(names)
     ]
-    return {"data": format_data(list(data.values())), "tasks": format_tasks(tasks)}
+    return Graph(data=format_data(list(data.values())), tasks=format_tasks(tasks))
