@@ -9,7 +9,6 @@ from iotwin.generate.presets import all_presets, build_preset
 from iotwin.plan.declarations import Binding, count_ranks
 from iotwin.plan.plan import Plan, lower, lower_for_any_layout
 from iotwin.recording.reading import source_of
-from iotwin.running.execution import RunSettings, execute
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.file import read_workload, write_workload
 from iotwin.workload.model import Workload
@@ -73,6 +72,9 @@ def check_and_write(workload: Workload, output: Path, *, force: bool) -> Plan:
 
 def measure_files(workload: Workload) -> dict[str, int]:
     """Run a small Workload in a temporary directory, for the sizes of the files that it makes."""
+    # Running needs polars, which commands that only write a Workload need not load.
+    from iotwin.running.execution import RunSettings, execute
+
     with tempfile.TemporaryDirectory(prefix="iotwin-") as temporary:
         settings = RunSettings({"": Path(temporary)}, time_scale=0, keep=True)
         execution = execute(lower(workload), settings, Path(temporary))
