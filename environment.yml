@@ -7,6 +7,7 @@ dependencies:
   - pip
   - mpich=5.0
   - hdf5=1.14.6=mpi_mpich_*
+  - libpnetcdf=1.14.1=mpi_mpich_*
   - h5py
   - c-compiler
   - cxx-compiler

@@ -47,6 +47,7 @@ target_compile_definitions(iotwin-engine PRIVATE
 
 include(OptionalBackends.cmake)
 optional_backend(hdf5)
+optional_backend(pnetcdf)
 
 if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
   set_target_properties(iotwin-engine PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -13,6 +13,7 @@ from support import IOTWIN, iotwin, iotwin_json
 
 from iotwin.running.engine import describe_engine
 from iotwin.running.results.stored import read_results
+from iotwin.workload.backends import OPTIONAL_APIS
 
 PATIENCE = 60
 BYTES = "{bytes: 64KiB, start: rank*64KiB%s}"
@@ -24,7 +25,9 @@ BACK_ENDS = {
     "stdio": ("api: stdio", BYTES % ""),
     "mpiio": ("api: mpiio", BYTES % ""),
     "collective": ("api: mpiio", BYTES % ", collective: true"),
+    "gathered": ("api: mpiio", BYTES % ", transfer: 4KiB, gather: 4"),
     "hdf5": ("api: hdf5", SLAB),
+    "pnetcdf": ("api: pnetcdf", SLAB),
 }
 WORKLOAD = """iotwin: 1
 ranks: 3
@@ -48,12 +51,12 @@ def until(condition):
 
 class Run:
     def __init__(self, home, back_end):
-        if back_end == "hdf5" and not describe_engine()["hdf5"]:
-            pytest.skip("the engine was built without HDF5")
+        if back_end in OPTIONAL_APIS and not describe_engine()[back_end]:
+            pytest.skip(f"the engine was built without {back_end}")
         if back_end == "queued" and not describe_engine()["io_uring"]:
             pytest.skip("this kernel has no io_uring")
         family, access = BACK_ENDS[back_end]
-        define = "define: {name: d, shape: [3*8192]}, " if back_end == "hdf5" else ""
+        define = "define: {name: d, shape: [3*8192]}, " if access == SLAB else ""
         (home / "w.yaml").write_text(WORKLOAD.format(family=family, access=access, define=define))
         self.home, self.scratch = home, home / "scratch"
         self.scratch.mkdir()

@@ -4,11 +4,12 @@ namespace iotwin {
 
 const std::vector<Backend>& built_backends() {
   static const std::vector<Backend> backends{
-      posix_backend(),
-      stdio_backend(),
-      mpiio_backend(),
+      posix_backend(),   stdio_backend(), mpiio_backend(),
 #ifdef IOTWIN_WITH_HDF5
       hdf5_backend(),
+#endif
+#ifdef IOTWIN_WITH_PNETCDF
+      pnetcdf_backend(),
 #endif
   };
   return backends;

@@ -49,5 +49,6 @@ Backend posix_backend();
 Backend stdio_backend();
 Backend mpiio_backend();
 Backend hdf5_backend();
+Backend pnetcdf_backend();
 
 }  // namespace iotwin

@@ -5,7 +5,7 @@ from typing import Literal
 
 from iotwin.support.units import INT64_MAX
 
-Api = Literal["posix", "stdio", "mpiio", "hdf5"]
+Api = Literal["posix", "stdio", "mpiio", "hdf5", "pnetcdf"]
 Ability = Literal[
     # What an access addresses: a range of bytes, or a selection in an array.
     "bytes",
@@ -59,6 +59,9 @@ BACKENDS: dict[Api, Backend] = {
         ),
         suffix=".h5",
         library="parallel HDF5",
+    ),
+    "pnetcdf": Backend(
+        "PnetCDF", ("arrays", "collective", "hints"), suffix=".nc", library="PnetCDF"
     ),
 }
 APIS: tuple[Api, ...] = tuple(BACKENDS)

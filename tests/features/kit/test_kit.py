@@ -14,7 +14,7 @@ from iotwin.features.compare.command import compare
 from iotwin.features.kit.command import make_kit
 from iotwin.features.replicate.command import replicate
 from iotwin.recording.readers.darshan import read_log
-from iotwin.running.engine import engine_path
+from iotwin.running.engine import describe_engine, engine_path
 from iotwin.running.installed import DEMO_LOG
 from iotwin.running.results.stored import read_results
 from iotwin.support.errors import InputError
@@ -48,6 +48,19 @@ def run(kit, *words, status=0):
     done = subprocess.run(command(kit, *words), capture_output=True, text=True, timeout=120)
     assert done.returncode == status, done.stderr
     return done
+
+
+@pytest.mark.skipif(not describe_engine()["pnetcdf"], reason="the engine lacks PnetCDF")
+def test_a_kit_asks_for_its_library_and_counts_its_layer(tmp_path):
+    steps = "define: {name: d, shape: [2, 8]}, write: {name: d, start: [rank, 0], count: [1, 8]}"
+    files = "{f: {path: f.nc, api: pnetcdf}}"
+    text = f"{{iotwin: 1, ranks: 2, files: {files}, steps: [{{open: f, do: [{steps}]}}]}}"
+    kit = new_kit(tmp_path, text)
+    assert 'IOTWIN_LIBRARIES "pnetcdf"' in (kit / "CMakeLists.txt").read_text()
+    assert "with its PnetCDF" in (kit / "README.txt").read_text()
+    run(kit)
+    assert read_results(tmp_path / "results").manifest.repeats[0].totals["pnetcdf"].writes == 2
+    assert compare(kit / "workload.yaml", tmp_path / "results").outcome == "match"
 
 
 def test_results_come_back_and_nothing_is_left(tmp_path):
