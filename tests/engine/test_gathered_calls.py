@@ -7,6 +7,7 @@ from support import peer, workload
 from iotwin.plan.plan import lower
 from iotwin.running.execution import RunSettings, execute
 from iotwin.support.errors import InputError
+from iotwin.transform.variant import Change, transform
 
 
 def on_one_file(steps, family="api: mpiio", ranks=2):
@@ -63,3 +64,11 @@ def test_reading_beyond_the_end_fails(tmp_path):
 def test_refused_before_any_io(step, api, words):
     with pytest.raises(InputError, match=words):
         lower(on_one_file(step, f"api: {api}"))
+
+
+def test_a_transform_keeps_gathered_calls_or_refuses():
+    step = "write: {sizes: [[8, 100]], start: 8*rank, stride: 8*ranks, gather: 50, pause: 1ms}"
+    assert transform(on_one_file(step), Change(collective=True)).plan.totals["mpiio"].writes == 4
+    for change in (Change(api="posix"), Change(api="hdf5"), Change(volume=0.5)):
+        with pytest.raises(InputError, match="'gather'"):
+            transform(on_one_file(step), change)
