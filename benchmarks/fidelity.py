@@ -25,7 +25,7 @@ from bed.host import BedError, Host
 from bed.priced import PRICE_LISTS, Storage, priced_storage
 from programs import tables
 from programs.catalogue import PROGRAMS
-from programs.environments import Unavailable
+from programs.environments import Unavailable, variables
 from programs.trials import KINDS, Failed, Trial
 
 LONGER = 10
@@ -151,6 +151,9 @@ class Benchmark:
         for kind in self.given.kinds:
             self.attempt(f"{name} {kind}", partial(grow, kind))
 
+    def install(self, name):
+        variables(PROGRAMS[name].environment)
+
     def overhead(self, name):
         def pair():
             trial, seconds = self.trial(name, self.given.length), {}
@@ -198,6 +201,7 @@ def arguments():
     mode("--counts-only", action="store_true", help="every kind of request, on free storage")
     mode("--overhead", action="store_true", help="the time that iotwin record adds")
     mode("--growth", action="store_true", help=f"the size of a twin of {LONGER} times the length")
+    mode("--install", action="store_true", help="only install the programs; a bed has no network")
     add("--keep", type=Path, metavar="DIR", help="leave recordings, twins and results here")
     add("--json", type=Path, metavar="FILE", help="write every measurement as it is made")
     add("--resume", action="store_true", help="measure only what the --json file lacks")
@@ -218,14 +222,12 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="iotwin-fidelity-") as scratch:
         benchmark = Benchmark(given, (given.keep or Path(scratch)).resolve())
-        measure = benchmark.compare
-        if given.overhead or given.growth:
-            measure = benchmark.overhead if given.overhead else benchmark.growth
+        mode = next((m for m in ("overhead", "growth", "install") if vars(given)[m]), "compare")
         for name in given.programs:
             print(name)
-            benchmark.attempt(name, partial(measure, name))
+            benchmark.attempt(name, partial(getattr(benchmark, mode), name))
         benchmark.save()
-    if measure == benchmark.compare:
+    if mode == "compare":
         tables.print_summary(benchmark.rows, not given.counts_only)
     for label, left in (("Unavailable", benchmark.unavailable), ("Failed", benchmark.failed)):
         if left:

@@ -11,7 +11,7 @@ from pathlib import Path
 # `python tests/bed` puts this directory on the path, not the one that holds the package.
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bed import ceph, slurm, targets
+from bed import ceph, priced, slurm, targets
 from bed.host import BedError, Host, install
 from iotwin.support.errors import InputError
 from iotwin.support.units import parse_size
@@ -31,7 +31,9 @@ def rates(text):
 def up(given):
     host = Host.claim(given.directory)
     try:
-        install(targets.PACKAGES + slurm.PACKAGES * given.slurm + ceph.PACKAGES * bool(given.ceph))
+        # Inside the bed there is no network to install from.
+        always = targets.PACKAGES + priced.PACKAGES
+        install(always + slurm.PACKAGES * given.slurm + ceph.PACKAGES * bool(given.ceph))
         host.start()
         targets.start(host, given.targets, given.size)
         if given.slurm:

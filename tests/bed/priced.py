@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bed.host import BedError, call, install, wait_until
 
-PACKAGES = ["fuse3", "libfuse3-dev", "gcc", "libc6-dev"]
+PACKAGES = ("fuse3", "libfuse3-dev", "gcc", "libc6-dev")
 NAME_CACHE_SECONDS = 1
 _SOURCE = Path(__file__).with_suffix(".c")
 
