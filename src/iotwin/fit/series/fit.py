@@ -15,7 +15,7 @@ from iotwin.fit.series.patterns import Dump, Span
 from iotwin.fit.series.written_files import (
     WrittenFile,
     earliest,
-    extent,
+    extents,
     latest,
     unbuffered_files,
     written_files,
@@ -264,20 +264,20 @@ def _find_restart(
     if first.output.appended:
         return "none", None
     least = first.output.sizes[0] / 10
-    inputs = [
-        (top, layers)
-        for row, top, layers in unbuffered_files(recording)
+    inputs = {
+        row: top
+        for row, top in unbuffered_files(recording)
         if (row in hdf5_rows or not hdf5_rows)
         and not top.write.bytes.any()
         and top.read.bytes.sum() >= least / first.output.files
         and latest(top.read.last) <= first.spans[0].start
-    ]
+    }
     if inputs:
-        start = min(earliest(top.opened) for top, _ in inputs)
-        end = max(latest(top.read.last) for top, _ in inputs)
+        start = min(earliest(top.opened) for top in inputs.values())
+        end = max(latest(top.read.last) for top in inputs.values())
         # Every rank reads the metadata, so more may be read than the files hold.
-        reach = sum(extent(layers, "read") for _, layers in inputs)
-        read = sum(int(top.read.bytes.sum()) for top, _ in inputs)
+        reach = int(extents(recording, "read")[list(inputs)].sum())
+        read = sum(int(top.read.bytes.sum()) for top in inputs.values())
         return "start", Span(start, end, reach if 0.9 * read <= reach < read else read)
     last = first.files[-first.output.files :]
     if sum(file.bytes_read for file in last) >= first.spans[-1].size / 2:

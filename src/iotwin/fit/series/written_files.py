@@ -1,13 +1,14 @@
 """The files that a job wrote, each joined over ranks and layers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, filterfalse
+from math import isnan
 
 import numpy as np
 
 from iotwin.recording.model import Recording
-from iotwin.recording.usage import UNKNOWN, Direction, Floats, Usage
+from iotwin.recording.usage import UNKNOWN, Direction, Floats, Ints, Usage
 
 # Histogram bins from this one on hold writes over 10 KiB, which are data rather than metadata.
 _FIRST_BULK_BIN = 3
@@ -40,57 +41,64 @@ class WrittenFile:
         return ranks if self.writers is None else len(self.writers)
 
 
-def earliest(moments: Floats) -> float:
+def earliest(*moments: Floats) -> float:
     """Zero if none is known."""
-    return float(np.nan_to_num(np.fmin.reduce(moments, initial=np.nan)))
+    return min(_known(moments), default=0.0)
 
 
-def latest(moments: Floats) -> float:
-    return float(np.fmax.reduce(moments, initial=0))
+def latest(*moments: Floats) -> float:
+    return max(_known(moments), default=0.0)
 
 
-def unbuffered_files(recording: Recording) -> Iterator[tuple[int, Usage, Usage]]:
-    """Each file that is used through MPI-IO or POSIX, its usage at that layer, and at all."""
+def _known(moments: Sequence[Floats]) -> Iterator[float]:
+    return filterfalse(isnan, chain.from_iterable(column.tolist() for column in moments))
+
+
+def unbuffered_files(recording: Recording) -> Iterator[tuple[int, Usage]]:
+    """Each file that is used through MPI-IO or POSIX, and its usage at the higher of them."""
     tops = recording.driven.where(recording.driven.layer != "stdio")
-    all_rows = recording.usage.rows_by_file()
-    for file, rows in tops.rows_by_file().items():
-        yield file, tops.where(rows), recording.usage.where(all_rows[file])
+    return ((file, tops.where(rows)) for file, rows in tops.rows_by_file().items())
 
 
-def extent(layers: Usage, direction: Direction) -> int:
-    """The end of the furthest byte that reached the file system; 0 if unknown."""
-    return int(layers[direction].reach[layers.layer == "posix"].max(initial=0))
+def extents(recording: Recording, direction: Direction) -> Ints:
+    """For each file, the end of the furthest byte that reached the file system; 0 if unknown."""
+    posix, reach = recording.usage.at("posix"), np.zeros(len(recording.files), np.int64)
+    np.maximum.at(reach, posix.file, posix[direction].reach)
+    return reach
 
 
 def written_files(recording: Recording) -> list[WrittenFile]:
     """In order of opening, and with no use of names or of the order of rows."""
+    hdf5, reach = recording.usage.at("hdf5"), extents(recording, "write").tolist()
+    above, nothing = hdf5.rows_by_file(), hdf5.where(np.zeros(0, int))
     files = [
-        _describe(row, top, layers, recording)
-        for row, top, layers in unbuffered_files(recording)
+        _describe(
+            row, top, hdf5.where(above[row]) if row in above else nothing, reach[row], recording
+        )
+        for row, top in unbuffered_files(recording)
         if top.write.bytes.any()
     ]
     return sorted(files, key=lambda file: (file.opened, file.closed, file.size))
 
 
-def _describe(row: int, top: Usage, layers: Usage, recording: Recording) -> WrittenFile:
-    hdf5 = layers.at("hdf5")
+def _describe(row: int, top: Usage, hdf5: Usage, reach: int, recording: Recording) -> WrittenFile:
     is_dataset = hdf5.dataset != UNKNOWN
     writers = None
     if not (top.is_summed & (top.members == recording.job.ranks)).any():
         ranges = map(range, top.rank.tolist(), (top.rank + top.members).tolist())
         writers = frozenset(chain.from_iterable(ranges))
     ranks = recording.job.ranks if writers is None else len(writers)
-    written, reach = int(top.write.bytes.sum()), extent(layers, "write")
+    written = int(top.write.bytes.sum())
     first_write, last_write = earliest(top.write.first), latest(top.write.last)
-    opened = float(np.nanmin([first_write, *top.opened, *hdf5.opened[~is_dataset]]))
-    closed = float(np.nanmax([last_write, *top.closed, *hdf5.closed[~is_dataset]]))
+    opened = min(first_write, earliest(top.write.first, top.opened, hdf5.opened[~is_dataset]))
+    closed = latest(top.write.last, top.closed, hdf5.closed[~is_dataset])
     seconds = float(top.seconds.sum())
     # Ranks that take turns cannot spend more time in the file than it is open.
-    parallel = "mpiio" in top.layer or (ranks > 1 and seconds > 1.1 * (closed - opened))
+    parallel = top.layer[0] == "mpiio" or (ranks > 1 and seconds > 1.1 * (closed - opened))
     # HDF5's own times include its waits for other ranks, which the layers below do not see.
     seconds = max(seconds, float(hdf5.seconds.sum()))
     busy = seconds / ranks if parallel else seconds
-    collective_calls = int(top.write.collective.clip(min=0).sum())
+    collective_calls = int(np.maximum(top.write.collective, 0).sum())
     bulk_calls = int(top.write.histogram[:, _FIRST_BULK_BIN:].sum())
     datasets = None
     if is_dataset.any() and "datasets" not in recording.missed.at("hdf5"):
