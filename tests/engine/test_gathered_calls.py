@@ -66,9 +66,17 @@ def test_refused_before_any_io(step, api, words):
         lower(on_one_file(step, f"api: {api}"))
 
 
-def test_a_transform_keeps_gathered_calls_or_refuses():
+def test_a_transform_keeps_gathered_calls_or_names_their_loss():
     step = "write: {sizes: [[8, 100]], start: 8*rank, stride: 8*ranks, gather: 50, pause: 1ms}"
-    assert transform(on_one_file(step), Change(collective=True)).plan.totals["mpiio"].writes == 4
-    for change in (Change(api="posix"), Change(api="hdf5"), Change(volume=0.5)):
-        with pytest.raises(InputError, match="'gather'"):
-            transform(on_one_file(step), change)
+    for change, writes in [
+        (Change(collective=True), 4),
+        (Change(volume=0.5), 2),
+        (Change(ranks=4), 8),
+        (Change(layout="n-n"), 4),
+        (Change(api="posix"), 200),
+        (Change(api="hdf5"), 200),
+    ]:
+        made = transform(on_one_file(step), change)
+        assert [layer.writes for layer in made.plan.totals.values()] == [writes]
+        assert made.plan.compute_seconds == 0.002
+        assert any("gather" in loss for loss in made.losses) == bool(change.api)

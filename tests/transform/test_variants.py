@@ -15,7 +15,6 @@ from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError
 from iotwin.transform.layout import parse_layout
 from iotwin.transform.variant import Change, transform
-from iotwin.workload.backends import BACKENDS, Backend
 from iotwin.workload.file import format_workload, parse_workload
 from iotwin.workload.totals import moved_bytes
 
@@ -418,27 +417,19 @@ steps: [{open: "f[member]", do: [{by: solo, write: {bytes: 100, start: 0}}]}]
     assert extents(variant(text, layout="n-1").plan) == {"f-0": [(0, 100), (100, 100)]}
 
 
-@pytest.fixture
-def plain_arrays(monkeypatch):
-    """A back end for arrays that has few options, under the name of one that a Workload takes."""
-    backend = Backend("Plain", ("arrays", "collective", "hints"), suffix=".nc")
-    return lambda: monkeypatch.setitem(BACKENDS, "stdio", backend)
-
-
-def test_another_back_end_for_arrays_keeps_the_datasets_and_names_what_it_lacks(plain_arrays):
+def test_another_back_end_for_arrays_keeps_the_datasets_and_names_what_it_lacks():
     text = ARRAYS.replace("hdf5", "hdf5, alignment: 4k") + "  - define: {name: group}\n"
-    plain_arrays()
-    made = variant(text, api="stdio")
+    made = variant(text, api="pnetcdf")
     lacks = ("alignment of objects", "chunks", "groups")
-    assert made.losses == [f"Plain has no {option} (f)." for option in lacks]
+    assert made.losses == [f"PnetCDF has no {option} (f)." for option in lacks]
     assert [step.access for step in made.workload.steps[0].do[:4]] == [
         step.access for step in workload(text).steps[0].do[:4]
     ]
     for api in ("hdf5", "mpiio", "posix"):
         back = transform(made.workload, Change(api=api)).plan
         assert moved_bytes(back.totals) == moved_bytes(made.original.totals)
-    merged = transform(variant(OWN_ARRAYS, api="stdio").workload, Change(layout="n-1"))
+    merged = transform(variant(OWN_ARRAYS, api="pnetcdf").workload, Change(layout="n-1"))
     assert merged.plan.files[0].paths == ["f-0.nc"]
-    assert moved_bytes(variant(PRIVATE, api="stdio").plan.totals) == moved_bytes(
+    assert moved_bytes(variant(PRIVATE, api="pnetcdf").plan.totals) == moved_bytes(
         lower(workload(PRIVATE)).totals
     )

@@ -60,6 +60,26 @@ def calls_of(access: Access) -> Value:
     return sum(count for _, count in runs_of(access))
 
 
+def pauses_of(access: Access) -> Value:
+    """One follows each call of the interface, which under `gather` carries several transfers."""
+    each = access.gather or 1
+    return (calls_of(access) + each - 1) // each
+
+
+def with_pauses_of(old: Access, new: Access) -> Access:
+    """Pauses are compute time, so their sum stays whatever the number of calls."""
+    if not old.pause:
+        return new
+    if old.bytes == ALL:
+        return new.but(pause=old.pause * (new.gather or 1) // (old.gather or 1))
+    return new.but(pause=old.pause * pauses_of(old) // greatest(pauses_of(new), 1))
+
+
+def ungathered(access: Access) -> Access:
+    """With a call for each transfer."""
+    return access if access.gather is None else with_pauses_of(access, access.without("gather"))
+
+
 def strides_of(access: Access) -> Value:
     """How many strides a strided access takes."""
     if access.block is None:

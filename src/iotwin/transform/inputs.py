@@ -4,7 +4,7 @@ import numpy as np
 
 from iotwin.plan.plan import Plan
 from iotwin.support.errors import InputError
-from iotwin.transform.accesses import PAGE, number, on_access, on_seek
+from iotwin.transform.accesses import PAGE, number, on_access, on_seek, ungathered
 from iotwin.transform.draft import KEEP_ARRAYS, ByIndex, Draft
 from iotwin.workload.expressions import LATEST, Value, least
 from iotwin.workload.steps import Access
@@ -94,7 +94,11 @@ def fold_sparse_reads(draft: Draft) -> None:
         if (access.stride, access.skip, access.wrap) == (None, None, None):
             return access
         limit = lengths[str(site.family)](site.index)
-        return access.but(wrap=limit if access.wrap is None else least(access.wrap, limit))
+        if access.gather is not None:
+            draft.lose("Folded reads are no longer gathered into calls", [str(site.family)])
+        return ungathered(access).but(
+            wrap=limit if access.wrap is None else least(access.wrap, limit)
+        )
 
     draft.rewrite({**KEEP_ARRAYS, "bytes": on_access(folded), "seek": on_seek(inside)}, lengths)
     for name in lengths:

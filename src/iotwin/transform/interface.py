@@ -17,6 +17,7 @@ from iotwin.transform.accesses import (
     number,
     on_access,
     positioning,
+    ungathered,
 )
 from iotwin.transform.conversion import bytes_to_datasets, datasets_to_bytes
 from iotwin.transform.datasets import check_slabs
@@ -133,6 +134,9 @@ def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
                 if getattr(access, key):
                     lost[ability].add(str(site.family))
                 access = access.without(key)
+        if access.gather is not None and not can(api, "extents"):
+            lost["calls that gather several transfers"].add(str(site.family))
+            access = ungathered(access)
         if access.syncs is not None and can(api, "stream"):
             lost["sync to storage among an access's calls"].add(str(site.family))
         return access

@@ -13,7 +13,7 @@ from iotwin.transform.interface import set_api, set_collective, set_hints
 from iotwin.transform.layout import Layout, set_layout
 from iotwin.transform.ranks import Scaling, scale_ranks
 from iotwin.transform.volume import cap_volume, scale_volume
-from iotwin.workload.backends import BACKENDS, Api, can
+from iotwin.workload.backends import Api
 from iotwin.workload.model import MAX_RANKS, Workload
 from iotwin.workload.totals import BIN_TITLES, moved_bytes
 
@@ -83,21 +83,9 @@ def bound(workload: Workload, binding: Binding) -> Workload:
     return workload.but(params=params, **changes).located(workload.source)
 
 
-def _require_calls_kept(draft: Draft, change: Change) -> None:
-    """The passes take each transfer for a call, which one under `gather` is not."""
-    accesses = (site.step.access for site in draft.sites())
-    gathered = [access for access in accesses if access and access.gather is not None]
-    if gathered and change.api is not None and not can(change.api, "extents"):
-        raise InputError(f"{BACKENDS[change.api].title} has no 'gather'", place="--api")
-    is_scaled = change.volume or change.max_bytes or change.scaling == "strong"
-    if is_scaled and any(access.pause for access in gathered):
-        raise InputError("the 'pause' of an access with 'gather' cannot follow its volume")
-
-
 def _apply(draft: Draft, change: Change) -> None:
     if draft.is_graph and (change.layout or change.collective or change.hints):
         raise InputError("a workflow graph fixes which tasks share each file, and how they meet")
-    _require_calls_kept(draft, change)
     original, factor = draft.plan, change.volume or 1.0
     if not moved_bytes(original.totals) and (factor != 1 or change.scaling == "strong"):
         draft.lose("There are no bytes to scale; files and opens do not count as volume")

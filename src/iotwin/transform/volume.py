@@ -17,6 +17,7 @@ from iotwin.transform.accesses import (
     on_access,
     on_seek,
     strides_of,
+    with_pauses_of,
 )
 from iotwin.transform.datasets import on_dataset
 from iotwin.transform.draft import Draft
@@ -148,12 +149,9 @@ class _Scale:
         runs = [run for old in access.sizes or () for run in self.runs(*old, is_in_step)]
         runs = [run for run in runs if constant(run[1]) != 0] or [*NO_CALLS]
         changed = access.but(**new, sizes=None if access.sizes is None else runs)
-        # The pauses between calls are compute time, which does not follow the volume.
-        if not access.pause:
-            return changed
-        if is_whole:
+        if is_whole and access.pause:
             return changed.but(pause=scaled(access.pause, 1 / factor))
-        return changed.but(pause=access.pause * calls // greatest(calls_of(changed), 1))
+        return with_pauses_of(access, changed)
 
     def strides(self, access: Access) -> dict[str, Value]:
         """Fewer or more strides of the same length; where less than one is left, a shorter one."""

@@ -27,7 +27,7 @@ def as_value(given: Any) -> expressions.Value:
     """From a number or from what a person typed."""
     if isinstance(given, Expression):
         # What is built must be within the limits of what can be read.
-        if len(text := str(given)) > MAX_DEPTH:
+        if not given.text and len(text := str(given)) > MAX_DEPTH:
             parse(text)
         return given
     if isinstance(given, float | str):

@@ -76,12 +76,14 @@ def _change_accesses(
 
 def _respelt(access: Access, volume: Value, transfer: Value) -> Access:
     plain = access.but(sizes=None, bytes=volume, transfer=transfer)
-    return plain.without("seeks", "order", "pause")
+    return plain.without("seeks", "order", "pause", "gather")
 
 
 def _enlarged(access: Access) -> Access:
     """Calls with gaps between them cannot be merged without moving the data."""
-    if access.skip is not None or (access.stride is not None and access.block is None):
+    if access.skip is not None or (
+        access.stride is not None and (access.gather or not access.block)
+    ):
         return access
     longest = number(access.block or access.wrap) or _LARGE_CALL
     return _respelt(access, volume_of(access), greatest(least(longest, _LARGE_CALL), 1))

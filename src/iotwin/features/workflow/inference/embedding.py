@@ -121,6 +121,8 @@ class Embedding:
     def step(self, site: Site) -> Step:
         """Without its own phase."""
         step = with_files(self.moved(site.step), self.file)
+        if not (step.by or step.barrier or step.phase is not None):
+            return step
         by, barrier = (team and self.team_name(team) for team in (step.by, step.barrier))
         return step.but(by=by, barrier=barrier, phase=None, instance=None)
 
