@@ -20,7 +20,6 @@ class Declarations:
         self.builder = builder
         self.job_ranks = job_ranks
         self.families: dict[File, set[str]] = defaultdict(set)
-        self.whole_teams: set[str | None] = {None}  # Those that leave no rank out.
         self._names: dict[tuple[str, str, bool], str] = {}
         self._file_counts: Counter[str] = Counter()
         # Each partition gives every rank the number of its communicator, or -1.
@@ -45,8 +44,7 @@ class Declarations:
 
     @cached_property
     def _alone(self) -> str:
-        self.whole_teams.add(name := self.builder.alone())
-        return name
+        return self.builder.alone()
 
     def members(self, team: str) -> int:
         groups = self._partitions.get(team)

@@ -11,6 +11,8 @@ from iotwin.workload.expressions import RANK, RANKS, Value, all_of, compared, du
 from iotwin.workload.formulas import Axis, formula
 
 _MICROSECONDS = 1e6
+# Of these, ranks take one share each, so what all take is written with `ranks`.
+_PLACES = ("start", "file")
 
 
 def progression(ranks: Ints) -> tuple[int, int] | None:
@@ -75,7 +77,8 @@ class Grid:
                 values = values[..., np.searchsorted(ranks, every, "right") - 1]
         first, step = spacing or (int(ranks[0]), 1)
         if step == 1:
-            axis = Axis(RANK, first, RANKS if values.shape[-1] == self.job_ranks else None)
+            tiles = stem in _PLACES and values.shape[-1] == self.job_ranks
+            axis = Axis(RANK, first, RANKS if tiles else None)
         else:
             axis = Axis((RANK - first * (first >= step)) // step)
         return formula(self.builder, stem, values, [*self.loops, axis], is_size=is_size)

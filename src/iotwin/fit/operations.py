@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from iotwin.recording.calls import (
     Rows,
     Verb,
     each_rank,
+    listed,
     reach,
 )
 from iotwin.workload.backends import APIS, Api
@@ -26,7 +28,6 @@ from iotwin.workload.totals import BIN_LIMITS
 
 # These have no neutral value, so calls with one share no step with calls without it.
 SHAPING = ("stride", "block", "wrap")
-_CHUNK = 4096
 
 
 @dataclass(eq=False, slots=True)
@@ -42,9 +43,8 @@ Files = Callable[[Api, int, int], File]
 """The twin's file for a layer, a row of the Recording's files and a life."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Form:
-    """What operations must have in common to share a step. Equal forms are one object."""
+class Form(NamedTuple):
+    """What operations must have in common to share a step."""
 
     verb: Verb
     manner: str = ""
@@ -104,11 +104,6 @@ class Schedule:
         self.assumed: list[Fitted] = []
 
 
-@cache
-def form_of(verb: Verb, *details: Hashable) -> Form:
-    return Form(verb, *details)  # type: ignore[arg-type]
-
-
 def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
     calls, first_rank = schedule.calls, schedule.first_rank
     table = calls.rows
@@ -126,7 +121,7 @@ def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
     def form(verb: int, manner: int, flags: int, array: int, selection: int, *has: bool) -> Form:
         shaping = tuple(name for name, given in zip(SHAPING, has, strict=True) if given)
         outline = None if array == NONE else (arrays[array], has_gaps[selection])
-        return form_of(VERBS[verb], MANNERS[manner], flags & Flag.COLLECTIVE, shaping, outline)
+        return Form(VERBS[verb], MANNERS[manner], flags & Flag.COLLECTIVE, shaping, outline)
 
     def ranks_of(rows: Ints) -> Ints:
         ranks = each_rank(table, rows)[2]
@@ -140,17 +135,12 @@ def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
     own = [table[name][heads] for name in ("flags", "begin", "end", "busy", "turn")]
     own += _amounts(table, leads, firsts)
     operations = []
-    for at in range(0, len(heads), _CHUNK):
-        parts = (
-            zip(*(column[at : at + _CHUNK].tolist() for column in columns), strict=True)
-            for columns in (of_form, of_place, own)
-        )
-        for kind, place, numbers in zip(*parts, strict=True):
-            layer, file, life, team, ranks, width, rows, first, end = place
-            rows = rows if width == 1 else leads[first:end]
-            ranks = ranks + first_rank if width == 1 else ranks_of(rows)
-            used = files(APIS[layer], file, life)
-            operations.append(Operation(form(*kind), used, ranks, teams[team], rows, *numbers))
+    for kind, place, numbers in zip(listed(*of_form), listed(*of_place), listed(*own), strict=True):
+        layer, file, life, team, ranks, width, rows, first, end = place
+        rows = rows if width == 1 else leads[first:end]
+        ranks = ranks + first_rank if width == 1 else ranks_of(rows)
+        used = files(APIS[layer], file, life)
+        operations.append(Operation(form(*kind), used, ranks, teams[team], rows, *numbers))
     return operations
 
 

@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from iotwin.fit.operations import File, Operation, Schedule, Stage, form_of
+from iotwin.fit.operations import File, Form, Operation, Schedule, Stage
 from iotwin.recording.calls import Flag, Ints, most
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import BACKENDS, can
@@ -144,7 +144,7 @@ def _with_barriers(
         if races:
             closed.clear()
             changers.clear()
-            yield Operation(form_of("barrier"), file, everyone)
+            yield Operation(Form("barrier"), file, everyone)
         if verb == "close":
             closed.add(operation)
         if verb in ("open", "write") and can(file.layer, "bytes") and not operation.needs_file:

@@ -1,10 +1,11 @@
 """Writes schedules as the steps of a Workload."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from iotwin.fit.cells import Cells, Fields
+from iotwin.fit.cells import Cells
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folding import Column, Item, Loop, Phase, fold, fold_columns, line_up, steps_in
 from iotwin.fit.grids import Grid
@@ -12,7 +13,7 @@ from iotwin.fit.operations import Operation, Schedule
 from iotwin.recording.calls import most
 from iotwin.support.errors import InputError
 from iotwin.workload.builder import EVERYONE, Builder
-from iotwin.workload.expressions import all_of, duration, variable
+from iotwin.workload.expressions import Value, all_of, duration, variable
 from iotwin.workload.formulas import Axis
 from iotwin.workload.steps import Step
 from iotwin.workload.templates import Reference
@@ -24,6 +25,10 @@ _INDICES = "tkjmnpqu"
 
 Loops = dict[Axis, int]
 """Those around a step, outermost first, with their lengths."""
+Takers = tuple[str | None, Value | None]
+"""A step's `by` and `if`."""
+Written = tuple[list[Step], dict[Takers, float]]
+"""Steps, and the short gaps of one pass through them that are still to be slept."""
 
 
 def gap(seconds: float) -> list[Step]:
@@ -70,11 +75,10 @@ class Writer:
         """For what is the same on all ranks."""
         return Grid(self.builder, 0, list(loops), np.arange(1))
 
-    def _steps(self, rows: list[list[Item]], loops: Loops) -> tuple[list[Step], float]:
-        """`rows` holds the same items for each pass of the loops. Also gives the short gaps of one
-        pass that are still to be slept."""
+    def _steps(self, rows: list[list[Item]], loops: Loops) -> Written:
+        """`rows` holds the same items for each pass of the loops."""
         steps: list[Step] = []
-        saved = 0.0
+        saved: dict[Takers, float] = defaultdict(float)
         for instances in zip(*rows, strict=True):
             if isinstance(instances[0], Loop):
                 made, short = self._loop([i for i in instances if isinstance(i, Loop)], loops)
@@ -82,20 +86,24 @@ class Writer:
                 made, short = self._phase([i for i in instances if isinstance(i, Phase)], loops)
             else:
                 made, short = self._column([i for i in instances if isinstance(i, Column)], loops)
-            if (saved := saved + short) >= _LEAST_GAP:
-                steps.append(Step(compute=duration(float(f"{saved:.3g}"))))
-                saved = 0
+            for (by, test), seconds in short.items():
+                saved[by, test] += seconds
+                if saved[by, test] >= _LEAST_GAP:
+                    length = duration(float(f"{saved.pop((by, test)):.3g}"))
+                    steps.append(Step(by=by, if_=test, compute=length))
             steps += made
-        return _nested(steps, self.declarations.whole_teams), saved
+        return _nested(steps), saved
 
-    def _loop(self, instances: list[Loop], loops: Loops) -> tuple[list[Step], float]:
+    def _loop(self, instances: list[Loop], loops: Loops) -> Written:
         name = _INDICES[len(loops)] if len(loops) < len(_INDICES) else f"k{len(loops)}"
         length = len(instances[0].iterations)
         rows = [row for loop in instances for row in loop.iterations]
         body, short = self._steps(rows, loops | {Axis(variable(name)): length})
-        return [Step(for_={name: length}, do=body)], short * length
+        return [Step(for_={name: length}, do=body)], {
+            who: gap * length for who, gap in short.items()
+        }
 
-    def _phase(self, instances: list[Phase], loops: Loops) -> tuple[list[Step], float]:
+    def _phase(self, instances: list[Phase], loops: Loops) -> Written:
         steps: list[Step] = []
         gaps = np.reshape([phase.gap for phase in instances], (*loops.values(), 1))
         if gaps.max() >= _LEAST_GAP:
@@ -104,35 +112,36 @@ class Writer:
         steps += [Step(phase=instances[0].name, do=body)] if instances[0].name and body else body
         return steps + [Step(barrier=self.team)] * (self.schedule.ranks > 1), short
 
-    def _column(self, columns: list[Column], loops: Loops) -> tuple[list[Step], float]:
+    def _column(self, columns: list[Column], loops: Loops) -> Written:
         schedule, declarations = self.schedule, self.declarations
         model = next(operation for column in columns for operation in column.operations)
         if model.form.verb == "barrier":
             taken = np.reshape([len(c.operations) > 0 for c in columns], (*loops.values(), 1))
-            test = self._grid(loops).number("taken", taken.astype(np.int64))
-            return [Step(if_=None if test == 1 else test, barrier=self.team)], 0
+            passes = self._grid(loops).number("taken", taken.astype(np.int64))
+            return [Step(if_=_condition(passes), barrier=self.team)], {}
         cells = Cells(columns, loops, schedule, self.builder, declarations.job_ranks)
         grid, team = cells.grid, declarations.team(model)
         is_of_some = len(grid.ranks) < min(schedule.ranks, declarations.members(team))
-        tests = [grid.among()] if is_of_some else []
-        test = all_of(*tests, grid.number("taken", cells.taken.astype(np.int64)))
-        head: Fields = {
-            "by": None if team in ("", EVERYONE) else team,
-            "if_": None if test == 1 else test,
-        }
-        gaps, short = schedule.gaps[cells.rows], 0.0
+        by, among = None if team in ("", EVERYONE) else team, grid.among() if is_of_some else 1
+        test = _condition(all_of(among, grid.number("taken", cells.taken.astype(np.int64))))
+        gaps, short = schedule.gaps[cells.rows], {}
         if schedule.has_jitter:
             mean = gaps[cells.taken].mean()
             if gaps.max() > 2 * mean + 20 * _LEAST_GAP:
                 kept = gaps - gaps % _LEAST_GAP
             else:
                 kept = np.full(gaps.shape, mean if mean >= _LEAST_GAP else 0)
-            short, gaps = (gaps - kept)[cells.taken].sum() / len(columns) / schedule.ranks, kept
-        steps = [Step(**head, compute=grid.duration("gap", gaps))] if gaps.any() else []
-        return [*steps, Step(**head, **cells.action(declarations.family(model)))], short
+            short[by, _condition(among)] = ((gaps - kept) * cells.taken).mean()
+            gaps = kept
+        steps = [Step(by=by, if_=test, compute=grid.duration("gap", gaps))] if gaps.any() else []
+        return [*steps, Step(by=by, if_=test, **cells.action(declarations.family(model)))], short
 
 
-def _nested(steps: Sequence[Step], whole_teams: set[str | None]) -> list[Step]:
+def _condition(test: Value) -> Value | None:
+    return None if test == 1 else test
+
+
+def _nested(steps: Sequence[Step]) -> list[Step]:
     """Makes one `open` with `do` of an open, the steps on that file alone, and its close."""
 
     def fits(step: Step, close: Step) -> bool:
@@ -140,8 +149,6 @@ def _nested(steps: Sequence[Step], whole_teams: set[str | None]) -> list[Step]:
             return False
         if step.do is not None:
             return all(fits(inner, close) for inner in step.do)
-        if step.compute is not None and (step.by, step.if_, close.if_) == (None, None, None):
-            return close.by in whole_teams
         is_theirs = step.by == close.by and close.if_ in (None, step.if_)
         return is_theirs and (step.meta is not None or step.file in (None, close.close))
 

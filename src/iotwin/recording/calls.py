@@ -1,7 +1,7 @@
 """A job's calls as columns. A row is a run of like calls that each of a range of ranks made."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
@@ -83,7 +83,7 @@ _COLUMNS: dict[str, tuple[str, float]] = {
 }
 _ROW = np.dtype([(name, kind) for name, (kind, _) in _COLUMNS.items()])
 _DEFAULTS = {name: default for name, (_, default) in _COLUMNS.items()}
-_PENDING_ROWS = 4096
+_CHUNK_ROWS = 4096
 
 
 class ArrayObject(NamedTuple):
@@ -172,7 +172,7 @@ class Collector:
     def _add_parts(self, row: dict[str, Any], sizes: Sequence[Sequence[PerRank]]) -> None:
         for row["part"], (row["size"], row["count"]) in enumerate(sizes):
             self._pending.append(tuple(row.values()))
-        if len(self._pending) >= _PENDING_ROWS:
+        if len(self._pending) >= _CHUNK_ROWS:
             self._pack()
 
     def _pack(self) -> None:
@@ -209,6 +209,12 @@ def _ranges(rising: list[Ints], level: list[Ints]) -> list[list[int]]:
         [order[firsts], order[firsts + (lengths > 1)], lengths], axis=1
     ).tolist()
     return found
+
+
+def listed(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
+    """Row by row as Python's numbers, of which only a few exist at a time."""
+    for at in range(0, len(columns[0]), _CHUNK_ROWS):
+        yield from zip(*(column[at : at + _CHUNK_ROWS].tolist() for column in columns), strict=True)
 
 
 def each_rank(table: Rows, rows: Ints) -> tuple[Ints, Ints, Ints]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.recording.calls import Ints
+from iotwin.recording.calls import Ints, listed
 from iotwin.recording.readers.darshan.calls.counted import SPARSEST
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation, deal, plain
 from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
@@ -83,7 +83,7 @@ def traced_transfers(
     order = np.argsort(runs[0]["file"], kind="stable")
     of_file = np.split(order, np.flatnonzero(np.diff(runs[0]["file"][order])) + 1)
     return (
-        _of_users(users, zip(*(column[own].tolist() for column in runs), strict=True))
+        _of_users(users, listed(*(column[own] for column in runs)))
         for users, own in zip(usages, of_file, strict=True)
     )
 
