@@ -1,7 +1,6 @@
 """A twin's file families and teams, named by what they are and numbered in order of use."""
 
 from collections import Counter, defaultdict
-from functools import cached_property
 
 import numpy as np
 
@@ -14,12 +13,14 @@ from iotwin.workload.expressions import INDEX, RANK
 from iotwin.workload.model import FileFamily, Team
 from iotwin.workload.templates import template
 
+_ALONE = "alone"
+
 
 class Declarations:
     def __init__(self, builder: Builder, job_ranks: int) -> None:
         self.builder = builder
         self.job_ranks = job_ranks
-        self.families: dict[File, set[str]] = defaultdict(set)
+        self.families: dict[File, dict[tuple[int, bool], str]] = defaultdict(dict)
         self._names: dict[tuple[str, str, bool], str] = {}
         self._file_counts: Counter[str] = Counter()
         # Each partition gives every rank the number of its communicator, or -1.
@@ -31,7 +32,7 @@ class Declarations:
         if not can(operation.file.layer, "collective"):
             return ""
         if (ranks := operation.team) is None:
-            return self._alone
+            return self.builder.team(_ALONE, Team(size=1))
         if len(ranks) == self.job_ranks:
             return EVERYONE
         key = ranks.tobytes()
@@ -41,10 +42,6 @@ class Declarations:
             groups = self._partitions.setdefault(name, np.full(self.job_ranks, -1))
             groups[ranks] = groups.max() + 1
         return self._team_of_ranks[key]
-
-    @cached_property
-    def _alone(self) -> str:
-        return self.builder.alone()
 
     def members(self, team: str) -> int:
         groups = self._partitions.get(team)
@@ -73,20 +70,26 @@ class Declarations:
 
     def family(self, operation: Operation) -> str:
         """A family is tied to one team, so several families may name the same files."""
-        file, team = operation.file, self.team(operation)
-        kind, together = _kind_of(file), bool(operation.flags & Flag.COLLECTIVE_METADATA)
-        if (name := self._names.get((kind, team, together))) is None:
+        file, together = operation.file, bool(operation.flags & Flag.COLLECTIVE_METADATA)
+        if (key := (id(operation.team), together)) not in (names := self.families[file]):
+            names[key] = self._family(file, self.team(operation), together)
+        return names[key]
+
+    def _family(self, file: File, team: str, together: bool) -> str:
+        kind, has_bytes = _kind_of(file), can(file.layer, "bytes")
+        if (kind, team, together) not in self._names:
             family = FileFamily(
                 path=template(kind, ".", INDEX, BACKENDS[file.layer].suffix),
                 api=file.layer,
-                origin="prepared" if file.prepared and can(file.layer, "bytes") else "created",
+                origin="prepared" if file.prepared and has_bytes else "created",
                 collective_metadata=together,
             )
-            is_usual = not team or (team == EVERYONE if file.shared else operation.team is None)
-            name = self.builder.family(kind if is_usual else f"{kind}_by_{team}", family).family
-            self._names[kind, team, together] = name
-        self.families[file].add(name)
-        return name
+            is_usual = team in ("", EVERYONE if file.shared else _ALONE)
+            stem = kind if is_usual else f"{kind}_by_{team}"
+            if not has_bytes:  # Far more steps name a file of arrays, so its name is short.
+                stem = {EVERYONE: "shared", _ALONE: "own"}.get(team, team) + "_in" * file.prepared
+            self._names[kind, team, together] = self.builder.family(stem, family).family
+        return self._names[kind, team, together]
 
     def number(self, file: File) -> None:
         if file.index == NONE:
@@ -95,4 +98,5 @@ class Declarations:
 
 
 def _kind_of(file: File) -> str:
-    return f"{file.layer}_{'shared' if file.shared else 'own'}_{'in' if file.prepared else 'out'}"
+    users = ("_shared" if file.shared else "_own") * can(file.layer, "bytes")
+    return f"{file.layer}{users}_{'in' if file.prepared else 'out'}"

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from heapq import heappop, heappush
+from itertools import groupby
 
 import numpy as np
 
@@ -22,8 +23,10 @@ def in_own_order(schedule: Schedule, operations: list[Operation], run_time: floa
     needs = _earlier_closes(joined)
     everyone = np.arange(schedule.ranks) + schedule.first_rank
     ordered = _with_barriers(_in_one_order(operations, joined, needs), needs, everyone)
-    schedule.stages, schedule.has_jitter = [Stage(list(ordered))], True
-    layers = " and ".join(sorted({BACKENDS[op.file.layer].title for op in operations}))
+    schedule.stages, schedule.has_jitter = [Stage(_longest_first(ordered))], True
+    layers = " and ".join(
+        sorted(BACKENDS[api].title for api in {op.file.layer for op in operations})
+    )
     note = f"Time outside {layers}; similar gaps in a loop are averaged."
     schedule.assumed.append(Fitted(quantity="gaps", basis="observed", note=note))
 
@@ -135,18 +138,32 @@ def _with_barriers(
     closed: set[Operation] = set()
     changers: dict[File, set[int]] = defaultdict(set)
     for operation in ordered:
-        verb, file, ranks = operation.form.verb, operation.file, set(_members(operation))
-        others = changers[file] if operation.needs_file else ()
-        races = any(ranks != {other} for other in others) or any(
-            close in closed and not ranks.issubset(_members(close))
-            for close in needs.get(operation, ())
-        )
-        if races:
-            closed.clear()
-            changers.clear()
-            yield Operation(Form("barrier"), file, everyone)
+        verb, file = operation.form.verb, operation.file
+        others = changers[file] if file in changers and operation.needs_file else ()
+        if others or operation in needs:
+            ranks = set(_members(operation))
+            if any(ranks != {other} for other in others) or any(
+                close in closed and not ranks.issubset(_members(close))
+                for close in needs.get(operation, ())
+            ):
+                closed.clear()
+                changers.clear()
+                yield Operation(Form("barrier"), file, everyone)
         if verb == "close":
             closed.add(operation)
         if verb in ("open", "write") and can(file.layer, "bytes") and not operation.needs_file:
-            changers[file] |= ranks
+            changers[file].update(_members(operation))
         yield operation
+
+
+def _longest_first(ordered: Iterator[Operation]) -> list[Operation]:
+    """Between their meetings, ranks may come in any order. If the one that does most comes first,
+    the others' calls line up with its own, however far they had drifted apart in time."""
+    operations: list[Operation] = []
+    for are_alone, stretch in groupby(ordered, lambda operation: isinstance(operation.ranks, int)):
+        by_rank = defaultdict(list)
+        for operation in stretch:
+            by_rank[are_alone and most(operation.ranks)].append(operation)
+        for own in sorted(by_rank.values(), key=len, reverse=True):
+            operations += own
+    return operations

@@ -86,7 +86,7 @@ def _fit(eras: list[list[Recording]]) -> Twin:
     record_ids = {
         (family, file.index): file_id
         for (_, file_id, _), file in files.items()
-        for family in sorted(declarations.families[file])
+        for family in declarations.families[file].values()
     }
     return Twin(builder.build("twin"), record_ids)
 

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
+from operator import add
 from typing import cast
 
 from iotwin.recording.calls import NONE, ArrayObject, Numbers, Selection
@@ -14,6 +16,7 @@ _PLAIN_TYPES = {f"{letter}{bits}" for letter in "iu" for bits in (8, 16, 32, 64)
 _LARGEST_ATTRIBUTE = 60_000
 
 
+@lru_cache(maxsize=4096)
 def element_of(array: Array) -> tuple[str, Numbers]:
     """A type of the same size, and the last axis that makes up that size if no type has it."""
     if array.type_name in _PLAIN_TYPES:
@@ -58,6 +61,7 @@ class Node:
             self.shape = tuple(map(max, shape, self.shape))
 
     def note_access(self, form: Form, origin: int, size: int, *, is_write: bool) -> None:
+        elements, spans = _box(form)
         self.least_bytes = max(self.least_bytes, size)
         self.written_bytes += size * is_write
         if form.kind not in ("all", "none", "hyperslab") or len(form.counts) != len(self.shape):
@@ -65,11 +69,11 @@ class Node:
         elif form.kind == "none" and not self.shape:
             # A scalar has no axis along which to select nothing.
             self.is_flat = True
-        elif form.elements * self.array.element_size != size:
+        elif elements * self.array.element_size != size:
             self.is_flat = self.has_variable_elements = True
         elif size:
-            self.has_gaps |= prod(form.spans) != form.elements
-            self.grow(tuple(map(sum, zip(form.start(origin), form.spans, strict=True))))
+            self.has_gaps |= prod(spans) != elements
+            self.grow(tuple(map(add, form.start(origin), spans)))
 
     @property
     def flat_bytes(self) -> int:
@@ -93,18 +97,26 @@ class Node:
         if self.is_flat:
             first = origin * self.flat_bytes // max(prod(self.shape), 1)
             return max(0, min(first, self.flat_bytes - size)), Selection((size,))
-        last = element_of(self.array)[1]
-        start, counts = 0, (0,) * (len(self.shape) + len(last))
-        if size:
-            for coordinate, extent in zip(form.start(origin), self.shape, strict=True):
-                start = start * extent + coordinate
-            start, counts = start * prod(last), form.spans + last
-            if prod(form.spans) != form.elements:
-                ones = (1,) * len(last)
-                return start, Selection(form.counts + last, form.strides + ones, form.blocks + ones)
+        last, start = element_of(self.array)[1], 0
+        for coordinate, extent in zip(form.start(origin), self.shape, strict=True) if size else ():
+            start = start * extent + coordinate
         # Ranks share a collective call, so if some have gaps, all need a stride and a block.
-        ones = (1,) * len(counts) if is_collective and self.has_gaps else ()
-        return start, Selection(counts, ones, ones)
+        return start * prod(last), _selection(form, last, size > 0, is_collective and self.has_gaps)
+
+
+@lru_cache(maxsize=4096)
+def _box(form: Form) -> tuple[int, Numbers]:
+    return form.elements, form.spans
+
+
+@lru_cache(maxsize=4096)
+def _selection(form: Form, last: Numbers, selects: bool, is_strided: bool) -> Selection:
+    if selects and prod(form.spans) != form.elements:
+        ones = (1,) * len(last)
+        return Selection(form.counts + last, form.strides + ones, form.blocks + ones)
+    counts = form.spans + last if selects else (0,) * (len(form.counts) + len(last))
+    ones = (1,) * len(counts) * is_strided
+    return Selection(counts, ones, ones)
 
 
 @dataclass(eq=False)
