@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iotwin.fit.cells import Cells
 from iotwin.fit.declarations import Declarations
@@ -21,6 +22,7 @@ from iotwin.workload.templates import Reference
 MAX_STEPS = 100_000
 # A sleep overshoots by about 0.1 ms, so shorter gaps than this are saved up, or are noise.
 _LEAST_GAP = 0.001
+_JITTER = 0.02
 _INDICES = "tkjmnpqu"
 
 Loops = dict[Axis, int]
@@ -126,15 +128,22 @@ class Writer:
         test = _condition(all_of(among, grid.number("taken", cells.taken.astype(np.int64))))
         gaps, short = schedule.gaps[cells.rows], {}
         if schedule.has_jitter:
-            mean = gaps[cells.taken].mean()
-            if gaps.max() > 2 * mean + 20 * _LEAST_GAP:
-                kept = gaps - gaps % _LEAST_GAP
-            else:
-                kept = np.full(gaps.shape, mean if mean >= _LEAST_GAP else 0)
+            kept = _evened(gaps, cells.taken)
             short[by, _condition(among)] = ((gaps - kept) * cells.taken).mean()
             gaps = kept
         steps = [Step(by=by, if_=test, compute=grid.duration("gap", gaps))] if gaps.any() else []
         return [*steps, Step(by=by, if_=test, **cells.action(declarations.family(model)))], short
+
+
+def _evened(gaps: NDArray[np.float64], taken: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Measured gaps without their jitter, and without what is too short to sleep."""
+    mean = gaps[taken].mean()
+    if gaps.max() <= 2 * mean + _JITTER:
+        by_rank = gaps.mean(axis=tuple(range(gaps.ndim - 1)), where=taken)
+        if np.ptp(by_rank) <= _JITTER:
+            return np.full(gaps.shape, mean if mean >= _LEAST_GAP else 0)
+        gaps = np.broadcast_to(by_rank, gaps.shape)
+    return np.floor(gaps / _LEAST_GAP + 1e-6) * _LEAST_GAP
 
 
 def _condition(test: Value) -> Value | None:
