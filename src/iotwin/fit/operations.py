@@ -23,6 +23,7 @@ from iotwin.recording.calls import (
     reach,
 )
 from iotwin.workload.backends import APIS, Api
+from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 from iotwin.workload.totals import BIN_LIMITS
 
@@ -102,6 +103,7 @@ class Schedule:
         self.pauses: NDArray[np.float64] = np.zeros(len(calls.rows))
         self.has_jitter = False  # The gaps are as measured, so similar ones may be averaged.
         self.assumed: list[Fitted] = []
+        self.lacks: list[Lack] = []  # What the passes could not keep of the calls.
 
 
 def operations_of(schedule: Schedule, files: Files) -> list[Operation]:

@@ -1,7 +1,6 @@
 """From Recordings to a Workload: the passes in turn."""
 
 import gc
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -22,11 +21,15 @@ from iotwin.recording.spans import quiet_of
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import APIS, BACKENDS, Api
 from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.lacks import Lack, notes_of, settled
 from iotwin.workload.model import Fitted, Workload
 from iotwin.workload.steps import Step
 
 _EMPTY = "The log holds no I/O through POSIX, stdio or MPI-IO, so the twin is empty."
-_HUGE_CALLS = "Some calls moved 2 GiB or more; the twin makes and counts several for each."
+_HUGE_CALLS = Lack(
+    kind="split",
+    sentence="Some calls moved 2 GiB or more; the twin makes and counts several for each.",
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ def _fit(eras: list[list[Recording]]) -> Twin:
                 prepare.stages = [Stage(operations)]
                 builder.prepare += Writer(prepare, declarations).program()
     declarations.declare_partitions()
-    _account(builder, [schedule for programs in schedules for schedule in programs], inputs)
+    seconds = max(one.job.end for one in eras[-1]) - eras[0][0].job.start
+    _account(builder, [one for programs in schedules for one in programs], inputs, seconds)
     if not files:
         builder.steps, builder.notes = [], [*builder.notes, _EMPTY]
     record_ids = {
@@ -116,18 +120,20 @@ def _mark_shared(operations: list[Operation]) -> None:
         file.shared |= not isinstance(operation.ranks, int) or file.first_user != rank
 
 
-def _account(builder: Builder, schedules: list[Schedule], inputs: list[Fitted]) -> None:
+def _account(
+    builder: Builder, schedules: list[Schedule], inputs: list[Fitted], seconds: float
+) -> None:
     """What the twin says about itself: the bases of its rows, and what the passes assumed."""
     grounds: dict[Fitted, int] = {}
-    notes: Counter[str] = Counter()
+    lacks = [lack for one in schedules for lack in (*one.calls.lacks, *one.lacks)]
     limits = np.array([BACKENDS[api].call_limit or np.inf for api in APIS])
     for calls in (schedule.calls for schedule in schedules):
         bits = int(np.bitwise_or.reduce(calls.rows["basis"]))
         grounds |= {ground: at for at, ground in enumerate(calls.grounds) if bits >> at & 1}
-        notes.update(calls.notes)
         if (calls.rows["size"] > limits[calls.rows["layer"]]).any():
-            notes[_HUGE_CALLS] = 1
+            lacks.append(_HUGE_CALLS)
     assumed = dict.fromkeys(entry for schedule in schedules for entry in schedule.assumed)
     builder.description = schedules[0].calls.description
     builder.fit = [*sorted(grounds, key=grounds.__getitem__), *assumed, *inputs]
-    builder.notes = [note.format(count) for note, count in notes.items()]
+    builder.lacks = settled(lacks, seconds)
+    builder.notes = notes_of(builder.lacks)

@@ -58,6 +58,7 @@ def plan_page(plan: Plan) -> Page:
         "disk_bytes": plan.disk_bytes,
         "compute_seconds": plan.compute_seconds,
         "notes": workload.notes,
+        "lacks": [lack.model_dump() for lack in workload.lacks],
         "fit": [entry.model_dump() for entry in workload.fit],
     }
     cautions = [f"The totals are an estimate: {reason}." for reason in plan.uncertain]

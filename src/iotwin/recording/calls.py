@@ -1,8 +1,7 @@
 """A job's calls as columns. A row is a run of like calls that each of a range of ranks made."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.workload.backends import APIS, Api
+from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 from iotwin.workload.steps import ElementType
 
@@ -120,8 +120,8 @@ class Calls:
     description: str = ""
     # How each quantity was obtained: observed, inferred or assumed.
     grounds: Sequence[Fitted] = ()
-    # What the rows lack. A sentence's count takes the place of its {}.
-    notes: Counter[str] = field(default_factory=Counter)
+    # What the job did, or may have done, that the rows do not hold.
+    lacks: Sequence[Lack] = ()
 
 
 class Collector:

@@ -36,7 +36,7 @@ class Job:
 
 
 # With files or datasets missing, sums are lower bounds. With calls missing, sums are still whole.
-Lack = Literal["files", "datasets", "calls"]
+Missing = Literal["files", "datasets", "calls"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Gap:
 
     name: str
     layer: str | None
-    lacks: Lack
+    lacks: Missing
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Missed:
     # Interfaces that the job used, and that the reader leaves out.
     unread: tuple[str, ...] = ()
 
-    def names(self, *lacks: Lack) -> list[str]:
+    def names(self, *lacks: Missing) -> list[str]:
         """Of the gaps of these kinds, or of all."""
         return [gap.name for gap in self.gaps if not lacks or gap.lacks in lacks]
 
-    def at(self, layer: str) -> set[Lack]:
+    def at(self, layer: str) -> set[Missing]:
         return {gap.lacks for gap in self.gaps if gap.layer == layer}
 
 

@@ -24,7 +24,7 @@ class Builder:
         self.base = base = base or Workload(iotwin=FORMAT_VERSION, ranks=1, steps=[])
         self.ranks, self.seed, self.verify = base.ranks, base.seed, base.verify
         self.description, self.graph = base.description, base.graph
-        self.notes, self.fit = list(base.notes), list(base.fit)
+        self.notes, self.lacks, self.fit = list(base.notes), list(base.lacks), list(base.fit)
         self.params, self.requirements = dict(base.params), list(base.require)
         self.teams, self.files = dict(base.teams), dict(base.files)
         self.tables, self.names = dict(base.tables), dict(base.names)

@@ -9,6 +9,7 @@ from iotwin.workload.backends import Ability, Api, apis_with, can
 from iotwin.workload.expressions import Expression
 from iotwin.workload.fields import Identifier, Name, Number, RankValue, Size, Strict, Text, Value
 from iotwin.workload.graph import Graph
+from iotwin.workload.lacks import Lack
 from iotwin.workload.steps import Step
 from iotwin.workload.templates import Reference, Template
 
@@ -119,6 +120,7 @@ class Workload(Strict):
     iotwin: Literal[1]
     description: Text = ""
     notes: list[Text] = []
+    lacks: list[Lack] = []
     fit: list[Fitted] = []
     ranks: RankValue
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1

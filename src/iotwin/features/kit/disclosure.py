@@ -26,6 +26,8 @@ machine, the user or the time that it was made.
 def disclosure(plan: Plan) -> str:
     data = plan.workload.to_dict()
     free_text = [plan.workload.description, *plan.workload.notes]
+    free_text += [lack.sentence for lack in plan.workload.lacks]
+    kinds = [lack | {"sentence": ""} for lack in data.get("lacks", [])]
     sections = {
         "The job": [
             counted(plan.ranks, "rank"),
@@ -41,9 +43,19 @@ def disclosure(plan: Plan) -> str:
         "File names, as patterns over the index i": [
             f"{family.path} ({LAYER_TITLES[family.api]})" for family in plan.workload.files.values()
         ],
-        "Free text": list(filter(None, free_text)),
+        "Free text": list(filter(None, dict.fromkeys(free_text))),
         "Every other word in workload.yaml, those of its language included": [
-            " ".join(sorted(set(_words(data | {"description": "", "notes": []}))))
+            " ".join(
+                sorted(
+                    set(
+                        _words(
+                            data
+                            | {"description": "", "notes": []}
+                            | ({"lacks": kinds} if kinds else {})
+                        )
+                    )
+                )
+            )
         ],
     }
     return _PREFACE + "".join(_section(title, lines) for title, lines in sections.items())

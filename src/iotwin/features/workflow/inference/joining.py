@@ -26,6 +26,7 @@ from iotwin.workload.builder import Builder
 from iotwin.workload.expressions import INDEX, RANK, RANKS, duration, quantity, share_of
 from iotwin.workload.graph import Datum, Edge, Graph, Task
 from iotwin.workload.graph_tables import format_data, format_tasks
+from iotwin.workload.lacks import settled
 from iotwin.workload.model import Basis, FileFamily, Fitted, Workload
 from iotwin.workload.shorthand import loop, meta
 from iotwin.workload.steps import Access, Step
@@ -148,6 +149,9 @@ def _frame(jobs: Sequence[Job], names: Sequence[str], seats: Sequence[range]) ->
     whole = Builder()
     whole.description = f"The twin of a workflow of {counted(len(jobs), 'job')}."
     whole.notes = [of(note, owners) for note, owners in notes.items()]
+    # The jobs' shares are of their own times.
+    lacks = [lack.model_copy(update={"share": None}) for job in jobs for lack in job.twin.lacks]
+    whole.lacks = settled(lacks, sum(job.end - job.start for job in jobs))
     whole.fit = [Fitted(quantity="order of the jobs", basis="inferred", note=order)]
     whole.fit += [Fitted(quantity=of(q, who), basis=b, note=n) for (q, b, n), who in fit.items()]
     whole.ranks = max(seat.stop for seat in seats)

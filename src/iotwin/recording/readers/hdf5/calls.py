@@ -1,6 +1,5 @@
 """A trace's table of calls."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -12,6 +11,7 @@ from iotwin.recording.files import Files
 from iotwin.recording.readers.hdf5.actions import Action, Replay, Session, replay_of
 from iotwin.recording.readers.hdf5.contents import File, Node
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 
 _GROUNDS = [Fitted(quantity="datasets, selections and their order", basis="observed")]
@@ -87,7 +87,7 @@ def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls
         selections=list(selections),
         description="The HDF5 calls of a traced program, with names replaced.",
         grounds=_GROUNDS,
-        notes=Counter(_notes(trace, replay)),
+        lacks=list(_lacks(trace, replay)),
     )
 
 
@@ -103,17 +103,21 @@ def _repeated(actions: list[Action], found: dict[File, list[Node]]) -> Iterator[
             yield from (action._replace(verb="define", node=one) for one in found[session.file])
 
 
-def _notes(trace: Trace, replay: Replay) -> Iterator[str]:
+def _lacks(trace: Trace, replay: Replay) -> Iterator[Lack]:
     nodes = [node for file in replay.files for node in file.nodes]
     if not trace.is_complete:
-        yield "The trace is incomplete: calls after a process's last flush are missing."
+        sentence = "The trace is incomplete: calls after a process's last flush are missing."
+        yield Lack(kind="partial", sentence=sentence)
     if flat := sum(node.is_flat for node in nodes):
-        yield (
-            f"Datasets with points, irregular selections or variable-length elements ({flat:,}) "
-            "are rows of bytes here, with the same calls and sizes."
+        yield Lack(
+            kind="selections",
+            sentence="Datasets with points, irregular selections or variable-length elements "
+            f"({flat:,}) are rows of bytes here, with the same calls and sizes.",
         )
     if filtered := sum(node.array.filters > 0 for node in nodes):
-        yield f"Datasets with filters ({filtered:,}) are stored uncompressed here."
+        sentence = f"Datasets with filters ({filtered:,}) are stored uncompressed here."
+        yield Lack(kind="filters", sentence=sentence)
     if replay.left_out:
         calls = ", ".join(f"{count:,} {name}" for name, count in sorted(replay.left_out.items()))
-        yield f"Calls that are not repeated: {calls}."
+        sentence = f"Calls that are not repeated: {calls}."
+        yield Lack(kind="left_out", sentence=sentence, requests=sum(replay.left_out.values()))

@@ -1,6 +1,5 @@
 """From a log's records to its table of calls."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,6 +10,7 @@ from iotwin.recording.files import Files
 from iotwin.recording.readers.darshan.calls import account
 from iotwin.recording.readers.darshan.calls.bursts import Heat
 from iotwin.recording.readers.darshan.calls.counted import CountedFit, cohorts_of
+from iotwin.recording.readers.darshan.calls.lacks import IRREGULAR, half_traced, lacks_of
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation
 from iotwin.recording.readers.darshan.calls.records import FileRecords, files_of, horizon_of
 from iotwin.recording.readers.darshan.calls.sessions import Sessions
@@ -18,14 +18,15 @@ from iotwin.recording.readers.darshan.calls.traced import is_wholly_traced, trac
 from iotwin.recording.readers.darshan.calls.usage import Usage
 from iotwin.recording.readers.darshan.log import Log
 from iotwin.recording.spans import quiet_of
+from iotwin.workload.lacks import Lack
 
 Uses = list[tuple[Usage, list[Operation]]]
 
 
 def read_calls(log: Log, files: Files) -> Calls:
     """POSIX records beneath MPI-IO give no rows; they only help to place the calls above them."""
-    collector, notes, quiet = Collector(), account.lacks(log), quiet_of(log.job.run_time)
-    for file, uses in _transfers(log, quiet, notes):
+    collector, lacks, quiet = Collector(), list(lacks_of(log)), quiet_of(log.job.run_time)
+    for file, uses in _transfers(log, quiet, lacks):
         row = int(files.rows_of(np.array([file.id], np.uint64))[0])
         flags = Flag.IN_TURNS * _is_written_in_turns(file)
         if file.layer == "mpiio" and any(
@@ -56,23 +57,23 @@ def read_calls(log: Log, files: Files) -> Calls:
         collector.teams,
         description=account.DESCRIPTION,
         grounds=account.GROUNDS,
-        notes=+notes,
+        lacks=lacks,
     )
 
 
-def _transfers(log: Log, quiet: float, notes: Counter[str]) -> Iterator[tuple[FileRecords, Uses]]:
+def _transfers(log: Log, quiet: float, lacks: list[Lack]) -> Iterator[tuple[FileRecords, Uses]]:
     ranks = log.job.ranks
     traced: list[FileRecords] = []
     counted: list[FileRecords] = []
     for file in files_of(log):
         (traced if is_wholly_traced(file, ranks) else counted).append(file)
-    notes[account.HALF_TRACED] = sum(bool(file.traces) for file in counted)
+    lacks += half_traced(sum(bool(file.traces) for file in counted))
     if traced and (kept := traced_transfers(traced, ranks, horizon_of(log), quiet)):
         for file, uses in zip(traced, kept, strict=True):
             file.marks.add("traced")
             yield file, uses
     elif traced:
-        notes[account.IRREGULAR] = 1
+        lacks.append(IRREGULAR)
         counted += traced
     cohorts = [cohorts_of(file, ranks) for file in counted]
     fit = CountedFit(Heat(log), [cohort for own in cohorts for cohort in own], quiet)

@@ -1,0 +1,38 @@
+"""What a log gives reason to think that it lacks. None of this text comes from a log."""
+
+from collections.abc import Iterator
+
+from iotwin.recording.readers.darshan.log import Log
+from iotwin.workload.lacks import Lack
+
+IRREGULAR = Lack(
+    kind="untraced",
+    sentence="The DXT trace is too irregular to keep, so files are fitted to their counters.",
+)
+
+
+def half_traced(files: int) -> list[Lack]:
+    sentence = (
+        "The DXT trace is partial for {files} of the files, which are fitted to their counters "
+        "instead."
+    )
+    return [Lack(kind="untraced", sentence=sentence, files=files)] * bool(files)
+
+
+def lacks_of(log: Log) -> Iterator[Lack]:
+    for module in ("POSIX", "MPI-IO", "STDIO"):
+        if module in log.partial:
+            yield Lack(
+                kind="partial",
+                sentence=f"The log's {module} module is partial: Darshan ran out of room, so the "
+                "job did more than this twin does.",
+            )
+    if {"DFS", "DAOS"}.intersection(log.modules):
+        sentence = "DAOS is not supported: the job's DFS and DAOS calls are left out."
+        yield Lack(kind="unsupported", sentence=sentence)
+    if any(
+        module in log.modules and layer not in log.traces
+        for module, layer in (("DXT_POSIX", "posix"), ("DXT_MPIIO", "mpiio"))
+    ):
+        sentence = "The DXT trace was not read; its format may be newer than Darshan 3.5.0's."
+        yield Lack(kind="untraced", sentence=sentence)
