@@ -7,7 +7,7 @@
 
 namespace iotwin {
 
-// One rank's variables. src/iotwin/lowering/terms.py evaluates the same terms for all ranks.
+// One rank's variables. src/iotwin/plan/terms.py evaluates the same terms for all ranks.
 class Evaluator {
  public:
   Evaluator(const Plan& plan, Int rank) : plan_(plan), slots_(plan.slots) {

@@ -6,7 +6,7 @@ namespace iotwin {
 namespace {
 
 // The ranks of a job of any size write at most 500 signs of life a second between them.
-// Mirrors heartbeat_seconds in src/iotwin/formats/records.py.
+// Mirrors heartbeat_seconds in src/iotwin/running/results/records.py.
 Int tick_interval(Int ranks) { return std::max(250 * kMillisecond, ranks * 2 * kMillisecond); }
 
 }  // namespace

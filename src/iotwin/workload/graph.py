@@ -12,7 +12,7 @@ from iotwin.workload.fields import Duration, Number, Size, Strict
 
 
 class Graph(Strict):
-    """`data` and `tasks` are block tables, which formats/graph_tables.py reads and writes."""
+    """`data` and `tasks` are block tables, which graph_tables.py reads and writes."""
 
     api: Literal["posix", "stdio", "mpiio"] = "posix"
     # Every size in `data` is multiplied by both.
