@@ -12,12 +12,13 @@ find_package(Threads REQUIRED)
 add_library(iotwin_vol MODULE
   callbacks/attributes.c callbacks/datasets.c callbacks/files.c callbacks/groups.c
   callbacks/handles.c callbacks/links.c callbacks/plumbing.c
-  recording/describe.c recording/objects.c recording/paths.c recording/recorder.c
-  recording/span.c recording/trace_file.c
+  recording/describe.c recording/objects.c recording/recorder.c
+  recording/span.c
+  ../blocks/block_buffer.c ../blocks/block_file.c ../blocks/paths.c
   library.c plugin.c settings.c)
 set_target_properties(iotwin_vol PROPERTIES
   C_STANDARD 11 C_STANDARD_REQUIRED ON C_VISIBILITY_PRESET hidden)
-target_include_directories(iotwin_vol PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(iotwin_vol PRIVATE . ..)
 target_compile_definitions(iotwin_vol PRIVATE _GNU_SOURCE)
 target_compile_options(iotwin_vol PRIVATE -Wall -Wextra)
 target_link_libraries(iotwin_vol PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

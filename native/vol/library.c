@@ -4,13 +4,13 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "recording/trace_file.h"
+#include "blocks/block_file.h"
 
 Library libraries[kMostLibraries];
 static pthread_mutex_t binding = PTHREAD_MUTEX_INITIALIZER;
 
 static Library* decline(const char* reason) {
-  trace_file_decline(reason);
+  block_file_decline(reason);
   return NULL;
 }
 

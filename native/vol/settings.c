@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "blocks/block_file.h"
 #include "recording/recorder.h"
-#include "recording/trace_file.h"
 
 static void apply_level(const char* level) {
   // H5Prov numbers its levels, and writes every event from 2 on.
@@ -22,7 +22,7 @@ static void apply_level(const char* level) {
 void settings_read_environment(void) {
   const char* directory = getenv("IOTWIN_TRACE_DIR");
   const char* level = getenv("IOTWIN_TRACE_LEVEL");
-  trace_file_set_directory(directory && *directory ? directory : "iotwin-trace");
+  block_file_set_directory(directory && *directory ? directory : "iotwin-trace");
   if (level) apply_level(level);
 }
 
@@ -85,7 +85,7 @@ static bool apply_fields(Settings* settings, char* rest) {
     } else if (strcmp(key, "under_info") == 0) {
       under_info = without_braces(value);
     } else if (strcmp(key, "path") == 0) {
-      if (*value) trace_file_set_directory(value);
+      if (*value) block_file_set_directory(value);
     } else if (strcmp(key, "level") == 0) {
       apply_level(value);
     } else if (*key && strcmp(key, "format") != 0) {

@@ -1,7 +1,7 @@
 // Callbacks on attributes.
+#include "blocks/paths.h"
 #include "callbacks/callbacks.h"
 #include "recording/describe.h"
-#include "recording/paths.h"
 
 static void describe_once(const Handle* attribute) {
   const Library* library = attribute->library;

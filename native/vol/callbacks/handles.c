@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "blocks/paths.h"
 #include "callbacks/callbacks.h"
-#include "recording/paths.h"
 #include "recording/recorder.h"
 
 static const char kUnnamed[] = "(unnamed)";

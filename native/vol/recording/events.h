@@ -1,7 +1,12 @@
 // What is recorded. docs/tracing.md describes the format; changing a number here changes it.
 #pragma once
 
-#include <stdint.h>
+#include "blocks/numbers.h"
+
+// The name of the format, and its version as four bytes.
+#define FORMAT_MAGIC "IOTWINH5\1\0\0"
+#define FORMAT_ENDING "h5trace"
+#define FORMAT_FAILURE "cannot write the trace in %s: %s. The program carries on untraced."
 
 // Each trace lists these names, so their order is free.
 // clang-format off
@@ -61,8 +66,3 @@ typedef struct {
 typedef enum { kObjectDefinition = 1, kArrayDefinition, kFormDefinition, kNaming } Definition;
 typedef enum { kFile = 1, kGroup, kDataset, kAttribute, kDatatype } ObjectKind;
 typedef enum { kAll = 1, kNone, kHyperslab, kIrregular, kPoints } SelectionKind;
-
-static inline uint64_t hash_step(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
-  return hash ^ (hash >> 29U);
-}

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "recording/paths.h"
+#include "blocks/paths.h"
 #include "recording/recorder.h"
 
 enum { kLeastBuckets = 2048 };

@@ -4,17 +4,10 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "recording/trace_file.h"
+#include "blocks/block_buffer.h"
+#include "blocks/block_file.h"
 
-enum {
-  kRows = 4096,
-  kSummarySlots = 2 * kRows,
-  kRememberedForms = 4096,
-  kDefinitionBytes = 65536,
-  kLongestNumber = 10,
-  kLongestText = 4096,
-  kOutputBytes = (2 * kDefinitionBytes) + ((kRows + 2) * kColumns * kLongestNumber) + 256,
-};
+enum { kSummarySlots = 2 * kRows, kRememberedForms = 4096 };
 static const uint64_t kEventPatience = 1000000000U;
 static const uint64_t kSummaryPatience = 30000000000U;
 
@@ -33,18 +26,10 @@ static struct {
   uint64_t unbooked_overhead;
   uint64_t last_object;
   uint64_t last_form;
-  Event previous;
-  size_t row_count;
-  size_t number_bytes;
-  size_t text_bytes;
   uint16_t slots[kSummarySlots];  // One more than the row that sums a kind of event.
   Form forms[kRememberedForms];
 } trace;
 
-static Event rows[kRows];
-static uint8_t defined_numbers[kDefinitionBytes];
-static uint8_t defined_texts[kDefinitionBytes];
-static uint8_t output[kOutputBytes];
 static bool is_summarising;
 static int open_files;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -54,7 +39,7 @@ static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
 
 static void restart_in_child(void) {
-  trace_file_forget();
+  block_buffer_forget();
   memset(&trace, 0, sizeof trace);
   ++recorder_generation;
   unlock();
@@ -68,75 +53,15 @@ void recorder_set_summarising(bool summarising) {
   unlock();
 }
 
-static uint8_t* put_number(uint8_t* out, uint64_t number) {
-  for (; number >= 0x80; number >>= 7U) *out++ = (uint8_t)(number | 0x80U);
-  *out++ = (uint8_t)number;
-  return out;
-}
-
-static void put_word(uint8_t* out, size_t word) {
-  for (unsigned n = 0; n < 4; ++n) out[n] = (uint8_t)(word >> (8 * n));
-}
-
-static uint8_t* put_definitions(uint8_t* block) {
-  uint8_t* out = block + kBlockFrame;
-  put_word(out, trace.number_bytes);
-  out = mempcpy(out + 4, defined_numbers, trace.number_bytes);
-  out = mempcpy(out, defined_texts, trace.text_bytes);
-  trace_file_frame(block, kDefinitionBlock, out);
-  return out;
-}
-
-// Each value as its difference from the one before. A column without any takes no room.
-static uint8_t* put_column(uint8_t* start, int column) {
-  uint8_t* out = start;
-  uint64_t previous = trace.previous.at[column];
-  uint64_t any_change = 0;
-  for (size_t row = 0; row < trace.row_count; ++row) {
-    const uint64_t change = rows[row].at[column] - previous;
-    previous = rows[row].at[column];
-    any_change |= change;
-    out = put_number(out, (change << 1U) ^ (0 - (change >> 63U)));
-  }
-  trace.previous.at[column] = previous;
-  return any_change ? out : start;
-}
-
-static uint8_t* put_events(uint8_t* block) {
-  uint8_t* sizes = block + kBlockFrame;
-  uint8_t* out = sizes + (sizeof(uint32_t) * (1 + kColumns));
-  put_word(sizes, trace.row_count);
-  for (int column = 0; column < kColumns; ++column) {
-    uint8_t* end = put_column(out, column);
-    put_word(sizes += 4, (size_t)(end - out));
-    out = end;
-  }
-  trace_file_frame(block, kEventBlock, out);
-  return out;
-}
-
-static uint8_t* put_status(uint8_t* block) {
-  put_word(block + kBlockFrame, trace.has_ended);
-  put_word(block + kBlockFrame + 4, (size_t)open_files);
-  trace_file_frame(block, kStatusBlock, block + kBlockFrame + 8);
-  return block + kBlockFrame + 8;
-}
-
 static void flush(void) {
   if (!trace.has_file || !trace.has_news) return;
   const int program_errno = errno;
   const uint64_t began = clock_now();
-  if (trace.row_count > 0) {
-    rows[trace.row_count - 1].at[kOverhead] += trace.unbooked_overhead;
+  if (block_row_count > 0) {
+    block_rows[block_row_count - 1].at[kOverhead] += trace.unbooked_overhead;
     trace.unbooked_overhead = 0;
   }
-  uint8_t* end = output;
-  if (trace.number_bytes > 0) end = put_definitions(end);
-  if (trace.row_count > 0) end = put_events(end);
-  end = put_status(end);
-  trace_file_write(output, (size_t)(end - output));
-
-  trace.row_count = trace.number_bytes = trace.text_bytes = 0;
+  block_buffer_write(trace.has_ended, (size_t)open_files);
   trace.has_news = false;
   if (is_summarising) memset(trace.slots, 0, sizeof trace.slots);
   trace.last_flush = clock_now();
@@ -150,7 +75,7 @@ static void note_news(void) {
     const int program_errno = errno;
     trace.has_file = true;
     trace.origin = trace.last_flush = clock_now();
-    trace_file_create(trace.origin, is_summarising);
+    block_file_create(trace.origin, is_summarising ? "summary" : "events");
     errno = program_errno;
   }
   trace.has_news = true;
@@ -158,21 +83,9 @@ static void note_news(void) {
 }
 
 static void define(Definition kind, const uint64_t* numbers, size_t count) {
-  if (trace.number_bytes + ((count + 2) * kLongestNumber) > kDefinitionBytes ||
-      trace.text_bytes + 2 * (size_t)(kLongestText + 1) > kDefinitionBytes) {
-    flush();
-  }
+  if (!block_buffer_has_room(count)) flush();
   note_news();
-  uint8_t* out = put_number(put_number(defined_numbers + trace.number_bytes, kind), count);
-  for (size_t n = 0; n < count; ++n) out = put_number(out, numbers[n]);
-  trace.number_bytes = (size_t)(out - defined_numbers);
-}
-
-static void put_text(const char* text) {
-  const size_t length = strnlen(text, kLongestText);
-  memcpy(defined_texts + trace.text_bytes, text, length);
-  defined_texts[trace.text_bytes + length] = 0;
-  trace.text_bytes += length + 1;
+  block_buffer_define(kind, numbers, count);
 }
 
 uint64_t recorder_object(ObjectKind kind, uint64_t file_id, const char* path, const char* detail) {
@@ -180,8 +93,8 @@ uint64_t recorder_object(ObjectKind kind, uint64_t file_id, const char* path, co
   const uint64_t id = ++trace.last_object;
   const uint64_t numbers[] = {kind, file_id};
   define(kObjectDefinition, numbers, 2);
-  put_text(path);
-  put_text(detail);
+  block_buffer_text(path);
+  block_buffer_text(detail);
   unlock();
   return id;
 }
@@ -236,14 +149,14 @@ static bool summarise(const Event* event) {
   static const int kSums[] = {kDuration, kNested, kOverhead, kBytes, kCalls};
   size_t slot = hash_step(hash_step(0, event->at[kObject]), event->at[kOperation]) % kSummarySlots;
   for (; trace.slots[slot] != 0; slot = (slot + 1) % kSummarySlots) {
-    Event* row = &rows[trace.slots[slot] - 1];
+    Event* row = &block_rows[trace.slots[slot] - 1];
     if (!are_alike(row, event)) continue;
     for (size_t n = 0; n < sizeof kSums / sizeof *kSums; ++n) {
       row->at[kSums[n]] += event->at[kSums[n]];
     }
     return true;
   }
-  trace.slots[slot] = (uint16_t)(trace.row_count + 1);
+  trace.slots[slot] = (uint16_t)(block_row_count + 1);
   return false;
 }
 
@@ -251,13 +164,13 @@ void recorder_event(const Event* event) {
   lock();
   note_news();
   if (!is_summarising || !summarise(event)) {
-    Event* row = &rows[trace.row_count++];
+    Event* row = &block_rows[block_row_count++];
     *row = *event;
     row->at[kStart] -= trace.origin;
     if (is_summarising) row->at[kOrigin] = 0;
   }
   const uint64_t due = trace.last_flush + (is_summarising ? kSummaryPatience : kEventPatience);
-  if (trace.row_count == kRows || event->at[kStart] + event->at[kDuration] > due) flush();
+  if (block_row_count == kRows || event->at[kStart] + event->at[kDuration] > due) flush();
   unlock();
 }
 

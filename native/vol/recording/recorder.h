@@ -3,18 +3,11 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <time.h>
 
 #include "recording/events.h"
 
 // Rises in a forked child, whose trace starts afresh.
 extern unsigned recorder_generation;
-
-static inline uint64_t clock_now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return ((uint64_t)time.tv_sec * 1000000000U) + (uint64_t)time.tv_nsec;
-}
 
 void recorder_start(void);
 void recorder_set_summarising(bool summarising);

@@ -34,7 +34,7 @@ python "$here/abi_names.py" "$source/hdf5_abi.h" > listed.inc
 cc -I. -I"$source" "$here/abi_check.c" -o abi
 ./abi > own.txt
 for headers in "$prefix/include" "$work/hdf5-2/include"; do
-  real=(-DIOTWIN_REAL_HDF5 -I"$headers" -I. -I"$source")
+  real=(-DIOTWIN_REAL_HDF5 -I"$headers" -I. -I"$source" -I"$source/..")
   cc "${real[@]}" "$here/abi_check.c" -o abi
   ./abi | diff own.txt -
   # With the real types, the compiler checks the signature of every callback.

@@ -1,4 +1,4 @@
-#include "recording/trace_file.h"
+#include "blocks/block_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,12 +12,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "blocks/paths.h"
 #include "recording/events.h"
-#include "recording/paths.h"
 
 enum { kSubdirectories = 64, kHighDescriptor = 200, kHostSize = 256, kCommandSize = 1024 };
-// The name of the format, and its version as four bytes.
-static const uint8_t kMagic[12] = "IOTWINH5\1\0\0";
+static const uint8_t kMagic[12] = FORMAT_MAGIC;
 
 static char directory[kPathSize];
 static char path[kPathSize + (2 * kHostSize)];
@@ -36,23 +35,16 @@ void complain(const char* format, ...) {
 }
 
 static void give_up(void) {
-  complain("cannot write the trace in %s: %s. The program carries on untraced.", directory,
-           strerror(errno));
+  complain(FORMAT_FAILURE, directory, strerror(errno));
   has_failed = true;
 }
 
-void trace_file_set_directory(const char* given) { path_absolute(directory, given); }
+void block_file_set_directory(const char* given) { path_absolute(directory, given); }
 
 static void host_name(char host[kHostSize]) {
   if (gethostname(host, kHostSize) != 0) *host = 0;
   host[kHostSize - 1] = 0;
   for (char* slash = host; (slash = strchr(slash, '/'));) *slash = '_';
-}
-
-static uint64_t nanoseconds(clockid_t clock) {
-  struct timespec time;
-  clock_gettime(clock, &time);
-  return ((uint64_t)time.tv_sec * 1000000000U) + (uint64_t)time.tv_nsec;
 }
 
 // Subdirectories keep thousands of ranks from contending for one directory.
@@ -95,7 +87,7 @@ static bool is_still_ours(void) {
          now.st_ino == identity.st_ino;
 }
 
-void trace_file_write(const uint8_t* bytes, size_t size) {
+void block_file_write(const uint8_t* bytes, size_t size) {
   if (!has_failed && !is_still_ours()) adopt(open(path, O_WRONLY | O_CLOEXEC));
   // Writing past this limit would kill the program with SIGXFSZ.
   struct rlimit limit;
@@ -129,7 +121,7 @@ static uint32_t crc32(const uint8_t* bytes, const uint8_t* end) {
   return ~crc;
 }
 
-void trace_file_frame(uint8_t* block, BlockKind kind, const uint8_t* end) {
+void block_file_frame(uint8_t* block, BlockKind kind, const uint8_t* end) {
   const uint8_t* payload = block + kBlockFrame;
   const uint32_t words[] = {kind, (uint32_t)(end - payload), crc32(payload, end)};
   for (unsigned n = 0; n < kBlockFrame; ++n) block[n] = (uint8_t)(words[n / 4] >> (8 * (n % 4)));
@@ -155,7 +147,7 @@ static void read_command(char command[kCommandSize]) {
 }
 
 // The rank comes from the launcher, since calling an MPI of unknown make could harm the program.
-static void write_header(uint64_t now, bool is_summary) {
+static void write_header(uint64_t now, const char* level) {
   static const char* const kRanks[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK",       "PMIX_RANK",
                                        "PALS_RANKID",          "FLUX_TASK_RANK", NULL};
   static const char* const kSizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE",
@@ -179,27 +171,26 @@ static void write_header(uint64_t now, bool is_summary) {
       snprintf((char*)block + kBlockFrame, sizeof start - sizeof kMagic - kBlockFrame,
                "level=%s%cuser=%.100s%cuid=%u%chost=%s%cpid=%d%cparent=%d%crank=%.20s%c"
                "ranks=%.20s%cepoch=%" PRIu64 "%ccommand=%s%coperations=%s",
-               is_summary ? "summary" : "events", 0, first_variable(kUsers), 0, getuid(), 0, host,
-               0, getpid(), 0, getppid(), 0, rank, 0, first_variable(kSizes), 0, epoch, 0, command,
-               0, kOperationNames);
+               level, 0, first_variable(kUsers), 0, getuid(), 0, host, 0, getpid(), 0, getppid(), 0,
+               rank, 0, first_variable(kSizes), 0, epoch, 0, command, 0, kOperationNames);
   const uint8_t* end = block + kBlockFrame + length;
-  trace_file_frame(block, kHeaderBlock, end);
-  trace_file_write(start, (size_t)(end - start));
+  block_file_frame(block, kHeaderBlock, end);
+  block_file_write(start, (size_t)(end - start));
 }
 
-void trace_file_create(uint64_t now, bool is_summary) {
+void block_file_create(uint64_t now, const char* level) {
   if (has_failed) return;
-  adopt(create_own_file("h5trace"));
-  write_header(now, is_summary);
+  adopt(create_own_file(FORMAT_ENDING));
+  write_header(now, level);
 }
 
-void trace_file_forget(void) {
+void block_file_forget(void) {
   if (is_still_ours()) close(descriptor);
   descriptor = -1;
   written = 0;
 }
 
-void trace_file_decline(const char* reason) {
+void block_file_decline(const char* reason) {
   static bool has_declined;
   if (has_declined) return;
   has_declined = true;

@@ -1,6 +1,6 @@
-#include "recording/paths.h"
+#include "blocks/paths.h"
 
-#include <mntent.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,22 +39,49 @@ void path_absolute(char absolute[kPathSize], const char* name) {
   join(absolute, *name != '/' && getcwd(here, sizeof here) ? here : "/", name, true);
 }
 
-static void find_mount(char* type, const char* absolute) {
+// A line has the source, the mount point and the type, with a space or the like as \ooo.
+static void weigh_mount(char* line, const char* absolute, char* type, size_t* longest) {
+  const char* letter = strchr(line, ' ');
+  if (!letter) return;
+  size_t length = 0;
+  for (++letter; *letter && *letter != ' '; ++letter, ++length) {
+    int meant = (unsigned char)*letter;
+    if (meant == '\\' && strnlen(letter, 4) == 4) {
+      meant = ((letter[1] - '0') * 64) + ((letter[2] - '0') * 8) + (letter[3] - '0');
+      letter += 3;
+    }
+    if ((unsigned char)absolute[length] != meant) return;
+  }
+  if (!*letter || length < *longest ||
+      (length > 1 && absolute[length] && absolute[length] != '/')) {
+    return;
+  }
+  *longest = length;
+  (void)snprintf(type, kFileSystemSize, "%.*s", (int)strcspn(letter + 1, " "), letter + 1);
+}
+
+// Without stdio, since the caller may be at work inside a stream.
+size_t path_mount(char type[kFileSystemSize], const char* absolute) {
   *type = 0;
-  FILE* mounts = setmntent("/proc/self/mounts", "re");
-  if (!mounts) return;
-  struct mntent mount;
+  const int mounts = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
+  if (mounts < 0) return 0;
   char line[kPathSize];
+  char piece[1024];
+  size_t filled = 0;
   size_t longest = 0;
-  while (getmntent_r(mounts, &mount, line, sizeof line)) {
-    const size_t length = strlen(mount.mnt_dir);
-    if (length >= longest && strncmp(absolute, mount.mnt_dir, length) == 0 &&
-        (length == 1 || absolute[length] == '/')) {
-      longest = length;
-      (void)snprintf(type, kFileSystemSize, "%s", mount.mnt_type);
+  for (ssize_t size; (size = read(mounts, piece, sizeof piece)) > 0;) {
+    for (ssize_t n = 0; n < size; ++n) {
+      if (piece[n] == '\n') {
+        line[filled] = 0;
+        filled = 0;
+        weigh_mount(line, absolute, type, &longest);
+      } else if (filled + 1 < sizeof line) {
+        line[filled++] = piece[n];
+      }
     }
   }
-  endmntent(mounts);
+  close(mounts);
+  return longest;
 }
 
 void path_file_system(char type[kFileSystemSize], const char* absolute) {
@@ -64,7 +91,7 @@ void path_file_system(char type[kFileSystemSize], const char* absolute) {
   if (strncmp(last_directory, absolute, length) != 0 || last_directory[length] != 0) {
     memcpy(last_directory, absolute, length);
     last_directory[length] = 0;
-    find_mount(last_type, absolute);
+    path_mount(last_type, absolute);
   }
   memcpy(type, last_type, kFileSystemSize);
 }
