@@ -39,3 +39,5 @@ install(FILES LICENSE DESTINATION iotwin/share)
 
 set(IOTWIN_VOL_DIRECTORY iotwin/lib CACHE STRING "")
 add_subdirectory(native/vol)
+set(IOTWIN_RECORDER_DIRECTORY iotwin/lib CACHE STRING "")
+add_subdirectory(native/recorder)

@@ -11,7 +11,7 @@ from workflow_support import imported_text
 
 from iotwin.features.tune.sweeps import read_sweeps
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.hdf5 import blocks
+from iotwin.recording.readers import blocks
 from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
 

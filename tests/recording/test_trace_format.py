@@ -11,8 +11,9 @@ from support import FIXTURES
 from tracing_support import trace_events, trace_twin
 
 from iotwin.features.trace.pages.page import trace_page
-from iotwin.recording.readers.hdf5 import blocks, is_trace
-from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers import blocks
+from iotwin.recording.readers.hdf5 import is_trace
+from iotwin.recording.readers.hdf5.reader import FORMAT, Trace
 from iotwin.recording.readers.hdf5.summary import summarise
 from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
@@ -73,7 +74,7 @@ def test_a_cut_off_trace_is_a_prefix_and_incomplete(scratch, length):
 @given(st.data())
 def test_nonsense_under_a_valid_checksum_is_refused_or_read(scratch, data):
     with FIXTURE.open("rb") as file:
-        block = data.draw(st.sampled_from(list(blocks.whole_blocks(file))))
+        block = data.draw(st.sampled_from(list(blocks.whole_blocks(file, FORMAT))))
     content = bytearray(FIXTURE.read_bytes())
     content[block.offset + data.draw(st.integers(0, block.size - 1))] = data.draw(
         st.integers(0, 255)

@@ -1,7 +1,7 @@
 """A job's calls as columns. A row is a run of like calls that each of a range of ranks made."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -22,11 +22,26 @@ PerRank = int | Ints
 # `reopen` is an open and its close. In a `wait`, a rank neither computes nor does I/O.
 # The fitter adds each `barrier` itself.
 Verb = Literal[
-    "open", "define", "stat", "read", "write", "sync", "close", "reopen", "barrier", "wait"
-]
+    "open", "define", "stat", "read", "write", "sync", "close", "reopen", "barrier", "wait",
+    # A `lookup` is any call on a name that failed. `change` sets times, modes or owners.
+    "lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link", "change",
+    # `complete` ends a NONBLOCKING access of its handle.
+    "truncate", "allocate", "lock", "view", "complete",
+    # Between threads and ranks. docs/recording.md says what their columns hold.
+    "spawn", "join", "collective", "send", "receive",
+]  # fmt: skip
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # In a Workload's words: the order of transfers, the mode of an open, the level of a sync.
-MANNERS = ("", "backward", "shuffled", "read", "write", "update", "library", "data", "storage")
+MANNERS = (
+    *("", "backward", "shuffled", "read", "write", "update", "library", "data", "storage"),
+    # Of a stat or lookup by another call than stat, and of a link.
+    *("open", "access", "readlink", "resolve", "statfs", "symbolic"),
+    # What a wait was for. `interpreter` is Python's global lock; `launch` is MPI's start or end.
+    *("pipe_read", "pipe_write", "semaphore", "condition", "mutex", "futex"),
+    *("interpreter", "launch"),
+    # Which way a collective carries news, unless it goes from all to all.
+    *("from_root", "to_root"),
+)
 NONE = -1
 
 
@@ -37,6 +52,25 @@ class Flag(IntEnum):
     IN_TURNS = 4
     # The row's times, and its place among its ranks' calls, were observed.
     IN_ORDER = 8
+    # Made by MPI-IO for the row's `parent`, and not by the program.
+    BENEATH = 2**4
+    # A stdio stream filled or drained its buffer so. The `size` of its open is the buffer's.
+    STREAM = 2**5
+    NONBLOCKING = 2**6
+    DIRECTORY = 2**7
+    # A wait that ran out, or a transfer, sync or lock that failed.
+    FAILED = 2**8
+    # As the open asked. A TEMPORARY file goes when it is closed.
+    CREATE = 2**9
+    TRUNCATE = 2**10
+    APPEND = 2**11
+    EXCLUSIVE = 2**12
+    SYNC = 2**13
+    DATA_SYNC = 2**14
+    DIRECT = 2**15
+    TEMPORARY = 2**16
+    # An open from before the job or a close at a process's end, which no call of the job made.
+    IMPLIED = 2**17
 
 
 # Each column's type and default.
@@ -52,16 +86,29 @@ _COLUMNS: dict[str, tuple[str, float]] = {
     "layer": ("i1", 0),
     "verb": ("i1", 0),
     "manner": ("i1", 0),
-    "flags": ("u2", 0),
+    "flags": ("u4", 0),
     # A row of the Recording's files. Its `life` changes when the path is created anew.
     "file": ("i4", NONE),
     "life": ("i4", 0),
+    # The new name in a rename or a link, with the life that begins.
+    "to": ("i4", NONE),
+    "to_life": ("i4", 0),
+    # Shared by an open, its one close and the calls between, whichever threads made them.
+    "handle": ("i4", NONE),
+    # The row of the MPI-IO call that this one is beneath.
+    "parent": ("i4", NONE),
+    # Among the threads: the caller, and whom it spawned, joined, was woken by or exchanged with.
+    "thread": ("i4", NONE),
+    "peer": ("i4", NONE),
     # Positions in the lists of Calls.
     "team": ("i4", NONE),
     "object": ("i4", NONE),
     "selection": ("i4", NONE),
+    "pattern": ("i4", NONE),
     "count": ("i8", 1),
     "size": ("i8", 0),
+    # What each call asked for, if that is more than the `size` that it got.
+    "asked": ("i8", NONE),
     # The first rank's offset, or in an array its row-major index; and what each next rank adds.
     "start": ("i8", 0),
     "start_step": ("i8", 0),
@@ -76,6 +123,8 @@ _COLUMNS: dict[str, tuple[str, float]] = {
     "begin": ("f8", 0),
     "end": ("f8", 0),
     "busy": ("f8", 0),
+    # When the `peer` woke a wait.
+    "woken": ("f8", NONE),
     # Orders the rows: `begin`, or that of the transfer which the row is taken to go with.
     "turn": ("f8", 0),
     # Bit n says that the table's `grounds[n]` holds for this row.
@@ -107,6 +156,16 @@ class Selection(NamedTuple):
     blocks: Numbers = ()
 
 
+class Thread(NamedTuple):
+    """A thread or a child process. The first of a job's threads are its ranks' own, in order."""
+
+    rank: int
+    parent: int  # NONE for a rank's own.
+    begin: float
+    end: float
+    is_process: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Calls:
     """It holds no names. All of its text is the reader's own, so a twin may repeat it."""
@@ -117,6 +176,12 @@ class Calls:
     teams: Sequence[Ints] = ()
     objects: Sequence[ArrayObject] = ()
     selections: Sequence[Selection] = ()
+    # Empty unless the source tells threads apart.
+    threads: Sequence[Thread] = ()
+    # The pieces of a call through a view: rows of offset from its `start`, length, count, stride.
+    patterns: Sequence[Ints] = ()
+    # By handle, those of MPI-IO's hints that can hold no name.
+    hints: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     description: str = ""
     # How each quantity was obtained: observed, inferred or assumed.
     grounds: Sequence[Fitted] = ()
@@ -184,6 +249,11 @@ class Collector:
         self._pack()
         self._packed = [rows := np.concatenate(self._packed)]
         return rows[np.argsort(rows["turn"], kind="stable")]
+
+
+def blank_rows(count: int) -> Rows:
+    """For a reader that fills whole columns."""
+    return np.full(count, np.array(tuple(_DEFAULTS.values()), _ROW))
 
 
 def _ranges(rising: list[Ints], level: list[Ints]) -> list[list[int]]:

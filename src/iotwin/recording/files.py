@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,10 @@ class File:
         return max([0, *(component.stripe_size for component in components)])
 
 
+def id_of(name: str) -> int:
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), "little")
+
+
 @dataclass(frozen=True, eq=False)
 class Files:
     """Rows are in the order of `ids`, which are hashes of names: nothing that must stay
@@ -69,6 +74,9 @@ class Files:
     sizes: NDArray[np.int64]
     # All that the source lists, longest path first.
     mounts: Sequence[Mount]
+    # None unless the source looked. It then lists directories, and names that were never found.
+    existed: NDArray[np.bool_] | None = None
+    is_directory: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

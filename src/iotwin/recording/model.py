@@ -14,7 +14,7 @@ from iotwin.recording.usage import Dealt, Direction, Floats, Ints, Usage
 if TYPE_CHECKING:
     from iotwin.recording.calls import Calls
 
-Source = Literal["log", "trace"]
+Source = Literal["log", "trace", "recording"]
 BYTE_LAYERS = ("mpiio", "posix", "stdio")
 
 
@@ -57,6 +57,10 @@ class Missed:
     remedy: str = ""
     # Interfaces that the job used, and that the reader leaves out.
     unread: tuple[str, ...] = ()
+    # Sentences on what the job did that the source cannot see into.
+    unseen: tuple[str, ...] = ()
+    # What the reader left out on purpose, mostly directories, with the calls on each.
+    left_out: tuple[tuple[str, int], ...] = ()
 
     def names(self, *lacks: Missing) -> list[str]:
         """Of the gaps of these kinds, or of all."""

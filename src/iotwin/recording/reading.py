@@ -13,6 +13,7 @@ from iotwin.recording.model import Recording, Source
 from iotwin.recording.readers.darshan import recording as darshan
 from iotwin.recording.readers.darshan.container import is_darshan_log
 from iotwin.recording.readers.hdf5 import is_trace
+from iotwin.recording.readers.own import is_recording
 from iotwin.support.errors import InputError, RunError
 
 Digest = TypeVar("Digest")
@@ -22,13 +23,19 @@ _BATCH = 16
 
 class _Reader(NamedTuple):
     recognises: Callable[[Path], bool]
-    # Takes the path, and whether single calls are wanted.
-    read: Callable[[Path, bool], Recording]
+    # Takes the path, whether single calls are wanted, and the directories to keep.
+    read: Callable[[Path, bool, Sequence[Path]], Recording]
     # Whether it watches the layers that move bytes. Only such are looked for in directories.
     sees_bytes: bool
 
 
-def _read_trace(path: Path, single_calls: bool) -> Recording:
+def _read_own(path: Path, single_calls: bool, only: Sequence[Path]) -> Recording:
+    from iotwin.recording.readers.own.recording import read
+
+    return read(path, only)
+
+
+def _read_trace(path: Path, single_calls: bool, only: Sequence[Path]) -> Recording:
     # It imports polars, which would slow the diagnosis of a log.
     from iotwin.recording.readers.hdf5.recording import read
 
@@ -37,7 +44,10 @@ def _read_trace(path: Path, single_calls: bool) -> Recording:
 
 _READERS: dict[Source, _Reader] = {
     "trace": _Reader(is_trace, _read_trace, sees_bytes=False),
-    "log": _Reader(is_darshan_log, darshan.read, sees_bytes=True),
+    "recording": _Reader(is_recording, _read_own, sees_bytes=True),
+    "log": _Reader(
+        is_darshan_log, lambda path, single, _: darshan.read(path, single), sees_bytes=True
+    ),
 }
 
 
@@ -51,17 +61,23 @@ def sees_bytes(path: Path) -> bool:
     return any(reader.sees_bytes and reader.recognises(path) for reader in _READERS.values())
 
 
-def read_recording(path: Path, *, single_calls: bool = False) -> Recording:
+def read_recording(
+    path: Path, *, single_calls: bool = False, only: Sequence[Path] = ()
+) -> Recording:
     """Without `single_calls`, a source that also has sums may leave its single calls unread.
     What no reader recognises is refused with the reason that it is not a log."""
-    return _READERS[source_of(path) or "log"].read(path, single_calls)
+    source = source_of(path) or "log"
+    if only and source != "recording":
+        raise InputError("--only needs a recording made by 'iotwin record'", place=path)
+    return _READERS[source].read(path, single_calls, only)
 
 
 def find_recordings(inputs: Iterable[Path]) -> list[Path]:
     """The files given, and in sorted order what `sees_bytes` below the directories given."""
     found: list[Path] = []
     for path in inputs:
-        if not (own := found_below(path, sees_bytes) if path.is_dir() else [path]):
+        is_folder = path.is_dir() and not sees_bytes(path)
+        if not (own := found_below(path, sees_bytes) if is_folder else [path]):
             raise InputError("this directory holds no Darshan logs", place=path)
         found += own
     return list({path.parent.resolve() / path.name: path for path in found}.values())

@@ -14,10 +14,18 @@ def installed_file(relative: str) -> Path | None:
     return next((folder / relative for folder in folders if (folder / relative).exists()), None)
 
 
-def connector_path() -> Path:
-    if (path := installed_file("lib/libiotwin_vol.so")) is None:
-        raise RunError("the HDF5 connector is missing", remedy="Reinstall iotwin with pip.")
+def _library(name: str, title: str) -> Path:
+    if (path := installed_file(f"lib/libiotwin_{name}.so")) is None:
+        raise RunError(f"the {title} is missing", remedy="Reinstall iotwin with pip.")
     return path.absolute()
+
+
+def connector_path() -> Path:
+    return _library("vol", "HDF5 connector")
+
+
+def recorder_path() -> Path:
+    return _library("recorder", "recorder")
 
 
 def engine_source_directory() -> Path | None:

@@ -24,6 +24,7 @@ _SOURCES = {
     "workload": "Workload",
     "results": "results of a run",
     "trace": "HDF5 trace",
+    "recording": "recording",
 }
 _TONES: dict[str, Tone] = {"differs": "bad", "unknown": "caution", "within": "caution"}
 _QUANTITIES = {"read_histogram": "read sizes", "write_histogram": "write sizes"}

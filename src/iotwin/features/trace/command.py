@@ -7,6 +7,7 @@ from pathlib import Path
 
 from iotwin.features.trace import launching as tracing
 from iotwin.recording.readers.hdf5 import directory as trace_directory
+from iotwin.running.watching import check_command, make_way, run_command
 from iotwin.support.errors import InputError, did_you_mean
 
 LEVELS = ("events", "summary")
@@ -43,12 +44,12 @@ def trace(
 ) -> Traced:
     """Runs a command and records its HDF5 calls. It runs even if it cannot be traced."""
     variables = trace_environment(directory, level=level, command=command)
-    tracing.check_command(command)
-    _make_way(directory, force)
+    check_command(command, "trace")
+    make_way(directory, trace_directory.written_files(directory), "trace", force)
     if reason := tracing.obstacle(command):
         # Some versions of HDF5 crash when they are told of a connector that they cannot use.
-        return Traced(tracing.run_command(command, os.environ), 0, [reason])
-    status = tracing.run_command(command, os.environ | variables)
+        return Traced(run_command(command, os.environ), 0, [reason])
+    status = run_command(command, os.environ | variables)
     if not os.path.isdir(directory):
         parent = next(folder for folder in directory.absolute().parents if os.path.exists(folder))
         is_writable = parent.is_dir() and os.access(parent, os.W_OK)
@@ -59,17 +60,3 @@ def trace(
         is_writable = os.access(directory, os.W_OK)
         reasons = [_USUAL_REASONS if is_writable else f"{directory} is not writable"]
     return Traced(status, processes, reasons)
-
-
-def _make_way(directory: Path, force: bool) -> None:
-    if os.path.lexists(directory) and not directory.is_dir():
-        raise InputError("is not a directory", place=directory)
-    earlier = trace_directory.written_files(directory)
-    if earlier and not force:
-        raise InputError(
-            "already holds a trace",
-            place=directory,
-            remedy="Choose another directory, or give --force to replace the trace.",
-        )
-    for path in earlier:
-        path.unlink()

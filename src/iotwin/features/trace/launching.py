@@ -4,7 +4,6 @@ import mmap
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from iotwin.running.installed import connector_path
-from iotwin.support.errors import InputError
 
 _OWN_NAMES = ("iotwin", "provenance")
 _DEFAULT_PLUGINS = "/usr/local/hdf5/lib/plugin"
@@ -106,47 +104,3 @@ def obstacle(command: Sequence[str]) -> str | None:
             if (version := _hdf5_inside(Path(library))) and version < (1, 14):
                 return f"{program.name} uses HDF5 {'.'.join(map(str, version))}, older than 1.14"
     return None
-
-
-def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Runs it in the foreground and returns its status as a shell would. Requests to end are
-    passed on, except Ctrl-C, which a terminal sends to the command as well."""
-    process: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
-
-    def pass_on(request: int, _: object) -> None:
-        if process is None:
-            early.append(request)
-        elif request != signal.SIGINT or not _is_in_foreground():
-            process.send_signal(request)
-
-    requests = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-    # What is ignored, as under nohup, must stay so for the command.
-    heeded = [request for request in requests if signal.getsignal(request) != signal.SIG_IGN]
-    handlers = {request: signal.signal(request, pass_on) for request in heeded}
-    try:
-        process = subprocess.Popen(command, env=environment, close_fds=False)
-        for request in early:
-            process.send_signal(request)
-        status = process.wait()
-    except OSError as error:
-        raise InputError(f"cannot be started: {error.strerror}", place=command[0]) from None
-    finally:
-        for request, handler in handlers.items():
-            signal.signal(request, handler)
-    return 128 - status if status < 0 else status
-
-
-def _is_in_foreground() -> bool:
-    with suppress(OSError), open("/dev/tty", "rb") as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
-
-
-def check_command(command: Sequence[str]) -> None:
-    if not command:
-        raise InputError(
-            "no command is given", remedy="Put it last: iotwin trace -o DIR -- python script.py"
-        )
-    if shutil.which(command[0]) is None:
-        raise InputError("is not a program that can be run", place=command[0])

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -10,14 +9,19 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 import polars as pl
 
-from iotwin.recording.readers.hdf5 import blocks, model
-from iotwin.recording.readers.hdf5.blocks import Block, DamageError, Integers, Kind
+from iotwin.recording.readers import blocks
+from iotwin.recording.readers.blocks import Block, DamageError, Integers, Kind
+from iotwin.recording.readers.hdf5 import model
 from iotwin.recording.readers.hdf5.directory import declined_reasons, is_trace, process_files
 from iotwin.recording.readers.hdf5.model import Array, Flag, Form, Object, Process
 from iotwin.support.errors import InputError
 
-BATCH_ROWS = 2**18
 MAX_DIMENSIONS = 32
+_COLUMNS = (
+    *("operation", "flags", "object", "thread", "start", "duration", "nested", "overhead"),
+    *("bytes", "form", "origin", "cause", "calls"),
+)
+FORMAT = blocks.Format("trace", b"IOTWINH5", 1, _COLUMNS)
 
 _OBJECT, _ARRAY, _FORM, _NAMING = 1, 2, 3, 4
 _NEVER_NEGATIVE = ("duration", "nested", "overhead", "bytes", "calls", "flags", "cause")
@@ -62,7 +66,7 @@ class Trace:
         self._arrays = {Array(): 0}
         self._forms = {Form(): 0}
         for found in process_files(path):
-            with _opened(found) as file:
+            with blocks.opened(found) as file:
                 self._scan(found, file)
             self.size += found.stat().st_size
         if not self.processes:
@@ -101,7 +105,7 @@ class Trace:
         for number in range(len(self.processes)):
             for columns in self._columns_of(number):
                 waiting.append(columns)
-                if (rows := rows + len(columns["start"])) >= BATCH_ROWS:
+                if (rows := rows + len(columns["start"])) >= blocks.BATCH_ROWS:
                     yield self._frame(waiting)
                     waiting, rows = [], 0
         if waiting:
@@ -120,11 +124,8 @@ class Trace:
             ("operation", "operation", np.array(numbering.operations, np.int64)),
             ("form", "form", np.array(numbering.forms)),
         ]
-        previous: dict[str, int] = {}
-        with _opened(process.path) as file:
-            for payloads in _in_batches(file, numbering.event_blocks):
-                columns = blocks.decode_events(payloads, previous)
-                previous = {name: int(values[-1]) for name, values in columns.items()}
+        with blocks.opened(process.path) as file:
+            for columns in blocks.event_batches(file, numbering.event_blocks, FORMAT):
                 if columns["calls"].min() < 1 or any(columns[n].min() < 0 for n in _NEVER_NEGATIVE):
                     raise DamageError("an event has a negative size or time")
                 for name, source, lookup in lookups:
@@ -135,12 +136,11 @@ class Trace:
                 yield columns | {"process": np.full(len(columns["start"]), number)}
 
     def _scan(self, path: Path, file: BinaryIO) -> None:
-        found = blocks.whole_blocks(file)
+        found = blocks.whole_blocks(file, FORMAT)
         if (last := next(found, None)) is None:
             self.empty_files += 1
             return
-        fields = last.read(file).decode(errors="backslashreplace").split("\0")
-        header = dict(field.partition("=")[::2] for field in fields)
+        header = blocks.decode_header(last.read(file))
         names = header["operations"].split()
         numbering = _Numbering([_position(self._operations, name) for name in names])
         file_paths: dict[int, str] = {}
@@ -184,31 +184,6 @@ class Trace:
                 raise DamageError(f"there is no definition of kind {kind}")
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with path.open("rb") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", place=path) from None
-    except (ValueError, LookupError, struct.error) as error:
-        cause = error if isinstance(error, DamageError) else "a block contradicts the format"
-        raise InputError(
-            f"is damaged: {cause}", place=path, remedy="Move it away to read the other processes."
-        ) from None
-
-
-def _in_batches(file: BinaryIO, event_blocks: list[Block]) -> Iterator[list[bytes]]:
-    payloads: list[bytes] = []
-    rows = 0
-    for block in event_blocks:
-        payloads.append(block.read(file))
-        rows += blocks.rows_in(payloads[-1])
-        if rows >= BATCH_ROWS or block is event_blocks[-1]:
-            yield payloads
-            payloads, rows = [], 0
-
-
 def _position(known: dict[Item, int], item: Item) -> int:
     return known.setdefault(item, len(known))
 
@@ -242,11 +217,6 @@ def _form(values: list[int]) -> Form:
 
 
 def _process(path: Path, header: dict[str, str], is_complete: bool, open_files: int) -> Process:
-    def from_launcher(name: str) -> int | None:
-        return int(header[name]) if header[name].isdecimal() and len(header[name]) < 8 else None
-
-    if not 0 <= int(header["epoch"]) < 2**62:
-        raise DamageError("its clock is impossible")
     return Process(
         path,
         header["level"],
@@ -254,8 +224,8 @@ def _process(path: Path, header: dict[str, str], is_complete: bool, open_files: 
         header["host"],
         int(header["pid"]),
         int(header["parent"]),
-        from_launcher("rank"),
-        from_launcher("ranks"),
+        blocks.from_launcher(header, "rank"),
+        blocks.from_launcher(header, "ranks"),
         int(header["epoch"]),
         header["command"],
         is_complete,

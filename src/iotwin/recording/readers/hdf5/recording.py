@@ -1,13 +1,12 @@
 """An HDF5 trace as a Recording."""
 
 from functools import partial
-from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from iotwin.recording.files import Files, Mount
+from iotwin.recording.files import Files, Mount, id_of
 from iotwin.recording.model import Gap, Job, Missed, Recording
 from iotwin.recording.readers.hdf5.calls import read_calls
 from iotwin.recording.readers.hdf5.model import Flag
@@ -58,17 +57,13 @@ def recording_of(summary: Summary) -> Recording:
     )
 
 
-def _id_of(name: str) -> int:
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), "little")
-
-
 def _files(trace: Trace) -> Files:
     """The file without a name stands for calls on objects that the connector could not place."""
-    names = sorted({each.file for each in trace.objects}, key=_id_of)
+    names = sorted({each.file for each in trace.objects}, key=id_of)
     # The connector asks each directory for its type, and does not look for the mount point.
     mounts = {Mount(name.rpartition("/")[0], kind) for name, kind in trace.file_systems.items()}
     return Files(
-        ids=np.array(list(map(_id_of, names)), np.uint64),
+        ids=np.array(list(map(id_of, names)), np.uint64),
         names=names,
         is_stream=np.zeros(len(names), bool),
         layouts=[None] * len(names),

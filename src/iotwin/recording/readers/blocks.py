@@ -1,36 +1,39 @@
-"""The bytes of one process's file. docs/tracing.md describes them."""
+"""One process's file of a trace or a recording. docs/tracing.md describes its blocks."""
 
 import os
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import BinaryIO
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.support.errors import InputError, refuse_newer
 
-MAGIC = b"IOTWINH5"
-FORMAT_VERSION = 1
+BATCH_ROWS = 2**18
 MAX_BLOCK_BYTES = 2**24
 MAX_BLOCK_ROWS = 2**16
-COLUMNS = (
-    *("operation", "flags", "object", "thread", "start", "duration", "nested", "overhead"),
-    *("bytes", "form", "origin", "cause", "calls"),
-)
 
 _START = struct.Struct("<8sI")
 _FRAME = struct.Struct("<III")
-_EVENT_SIZES = struct.Struct(f"<{1 + len(COLUMNS)}I")
 
 Integers = NDArray[np.int64]
 
 
 class DamageError(ValueError):
     """The file contradicts its format."""
+
+
+class Format(NamedTuple):
+    name: str
+    magic: bytes
+    version: int
+    columns: tuple[str, ...]
 
 
 class Kind(IntEnum):
@@ -55,14 +58,28 @@ class Block:
         return payload
 
 
-def whole_blocks(file: BinaryIO) -> Iterator[Block]:
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", place=path) from None
+    except (ValueError, LookupError, struct.error) as error:
+        cause = error if isinstance(error, DamageError) else "a block contradicts the format"
+        raise InputError(
+            f"is damaged: {cause}", place=path, remedy="Move it away to read the other processes."
+        ) from None
+
+
+def whole_blocks(file: BinaryIO, form: Format) -> Iterator[Block]:
     """The blocks, up to where a kill or a full disk cut the file off."""
     length = os.fstat(file.fileno()).st_size
     start = file.read(_START.size)
-    if not MAGIC.startswith(start[: len(MAGIC)]):
-        raise InputError("is not an iotwin trace", place=file.name)
+    if not form.magic.startswith(start[: len(form.magic)]):
+        raise InputError(f"is not an iotwin {form.name}", place=file.name)
     if len(start) == _START.size:
-        refuse_newer("trace", _START.unpack(start)[1], FORMAT_VERSION, file.name)
+        refuse_newer(form.name, _START.unpack(start)[1], form.version, file.name)
     offset = _START.size
     while offset + _FRAME.size <= length:
         file.seek(offset)
@@ -94,6 +111,18 @@ def decode_numbers(data: bytes) -> NDArray[np.uint64]:
     return values
 
 
+def decode_header(payload: bytes) -> dict[str, str]:
+    fields = payload.decode(errors="backslashreplace").split("\0")
+    header = dict(field.partition("=")[::2] for field in fields)
+    if not 0 <= int(header["epoch"]) < 2**62:
+        raise DamageError("its clock is impossible")
+    return header
+
+
+def from_launcher(header: dict[str, str], name: str) -> int | None:
+    return int(header[name]) if header[name].isdecimal() and len(header[name]) < 8 else None
+
+
 def decode_definitions(payload: bytes) -> tuple[list[int], list[str]]:
     (size,) = struct.unpack_from("<I", payload)
     numbers = decode_numbers(payload[4 : 4 + size]).tolist()
@@ -101,24 +130,43 @@ def decode_definitions(payload: bytes) -> tuple[list[int], list[str]]:
 
 
 def rows_in(payload: bytes) -> int:
-    rows: int = _EVENT_SIZES.unpack_from(payload)[0]
+    rows: int = struct.unpack_from("<I", payload)[0]
     if not 0 < rows <= MAX_BLOCK_ROWS:
         raise DamageError(f"a block claims {rows:,} events")
     return rows
 
 
-def decode_events(payloads: Sequence[bytes], previous: dict[str, int]) -> dict[str, Integers]:
+def event_batches(
+    file: BinaryIO, event_blocks: list[Block], form: Format
+) -> Iterator[dict[str, Integers]]:
+    previous: dict[str, int] = {}
+    payloads: list[bytes] = []
+    rows = 0
+    for block in event_blocks:
+        payloads.append(block.read(file))
+        rows += rows_in(payloads[-1])
+        if rows >= BATCH_ROWS or block is event_blocks[-1]:
+            columns = _decode_events(payloads, previous, form.columns)
+            previous = {name: int(values[-1]) for name, values in columns.items()}
+            yield columns
+            payloads, rows = [], 0
+
+
+def _decode_events(
+    payloads: Sequence[bytes], previous: dict[str, int], names: Sequence[str]
+) -> dict[str, Integers]:
     """The columns of consecutive blocks. Values are differences, which go on from `previous`."""
-    pieces: list[list[bytes]] = [[] for _ in COLUMNS]
+    sizes = struct.Struct(f"<{1 + len(names)}I")
+    pieces: list[list[bytes]] = [[] for _ in names]
     total = 0
     for payload in payloads:
         total += (rows := rows_in(payload))
-        offset = _EVENT_SIZES.size
-        for column, size in zip(pieces, _EVENT_SIZES.unpack_from(payload)[1:], strict=True):
+        offset = sizes.size
+        for column, size in zip(pieces, sizes.unpack_from(payload)[1:], strict=True):
             column.append(payload[offset : offset + size] if size else bytes(rows))
             offset += size
     columns = {}
-    for name, column in zip(COLUMNS, pieces, strict=True):
+    for name, column in zip(names, pieces, strict=True):
         coded = decode_numbers(b"".join(column))
         if len(coded) != total:
             raise DamageError(f"the column '{name}' has {len(coded):,} of {total:,} values")

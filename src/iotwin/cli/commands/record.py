@@ -1,0 +1,41 @@
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iotwin.cli import options
+from iotwin.cli.printing import say
+from iotwin.support.errors import InputError
+from iotwin.support.units import counted
+
+
+def command(
+    words: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...")] = None,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="The recording to write.")
+    ] = Path("iotwin-recording"),
+    print_env: Annotated[
+        bool,
+        typer.Option("--print-env", help="Run nothing; print the variables for a batch script."),
+    ] = False,
+    force: options.Force = False,
+) -> None:
+    """Record the I/O calls and waits of a command, and pass on its exit status."""
+    from iotwin.features.record.command import record, record_environment
+
+    if print_env:
+        if force:
+            raise InputError("does not apply with --print-env", place="--force")
+        for name, value in record_environment(output, os.environ).items():
+            print(f"export {name}={shlex.quote(value)}")
+        return
+
+    recorded = record(words or (), output, force=force)
+    for caution in recorded.cautions:
+        say(caution)
+    if recorded.processes:
+        processes = counted(recorded.processes, "process", "processes")
+        say(f"Recorded {processes}. Next: iotwin replicate {shlex.quote(str(output))} -o twin.yaml")
+    raise typer.Exit(recorded.status)

@@ -1,0 +1,1 @@
+"""`record`: every call of an unchanged job, for a twin that is as exact as can be."""

@@ -1,0 +1,112 @@
+"""The job's own calls: all that was recorded, less what is left out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from iotwin.recording.files import Files
+from iotwin.recording.readers.own.choice import Choice
+from iotwin.recording.readers.own.events import TRANSFERS, Mark, Opening, has, is_any, read_events
+from iotwin.recording.readers.own.family import Family
+from iotwin.recording.readers.own.handles import follow_inheritance, pair_up
+from iotwin.recording.readers.own.history import tell_history
+from iotwin.recording.readers.own.images import Contents, Defined, read_contents
+from iotwin.recording.readers.own.places import place_accesses
+from iotwin.recording.readers.own.views import Types
+from iotwin.recording.readers.own.waits import Teams, looked_up, read_waits
+from iotwin.recording.usage import Ints
+
+_LOOKS = ("stat", "access", "readlink", "resolve", "statfs", "list")
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    contents: Contents
+    choice: Choice
+    family: Family
+    teams: Teams
+    files: Files
+    # Calls on files, and those between threads and ranks.
+    rows: pl.DataFrame
+    waits: pl.DataFrame
+    patterns: list[Ints]
+    left_out: Counter[str]
+    notes: Counter[str]
+
+
+def observe(path: Path, only: Sequence[Path]) -> Observed:
+    contents = read_contents(path)
+    choice = Choice(contents, only)
+    images = contents.images
+    known: dict[str, int] = {}
+    numbers = [
+        np.array([-1] + [known.setdefault(choice.real(n), len(known)) for n in image.names[1:]])
+        for image in images
+    ]
+    types = [Types(image.defined[Defined.TYPE]) for image in images]
+    events = read_events(contents, numbers, types).with_row_index("row")
+    family = Family(contents, events)
+    teams = Teams(contents, family)
+    is_launcher = pl.Series([image.is_launcher for image in images])
+    events = events.with_columns(
+        thread=looked_up(family.numbers, "thread"), by_launcher=is_launcher.gather(events["image"])
+    )
+    waits = read_waits(events.filter(pl.col("file") < 0, ~pl.col("by_launcher")), family, teams)
+    rows = follow_inheritance(events.filter(pl.col("file") >= 0), family)
+    del events
+    rows, left_out = _choose(rows, list(known), choice)
+    rows, files = tell_history(pair_up(rows), list(known), contents, choice)
+    rows, patterns, notes = place_accesses(rows, types)
+    return Observed(contents, choice, family, teams, files, rows, waits, patterns, left_out, notes)
+
+
+def _choose(
+    rows: pl.DataFrame, names: list[str], choice: Choice
+) -> tuple[pl.DataFrame, Counter[str]]:
+    def handles(where: pl.Expr) -> pl.Expr:
+        return pl.col("handle").is_in(rows.filter(where, pl.col("handle") >= 0)["handle"].implode())
+
+    def files(where: pl.Expr) -> pl.Expr:
+        return pl.col("file").is_in(rows.filter(where)["file"].unique().implode())
+
+    reasons = pl.Series(list(map(choice.reason, names)), dtype=pl.Categorical)
+    by_name = pl.lit(reasons).gather(pl.col("file"))
+    is_pair = is_any("rename", "link")
+    # A file that is moved in from outside is one of the job's.
+    brought = is_pair & pl.lit(reasons).gather(pl.col("other") * is_pair).is_null()
+    ways = choice.leads_to_software()
+    on_the_way = pl.lit(pl.Series([name in ways for name in names], dtype=pl.Boolean))
+    searched = pl.Series(
+        [name.rpartition("/")[0] in choice.searched for name in names], dtype=pl.Boolean
+    )
+    is_search = pl.lit(searched).gather(pl.col("file")) & has(Mark.FAILED)
+    is_output = is_any("inherit") & has(Opening.WRITES, "detail") & pl.col("result").is_in([1, 2])
+    launcher, inside_mpi = pl.col("by_launcher"), has(Mark.INSIDE_MPI)
+    # What a launcher passes on to a file that it did not open is the program's output.
+    passed_on = pl.col("handle") >= 0
+    passed_on &= ~handles(launcher & is_any("open")) & handles(is_any(*TRANSFERS))
+    sessions = files((inside_mpi | launcher) & is_any("open") & ~has(Mark.EXISTED | Mark.FAILED))
+    reason: pl.Expr = (
+        pl.when(launcher & ~passed_on)
+        .then(pl.lit("the launcher"))
+        .when(inside_mpi | (sessions & ~files(is_any("mpi_open"))))
+        .then(pl.lit("MPI's own files"))
+        .when(handles(is_output) & pl.lit(not choice.only))
+        .then(pl.lit("standard output and error"))
+        .when(on_the_way.gather(pl.col("file")) & is_any(*_LOOKS) & pl.lit(not choice.only))
+        .then(pl.lit("directories above software"))
+        .when(is_search & pl.lit(not choice.only))
+        .then(pl.lit("the search for programs"))
+        .when(~brought)
+        .then(by_name.cast(pl.String))
+    )
+    if not choice.only:
+        reason = pl.coalesce(pl.when(~brought).then(by_name.cast(pl.String)), reason)
+    rows = rows.with_columns(reason=reason)
+    sums = rows.drop_nulls("reason").group_by("reason").agg(pl.col("count").sum()).sort("reason")
+    kept = rows.filter(pl.col("reason").is_null()).drop("reason", "by_launcher")
+    return kept, Counter(dict(sums.iter_rows()))
