@@ -56,6 +56,7 @@ def tagged(*measures):
 NOT_VOLUMES = {
     ("Access", "transfer"),
     ("FileFamily", "alignment"),
+    ("FileFamily", "chunk_cache"),
     ("Placement", "stripe_size"),
     ("Graph", "transfer"),
     # Scaled through the graph's `scale`.

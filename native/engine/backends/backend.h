@@ -103,6 +103,9 @@ struct Definition {
   // None for a group.
   std::optional<Dimensions> shape;
   Dimensions chunks;
+  // The largest shape, or empty if the shape is fixed.
+  Dimensions limit;
+  Storing storing;
 };
 
 struct Hyperslab {
@@ -115,14 +118,28 @@ struct Hyperslab {
   bool collective = false;
   // Whether the step may give blocks of several elements. All ranks agree on it.
   bool has_blocks = false;
+  // Whether only some of its elements move: those whose coordinates follow each other in `points`.
+  bool has_points = false;
+  Dimensions points;
+  Noise noise;
 };
+
+inline Int point_count(const Hyperslab& slab) {
+  return slab.points.empty() ? 0 : static_cast<Int>(slab.points.size() / slab.count.size());
+}
 
 inline Int slab_bytes(const Hyperslab& slab) {
   Int bytes = slab.type.size;
+  if (slab.has_points) return bytes * point_count(slab);
   for (std::size_t axis = 0; axis < slab.count.size(); ++axis) {
     bytes = checked_multiply(bytes, checked_multiply(slab.count[axis], slab.block[axis]));
   }
   return bytes;
+}
+
+inline Int slab_end(const Hyperslab& slab, std::size_t axis) {
+  const Int last = checked_multiply(slab.count[axis] - 1, slab.stride[axis]);
+  return checked_add(checked_add(slab.start[axis], last), slab.block[axis]);
 }
 
 // The libraries' own complaints about a selection name neither the axis nor the sizes.
@@ -133,8 +150,7 @@ inline void check_selection(const Hyperslab& slab, const Dimensions& shape) {
   }
   if (slab_bytes(slab) == 0) return;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const Int last = checked_multiply(slab.count[axis] - 1, slab.stride[axis]);
-    const Int end = checked_add(checked_add(slab.start[axis], last), slab.block[axis]);
+    const Int end = slab_end(slab, axis);
     if (end > shape[axis]) {
       throw Failure("the access ends at " + std::to_string(end) + " along axis " +
                     std::to_string(axis) + " of '" + slab.name + "', whose extent is " +
@@ -148,7 +164,16 @@ class ArrayFile : public File {
   virtual void define(const Definition& definition) = 0;
   // Collective: follows each run of definitions, before any other call.
   virtual void end_definitions() {}
-  virtual Dimensions shape(const Hyperslab& slab) = 0;
+  // Collective. Says whether the dataset lost elements.
+  virtual bool extend(const std::string& /*name*/, const Dimensions& /*shape*/) {
+    throw Failure("this back end cannot extend a dataset");
+  }
+  // Closes the dataset, and so empties its buffers, until its next use.
+  virtual void release(const std::string& /*name*/) {}
+  // The largest shape that the dataset may take.
+  virtual Dimensions limit(const Hyperslab& slab) = 0;
+  // The bytes of an element that nobody wrote, if they are not zeros.
+  virtual std::vector<std::byte> fill(const Hyperslab& /*slab*/) { return {}; }
   virtual void write(const Hyperslab& slab, const std::byte* data) = 0;
   virtual void read(const Hyperslab& slab, std::byte* data) = 0;
 };

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
-#include <unordered_map>
 
+#include "backends/hdf5_ids.h"
 #include "backends/mpi_hints.h"
 #include "backends/registry.h"
 #include "parallel/mpi_job.h"
@@ -14,107 +13,44 @@
 namespace iotwin {
 namespace {
 
-constexpr std::size_t kOpenDatasets = 64;
+using namespace hdf5;
 
-[[noreturn]] void fail_hdf5(const std::string& call) {
-  const int error = errno;
-  if (error == ENOSPC || error == EDQUOT || error == EFBIG || error == EROFS || error == EACCES) {
-    fail_call(call, error);
-  }
-  std::string cause;
-  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* entry, void* found) -> herr_t {
-    if (depth == 0) *static_cast<std::string*>(found) = entry->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
-  std::replace(cause.begin(), cause.end(), '\n', ' ');
-  throw Failure(call + " failed: " + cause);
+void set_chunk_cache(const Family& family, hid_t access) {
+  std::size_t slots = 0;
+  std::size_t bytes = 0;
+  double preemption = 0;
+  H5Pget_cache(access, nullptr, &slots, &bytes, &preemption);
+  H5Pset_cache(access, 0, family.chunk_slots.value_or(slots), family.chunk_cache.value_or(bytes),
+               preemption);
 }
 
-template <typename Result>
-Result check(Result result, const char* call, const std::string& name = {}) {
-  if (result < 0) fail_hdf5(name.empty() ? call : call + (" of '" + name + "'"));
-  return result;
+void set_filling(const Storing& storing, hid_t creation) {
+  constexpr std::array kFills{H5D_FILL_TIME_NEVER, H5D_FILL_TIME_IFSET, H5D_FILL_TIME_ALLOC};
+  constexpr std::array kAllocations{H5D_ALLOC_TIME_EARLY, H5D_ALLOC_TIME_LATE, H5D_ALLOC_TIME_INCR};
+  H5Pset_fill_time(creation, kFills.at(static_cast<std::size_t>(storing.fill_time)));
+  H5Pset_alloc_time(creation, kAllocations.at(static_cast<std::size_t>(storing.allocation)));
+  if (storing.fill) H5Pset_fill_value(creation, H5T_NATIVE_INT64, &*storing.fill);
 }
 
-// Owns a property list or a dataspace, which a rank may close on its own.
-class Local {
- public:
-  explicit Local(hid_t id) : id_(check(id, "an HDF5 call")) {}
-  Local(const Local&) = delete;
-  Local& operator=(const Local&) = delete;
-  ~Local() { H5Idec_ref(id_); }
-  [[nodiscard]] hid_t id() const { return id_; }
-
- private:
-  hid_t id_;
-};
-
-// Dimensions as HDF5 takes them. Only the axes in use are set.
-class Sizes {
- public:
-  explicit Sizes(const Dimensions& dimensions) {
-    if (dimensions.size() > values_.size()) throw Failure("HDF5 allows at most 32 dimensions");
-    for (std::size_t axis = 0; axis < dimensions.size(); ++axis) values_[axis] = dimensions[axis];
+// A dataset that must stay empty can have no chunks, and so no filters.
+void set_chunks(const Definition& definition, const Dimensions& limit, hid_t creation) {
+  Dimensions chunks = definition.chunks;
+  if (chunks.size() != limit.size() || limit.empty()) return;
+  for (std::size_t axis = 0; axis < limit.size(); ++axis) {
+    if (limit[axis] == 0) return;
+    if (limit[axis] != kUnlimited) chunks[axis] = std::min(chunks[axis], limit[axis]);
   }
-  hsize_t* data() { return values_.data(); }
-
- private:
-  std::array<hsize_t, H5S_MAX_RANK> values_;
-};
-
-hid_t dataspace(const Dimensions& shape) {
-  if (shape.empty()) return H5Screate(H5S_SCALAR);
-  return H5Screate_simple(static_cast<int>(shape.size()), Sizes(shape).data(), nullptr);
+  check(H5Pset_chunk(creation, static_cast<int>(chunks.size()), Sizes(chunks).data()),
+        "H5Pset_chunk", definition.name);
+  const Storing& storing = definition.storing;
+  if (storing.shuffle) check(H5Pset_shuffle(creation), "H5Pset_shuffle");
+  if (storing.deflate) {
+    // The filter is optional, so HDF5 would pass over it without a word.
+    if (H5Zfilter_avail(H5Z_FILTER_DEFLATE) <= 0) throw Failure("this HDF5 was built without zlib");
+    check(H5Pset_deflate(creation, *storing.deflate), "H5Pset_deflate");
+  }
+  if (storing.fletcher32) check(H5Pset_fletcher32(creation), "H5Pset_fletcher32");
 }
-
-hid_t native_type(ElementType type) {
-  if (type.kind == 'f') return type.size == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
-  const std::array<hid_t, 8> integers{H5T_NATIVE_INT8,   H5T_NATIVE_INT16, H5T_NATIVE_INT32,
-                                      H5T_NATIVE_INT64,  H5T_NATIVE_UINT8, H5T_NATIVE_UINT16,
-                                      H5T_NATIVE_UINT32, H5T_NATIVE_UINT64};
-  return integers.at(__builtin_ctzll(type.size) + (type.kind == 'u' ? 4 : 0));
-}
-
-Dimensions shape_of(const Local& space) {
-  std::array<hsize_t, H5S_MAX_RANK> extent{};
-  const int rank = check(H5Sget_simple_extent_dims(space.id(), extent.data(), nullptr), "H5Sget");
-  return {extent.begin(), extent.begin() + rank};
-}
-
-// An open dataset with its dataspace, which is selected anew for each transfer.
-struct Dataset {
-  explicit Dataset(hid_t opened) : id(opened), space(H5Dget_space(id)), shape(shape_of(space)) {}
-
-  hid_t id;
-  Local space;
-  Dimensions shape;
-};
-
-// The datasets opened last, closed in the order of their opening.
-class DatasetCache {
- public:
-  [[nodiscard]] const Dataset* find(const std::string& name) const {
-    const auto found = datasets_.find(name);
-    return found == datasets_.end() ? nullptr : &found->second;
-  }
-
-  const Dataset& add(const std::string& name, hid_t id) {
-    shrink_to(kOpenDatasets - 1);
-    order_.push_back(name);
-    return datasets_.try_emplace(name, id).first->second;
-  }
-
-  void shrink_to(std::size_t count) {
-    for (; order_.size() > count; order_.pop_front()) {
-      check(H5Dclose(datasets_.extract(order_.front()).mapped().id), "H5Dclose", order_.front());
-    }
-  }
-
- private:
-  std::unordered_map<std::string, Dataset> datasets_;
-  std::deque<std::string> order_;
-};
 
 class Hdf5File final : public ArrayFile {
  public:
@@ -132,6 +68,7 @@ class Hdf5File final : public ArrayFile {
       // Small objects stay packed: aligning each would inflate the file many times over.
       H5Pset_alignment(access.id(), std::min(alignment, kPage), alignment);
     }
+    set_chunk_cache(request.family, access.id());
     const char* path = request.path.c_str();
     // An empty file is one that was created beforehand to fix its striping.
     if (request.mode != Mode::kRead &&
@@ -157,7 +94,38 @@ class Hdf5File final : public ArrayFile {
     }
   }
 
-  Dimensions shape(const Hyperslab& slab) override { return dataset(slab).shape; }
+  bool extend(const std::string& name, const Dimensions& shape) override {
+    errno = 0;
+    const Dataset& found = dataset(name, is_parallel_);
+    if (shape.size() != found.shape.size()) throw Failure("'" + name + "' has other dimensions");
+    const bool shrinks =
+        !std::equal(shape.begin(), shape.end(), found.shape.begin(), std::greater_equal());
+    check(H5Dset_extent(found.id, Sizes(shape).data()), "H5Dset_extent", name);
+    shared_.refresh(name);
+    own_.refresh(name);
+    return shrinks;
+  }
+
+  // With the parallel driver, closing is for all ranks to do together.
+  void release(const std::string& name) override {
+    errno = 0;
+    if (is_parallel_) return;
+    own_.remove(name);
+    shared_.remove(name);
+  }
+
+  Dimensions limit(const Hyperslab& slab) override {
+    return dataset(slab.name, slab.collective).limit;
+  }
+
+  std::vector<std::byte> fill(const Hyperslab& slab) override {
+    const Local creation(H5Dget_create_plist(dataset(slab.name, slab.collective).id));
+    const std::vector<std::byte> zeros(slab.type.size);
+    std::vector<std::byte> value = zeros;
+    H5Pget_fill_value(creation.id(), native_type(slab.type), value.data());
+    if (value == zeros) value.clear();
+    return value;
+  }
 
   void write(const Hyperslab& slab, const std::byte* data) override {
     transfer(slab, "H5Dwrite", [&](auto... arguments) { return H5Dwrite(arguments..., data); });
@@ -200,19 +168,10 @@ class Hdf5File final : public ArrayFile {
   }
 
   void define_dataset(const Definition& definition, const Dimensions& shape) {
-    const Local space(dataspace(shape));
+    const Local space(dataspace(shape, definition.limit));
     const Local creation(H5Pcreate(H5P_DATASET_CREATE));
-    H5Pset_fill_time(creation.id(), H5D_FILL_TIME_NEVER);
-    H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY);
-    if (definition.chunks.size() == shape.size() && !shape.empty() &&
-        std::find(shape.begin(), shape.end(), 0) == shape.end()) {
-      Dimensions chunks = definition.chunks;
-      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        chunks[axis] = std::min(chunks[axis], shape[axis]);
-      }
-      check(H5Pset_chunk(creation.id(), static_cast<int>(chunks.size()), Sizes(chunks).data()),
-            "H5Pset_chunk", definition.name);
-    }
+    set_filling(definition.storing, creation.id());
+    set_chunks(definition, definition.limit.empty() ? shape : definition.limit, creation.id());
     const hid_t id =
         H5Dcreate2(file_, definition.name.c_str(), native_type(definition.type), space.id(),
                    with_parents_.id(), creation.id(), collective_access_.id());
@@ -237,22 +196,23 @@ class Hdf5File final : public ArrayFile {
   }
 
   // Only collective calls change `shared_`, so all ranks open and close its datasets alike.
-  const Dataset& dataset(const Hyperslab& slab) {
-    if (const Dataset* found = shared_.find(slab.name)) return *found;
-    if (const Dataset* found = slab.collective ? nullptr : own_.find(slab.name)) return *found;
-    const hid_t access = slab.collective ? collective_access_.id() : H5P_DEFAULT;
-    const hid_t id = check(H5Dopen2(file_, slab.name.c_str(), access), "H5Dopen", slab.name);
-    return (slab.collective ? shared_ : own_).add(slab.name, id);
+  const Dataset& dataset(const std::string& name, bool together) {
+    if (const Dataset* found = shared_.find(name)) return *found;
+    if (const Dataset* found = together ? nullptr : own_.find(name)) return *found;
+    const hid_t access = together ? collective_access_.id() : H5P_DEFAULT;
+    const hid_t id = check(H5Dopen2(file_, name.c_str(), access), "H5Dopen", name);
+    return (together ? shared_ : own_).add(name, id);
   }
 
   template <typename Call>
   void transfer(const Hyperslab& slab, const char* name, Call call) {
     errno = 0;
-    const auto& [id, in_file, shape] = dataset(slab);
+    const auto& [id, in_file, shape, limit] = dataset(slab.name, slab.collective);
     check_selection(slab, shape);
     // A memory space of the same shape spares HDF5 its slow element-by-element mapping.
     selected_ = slab.count;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) selected_[axis] *= slab.block[axis];
+    if (slab.has_points) selected_.assign(1, point_count(slab));
     if (!in_memory_ || selected_ != memory_shape_) {
       in_memory_.emplace(dataspace(selected_));
       memory_shape_ = selected_;
@@ -261,6 +221,10 @@ class Hdf5File final : public ArrayFile {
     if (std::find(selected_.begin(), selected_.end(), 0) != selected_.end()) {
       H5Sselect_none(in_file.id());
       H5Sselect_none(in_memory.id());
+    } else if (slab.has_points) {
+      check(H5Sselect_elements(in_file.id(), H5S_SELECT_SET, selected_[0],
+                               reinterpret_cast<const hsize_t*>(slab.points.data())),
+            "selecting points", slab.name);
     } else if (!shape.empty()) {
       check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, Sizes(slab.start).data(),
                                 Sizes(slab.stride).data(), Sizes(slab.count).data(),

@@ -121,10 +121,31 @@ class NullArrays final : public NullFile<ArrayFile> {
       event.text("name", definition.name);
       if (definition.attribute) event.text("attribute", *definition.attribute);
       if (definition.shape) event.numbers("shape", *definition.shape);
+      if (!definition.limit.empty()) event.numbers("limit", definition.limit);
+      const Storing& storing = definition.storing;
+      if (storing.deflate) event.number("deflate", static_cast<Int>(*storing.deflate));
+      if (storing.shuffle) event.flag("shuffle", true);
+      if (storing.fletcher32) event.flag("fletcher32", true);
+      if (storing.fill) event.number("fill", *storing.fill);
+      if (storing.fill_time != FillTime::kNever) {
+        event.text("fill_time", storing.fill_time == FillTime::kIfSet ? "if_set" : "allocation");
+      }
+      if (storing.allocation != Allocation::kEarly) {
+        event.text("allocate", storing.allocation == Allocation::kLate ? "late" : "incremental");
+      }
     });
   }
 
-  Dimensions shape(const Hyperslab& slab) override { return slab.count; }
+  bool extend(const std::string& name, const Dimensions& shape) override {
+    list("extend", [&](JsonObject& event) { event.text("name", name).numbers("shape", shape); });
+    return false;
+  }
+
+  void release(const std::string& name) override {
+    list("release", [&](JsonObject& event) { event.text("name", name); });
+  }
+
+  Dimensions limit(const Hyperslab& slab) override { return slab.count; }
   void write(const Hyperslab& slab, const std::byte* /*data*/) override { transfer("write", slab); }
   void read(const Hyperslab& slab, std::byte* /*data*/) override { transfer("read", slab); }
 
@@ -133,6 +154,7 @@ class NullArrays final : public NullFile<ArrayFile> {
     list(operation, [&](JsonObject& event) {
       event.text("name", slab.name).numbers("start", slab.start).numbers("count", slab.count);
       event.numbers("stride", slab.stride).numbers("block", slab.block);
+      if (slab.has_points) event.number("points", point_count(slab));
       event.number("bytes", slab_bytes(slab));
       if (slab.collective) event.flag("collective", true);
     });

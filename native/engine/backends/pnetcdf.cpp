@@ -75,7 +75,7 @@ std::string flattened(std::string_view path, const std::string& ending = {}) {
   return name.substr(0, NC_MAX_NAME - digest.size()) + digest;
 }
 
-// A hyperslab with blocks, as the boxes that follow each other in memory.
+// A hyperslab with blocks or points, as the boxes that follow each other in memory.
 class Boxes {
  public:
   explicit Boxes(const Hyperslab& slab)
@@ -84,7 +84,11 @@ class Boxes {
       count_.push_back(slab.count[axis] * slab.block[axis]);
       if (slab.count[axis] > 1 && slab.stride[axis] != slab.block[axis]) broken_axes_ = axis + 1;
     }
-    if (slab_bytes(slab) > 0) add_from(0);
+    if (slab.has_points) {
+      add_points();
+    } else if (slab_bytes(slab) > 0) {
+      add_from(0);
+    }
     for (std::size_t at = 0; at < values_.size(); at += 2 * start_.size()) {
       starts.push_back(&values_[at]);
       counts.push_back(&values_[at + start_.size()]);
@@ -95,6 +99,14 @@ class Boxes {
   std::vector<MPI_Offset*> counts;
 
  private:
+  void add_points() {
+    const auto axes = static_cast<Int>(start_.size());
+    for (auto point = slab_.points.begin(); point != slab_.points.end(); point += axes) {
+      values_.insert(values_.end(), point, point + axes);
+      values_.insert(values_.end(), axes, 1);
+    }
+  }
+
   void add_from(std::size_t axis) {
     if (axis == broken_axes_) {
       values_.insert(values_.end(), start_.begin(), start_.end());
@@ -156,7 +168,7 @@ class PnetcdfFile final : public ArrayFile {
 
   void end_definitions() override { enter(resting_); }
 
-  Dimensions shape(const Hyperslab& slab) override { return variable(slab.name).shape; }
+  Dimensions limit(const Hyperslab& slab) override { return variable(slab.name).shape; }
 
   void write(const Hyperslab& slab, const std::byte* data) override {
     transfer(slab, data, "ncmpi_put", slab.collective ? ncmpi_put_vars_all : ncmpi_put_vars,
@@ -294,7 +306,7 @@ class PnetcdfFile final : public ArrayFile {
     const Int elements = slab_bytes(slab) / slab.type.size;
     MPI_Datatype type = types_of(slab.type).second;
     enter(slab.collective ? Stage::kCollective : Stage::kIndependent);
-    if (slab.has_blocks) {
+    if (slab.has_blocks || slab.has_points) {
       const Boxes boxes(slab);
       check(boxed(file_, id, static_cast<int>(boxes.starts.size()), boxes.starts.data(),
                   boxes.counts.data(), data, elements, type),

@@ -58,7 +58,8 @@ void locate_file(const Plan& plan, const Settings& settings, Evaluator& value, s
   }
   const std::size_t root_length = location.path.size();
   value.append(files.path, location.path);
-  location.key = mix(hash_text(std::string_view(location.path).substr(root_length)) ^ plan.seed);
+  const Bits name = hash_text(std::string_view(location.path).substr(root_length));
+  location.content = {mix(name ^ plan.seed), files.noise};
 }
 
 const Location& Context::locate(std::size_t family, Int index) {

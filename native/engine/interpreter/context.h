@@ -6,6 +6,7 @@
 
 #include "backends/backend.h"
 #include "interpreter/evaluator.h"
+#include "interpreter/payload.h"
 #include "interpreter/settings.h"
 #include "recording/recorder.h"
 
@@ -23,7 +24,7 @@ struct Seat {
 struct Location {
   std::string path;
   // Of the payload: the same wherever the root lies, so another launch can check it.
-  Bits key = 0;
+  Content content;
 };
 
 // What all parts of the interpreter share.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "interpreter/verifier.h"
 
 namespace iotwin {
@@ -9,7 +11,8 @@ struct Data {
   explicit Data(Context& context)
       : is_real(context.storage.is_real()),
         is_verified(is_real && (context.settings.verify || context.plan.verify)),
-        payload(mix(mix(context.plan.seed) ^ static_cast<Bits>(context.rank)), is_verified),
+        payload(mix(mix(context.plan.seed) ^ static_cast<Bits>(context.rank)),
+                is_verified || has_noise(context.plan)),
         verifier(context, payload),
         next_key_(mix(context.rank)) {}
 
@@ -23,6 +26,11 @@ struct Data {
   Buffer incoming;
 
  private:
+  static bool has_noise(const Plan& plan) {
+    return std::any_of(plan.families.begin(), plan.families.end(),
+                       [](const Family& family) { return family.noise.has_value(); });
+  }
+
   Bits next_key_;
 };
 

@@ -69,16 +69,16 @@ void Transfers::call_gathered(const Access& access, const ExtentList& list) {
       packed += extent->size;
     }
   };
-  const Bits key = access.file.location.key;
+  const Content content = access.file.location.content;
   if (data_.is_real && (data_.is_verified || !access.writing)) data_.incoming.reserve(list.bytes);
   const std::byte* source = data_.incoming.data();
   if (access.writing && data_.is_verified) {
     for_each_packed([&](Extent extent, std::byte* packed) {
-      std::memcpy(packed, data_.payload.computed(key, extent.offset, extent.size), extent.size);
+      std::memcpy(packed, data_.payload.computed(content, extent.offset, extent.size), extent.size);
       data_.verifier.remember(access.file, extent);
     });
   } else if (access.writing && data_.is_real) {
-    source = data_.payload.source(mix(key ^ mix(data_.next_key())), 0, list.bytes);
+    source = data_.payload.source(content.varied(mix(data_.next_key())), 0, list.bytes);
   }
 
   const Int moved = context_.recorder.sampled(access.writing, [&] {

@@ -40,6 +40,7 @@ class Interpreter {
   void run(const step::Publish& step) { publications_.run(step); }
   void run(const step::Transfer& step) { transfers_.run(step); }
   void run(const step::Define& step) { arrays_.run(step); }
+  void run(const step::Extend& step) { arrays_.run(step); }
   void run(const step::Slab& step) { arrays_.run(step); }
 
   void iterate(const step::For& step, Int first, Int stop);

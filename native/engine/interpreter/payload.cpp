@@ -27,6 +27,18 @@ IOTWIN_WIDEST_VECTORS void mask_words(Bits* __restrict out, const Bits* __restri
   for (Int word = 0; word < count; ++word) out[word] = pattern[word] ^ mask;
 }
 
+// Words from `first` to `end` of one block. src/iotwin/recording/readers/hdf5/compression.py
+// imitates this, to learn how far it compresses.
+void scatter_noise(Bits* out, Int first, Int end, Bits key, Int noise) {
+  constexpr Int kWords = kPage / kWord;
+  // Rounding by chance keeps the share exact over many blocks.
+  const Int length = (noise * kWords + static_cast<Int>(key % kAllNoise)) / kAllNoise;
+  const Bits turn = key >> 40U;
+  for (Int word = first; word < end; ++word) {
+    *out++ = static_cast<Int>((word + turn) % kWords) < length ? mix(key + word) : 0;
+  }
+}
+
 Bits* words(const Buffer& buffer) { return reinterpret_cast<Bits*>(buffer.data()); }
 
 }  // namespace
@@ -60,15 +72,20 @@ void Payload::reserve(Int largest_write) {
   if (is_pooled) reserve_pool(largest_write);
 }
 
-const std::byte* Payload::computed(Bits key, Int offset, Int size) {
+const std::byte* Payload::computed(Content content, Int offset, Int size) {
   computed_.reserve(size + 2 * kWord);
   const Int first = offset / kWord;
   // Backwards: the last write left the buffer's end in the cache, and the next begins at its start.
   for (Int end = (offset + size + kWord - 1) / kWord; end > first;) {
     const Int block = (end - 1) / kWordsPerBlock;
     const Int word = std::max(block * kWordsPerBlock, first);
-    mask_words(words(computed_) + (word - first), &pattern_[word % kWordsPerBlock], end - word,
-               block_key(key, block));
+    Bits* out = words(computed_) + (word - first);
+    const Bits key = block_key(content.key, block);
+    if (content.noise) {
+      scatter_noise(out, word, end, key, *content.noise);
+    } else {
+      mask_words(out, &pattern_[word % kWordsPerBlock], end - word, key);
+    }
     end = word;
   }
   return computed_.data() + offset % kWord;
@@ -95,9 +112,9 @@ const std::byte* Payload::pooled(Bits key, Int offset, Int size) {
   return first_block + offset % kPage;
 }
 
-std::optional<Int> Payload::mismatch(Bits key, Int offset, const std::byte* data, Int size,
+std::optional<Int> Payload::mismatch(Content content, Int offset, const std::byte* data, Int size,
                                      bool allow_holes) {
-  const std::byte* expected = computed(key, offset, size);
+  const std::byte* expected = computed(content, offset, size);
   if (size == 0 || std::memcmp(expected, data, size) == 0) return std::nullopt;
   for (Int at = 0; at < size;) {
     at = std::mismatch(data + at, data + size, expected + at).first - data;

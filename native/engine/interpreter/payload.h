@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "support/numbers.h"
+#include "plan/plan.h"
 
 namespace iotwin {
 
@@ -28,8 +28,16 @@ class Buffer {
   Int size_ = 0;
 };
 
-// What gets written: a function of a file's key and the offset that neither compresses nor repeats
-// a 4 KiB block.
+// Tells the data of one file or dataset from all other.
+struct Content {
+  Bits key = 0;
+  Noise noise;
+
+  [[nodiscard]] Content varied(Bits by) const { return {mix(key ^ by), noise}; }
+};
+
+// What gets written: a function of a content and the offset that neither compresses nor repeats
+// a 4 KiB block. Given a share of noise, each block is instead one run of random words among zeros.
 //
 // Computing every byte of a large transfer would slow fast storage, so unless `exact` is set those
 // come from a rolling pool of random bytes, with a unique stamp in each block.
@@ -42,14 +50,14 @@ class Payload {
   static Int memory_for(Int largest_write, bool exact);
   void reserve(Int largest_write);
 
-  const std::byte* source(Bits key, Int offset, Int size) {
-    return exact_ || size <= kLargestComputed ? computed(key, offset, size)
-                                              : pooled(key, offset, size);
+  const std::byte* source(Content content, Int offset, Int size) {
+    return exact_ || content.noise || size <= kLargestComputed ? computed(content, offset, size)
+                                                               : pooled(content.key, offset, size);
   }
-  const std::byte* computed(Bits key, Int offset, Int size);
+  const std::byte* computed(Content content, Int offset, Int size);
   // The position of the first byte that is not what `computed` gives. With `allow_holes`, a run of
   // zeros passes as a region that nobody wrote.
-  std::optional<Int> mismatch(Bits key, Int offset, const std::byte* data, Int size,
+  std::optional<Int> mismatch(Content content, Int offset, const std::byte* data, Int size,
                               bool allow_holes);
 
  private:

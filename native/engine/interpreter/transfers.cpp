@@ -101,9 +101,9 @@ void Transfers::lay_out(const step::Transfer& step, OpenFile& file) {
 inline Int Transfers::call(const Access& access, Extent extent) {
   Recorder& recorder = context_.recorder;
   if (access.writing) {
-    const std::byte* data =
-        data_.is_real ? data_.payload.source(access.file.location.key, extent.offset, extent.size)
-                      : nullptr;
+    const std::byte* data = data_.is_real ? data_.payload.source(access.file.location.content,
+                                                                 extent.offset, extent.size)
+                                          : nullptr;
     return recorder.sampled(true, [&] {
       return access.bytes.write(extent.offset, data, extent.size, access.collective);
     });
@@ -139,12 +139,12 @@ inline void Transfers::transfer(const Access& access, Extent extent) {
 // The loop that short calls spend their time in: payload and counts are handled once for all.
 void Transfers::transfer_unsampled(const Access& access, Batch batch) {
   const auto [offset, size] = batch.first;
-  const Bits key = access.file.location.key;
+  const Content content = access.file.location.content;
   auto [whole, moved] =
-      access.writing
-          ? access.bytes.write_series(
-                offset, data_.payload.computed(key, offset, size * batch.count), size, batch.count)
-          : access.bytes.read_series(offset, data_.incoming.data(), size, batch.count);
+      access.writing ? access.bytes.write_series(
+                           offset, data_.payload.computed(content, offset, size * batch.count),
+                           size, batch.count)
+                     : access.bytes.read_series(offset, data_.incoming.data(), size, batch.count);
   Recorder& recorder = context_.recorder;
   recorder.count_call(access.layer, access.writing, false, size, whole);
   recorder.pass(access.writing, whole);
@@ -276,7 +276,8 @@ void Transfers::run_queued(const Access& access, Int depth) {
     std::byte* data = queued_.data() + tag * room;
     const Int size = std::min(extent.size, access.largest_call);
     if (access.writing) {
-      std::memcpy(data, data_.payload.source(access.file.location.key, extent.offset, size), size);
+      std::memcpy(data, data_.payload.source(access.file.location.content, extent.offset, size),
+                  size);
     }
     requests[tag] = {extent, now()};
     ring_->submit(access.bytes.descriptor(), access.writing, extent.offset, data, size, tag);

@@ -11,30 +11,49 @@ namespace {
 
 constexpr Int kReadBackSize = kMebibyte;
 
-// Visits the stretches of a hyperslab that are contiguous in a dataset of this shape, as byte
-// extents, in the order in which they lie in memory.
+// Elements are numbered in rows as long as they may ever be, so that growth moves none.
+Int row_start(Int row, Int limit) {
+  constexpr Bits kEndlessRow = 2'147'483'647;
+  constexpr Bits kPlaces = Bits{1} << 58U;
+  return static_cast<Int>(row * (limit == kUnlimited ? kEndlessRow : limit) % kPlaces);
+}
+
 template <typename Visit>
-void visit_stretches(const Hyperslab& slab, const Dimensions& shape, Visit& visit,
-                     std::size_t axis = 0, Int base = 0) {
-  if (shape.size() != slab.count.size()) throw Failure("'" + slab.name + "' has other dimensions");
-  if (shape.empty()) return visit(Extent{0, slab.type.size});
-  const bool is_last = axis + 1 == shape.size();
+void visit_rows(const Hyperslab& slab, const Dimensions& limit, Visit& visit, std::size_t axis,
+                Int base) {
+  const bool is_last = axis + 1 == limit.size();
   const bool is_packed = is_last && slab.stride[axis] == slab.block[axis];
   const Int length = slab.block[axis] * (is_packed ? slab.count[axis] : 1);
   for (Int number = 0; number < (is_packed ? 1 : slab.count[axis]); ++number) {
-    const Int first = base * shape[axis] + slab.start[axis] + number * slab.stride[axis];
+    const Int first = row_start(base, limit[axis]) + slab.start[axis] + number * slab.stride[axis];
     if (is_last) {
       visit(Extent{first * slab.type.size, length * slab.type.size});
       continue;
     }
-    for (Int row = 0; row < length; ++row)
-      visit_stretches(slab, shape, visit, axis + 1, first + row);
+    for (Int row = 0; row < length; ++row) visit_rows(slab, limit, visit, axis + 1, first + row);
   }
 }
 
-Bits dataset_key(const Location& location, const Hyperslab& slab) {
-  const std::size_t first = std::min(slab.name.find_first_not_of('/'), slab.name.size());
-  return location.key ^ hash_text(std::string_view(slab.name).substr(first));
+// Visits the stretches of a selection that are contiguous in a dataset of this limit, as byte
+// extents, in the order in which they lie in memory.
+template <typename Visit>
+void visit_stretches(const Hyperslab& slab, const Dimensions& limit, Visit visit) {
+  if (limit.size() != slab.count.size()) throw Failure("'" + slab.name + "' has other dimensions");
+  if (limit.empty()) return visit(Extent{0, slab.type.size});
+  if (!slab.has_points) return visit_rows(slab, limit, visit, 0, 0);
+  for (auto coordinate = slab.points.begin(); coordinate != slab.points.end();) {
+    Int place = 0;
+    for (const Int extent : limit) place = row_start(place, extent) + *coordinate++;
+    visit(Extent{place * slab.type.size, slab.type.size});
+  }
+}
+
+std::string_view bare_name(std::string_view name) {
+  return name.substr(std::min(name.find_first_not_of('/'), name.size()));
+}
+
+Content content_of(const Location& location, const Hyperslab& slab) {
+  return {location.content.key ^ hash_text(bare_name(slab.name)), slab.noise};
 }
 
 }  // namespace
@@ -44,10 +63,10 @@ bool Verifier::is_ours(const OpenFile& file) const {
   return origin == Origin::kCreated || origin == Origin::kPrepared;
 }
 
-void Verifier::compare(Bits key, Extent extent, const std::byte* data, bool allow_holes,
+void Verifier::compare(Content content, Extent extent, const std::byte* data, bool allow_holes,
                        const std::string& dataset) {
-  if (const auto at = payload_.mismatch(key, extent.offset, data, extent.size, allow_holes)) {
-    const auto expected = *payload_.computed(key, extent.offset + *at, 1);
+  if (const auto at = payload_.mismatch(content, extent.offset, data, extent.size, allow_holes)) {
+    const auto expected = *payload_.computed(content, extent.offset + *at, 1);
     throw Failure("verification failed at offset " + std::to_string(extent.offset + *at) +
                   (dataset.empty() ? "" : " of dataset '" + dataset + "'") + ": read byte " +
                   std::to_string(static_cast<int>(data[*at])) + " where " +
@@ -58,20 +77,29 @@ void Verifier::compare(Bits key, Extent extent, const std::byte* data, bool allo
 
 void Verifier::compare(const Location& location, ArrayFile& file, const Hyperslab& slab,
                        const std::byte* data, bool allow_holes) {
-  auto visit = [&](Extent stretch) {
-    compare(dataset_key(location, slab), stretch, data, allow_holes, slab.name);
+  const Content content = content_of(location, slab);
+  visit_stretches(slab, file.limit(slab), [&](Extent stretch) {
+    compare(content, stretch, data, allow_holes, slab.name);
     data += stretch.size;
-  };
-  visit_stretches(slab, file.shape(slab), visit);
+  });
 }
 
 void Verifier::check(const OpenFile& file, Extent extent, const std::byte* data) {
   if (!is_ours(file)) return;
-  compare(file.location.key, extent, data, context_.plan.families[file.family].has_holes);
+  compare(file.location.content, extent, data, context_.plan.families[file.family].has_holes);
 }
 
-void Verifier::check(const OpenFile& file, const Hyperslab& slab, const std::byte* data) {
-  if (is_ours(file)) compare(file.location, *file.arrays, slab, data, true);
+void Verifier::check(const OpenFile& file, const Hyperslab& slab, std::byte* data) {
+  if (!is_ours(file)) return;
+  // An element with the fill value passes as one that nobody wrote.
+  if (const std::vector<std::byte> fill = file.arrays->fill(slab); !fill.empty()) {
+    const std::byte* expected = contents(file, slab);
+    for (Int at = 0, end = slab_bytes(slab); at < end; at += slab.type.size) {
+      if (std::memcmp(data + at, fill.data(), fill.size()) != 0) continue;
+      std::memcpy(data + at, expected + at, fill.size());
+    }
+  }
+  compare(file.location, *file.arrays, slab, data, true);
 }
 
 Verifier::Written& Verifier::written_to(const OpenFile& file) {
@@ -93,17 +121,33 @@ void Verifier::remember(const OpenFile& file, Extent extent) {
   }
 }
 
-const std::byte* Verifier::remember(const OpenFile& file, const Hyperslab& slab) {
+void Verifier::remember(const OpenFile& file, const Hyperslab& slab) {
   if (context_.settings.verify) written_to(file).slabs.emplace_back(slab).collective = false;
+}
+
+const std::byte* Verifier::contents(const OpenFile& file, const Hyperslab& slab) {
   buffer_.reserve(slab_bytes(slab) + 1);
   std::byte* out = buffer_.data();
-  auto visit = [&](Extent stretch) {
-    const Bits key = dataset_key(file.location, slab);
-    std::memcpy(out, payload_.computed(key, stretch.offset, stretch.size), stretch.size);
+  const Content content = content_of(file.location, slab);
+  visit_stretches(slab, file.arrays->limit(slab), [&](Extent stretch) {
+    std::memcpy(out, payload_.computed(content, stretch.offset, stretch.size), stretch.size);
     out += stretch.size;
-  };
-  visit_stretches(slab, file.arrays->shape(slab), visit);
+  });
   return buffer_.data();
+}
+
+void Verifier::forget_beyond(const OpenFile& file, const std::string& name,
+                             const Dimensions& shape) {
+  if (!context_.settings.verify) return;
+  const auto is_cut = [&](const Hyperslab& slab) {
+    if (bare_name(slab.name) != bare_name(name) || slab.count.size() != shape.size()) return false;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (slab_end(slab, axis) > shape[axis]) return true;
+    }
+    return false;
+  };
+  std::vector<Hyperslab>& slabs = written_to(file).slabs;
+  slabs.erase(std::remove_if(slabs.begin(), slabs.end(), is_cut), slabs.end());
 }
 
 void Verifier::read_back() {
@@ -134,7 +178,7 @@ void Verifier::read_back_bytes(const Location& location, const Written& written,
         throw Failure("verification failed at offset " + std::to_string(offset + count) +
                       ": the file ends there");
       }
-      compare(location.key, {offset, count}, buffer_.data(), may_be_gone);
+      compare(location.content, {offset, count}, buffer_.data(), may_be_gone);
       context_.recorder.activity().beats.add(1);
     }
   }

@@ -15,10 +15,13 @@ class Verifier {
   Verifier(Context& context, Payload& payload) : context_(context), payload_(payload) {}
 
   void check(const OpenFile& file, Extent extent, const std::byte* data);
-  void check(const OpenFile& file, const Hyperslab& slab, const std::byte* data);
+  void check(const OpenFile& file, const Hyperslab& slab, std::byte* data);
   void remember(const OpenFile& file, Extent extent);
-  // Returns the slab's contents, which depend on each element's place in its dataset.
-  const std::byte* remember(const OpenFile& file, const Hyperslab& slab);
+  void remember(const OpenFile& file, const Hyperslab& slab);
+  // What is written to the slab, which depends on each element's place in its dataset.
+  const std::byte* contents(const OpenFile& file, const Hyperslab& slab);
+  // The writes that reached outside a dataset's new shape cannot be read back.
+  void forget_beyond(const OpenFile& file, const std::string& name, const Dimensions& shape);
   // After all ranks have finished.
   void read_back();
   [[nodiscard]] Int checked() const { return checked_; }
@@ -32,7 +35,7 @@ class Verifier {
 
   Written& written_to(const OpenFile& file);
   [[nodiscard]] bool is_ours(const OpenFile& file) const;
-  void compare(Bits key, Extent extent, const std::byte* data, bool allow_holes,
+  void compare(Content content, Extent extent, const std::byte* data, bool allow_holes,
                const std::string& dataset = {});
   void compare(const Location& location, ArrayFile& file, const Hyperslab& slab,
                const std::byte* data, bool allow_holes);

@@ -47,6 +47,18 @@ ElementType element_type(const Document& node) {
   return {node.text()[0], Int{1} << (number % 4)};
 }
 
+Storing storing(const Document& node) {
+  constexpr std::size_t kDeflateLevels = 10;
+  return {maybe_choice(node["deflate"], kDeflateLevels),
+          node["shuffle"].flag(),
+          node["fletcher32"].flag(),
+          node["fill"].is_null() ? std::optional<Int>() : node["fill"].integer(),
+          named<FillTime>(node["fill_time"], {"never", "if_set", "allocation"}),
+          named<Allocation>(node["allocate"], {"early", "late", "incremental"})};
+}
+
+Noise noise(const Document& node) { return maybe_choice(node["noise"], kAllNoise + 1); }
+
 NameList name_list(const Document& node) {
   NameList names{text(node), {}};
   for (std::size_t start = 0, end = 0; (end = names.text.find('\0', start)) != std::string::npos;
@@ -176,6 +188,9 @@ class Reader {
     }
     result.alignment = node["alignment"].integer();
     result.collective_metadata = node["collective_metadata"].flag();
+    result.chunk_cache = maybe_choice(node["chunk_cache"], INT64_MAX);
+    result.chunk_slots = maybe_choice(node["chunk_slots"], INT64_MAX);
+    result.noise = noise(node);
     result.known_indices = maybe_choice(node["known_indices"], plan_.tables.size());
     result.known_sizes = maybe_choice(node["known_sizes"], plan_.tables.size());
     result.latest = node["latest"].integer();
@@ -251,6 +266,9 @@ class Reader {
     if (kind == "meta") return meta(node, file);
     if (kind == "transfer") return transfer(node, file);
     if (kind == "define") return define(node, file);
+    if (kind == "extend") {
+      return step::Extend{file, text_template(node["name"]), terms(node["shape"])};
+    }
     if (kind == "slab") return slab(node, file);
     fail_damaged_plan("unknown step '" + std::string(kind) + "'");
   }
@@ -290,9 +308,9 @@ class Reader {
   }
 
   [[nodiscard]] Step define(const Document& node, const FileRef& file) const {
-    step::Define result{file,         text_template(node["name"]),
-                        std::nullopt, element_type(node["type"]),
-                        std::nullopt, terms(node["chunks"])};
+    step::Define result{
+        file,         text_template(node["name"]), std::nullopt,         element_type(node["type"]),
+        std::nullopt, terms(node["chunks"]),       terms(node["limit"]), storing(node)};
     if (!node["attribute"].is_null()) result.attribute = text_template(node["attribute"]);
     if (!node["shape"].is_null()) result.shape = terms(node["shape"]);
     return result;
@@ -309,7 +327,12 @@ class Reader {
                       terms(node["count"]),
                       terms(node["stride"]),
                       terms(node["block"]),
-                      node["collective"].flag()};
+                      node["collective"].flag(),
+                      maybe(node["points"]),
+                      maybe(node["at"]),
+                      node["is_shuffled"].flag(),
+                      maybe(node["release"]),
+                      noise(node)};
   }
 
   Plan plan_;

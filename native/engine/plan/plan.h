@@ -71,6 +71,25 @@ struct ElementType {
   Int size = 8;
 };
 
+enum class FillTime : std::uint8_t { kNever, kIfSet, kAllocation };
+enum class Allocation : std::uint8_t { kEarly, kLate, kIncremental };
+
+// How a dataset's elements are stored.
+struct Storing {
+  std::optional<std::size_t> deflate;
+  bool shuffle = false;
+  bool fletcher32 = false;
+  std::optional<Int> fill;
+  FillTime fill_time = FillTime::kNever;
+  Allocation allocation = Allocation::kEarly;
+};
+
+// In a dataset's limit.
+constexpr Int kUnlimited = -1;
+// Noise is the part of the data that no compression removes, in millionths.
+constexpr Int kAllNoise = 1'000'000;
+using Noise = std::optional<std::uint32_t>;
+
 struct Team {
   std::string name;
   Term group;
@@ -102,6 +121,9 @@ struct Family {
   std::vector<std::pair<std::string, std::string>> hints;
   Int alignment = 0;
   bool collective_metadata = false;
+  std::optional<std::size_t> chunk_cache;
+  std::optional<std::size_t> chunk_slots;
+  Noise noise;
   std::optional<std::size_t> known_indices;
   std::optional<std::size_t> known_sizes;
   Int latest = -1;
@@ -226,6 +248,14 @@ struct Define {
   ElementType type;
   std::optional<std::vector<Term>> shape;
   std::vector<Term> chunks;
+  std::vector<Term> limit;
+  Storing storing;
+};
+
+struct Extend {
+  FileRef file;
+  Template name;
+  std::vector<Term> shape;
 };
 
 struct Slab {
@@ -238,6 +268,11 @@ struct Slab {
   std::vector<Term> stride;
   std::vector<Term> block;
   bool collective;
+  MaybeTerm points;
+  MaybeTerm at;
+  bool is_shuffled;
+  MaybeTerm release;
+  Noise noise;
 };
 
 struct Compute {
@@ -250,10 +285,10 @@ struct Barrier {
 
 }  // namespace step
 
-using Step =
-    std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For, step::Await,
-                 step::Open, step::Close, step::Publish, step::Sync, step::Seek, step::Meta,
-                 step::Transfer, step::Define, step::Slab, step::Compute, step::Barrier>;
+using Step = std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For,
+                          step::Await, step::Open, step::Close, step::Publish, step::Sync,
+                          step::Seek, step::Meta, step::Transfer, step::Define, step::Extend,
+                          step::Slab, step::Compute, step::Barrier>;
 
 struct Node {
   std::size_t site;

@@ -20,7 +20,7 @@ std::vector<Int> offsets(const Layout& layout, Int size, Int count) {
 }
 
 std::vector<std::byte> contents(Payload& payload, Int offset, Int size) {
-  const std::byte* data = payload.source(7, offset, size);
+  const std::byte* data = payload.source({7, {}}, offset, size);
   return {data, data + size};
 }
 
@@ -100,10 +100,10 @@ TEST(Payload, TellsAFlippedByteFromAHole) {
   Payload payload(1, true);
   auto data = contents(payload, 100, 5000);
   std::fill_n(data.begin() + 10, 50, std::byte{0});
-  EXPECT_EQ(payload.mismatch(7, 100, data.data(), 5000, true), std::nullopt);
-  EXPECT_EQ(payload.mismatch(7, 100, data.data(), 5000, false), 10);
+  EXPECT_EQ(payload.mismatch({7, {}}, 100, data.data(), 5000, true), std::nullopt);
+  EXPECT_EQ(payload.mismatch({7, {}}, 100, data.data(), 5000, false), 10);
   data[4321] ^= std::byte{1};
-  EXPECT_EQ(payload.mismatch(7, 100, data.data(), 5000, true), 4321);
+  EXPECT_EQ(payload.mismatch({7, {}}, 100, data.data(), 5000, true), 4321);
 }
 
 }  // namespace

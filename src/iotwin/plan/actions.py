@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from iotwin.plan import program as nodes
+from iotwin.plan.arrays import Slabs, definition
 from iotwin.plan.program import Family, Node, Team
 from iotwin.plan.scope import Scope, located
 from iotwin.plan.terms import Term, combine, constant
@@ -12,9 +12,8 @@ from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.backends import Ability, apis_with, can
 from iotwin.workload.expressions import ALL, LATEST, Value
 from iotwin.workload.model import Workload
-from iotwin.workload.steps import Access, Define, Meta, Step
-from iotwin.workload.templates import Reference, Template
-from iotwin.workload.visitor import nested
+from iotwin.workload.steps import DEFINE_OPTIONS, Access, Define, Extend, Meta, Step
+from iotwin.workload.templates import Reference
 
 DEFAULT_TRANSFER = 2**20
 
@@ -43,7 +42,7 @@ class Context:
 
 class Actions:
     def __init__(self, workload: Workload, families: dict[str, Family]) -> None:
-        self.workload = workload
+        self.slabs = Slabs(workload)
         self.families = families
         self.place = workload.source
         self.places: list[str] = []
@@ -160,6 +159,8 @@ class Actions:
             return [self.meta(step.meta, context)]
         if step.define is not None:
             return [self.define(step.define, context)]
+        if step.extend is not None:
+            return [self.extend(step.extend, context)]
         access = step.write or step.read
         assert access is not None
         make = self.transfer if access.name is None else self.slab
@@ -233,57 +234,27 @@ class Actions:
         )
 
     def define(self, define: Define, context: Context) -> Node:
-        scope = context.scope
         target = self.target(define.file, context, direction="write", together=True)
         _require_ability(target[1], "'define'", "arrays")
-        if define.chunks is not None:
-            _require_ability(target[1], "'chunks'", "chunks")
-        return nodes.Define(
-            *target,
-            name=scope.template(define.name),
-            attribute=None if define.attribute is None else scope.template(define.attribute),
-            type=define.type,
-            shape=None if define.shape is None else list(map(scope.number, define.shape)),
-            chunks=None if define.chunks is None else list(map(scope.number, define.chunks)),
-        )
+        for key in (key for key in DEFINE_OPTIONS if key in define.given()):
+            _require_ability(target[1], f"'{key}'", DEFINE_OPTIONS[key])
+        return definition(define, target, context.scope)
+
+    def extend(self, extend: Extend, context: Context) -> Node:
+        target = self.target(extend.file, context, direction="write", together=True)
+        _require_ability(target[1], "'extend'", "growth")
+        shape = list(map(context.scope.number, extend.shape))
+        return nodes.Extend(*target, context.scope.template(extend.name), shape)
 
     def slab(self, access: Access, direction: str, context: Context) -> Node:
-        def dimensions(given: object, default: int) -> list[Term]:
-            values = given if isinstance(given, list) else [default] * len(access.count or ())
-            return list(map(context.scope.number, values))
-
-        assert access.name is not None
         target = self.target(access.file, context, direction=direction, together=access.collective)
         _require_ability(target[1], "a dataset", "arrays")
+        if access.points is not None:
+            _require_ability(target[1], "'points'", "points")
+        if access.release is not None:
+            _require_ability(target[1], "'release'", "release")
         target[1].has_independent_slabs |= not access.collective
-        return nodes.Slab(
-            *target,
-            writing=direction == "write",
-            name=context.scope.template(access.name),
-            type=access.type or self.defined_type(access.name),
-            start=dimensions(access.start, 0),
-            count=dimensions(access.count, 1),
-            stride=dimensions(access.stride if access.stride else access.block, 1),
-            block=dimensions(access.block, 1),
-            collective=access.collective,
-        )
-
-    @cached_property
-    def datasets(self) -> list[Define]:
-        defines = (step.define for step in nested([*self.workload.prepare, *self.workload.steps]))
-        return [one for one in defines if one and one.shape is not None and one.attribute is None]
-
-    def defined_type(self, name: Template) -> str:
-        """The element type of the datasets that are defined under a name like this one."""
-
-        def outline(given: Template) -> str:
-            return "".join(p if isinstance(p, str) else "{}" for p in given.parts).strip("/")
-
-        alike = [define for define in self.datasets if outline(define.name) == outline(name)]
-        types = {define.type for define in alike or self.datasets}
-        if len(types) != 1:
-            raise InputError(f"the element type of '{name}' is not clear", remedy="Give 'type'.")
-        return types.pop()
+        return self.slabs.node(access, direction == "write", target, context.scope)
 
 
 def _require_ability(family: Family, feature: str, ability: Ability) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.plan.program import INDEX_SLOT, Family, Team
+from iotwin.plan.program import ALL_NOISE, INDEX_SLOT, Family, Team
 from iotwin.plan.scope import NameList, Part, Scope, Template, are_durations, located, value_of
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Table, Term, combine, constant, evaluate, slot
 from iotwin.support.errors import InputError, did_you_mean
@@ -58,10 +58,16 @@ def declare(workload: Workload, binding: Binding) -> Declarations:
 
     families: dict[str, Family] = {}
     spaces: dict[str, int] = {}
+    firsts: dict[int, Family] = {}
     for name, declared in workload.files.items():
         with located(place := workload.place(("files", name))):
             space = spaces.setdefault(_spelt_place(declared), len(spaces))
             families[name] = _family(name, declared, scope, space, place)
+            first = firsts.setdefault(space, families[name])
+            if first.noise != families[name].noise:
+                raise InputError(
+                    f"'{name}' has the files of '{first.name}', but another 'compressibility'"
+                )
     return Declarations(ranks, scope, teams, families, Table.of("node", node_of))
 
 
@@ -220,6 +226,19 @@ def _spelt_place(family: written.FileFamily) -> str:
     return f"{family.root}\0{family.path}"
 
 
+def noise_of(compressibility: Value | None, scope: Scope) -> int | None:
+    if compressibility is None:
+        return None
+    share = scope.fraction(compressibility)
+    number = scope.fixed(compressibility, "'compressibility'") if share is None else share
+    if not 0 <= number <= 1:
+        raise InputError(
+            f"'compressibility' must lie between 0 and 1, but is {compressibility}",
+            remedy="Data that shrinks to a quarter has 0.75.",
+        )
+    return round((1 - number) * ALL_NOISE)
+
+
 def _family(
     name: str, declared: written.FileFamily, scope: Scope, space: int, place: str
 ) -> Family:
@@ -246,6 +265,11 @@ def _family(
         if not (0 < len(key.encode()) < 36 and 0 < len(value.encode()) < 256):
             raise InputError(f"hint '{key}' needs a name of 1-35 bytes and a value of 1-255")
     placement = declared.place.given() if declared.place else {}
+
+    def setting(key: str, least: int) -> int | None:
+        value = getattr(declared, key)
+        return None if value is None else scope.fixed(value, f"'{key}'", least)
+
     return Family(
         name=name,
         api=declared.api,
@@ -259,6 +283,9 @@ def _family(
         hints=declared.hints,
         alignment=scope.fixed(declared.alignment or 0, "'alignment'"),
         collective_metadata=declared.collective_metadata,
+        chunk_cache=setting("chunk_cache", 0),
+        chunk_slots=setting("chunk_slots", 1),
+        noise=noise_of(declared.compressibility, scope),
         _place=place,
         _size=size,
         _placement={key: scope.number(value) for key, value in placement.items()},

@@ -9,12 +9,12 @@ import numpy as np
 from iotwin.plan import program as nodes
 from iotwin.plan.collectives import ITERATION, WEIGHT, dissenter
 from iotwin.plan.ledger import Ledger, Where, at_least
-from iotwin.plan.program import ELEMENT_BYTES, Family
+from iotwin.plan.program import ELEMENT_BYTES, NO_LIMIT, Family
 from iotwin.plan.resolver import descendants
 from iotwin.plan.scope import Template, render
 from iotwin.plan.spans import gathered, measure
 from iotwin.plan.tally import split_calls, weighted
-from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, evaluate, ints, mix, multiply
+from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, constant, evaluate, ints, mix, multiply
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
 from iotwin.workload.backends import can
@@ -62,6 +62,11 @@ class FileSteps:
             self.slab(node, index, lanes, where)
         elif isinstance(node, nodes.Define):
             self.define(node, index, lanes, where)
+        elif isinstance(node, nodes.Extend):
+            shape = [at_least(0, term, lanes, "a dimension") for term in node.shape]
+            alike = index, *_name_values(node.name, lanes), *shape
+            what = f"the extension in '{family.name}'"
+            self.ledger.collective(what, node, node.team, lanes, where, *alike)
         elif isinstance(node, nodes.Publish):
             self.ledger.collectives.may_share(node, node.team, lanes, where.control, index)
             self.ledger.event(node, node.team, lanes, where, index)
@@ -187,9 +192,14 @@ class FileSteps:
     def define(self, node: nodes.Define, index: Ints, lanes: Lanes, where: Where) -> None:
         shape = [at_least(0, term, lanes, "a dimension") for term in node.shape or ()]
         chunks = [at_least(1, term, lanes, "a chunk's dimension") for term in node.chunks or ()]
+        limit = [evaluate(term, lanes) for term in node.limit or ()]
+        for term, most, extent in zip(node.limit or (), limit, shape, strict=False):
+            if term != constant(NO_LIMIT) and (most < extent).any():
+                raise InputError("a dataset's 'shape' is larger than its 'limit'")
         names = _name_values((*node.name, *(node.attribute or ())), lanes)
         what = f"the definition in '{node.family.name}'"
-        self.ledger.collective(what, node, node.team, lanes, where, index, *names, *shape, *chunks)
+        alike = index, *names, *shape, *chunks, *limit
+        self.ledger.collective(what, node, node.team, lanes, where, *alike)
         volume = reduce(multiply, shape, ints(ELEMENT_BYTES[node.type]))
         each = _DEFINITION_BYTES + _AXIS_BYTES * len(shape) + volume * (node.attribute is not None)
         rank = lanes.values[RANK_SLOT]
@@ -210,6 +220,13 @@ class FileSteps:
             count, stride, block = (evaluate(term, lanes) for term in axis)
             if ((stride < block) & (count > 1) & (size > 0)).any():
                 raise InputError("a hyperslab's blocks overlap: 'stride' is less than 'block'")
+        if node.points is not None:
+            points = at_least(0, node.points, lanes, "'points'")
+            if ((points > 0) & (size == 0)).any():
+                raise InputError("there are no elements to take 'points' from")
+            size = multiply(points, ints(ELEMENT_BYTES[node.type]))
+        if node.release is not None:
+            evaluate(node.release, lanes)
         names = _name_values(node.name, lanes)
         if node.collective:
             what = f"the {'write' if node.writing else 'read'} of '{node.family.name}'"

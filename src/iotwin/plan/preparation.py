@@ -2,11 +2,13 @@
 
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import Plan, lower
+from iotwin.plan.program import ALL_NOISE
 from iotwin.workload.builder import Builder
 from iotwin.workload.expressions import (
     INDEX,
     RANK,
     RANKS,
+    fraction,
     share_of,
     variable,
 )
@@ -24,13 +26,15 @@ _TRANSFER = 2**20
 
 def preparations(plan: Plan, ranks: int) -> list[Plan]:
     """What must run first, in order. Up to `ranks` ranks write the files of `origin: prepared`."""
-    return [step for step in (_prepared_files(plan, ranks), plan.preparation) if step is not None]
+    noises = dict.fromkeys(files.family.noise for files in plan.all_files)
+    inputs = (_prepared_files(plan, ranks, noise) for noise in noises)
+    return [step for step in (*inputs, plan.preparation) if step is not None]
 
 
-def _prepared_files(plan: Plan, ranks: int) -> Plan | None:
+def _prepared_files(plan: Plan, ranks: int, noise: int | None) -> Plan | None:
     sizes: dict[tuple[str, str], int] = {}
     for files in plan.all_files:
-        if files.family.origin == "prepared":
+        if files.family.origin == "prepared" and files.family.noise == noise:
             for *file, size in zip(
                 files.roots, files.paths, files.initial_size.tolist(), strict=True
             ):
@@ -42,7 +46,9 @@ def _prepared_files(plan: Plan, ranks: int) -> Plan | None:
     lengths = builder.table("size", sizes.values())
     root = builder.name_list("roots", [root for root, _ in sizes])[INDEX]
     path = builder.name_list("paths", [path for _, path in sizes])[INDEX]
-    target = builder.family("input", FileFamily(path=template(path), root=template(root)))[number]
+    share = None if noise is None else fraction(1 - noise / ALL_NOISE)
+    family = FileFamily(path=template(path), root=template(root), compressibility=share)
+    target = builder.family("input", family)[number]
     write = Step(write=Access(bytes=lengths[number], transfer=_TRANSFER))
     steps = let({number: turn * RANKS + RANK}), Step(open=target, do=[write]), meta("evict", target)
     builder.add(loop(turn, share_of(lengths.length), *steps))

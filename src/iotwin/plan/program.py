@@ -12,7 +12,10 @@ from iotwin.plan.scope import Template
 from iotwin.plan.terms import Ints, Table, Term
 from iotwin.workload.backends import APIS, BACKENDS, Ability, Api, can
 
+# A file's index in its path, and a point's number in `at`.
 INDEX_SLOT = 1
+ALL_NOISE = 10**6
+NO_LIMIT = -1
 ELEMENT_BYTES = {f"{kind}{8 * size}": size for kind in "iuf" for size in (1, 2, 4, 8)}
 
 
@@ -65,6 +68,10 @@ class Family:
     hints: dict[str, str]
     alignment: int
     collective_metadata: bool
+    chunk_cache: int | None
+    chunk_slots: int | None
+    # The part of the data that does not compress, out of ALL_NOISE.
+    noise: int | None
     _place: str
     _size: Term | None
     _placement: dict[str, Term]
@@ -247,11 +254,28 @@ class Define(FileNode):
     type: str
     shape: list[Term] | None
     chunks: list[Term] | None
+    limit: list[Term] | None
+    deflate: int | None
+    shuffle: bool
+    fletcher32: bool
+    fill: int | None
+    fill_time: str
+    allocate: str
+
+    @property
+    def has_filters(self) -> bool:
+        return self.shuffle or self.fletcher32 or self.deflate is not None
+
+
+@dataclass(eq=False)
+class Extend(FileNode):
+    name: Template
+    shape: list[Term]
 
 
 @dataclass(eq=False)
 class Slab(FileNode):
-    """One read or write of a hyperslab."""
+    """One read or write of a hyperslab, or of some `points` in it."""
 
     writing: bool
     name: Template
@@ -261,6 +285,16 @@ class Slab(FileNode):
     stride: list[Term]
     block: list[Term]
     collective: bool
+    points: Term | None
+    at: Term | None
+    is_shuffled: bool
+    release: Term | None
+    noise: int | None
+
+    @property
+    def factors(self) -> list[Term]:
+        """Their product is the number of elements moved."""
+        return [*self.count, *self.block] if self.points is None else [self.points]
 
 
 @dataclass(eq=False)

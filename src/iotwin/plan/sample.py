@@ -5,7 +5,7 @@ There is a bound on how many are kept. What escapes these checks, the engine fin
 
 from dataclasses import dataclass
 
-from iotwin.plan.program import Define, FileNode, For, Node
+from iotwin.plan.program import Define, Extend, FileNode, For, Node
 from iotwin.plan.terms import RANK_SLOT, Lanes
 
 MAX_SAMPLED_CALLS = 300_000
@@ -40,7 +40,7 @@ class Sample:
         if node not in self.wanted or node in self.incomplete:
             return
         rank = lanes.values[RANK_SLOT]
-        if isinstance(node, Define):
+        if isinstance(node, Define | Extend):
             # Any rank may use what another defined, and a team's first stands for all of it.
             lanes = lanes.where(node.team.seating[2][rank] == rank)
         else:

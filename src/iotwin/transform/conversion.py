@@ -52,6 +52,12 @@ from iotwin.workload.visitor import Site
 _PREPARED_AT_ONCE = 2**24
 _DIFFER_AMONG_RANKS = BUILT_INS - variables_in(RANKS, MEMBERS, NODES, RANKS_PER_NODE)
 _DATA = template("data")
+_GONE_WITH_DATASETS = {
+    "Filters are gone, so the data is stored at its full size": {"filters"},
+    "Fill values are not written": {"fill", "fill_time"},
+    "The points of one call lie side by side": {"points"},
+    "Only a family's compressibility is kept, not a dataset's": {"compressibility"},
+}
 
 
 def datasets_to_bytes(draft: Draft, families: Collection[str]) -> None:
@@ -66,12 +72,19 @@ def datasets_to_bytes(draft: Draft, families: Collection[str]) -> None:
 
     def flat(access: Access, site: Site) -> Access:
         elements = prod([*axes(access.count, []), *axes(access.block, [])])
-        size = ELEMENT_BYTES[types[site.path]] * elements
+        size = ELEMENT_BYTES[types[site.path]] * (
+            elements if access.points is None else access.points
+        )
         return Access(file=access.file, collective=access.collective, bytes=size)
 
+    def dropped(site: Site) -> Step:
+        return site.step.around()
+
+    for what, keys in _GONE_WITH_DATASETS.items():
+        actions = ((s.family, s.step.define or s.step.access) for s in draft.sites(families))
+        draft.lose(what, {str(name) for name, one in actions if one and one.given().keys() & keys})
     draft.rewrite(
-        {**KEEP_BYTES, "array": on_access(flat), "define": lambda site: site.step.around()},
-        families,
+        {**KEEP_BYTES, "array": on_access(flat), "define": dropped, "extend": dropped}, families
     )
     shared = [space for space in survey.spaces(draft.plan) if space.is_shared]
     restarted = {site.family for site in sites if site.index == LATEST}

@@ -30,7 +30,7 @@ _PLACELESS: tuple[Kind, ...] = (
     *("stat", "mkdir", "rmdir", "unlink", "evict", "rename"),
 )
 KEEP_BYTES: Changes = {"bytes": keep, "seek": keep}
-KEEP_ARRAYS: Changes = {"array": keep, "define": keep}
+KEEP_ARRAYS: Changes = {"array": keep, "define": keep, "extend": keep}
 KEEP_CONTENTS: Changes = {**KEEP_BYTES, **KEEP_ARRAYS}
 
 _SOURCE = "the variant"

@@ -20,18 +20,23 @@ from iotwin.transform.accesses import (
     ungathered,
 )
 from iotwin.transform.conversion import bytes_to_datasets, datasets_to_bytes
-from iotwin.transform.datasets import check_slabs
+from iotwin.transform.datasets import check_slabs, fix_shapes
 from iotwin.transform.draft import KEEP_CONTENTS, Draft
 from iotwin.transform.inputs import settle
 from iotwin.transform.teams import declare_team, regroup, team_named
 from iotwin.workload.backends import BACKENDS, Ability, Api, apis_with, can
 from iotwin.workload.model import FILE_OPTIONS
 from iotwin.workload.shorthand import Direction
-from iotwin.workload.steps import Access, Step
-from iotwin.workload.visitor import Site
+from iotwin.workload.steps import DEFINE_OPTIONS, Access, Step
+from iotwin.workload.visitor import Site, keep
 
 # The keys of an access that only some back ends have.
-_ACCESS_OPTIONS: dict[str, Ability] = {"collective": "collective", "seeks": "seeks"}
+_ACCESS_OPTIONS: dict[str, Ability] = {
+    "collective": "collective",
+    "seeks": "seeks",
+    "release": "release",
+}
+_CHANGING = ("define", "extend", "sync")
 # What people call an ability, where that is not its name.
 _TITLES = {
     "direct": "direct I/O",
@@ -40,6 +45,10 @@ _TITLES = {
     "alignment": "alignment of objects",
     "collective_metadata": "collective metadata",
     "collective": "collective calls",
+    "chunk_cache": "chunk cache",
+    "chunk_slots": "slots of a chunk cache",
+    "filling": "fill values or choice of when to allocate",
+    "release": "buffers of a dataset to release",
 }
 
 
@@ -61,6 +70,8 @@ def set_api(draft: Draft, api: Api) -> None:
         # Families that nobody opens name directories, or files that are only looked up.
         spaces = [space for space in spaces if len(space.index)]
         changed &= {name for space in spaces for name in space.names}
+        if not can(api, "growth"):
+            fix_shapes(draft, changed)
     else:
         datasets_to_bytes(draft, draft.able(changed, "arrays"))
     _drop_options(draft, changed, api)
@@ -111,7 +122,7 @@ def _open_together(
 def _only_reading(draft: Draft, families: set[str]) -> set[KeyPath]:
     """The steps of each enclosing open that changes nothing, the open among them."""
     sites = [site for site in draft.sites(families) if isinstance(handle_of(site), tuple)]
-    changing = {handle_of(s) for s in sites if s.step.write or s.step.define or s.step.sync}
+    changing = {handle_of(s) for s in sites if s.step.write or s.step.kind in _CHANGING}
     return {site.path for site in sites if handle_of(site) not in changing}
 
 
@@ -161,14 +172,22 @@ def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
         if given.shape is None and given.attribute is None and not can(api, "groups"):
             lost["groups"].add(str(site.family))
             return site.step.around()
-        if given.chunks is not None and not can(api, "chunks"):
-            lost["chunks"].add(str(site.family))
-            return site.step.but(define=given.without("chunks"))
-        return site.step
+        keys = [k for k in DEFINE_OPTIONS if k in given.given() and not can(api, DEFINE_OPTIONS[k])]
+        for key in keys:
+            lost[DEFINE_OPTIONS[key]].add(str(site.family))
+        return site.step.but(define=given.without(*keys)) if keys else site.step
 
     access = on_access(plainer)
     draft.rewrite(
-        {"bytes": access, "array": access, "seek": seek, "sync": sync, "define": define}, families
+        {
+            "bytes": access,
+            "array": access,
+            "seek": seek,
+            "sync": sync,
+            "define": define,
+            "extend": keep,
+        },
+        families,
     )
     for what, names in lost.items():
         draft.lose(f"{BACKENDS[api].title} has no {_TITLES.get(what, what)}", names)
@@ -185,13 +204,23 @@ def _families_with(draft: Draft, ability: Ability, option: str) -> set[str]:
     return families
 
 
+def _shared_with_filters(draft: Draft) -> set[str]:
+    filtered = {s.family for s in draft.sites() if s.step.define and s.step.define.filters}
+    spaces = survey.spaces(draft.plan) if filtered else []
+    shared = (space for space in spaces if space.is_shared and filtered & {*space.names})
+    return {name for space in shared for name in space.names}
+
+
 def set_collective(draft: Draft, collective: bool) -> None:
     def mark(chosen: Mapping[KeyPath, Site], value: bool) -> None:
         change = on_access(lambda a, site: a.but(collective=value) if site.path in chosen else a)
         draft.rewrite({**KEEP_CONTENTS, "bytes": change, "array": change})
 
     if not collective:
-        mark({s.path: s for s in draft.sites() if s.step.access and access_at(s).collective}, False)
+        sites = [s for s in draft.sites() if s.step.access and access_at(s).collective]
+        bound = _shared_with_filters(draft)
+        mark({s.path: s for s in sites if not (s.step.write and s.family in bound)}, False)
+        draft.lose("Writes stay collective, as HDF5 demands in a shared file with filters", bound)
         draft.lower()
         return
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from iotwin.transform.accesses import number, on_access, on_seek, runs_of
-from iotwin.transform.datasets import on_dataset
+from iotwin.transform.datasets import reshaping
 from iotwin.transform.draft import Draft
 from iotwin.workload.expressions import (
     ALL,
@@ -21,7 +21,7 @@ from iotwin.workload.expressions import (
     substituted,
     variables_in,
 )
-from iotwin.workload.steps import Access, Define
+from iotwin.workload.steps import Access
 from iotwin.workload.visitor import Lets, Site
 
 
@@ -59,14 +59,12 @@ class Seats:
 def close_ranks(draft: Draft, families: Collection[str], seats: Callable[[str], Seats]) -> None:
     """`seats` gives those of a team."""
 
-    def shape(define: Define, site: Site) -> Define:
-        return define.but(shape=[seats(site.team).moved(n, site.lets) for n in define.shape or ()])
+    def shape(extents: list[Value], site: Site) -> list[Value]:
+        return [seats(site.team).moved(extent, site.lets) for extent in extents]
 
     access = on_access(lambda access, site: _closed_up(access, site.lets, seats(site.team)))
     seek = on_seek(lambda to, site: seats(site.team).moved(to, site.lets))
-    draft.rewrite(
-        {"bytes": access, "array": access, "seek": seek, "define": on_dataset(shape)}, families
-    )
+    draft.rewrite({"bytes": access, "array": access, "seek": seek, **reshaping(shape)}, families)
 
 
 def _closed_up(access: Access, lets: Lets, seats: Seats) -> Access:

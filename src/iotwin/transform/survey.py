@@ -117,7 +117,7 @@ class Arrays:
 
 
 def _slab_bytes(slab: nodes.Slab, lanes: Lanes) -> Ints:
-    extents = (_each(term, lanes) for term in (*slab.count, *slab.block))
+    extents = (_each(term, lanes) for term in slab.factors)
     return reduce(
         np.multiply, extents, lanes.spread(lanes.values[WEIGHT] * ELEMENT_BYTES[slab.type])
     )

@@ -1,7 +1,7 @@
 """Multiplies a Workload's bytes. Calls keep their sizes, and change in number, while they can."""
 
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, prod
 
 from iotwin.plan.plan import Plan
 from iotwin.support.errors import InputError
@@ -19,11 +19,12 @@ from iotwin.transform.accesses import (
     strides_of,
     with_pauses_of,
 )
-from iotwin.transform.datasets import on_dataset
+from iotwin.transform.datasets import reshaping
 from iotwin.transform.draft import Draft
 from iotwin.transform.inputs import fold_sparse_reads, settle
 from iotwin.workload.expressions import (
     ALL,
+    POINT,
     Expression,
     Value,
     compared,
@@ -33,9 +34,10 @@ from iotwin.workload.expressions import (
     least,
     scaled,
     size,
+    substituted,
     tree,
 )
-from iotwin.workload.steps import Access, Define
+from iotwin.workload.steps import Access
 from iotwin.workload.totals import moved_bytes
 from iotwin.workload.visitor import Site
 
@@ -78,7 +80,10 @@ def scale_volume(draft: Draft, factor: float) -> None:
             "bytes": on_access(lambda access, site: scale(site).access(access)),
             "seek": on_seek(lambda offset, site: scale(site).of(offset)),
             "array": on_access(lambda slab, site: _slab(slab, kind(site, slab.count), factor)),
-            "define": on_dataset(lambda one, site: _shape(one, kind(site, one.shape), factor)),
+            **reshaping(
+                lambda shape, site: _shape(shape, kind(site, shape), factor),
+                lambda chunks, site: _chunks(chunks, kind(site, chunks), factor),
+            ),
         },
         grains,
     )
@@ -208,14 +213,20 @@ def _axis_factors(kind: survey.Arrays, dimensions: int, factor: float) -> dict[i
     return {axis: f for axis, f in factors.items() if abs(f - 1) >= 1e-9}
 
 
-def _shape(define: Define, kind: survey.Arrays, factor: float) -> Define:
-    shape, chunks = axes(define.shape, []), axes(define.chunks, [])
+def _shape(extents: list[Value], kind: survey.Arrays, factor: float) -> list[Value]:
+    shape = list(extents)
     for axis, own in _axis_factors(kind, len(shape), factor).items():
         # A strided selection is scaled by whole strides, and may end up to two further.
         shape[axis] = scaled(shape[axis], own) + 2 * kind.strides.get(axis, 0)
-        if chunks and own < 1:
+    return shape
+
+
+def _chunks(extents: list[Value], kind: survey.Arrays, factor: float) -> list[Value]:
+    chunks = list(extents)
+    for axis, own in _axis_factors(kind, len(chunks), factor).items():
+        if own < 1:
             chunks[axis] = greatest(scaled(chunks[axis], own), 1)
-    return define.but(shape=shape, chunks=chunks or None)
+    return chunks
 
 
 def _slab(access: Access, kind: survey.Arrays, factor: float) -> Access:
@@ -233,4 +244,14 @@ def _slab(access: Access, kind: survey.Arrays, factor: float) -> Access:
             count[axis] = scaled(count[axis] * block[axis], own)
             stride[axis] = block[axis] = 1
     new = {"count": count, "start": start, "stride": stride, "block": block}
-    return access.but(**{key: new[key] for key in new.keys() & access.given().keys()})
+    changed = access.but(**{key: new[key] for key in new.keys() & access.given().keys()})
+    if access.points is None:
+        return changed
+    elements = prod([*count, *block])
+    points = greatest(scaled(access.points, factor), least(access.points, 1))
+    changed = changed.but(points=points * compared(elements, ">", 0))
+    if access.at is None:
+        return changed
+    # Further points repeat the first ones, each time one element on.
+    at = substituted(access.at, {POINT.name: POINT % access.points}) + POINT // access.points
+    return changed.but(at=at % tree(elements))

@@ -28,6 +28,15 @@ Ability = Literal[
     "alignment",
     "collective_metadata",
     "chunks",
+    "chunk_cache",
+    "chunk_slots",
+    "filters",
+    "points",
+    "release",
+    # The keys `fill`, `fill_time` and `allocate`.
+    "filling",
+    # The key `limit`, and the step `extend`.
+    "growth",
 ]
 
 _LARGEST_SYSTEM_CALL = 0x7FFFF000
@@ -56,12 +65,13 @@ BACKENDS: dict[Api, Backend] = {
         (
             *("arrays", "groups", "collective", "buffers"),
             *("hints", "alignment", "collective_metadata", "chunks"),
+            *("chunk_cache", "chunk_slots", "filters", "points", "release", "filling", "growth"),
         ),
         suffix=".h5",
         library="parallel HDF5",
     ),
     "pnetcdf": Backend(
-        "PnetCDF", ("arrays", "collective", "hints"), suffix=".nc", library="PnetCDF"
+        "PnetCDF", ("arrays", "collective", "hints", "points"), suffix=".nc", library="PnetCDF"
     ),
 }
 APIS: tuple[Api, ...] = tuple(BACKENDS)

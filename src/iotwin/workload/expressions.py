@@ -110,6 +110,8 @@ MEMBER, MEMBERS, TEAM = map(variable, ("member", "members", "team"))
 NODE, NODES, SEAT, RANKS_PER_NODE = map(variable, ("node", "nodes", "seat", "ranks_per_node"))
 # Words that stand in place of a value: of `bytes`, of a file's index and of `wait`.
 ALL, LATEST, OPTIONAL = map(variable, ("all", "latest", "optional"))
+# Words of one key each, and free elsewhere: of a dataset's `limit`, and of `at`.
+UNLIMITED, POINT = map(variable, ("unlimited", "point"))
 
 LAYOUT_NAMES = frozenset(one.name for one in (NODE, NODES, SEAT, RANKS_PER_NODE))
 # Those to which each `by` gives values.

@@ -16,7 +16,10 @@ from iotwin.workload.templates import Reference, Template
 FORMAT_VERSION: Final = 1
 MAX_RANKS = 2**24
 # The keys of a family that only some back ends have.
-FILE_OPTIONS: tuple[Ability, ...] = ("direct", "depth", "hints", "alignment", "collective_metadata")
+FILE_OPTIONS: tuple[Ability, ...] = (
+    *("direct", "depth", "hints", "alignment", "collective_metadata"),
+    *("chunk_cache", "chunk_slots"),
+)
 
 Basis = Literal["observed", "inferred", "assumed"]
 
@@ -75,6 +78,9 @@ class FileFamily(Strict):
     hints: dict[str, Text] = {}
     alignment: Size | None = None
     collective_metadata: bool = False
+    chunk_cache: Size | None = None
+    chunk_slots: Number | None = None
+    compressibility: Value | None = None
     place: Placement | None = None
 
     @model_validator(mode="before")

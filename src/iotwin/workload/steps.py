@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from iotwin.workload.backends import Ability
 from iotwin.workload.expressions import OPTIONAL
 from iotwin.workload.fields import (
     Duration,
@@ -25,16 +26,37 @@ MetaCall = Literal["stat", "mkdir", "rmdir", "unlink", "evict", "rename", "seek"
 # `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
 Kind = Literal[
     "let", "block", "open", "await", "publish", "close", "define", "bytes", "array", "sync",
-    "compute", "barrier", MetaCall
+    "compute", "barrier", "extend", MetaCall
 ]  # fmt: skip
 META_CALLS: tuple[MetaCall, ...] = get_args(MetaCall)
-ON_OPEN_FILES: tuple[Kind, ...] = ("close", "define", "bytes", "array", "sync", "seek")
-ACTIONS = ("open", "close", "define", "read", "write", "sync", "meta", "compute", "barrier")
+ON_OPEN_FILES: tuple[Kind, ...] = ("close", "define", "extend", "bytes", "array", "sync", "seek")
+ACTIONS = (
+    "open",
+    "close",
+    "define",
+    "extend",
+    "read",
+    "write",
+    "sync",
+    "meta",
+    "compute",
+    "barrier",
+)
 MODIFIERS = (
     *("by", "let", "if_", "phase", "instance", "turns"),
     *("for_", "deadline", "catch_up", "reached"),
 )
 _BYTE_KEYS = ("sizes", "bytes", "transfer", "skip", "wrap", "seeks", "syncs", "pause", "gather")
+_ARRAY_KEYS = ("points", "at", "release", "compressibility")
+# The keys of a definition that only some back ends have.
+DEFINE_OPTIONS: dict[str, Ability] = {
+    "chunks": "chunks",
+    "filters": "filters",
+    "limit": "growth",
+    **dict.fromkeys(("fill", "fill_time", "allocate"), "filling"),
+}
+FillTime = Literal["never", "if_set", "allocation"]
+Allocation = Literal["early", "late", "incremental"]
 
 
 class Access(Strict):
@@ -58,13 +80,18 @@ class Access(Strict):
     syncs: Number | None = None
     pause: Duration | None = None
     gather: Number | None = None
+    points: Number | None = None
+    at: Number | None = None
+    release: Number | None = None
+    compressibility: Value | None = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         shaped = [self.start, self.stride, self.block]
         if self.name is not None:
             stray = [key for key in _BYTE_KEYS if getattr(self, key) is not None]
-            if stray or self.order != "sequential":
+            shuffles_points = self.order == "shuffled" and self.points is not None
+            if stray or not (self.order == "sequential" or shuffles_points):
                 raise ValueError(f"'{(stray or ['order'])[0]}' does not apply to a dataset")
             if self.count is None:
                 raise ValueError("an access to a dataset needs 'count'")
@@ -73,7 +100,13 @@ class Access(Strict):
                 for part in shaped
             ):
                 raise ValueError("start, stride and block must be lists as long as 'count'")
+            if self.points is not None and not self.count:
+                raise ValueError("a scalar has no 'points'")
+            if self.at is not None and (self.points is None or shuffles_points):
+                raise ValueError("'at' needs 'points', and takes no 'order'")
             return self
+        for key in (key for key in _ARRAY_KEYS if getattr(self, key) is not None):
+            raise ValueError(f"'{key}' needs a dataset's 'name'")
         if self.count is not None or self.type or any(isinstance(part, list) for part in shaped):
             raise ValueError("'count', 'type' and lists of dimensions need a dataset's 'name'")
         if (self.sizes is None) == (self.bytes is None):
@@ -91,6 +124,14 @@ class Access(Strict):
         return self
 
 
+class Filters(Strict):
+    """What each chunk passes through on its way to the file. `deflate` is zlib's level."""
+
+    shuffle: bool = False
+    deflate: Annotated[int, Field(ge=0, le=9, strict=True)] | None = None
+    fletcher32: bool = False
+
+
 class Define(Strict):
     """Creates a dataset, an attribute of one (`attribute`), or without a shape a group."""
 
@@ -100,6 +141,12 @@ class Define(Strict):
     type: ElementType = "f64"
     shape: Dimensions | None = None
     chunks: Dimensions | None = None
+    limit: Dimensions | None = None
+    filters: Filters | None = None
+    fill: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    fill_time: FillTime | None = None
+    allocate: Allocation | None = None
+    compressibility: Value | None = None
 
     @model_validator(mode="after")
     def _has_matching_chunks(self) -> Self:
@@ -107,7 +154,22 @@ class Define(Strict):
             raise ValueError("'chunks' must be as long as 'shape'")
         if self.chunks is not None and self.attribute is not None:
             raise ValueError("an attribute has no chunks")
+        for key in self.given().keys() & {*DEFINE_OPTIONS, "compressibility"}:
+            if self.shape is None or self.attribute is not None:
+                raise ValueError(f"'{key}' applies only to a dataset")
+            if key in ("limit", "filters") and self.chunks is None:
+                raise ValueError(f"'{key}' needs 'chunks'")
+        if self.limit is not None and len(self.limit) != len(self.shape or ()):
+            raise ValueError("'limit' must be as long as 'shape'")
         return self
+
+
+class Extend(Strict):
+    """Gives a dataset another shape, within its `limit`."""
+
+    file: FileReference | None = None
+    name: Name
+    shape: Annotated[Dimensions, Field(min_length=1)]
 
 
 class Sync(Strict):
@@ -175,6 +237,7 @@ class Step(Strict):
     publish: bool | FileReference = False
     close: FileReference | None = None
     define: Define | None = None
+    extend: Extend | None = None
     read: Annotated[Access, _shorthand("bytes", Access)] | None = None
     write: Annotated[Access, _shorthand("bytes", Access)] | None = None
     sync: Annotated[Sync, _shorthand("to", Sync)] | None = None
@@ -191,7 +254,7 @@ class Step(Strict):
             return self.meta.call
         if self.await_ or isinstance(self.publish, Reference):
             return "await" if self.await_ else "publish"
-        for action in ("open", "close", "define", "sync", "compute", "barrier"):
+        for action in ("open", "close", "define", "extend", "sync", "compute", "barrier"):
             if getattr(self, action) is not None:
                 return action
         return "let" if self.do is None else "block"
@@ -209,7 +272,7 @@ class Step(Strict):
         """The file that the step names. An action on an open file need not name it."""
         if self.meta and self.meta.seek is None:
             return cast(Reference, getattr(self.meta, self.meta.call))
-        if action := self.access or self.define or self.sync or self.meta:
+        if action := self.access or self.define or self.extend or self.sync or self.meta:
             return action.file
         published = self.publish if isinstance(self.publish, Reference) else None
         return self.open or self.await_ or self.close or published

@@ -33,7 +33,7 @@ LISTED_FILES = FileFamily(
 _WORK: dict[Kind, str | None] = {
     **dict.fromkeys(("let", "block", "await", "publish", "barrier", "bytes", "array")),
     **dict.fromkeys(("open", "close", *META_CALLS), OTHER_IO),
-    **dict.fromkeys(("sync", "define"), WRITE),
+    **dict.fromkeys(("sync", "define", "extend"), WRITE),
     "compute": COMPUTE,
 }
 _Part = TypeVar("_Part")
