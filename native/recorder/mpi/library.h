@@ -10,12 +10,12 @@ typedef enum { kOtherMpi, kMpich, kOpenMpi } Family;
 extern Family mpi_family;
 
 // Calls MPI for the recorder's own questions. Every argument is a Word.
-#define ASK(name, ...)                                      \
-  ({                                                        \
-    static void* _Atomic function;                          \
-    if (!function) function = wrapping_find("PMPI_" #name); \
-    const Word words[9] = {__VA_ARGS__};                    \
-    mpi_call(function, words);                              \
+#define ASK(name, ...)                                \
+  ({                                                  \
+    static void* _Atomic asked;                       \
+    if (!asked) asked = wrapping_find("PMPI_" #name); \
+    const Word asked_with[9] = {__VA_ARGS__};         \
+    mpi_call(asked, asked_with);                      \
   })
 #define AT(variable) ((Word)(&(variable)))
 int mpi_call(void* function, const Word words[9]);
