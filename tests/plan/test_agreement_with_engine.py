@@ -163,6 +163,29 @@ def test_gathered_calls_carry_the_transfers_of_the_plain_access(access, gather, 
     assert totals.padding == padding
 
 
+@settings(max_examples=25)
+@given(ACCESSES, SMALL, st.sampled_from([0, 5, 101, 3000, 20000]))
+def test_short_reads_get_what_the_listing_says(access, start, size):
+    read = {"sizes": access["sizes"], "start": start, "short": True}
+    files = {"f": {"path": "f", "origin": "prepared", "size": size}}
+    plan = plan_of([{"open": "f", "do": [{"for": {"k": 2}, "read": read}]}], 2, files=files)
+    got = [call["bytes"] for rank in range(2) for call in calls(plan, rank)]
+    totals = plan.totals["posix"]
+    assert not plan.uncertain and totals.bytes_read == sum(got)
+    assert totals.read_histogram == np.bincount(list(map(size_bin, got)), minlength=10).tolist()
+
+
+@settings(max_examples=15)
+@given(st.lists(ACCESSES, min_size=1, max_size=3), st.sampled_from(["0", "rank", "k"]))
+def test_an_appended_file_is_as_long_as_all_its_writes(accesses, index):
+    body = [{"write": access} for access in accesses]
+    plan = plan_of([{"for": {"k": 2}, "open": f"f[{index}]", "flags": ["append"], "do": body}], 2)
+    sizes = dict.fromkeys(plan.files[0].paths, 0)
+    for call in (call for rank in range(2) for call in calls(plan, rank)):
+        sizes[call["path"]] += call["bytes"]
+    assert list(sizes.values()) == plan.files[0].final_size.tolist()
+
+
 def test_orders_visit_the_same_transfers():
     def offsets(order):
         write = {"sizes": [[10, 20], [30, 5]], "order": order}

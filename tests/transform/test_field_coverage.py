@@ -55,6 +55,7 @@ def tagged(*measures):
 # Settings of the storage or of a call, which a volume leaves alone.
 NOT_VOLUMES = {
     ("Access", "transfer"),
+    ("Step", "buffer"),
     ("FileFamily", "alignment"),
     ("FileFamily", "chunk_cache"),
     ("Placement", "stripe_size"),
@@ -71,6 +72,7 @@ VOLUMES = {
     ("Access", "skip"): {"read": {"bytes": 80, "skip": 8000}},
     ("Access", "wrap"): {"read": {"bytes": 80, "wrap": 8000}},
     ("Meta", "seek"): {"meta": {"seek": 8000}},
+    ("Meta", "truncate"): {"meta": {"truncate": 8000}},
     ("FileFamily", "size"): {"read": {"bytes": "all"}},
 }
 

@@ -21,6 +21,7 @@ struct OpenRequest {
   Group& group;
   // Where the Plan expects the file to end; only the null back end needs it.
   Int expected_size;
+  OpenOptions options = {};
 };
 
 class File {
@@ -61,6 +62,10 @@ class ByteFile : public File {
   // Each makes one call and returns the bytes that it moved.
   virtual Int write(Int offset, const std::byte* data, Int size, bool collective) = 0;
   virtual Int read(Int offset, std::byte* data, Int size, bool collective) = 0;
+  // A read that may meet the end of the file.
+  virtual Int read_short(Int offset, std::byte* data, Int size, bool collective) {
+    return read(offset, data, size, collective);
+  }
   // Independent calls of one size at adjacent offsets. Reads all go to the start of `data`.
   virtual Series write_series(Int offset, const std::byte* data, Int size, Int count) {
     return call_while_whole(size, count,
@@ -85,6 +90,7 @@ class ByteFile : public File {
 
   virtual void seek(Int offset) = 0;
   virtual Int size() = 0;
+  virtual void truncate(Int size) = 0;
   // Whether a transfer here must be preceded by a seek.
   [[nodiscard]] virtual bool must_seek(Int /*offset*/) const { return false; }
 
@@ -195,6 +201,8 @@ class Storage {
   virtual void note(const JsonObject& /*event*/) {}
 };
 
+// The one open(2) that the request stands for.
+int open_descriptor(const OpenRequest& request);
 void call_on_path(MetaCall call, const std::string& path, const std::string& to);
 
 }  // namespace iotwin

@@ -29,9 +29,11 @@ void check(const char* call, int code) {
   if (code != MPI_SUCCESS) fail_mpi(call, code);
 }
 
-int access_mode(Mode mode) {
-  if (mode == Mode::kRead) return MPI_MODE_RDONLY;
-  return MPI_MODE_CREATE | (mode == Mode::kWrite ? MPI_MODE_WRONLY : MPI_MODE_RDWR);
+int access_mode(const OpenRequest& request) {
+  if (request.mode == Mode::kRead) return MPI_MODE_RDONLY;
+  return (has(request.options, Flag::kExisting) ? 0 : MPI_MODE_CREATE) |
+         (has(request.options, Flag::kExclusive) ? MPI_MODE_EXCL : 0) |
+         (request.mode == Mode::kWrite ? MPI_MODE_WRONLY : MPI_MODE_RDWR);
 }
 
 Int bytes_moved(const MPI_Status& status) {
@@ -46,7 +48,11 @@ class MpiFile final : public ByteFile {
     const MpiHints hints(request.family);
     errno = 0;
     check("MPI_File_open", MPI_File_open(communicator_of(request.group), request.path.c_str(),
-                                         access_mode(request.mode), hints.info(), &file_));
+                                         access_mode(request), hints.info(), &file_));
+    if (!has(request.options, Flag::kTruncate)) return;
+    truncate(0);
+    // A rank may leave MPI_File_set_size, and write, before another has cut the file.
+    request.group.barrier();
   }
 
   Int write(Int offset, const std::byte* data, Int size, bool collective) override {
@@ -109,6 +115,8 @@ class MpiFile final : public ByteFile {
     check("MPI_File_get_size", MPI_File_get_size(file_, &size));
     return size;
   }
+
+  void truncate(Int size) override { check("MPI_File_set_size", MPI_File_set_size(file_, size)); }
 
   void sync(SyncLevel /*level*/) override { check("MPI_File_sync", MPI_File_sync(file_)); }
 

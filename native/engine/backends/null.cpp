@@ -18,6 +18,10 @@ class NullFile : public Kind {
     list("open", [&](JsonObject& event) {
       event.text("api", request.family.api.name)
           .text("mode", name_of(request.mode, std::array{"read", "write", "update"}));
+      for (const Flag flag : request.options.flags.value_or(std::vector<Flag>())) {
+        event.flag(name_of(flag, kFlagNames), true);
+      }
+      if (request.options.buffer) event.number("buffer", *request.options.buffer);
     });
   }
 
@@ -60,6 +64,10 @@ class NullBytes final : public NullFile<ByteFile> {
     return transfer("read", offset, size, collective);
   }
 
+  Int read_short(Int offset, std::byte* /*data*/, Int size, bool collective) override {
+    return transfer("read", offset, std::clamp(size_ - offset, Int{0}, size), collective, size);
+  }
+
   void announce(const std::vector<Extent>& /*coming*/) override {}
   void end_extents() override {}
 
@@ -77,15 +85,20 @@ class NullBytes final : public NullFile<ByteFile> {
     position_ = offset;
   }
 
+  void truncate(Int size) override {
+    list("truncate", [&](JsonObject& event) { event.number("size", size); });
+  }
+
   Int size() override { return size_; }
   [[nodiscard]] bool must_seek(Int offset) const override {
     return is_stream_ && offset != position_;
   }
 
  private:
-  Int transfer(const char* operation, Int offset, Int size, bool collective) {
+  Int transfer(const char* operation, Int offset, Int size, bool collective, Int asked = 0) {
     list(operation, [&](JsonObject& event) {
       event.number("offset", offset).number("bytes", size);
+      if (asked > size) event.number("asked", asked);
       if (collective) event.flag("collective", true);
     });
     position_ = offset + size;
@@ -173,8 +186,7 @@ std::unique_ptr<ArrayFile> NullStorage::open_arrays(const OpenRequest& request) 
 
 void NullStorage::call(MetaCall call, const std::string& path, const std::string& to) {
   JsonObject event;
-  const std::array names{"stat", "mkdir", "rmdir", "unlink", "evict", "rename"};
-  event.text("operation", name_of(call, names)).text("path", path);
+  event.text("operation", name_of(call, kMetaCallNames)).text("path", path);
   note(to.empty() ? event : event.text("to", to));
 }
 

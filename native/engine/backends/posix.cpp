@@ -1,3 +1,4 @@
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,17 +21,28 @@ template <typename Call>
 }
 
 int open_flags(const OpenRequest& request) {
-  const int direct = request.family.direct ? O_DIRECT : 0;
-  if (request.mode == Mode::kRead) return O_RDONLY | direct;
-  return (request.mode == Mode::kWrite ? O_WRONLY : O_RDWR) | O_CREAT | direct;
+  const auto bit = [&](Flag flag, int value) { return has(request.options, flag) ? value : 0; };
+  const int flags = (request.family.direct ? O_DIRECT : 0) | bit(Flag::kAppend, O_APPEND) |
+                    bit(Flag::kTruncate, O_TRUNC) | bit(Flag::kExclusive, O_EXCL) |
+                    bit(Flag::kSync, O_SYNC) | bit(Flag::kDataSync, O_DSYNC);
+  if (request.mode == Mode::kRead) return O_RDONLY | flags;
+  return (request.mode == Mode::kWrite ? O_WRONLY : O_RDWR) | flags |
+         (has(request.options, Flag::kExisting) ? 0 : O_CREAT);
+}
+
+void list_directory(const std::string& path) {
+  DIR* directory = ::opendir(path.c_str());
+  if (directory == nullptr) fail_call("opendir");
+  errno = 0;
+  while (::readdir(directory) != nullptr) errno = 0;
+  const int error = errno;
+  ::closedir(directory);
+  if (error != 0) fail_call("readdir", error);
 }
 
 class PosixFile final : public ByteFile {
  public:
-  explicit PosixFile(const OpenRequest& request)
-      : descriptor_(static_cast<int>(retry_interrupted(
-            request.family.direct ? "open with O_DIRECT" : "open",
-            [&] { return ::open(request.path.c_str(), open_flags(request), 0666); }))) {}
+  explicit PosixFile(const OpenRequest& request) : descriptor_(open_descriptor(request)) {}
 
   Int write(Int offset, const std::byte* data, Int size, bool /*collective*/) override {
     const bool is_there = take_seek(offset);
@@ -75,6 +87,10 @@ class PosixFile final : public ByteFile {
     return status.st_size;
   }
 
+  void truncate(Int size) override {
+    retry_interrupted("ftruncate", [&] { return ::ftruncate(descriptor_, size); });
+  }
+
   void sync(SyncLevel level) override {
     if (level == SyncLevel::kData && ::fdatasync(descriptor_) != 0) fail_call("fdatasync");
     if (level == SyncLevel::kStorage && ::fsync(descriptor_) != 0) fail_call("fsync");
@@ -98,11 +114,25 @@ class PosixFile final : public ByteFile {
 
 Backend posix_backend() { return {"posix", open_as<ByteFile, PosixFile>}; }
 
+int open_descriptor(const OpenRequest& request) {
+  return static_cast<int>(
+      retry_interrupted(request.family.direct ? "open with O_DIRECT" : "open",
+                        [&] { return ::open(request.path.c_str(), open_flags(request), 0666); }));
+}
+
 void call_on_path(MetaCall call, const std::string& path, const std::string& to) {
   struct stat status{};
   switch (call) {
     case MetaCall::kStat:
       if (::stat(path.c_str(), &status) != 0) fail_call("stat");
+      return;
+    case MetaCall::kLookup:
+      if (::stat(path.c_str(), &status) != 0 && errno != ENOENT && errno != ENOTDIR)
+        fail_call("stat");
+      return;
+    case MetaCall::kList: return list_directory(path);
+    case MetaCall::kLink:
+      if (::link(path.c_str(), to.c_str()) != 0) fail_call("link to " + to);
       return;
     case MetaCall::kMkdir:
       if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) fail_call("mkdir");

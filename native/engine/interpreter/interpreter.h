@@ -37,6 +37,7 @@ class Interpreter {
   void run(const step::Close& step) { files_.run(step); }
   void run(const step::Sync& step) { files_.run(step); }
   void run(const step::Seek& step) { files_.run(step); }
+  void run(const step::Truncate& step) { files_.run(step); }
   void run(const step::Publish& step) { publications_.run(step); }
   void run(const step::Transfer& step) { transfers_.run(step); }
   void run(const step::Define& step) { arrays_.run(step); }

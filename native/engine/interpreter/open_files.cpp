@@ -65,8 +65,16 @@ void OpenFiles::run(const step::Open& step) {
   last_ = &file;
 
   const Family& family = context_.plan.families[file.family];
-  const OpenRequest request{family, file.location.path, step.mode, context_.peers(step.file.team),
-                            expected_size(context_.plan, family, index)};
+  OpenOptions options{step.flags, std::nullopt};
+  if (step.buffer) options.buffer = context_.value.at_least(0, *step.buffer, "'buffer'");
+  // Each appender counts its offsets from 0, and would repeat the others' data.
+  if (has(options, Flag::kAppend)) file.location.key ^= mix(mix(context_.rank) + file.serial);
+  const OpenRequest request{family,
+                            file.location.path,
+                            step.mode,
+                            context_.peers(step.file.team),
+                            expected_size(context_.plan, family, index),
+                            options};
   context_.recorder.timed(Action::kOpen, state_of(file.family), [&] {
     if (family.api.has_arrays) {
       file.arrays = context_.storage.open_arrays(request);
@@ -112,6 +120,14 @@ void OpenFiles::run(const step::Seek& step) {
   context_.recorder.timed(Action::kMeta, State::kCalling, [&] { bytes_of(file).seek(offset); });
   file.position = {offset, offset};
   ++context_.recorder.layer(context_.plan.families[file.family].api).seeks;
+}
+
+void OpenFiles::run(const step::Truncate& step) {
+  OpenFile& file = find(step.file);
+  const Int size = context_.value.at_least(0, step.size, "a size");
+  context_.recorder.timed(Action::kMeta, state_of(file.family),
+                          [&] { bytes_of(file).truncate(size); });
+  ++context_.recorder.row().metadata_calls;
 }
 
 void OpenFiles::run(const step::Meta& step) {

@@ -32,6 +32,7 @@ class OpenFiles {
   void run(const step::Close& step) { close(find(step.file)); }
   void run(const step::Sync& step);
   void run(const step::Seek& step);
+  void run(const step::Truncate& step);
   void run(const step::Meta& step);
   // In the order of their opening, which all ranks of a collective open share.
   void close_all();

@@ -114,11 +114,28 @@ inline Int Transfers::call(const Access& access, Extent extent) {
   });
 }
 
-inline void Transfers::transfer(const Access& access, Extent extent) {
-  if (access.is_stream && access.bytes.must_seek(extent.offset)) {
-    access.bytes.seek(extent.offset);
+inline void Transfers::go_to(const Access& access, Int offset) {
+  if (access.is_stream && access.bytes.must_seek(offset)) {
+    access.bytes.seek(offset);
     ++access.layer.seeks;
   }
+}
+
+Int Transfers::read_short(const Access& access, Extent extent) {
+  go_to(access, extent.offset);
+  if (data_.is_real) data_.incoming.reserve(extent.size);
+  std::byte* data = data_.incoming.data();
+  const Int got = context_.recorder.sampled(false, [&] {
+    return access.bytes.read_short(extent.offset, data, extent.size, access.collective);
+  });
+  context_.recorder.count_call(access.layer, false, access.collective, got);
+  if (data_.is_verified) data_.verifier.check(access.file, {extent.offset, got}, data);
+  if (got > 0) context_.recorder.note_data_in(access.file.family, access.file.index);
+  return got;
+}
+
+inline void Transfers::transfer(const Access& access, Extent extent) {
+  go_to(access, extent.offset);
   do {
     const Int wanted = std::min(extent.size, access.largest_call);
     const Int moved = call(access, {extent.offset, wanted});
@@ -191,7 +208,7 @@ void Transfers::run(const step::Transfer& step) {
       return run_gathered(step, access, context_.value.at_least(1, *step.gather, "'gather'"));
     }
     const Int padding = step.padded ? missing_calls(step, access) : 0;
-    if (step.seeks || step.syncs || step.pause) {
+    if (step.seeks || step.syncs || step.pause || step.may_be_short) {
       run_with_extras(step, access);
     } else if (family.depth > 1 && ring_) {
       run_queued(access, family.depth);
@@ -203,7 +220,7 @@ void Transfers::run(const step::Transfer& step) {
   const bool meets = family.api.is_collective && (step.collective || step.syncs || step.gather);
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  meets ? State::kMeeting : State::kCalling, work);
-  if (cursor_.volume() > 0) recorder.note_data_in(file.family, file.index);
+  if (cursor_.volume() > 0 && !step.may_be_short) recorder.note_data_in(file.family, file.index);
 }
 
 void Transfers::run_with_extras(const step::Transfer& step, const Access& access) {
@@ -221,13 +238,23 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
   Spread seeks(amount(step.seeks, "'seeks'"), turns, true);
   Spread syncs(amount(step.syncs, "'syncs'"), turns, false);
   const Int gap = cursor_.transfers() > 0 ? amount(step.pause, "'pause'") : 0;
+  // Adjacent reads go on from where a short one ended, as they do at a file's own position.
+  const bool is_adjacent =
+      !step.stride && !step.skip && !step.wrap && step.order == Order::kSequential;
+  Int missed = 0;
 
   for (Int turn = 0; turn < turns; ++turn) {
-    const Extent extent = cursor_.transfers() > 0 ? cursor_.next() : Extent{start_, 0};
+    Extent extent = cursor_.transfers() > 0 ? cursor_.next() : Extent{start_, 0};
+    extent.offset -= missed;
     for (Int left = seeks.next(); left > 0; --left, ++access.layer.seeks) {
       access.bytes.seek(extent.offset);
     }
-    if (cursor_.transfers() > 0) transfer(access, extent);
+    if (cursor_.transfers() > 0 && step.may_be_short) {
+      const Int got = read_short(access, extent);
+      if (is_adjacent) missed += extent.size - got;
+    } else if (cursor_.transfers() > 0) {
+      transfer(access, extent);
+    }
     for (Int left = syncs.next(); left > 0; --left, ++access.layer.syncs) {
       charged_to(Action::kSync, [&] {
         access.bytes.sync(access.is_stream ? SyncLevel::kLibrary : SyncLevel::kStorage);
@@ -235,6 +262,7 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
     }
     if (gap > 0) pause(access, gap);
   }
+  access.file.position[0] -= missed;
 }
 
 void Transfers::pause(const Access& access, Int duration) {

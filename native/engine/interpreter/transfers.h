@@ -32,6 +32,9 @@ class Transfers {
 
   void lay_out(const step::Transfer& step, OpenFile& file);
   void transfer(const Access& access, Extent extent);
+  // Returns the bytes that it got.
+  Int read_short(const Access& access, Extent extent);
+  static void go_to(const Access& access, Int offset);
   Int call(const Access& access, Extent extent);
   void transfer_unsampled(const Access& access, Batch batch);
   void run_plainly(const Access& access);

@@ -13,8 +13,8 @@ constexpr std::size_t kMaxLayers = 64;
 constexpr Int kMaxRanks = Int{1} << 24;
 
 // `names` follows the order of the enumeration.
-template <typename Enum>
-Enum named(const Document& node, std::initializer_list<std::string_view> names) {
+template <typename Enum, typename Names = std::initializer_list<std::string_view>>
+Enum named(const Document& node, const Names& names) {
   const auto* found = std::find(names.begin(), names.end(), node.text());
   if (found == names.end()) fail_damaged_plan("unknown word '" + std::string(node.text()) + "'");
   return static_cast<Enum>(found - names.begin());
@@ -175,7 +175,8 @@ class Reader {
     Family result;
     result.name = text(node["name"]);
     result.api = api(node);
-    result.origin = named<Origin>(node["origin"], {"created", "prepared", "scanned", "external"});
+    result.origin =
+        named<Origin>(node["origin"], {"created", "prepared", "scanned", "external", "directory"});
     result.path = text_template(node["path"]);
     result.root = text_template(node["root"]);
     result.space = node["space"].integer();
@@ -255,8 +256,8 @@ class Reader {
 
   [[nodiscard]] Step file_step(std::string_view kind, const Document& node,
                                const FileRef& file) const {
-    if (kind == "open")
-      return step::Open{file, named<Mode>(node["mode"], {"read", "write", "update"})};
+    if (kind == "open") return open(node, file);
+    if (kind == "truncate") return step::Truncate{file, term(node["size"])};
     if (kind == "close") return step::Close{file};
     if (kind == "publish") return step::Publish{file, node["together"].flag()};
     if (kind == "seek") return step::Seek{file, term(node["offset"])};
@@ -273,14 +274,21 @@ class Reader {
     fail_damaged_plan("unknown step '" + std::string(kind) + "'");
   }
 
+  [[nodiscard]] Step open(const Document& node, const FileRef& file) const {
+    step::Open result{file, named<Mode>(node["mode"], {"read", "write", "update"}), std::nullopt,
+                      maybe(node["buffer"])};
+    if (!node["flags"].is_null()) {
+      result.flags =
+          each(node["flags"], [](const Document& flag) { return named<Flag>(flag, kFlagNames); });
+    }
+    return result;
+  }
+
   [[nodiscard]] Step meta(const Document& node, const FileRef& file) const {
-    step::Meta result{
-        file,
-        named<MetaCall>(node["call"], {"stat", "mkdir", "rmdir", "unlink", "evict", "rename"}),
-        std::nullopt};
+    step::Meta result{file, named<MetaCall>(node["call"], kMetaCallNames), std::nullopt};
     const Document& family = node["to_family"];
     const Document& index = node["to_index"];
-    if (result.call == MetaCall::kRename) result.to = {family_of(family), term(index), file.team};
+    if (!family.is_null()) result.to = {family_of(family), term(index), file.team};
     return result;
   }
 
@@ -304,7 +312,8 @@ class Reader {
         maybe(node["syncs"]),
         maybe(node["pause"]),
         maybe(node["gather"]),
-        node["padded"].flag()};
+        node["padded"].flag(),
+        node["may_be_short"].flag()};
   }
 
   [[nodiscard]] Step define(const Document& node, const FileRef& file) const {

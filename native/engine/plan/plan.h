@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -59,11 +61,38 @@ struct TemplatePart {
 };
 using Template = std::vector<TemplatePart>;
 
-enum class Origin : std::uint8_t { kCreated, kPrepared, kScanned, kExternal };
+enum class Origin : std::uint8_t { kCreated, kPrepared, kScanned, kExternal, kDirectory };
 enum class Mode : std::uint8_t { kRead, kWrite, kUpdate };
 enum class Order : std::uint8_t { kSequential, kBackward, kShuffled, kMixed };
 enum class SyncLevel : std::uint8_t { kLibrary, kData, kStorage };
-enum class MetaCall : std::uint8_t { kStat, kMkdir, kRmdir, kUnlink, kEvict, kRename };
+enum class MetaCall : std::uint8_t {
+  kStat,
+  kMkdir,
+  kRmdir,
+  kUnlink,
+  kEvict,
+  kRename,
+  kLink,
+  kLookup,
+  kList
+};
+enum class Flag : std::uint8_t { kAppend, kTruncate, kExclusive, kSync, kDataSync, kExisting };
+
+// The words of the Plan and of listings, in the order of the enumerations.
+constexpr std::array kMetaCallNames{"stat",   "mkdir", "rmdir",  "unlink", "evict",
+                                    "rename", "link",  "lookup", "list"};
+constexpr std::array kFlagNames{"append", "truncate", "exclusive", "sync", "data_sync", "existing"};
+
+struct OpenOptions {
+  // None if the step gives no list, not even an empty one.
+  std::optional<std::vector<Flag>> flags;
+  // Of a stream.
+  std::optional<Int> buffer;
+};
+
+inline bool has(const OpenOptions& options, Flag flag) {
+  return options.flags && std::count(options.flags->begin(), options.flags->end(), flag) > 0;
+}
 
 struct ElementType {
   // 'i', 'u' or 'f'.
@@ -195,6 +224,8 @@ struct Await {
 struct Open {
   FileRef file;
   Mode mode;
+  std::optional<std::vector<Flag>> flags;
+  MaybeTerm buffer;
 };
 
 struct Close {
@@ -214,6 +245,11 @@ struct Sync {
 struct Seek {
   FileRef file;
   Term offset;
+};
+
+struct Truncate {
+  FileRef file;
+  Term size;
 };
 
 struct Meta {
@@ -239,6 +275,7 @@ struct Transfer {
   MaybeTerm pause;
   MaybeTerm gather;
   bool padded;
+  bool may_be_short;
 };
 
 struct Define {
@@ -287,8 +324,8 @@ struct Barrier {
 
 using Step = std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For,
                           step::Await, step::Open, step::Close, step::Publish, step::Sync,
-                          step::Seek, step::Meta, step::Transfer, step::Define, step::Extend,
-                          step::Slab, step::Compute, step::Barrier>;
+                          step::Seek, step::Truncate, step::Meta, step::Transfer, step::Define,
+                          step::Extend, step::Slab, step::Compute, step::Barrier>;
 
 struct Node {
   std::size_t site;

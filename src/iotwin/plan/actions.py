@@ -12,7 +12,16 @@ from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.backends import Ability, apis_with, can
 from iotwin.workload.expressions import ALL, LATEST, Value
 from iotwin.workload.model import Workload
-from iotwin.workload.steps import DEFINE_OPTIONS, Access, Define, Extend, Meta, Step
+from iotwin.workload.steps import (
+    DEFINE_OPTIONS,
+    FLAG_ABILITIES,
+    WRITING_FLAGS,
+    Access,
+    Define,
+    Extend,
+    Meta,
+    Step,
+)
 from iotwin.workload.templates import Reference
 
 DEFAULT_TRANSFER = 2**20
@@ -26,6 +35,8 @@ class Handle:
     directions: set[str] = field(default_factory=set)
 
     def inferred_mode(self) -> str:
+        if not WRITING_FLAGS.isdisjoint(self.opening.flags or ()):
+            self.directions.add("write")
         if len(self.directions) == 1:
             return next(iter(self.directions))
         creates = self.opening.family.origin == "created"
@@ -70,9 +81,17 @@ class Actions:
 
     def open(self, family: Family, index: Term, step: Step, context: Context) -> nodes.Open:
         mode = step.mode or ("read" if family.origin == "scanned" else "update")
-        if mode != "read":
+        if mode != "read" or not WRITING_FLAGS.isdisjoint(step.flags or ()):
             _refuse_change(family)
-        opening = nodes.Open(self.site(), family, index, context.team, mode)
+        if family.origin == "directory" and step.mode != "read":
+            raise InputError(f"'{family.name}' is a directory, and opens only with 'mode: read'")
+        flags = None if step.flags is None else sorted(set(step.flags))
+        for flag in flags or ():
+            _require_ability(family, f"the flag '{flag}'", FLAG_ABILITIES[flag])
+        buffer = None if step.buffer is None else context.scope.number(step.buffer)
+        if buffer is not None:
+            _require_ability(family, "'buffer'", "stream")
+        opening = nodes.Open(self.site(), family, index, context.team, mode, flags, buffer)
         if step.do is None:
             self.lasting[family].append(opening)
         return opening
@@ -171,6 +190,10 @@ class Actions:
             seek = nodes.Seek(*self.target(meta.file, context), context.scope.number(meta.seek))
             _require_ability(seek.family, "'seek'", "seeks")
             return seek
+        if meta.truncate is not None:
+            target = self.target(meta.file, context, direction="write", together=True)
+            _require_ability(target[1], "'truncate'", "bytes")
+            return nodes.Truncate(*target, context.scope.number(meta.truncate))
         call = meta.call
         node = nodes.Meta(
             self.site(), *self.exact(getattr(meta, call), context), context.team, call
@@ -178,7 +201,7 @@ class Actions:
         if meta.to is not None:
             node.to_family, node.to_index = self.exact(meta.to, context)
             _refuse_change(node.to_family)
-        if call not in ("stat", "evict"):
+        if call not in ("stat", "lookup", "list", "evict"):
             _refuse_change(node.family)
         return node
 
@@ -200,6 +223,8 @@ class Actions:
             _require_ability(family, "'seeks'", "seeks")
         if family.depth > 1 and (access.seeks, access.syncs, access.pause) != (None, None, None):
             raise InputError("'seeks', 'syncs' and 'pause' need a queue depth of 1")
+        if family.depth > 1 and access.short:
+            raise InputError("'short' needs a queue depth of 1")
 
         piece, rest_in = optional(access.transfer), None
         sizes = [(context.scope.number(s), context.scope.number(n)) for s, n in access.sizes or ()]
@@ -230,6 +255,7 @@ class Actions:
             seeks=optional(access.seeks),
             syncs=optional(access.syncs),
             gather=optional(access.gather),
+            may_be_short=access.short,
             pause=None if access.pause is None else context.scope.duration(access.pause),
         )
 

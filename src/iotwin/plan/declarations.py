@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from iotwin.plan.footprint import MAX_FILES
 from iotwin.plan.program import ALL_NOISE, INDEX_SLOT, Family, Team
 from iotwin.plan.scope import NameList, Part, Scope, Template, are_durations, located, value_of
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Table, Term, combine, constant, evaluate, slot
@@ -264,6 +265,8 @@ def _family(
     for key, value in declared.hints.items():
         if not (0 < len(key.encode()) < 36 and 0 < len(value.encode()) < 256):
             raise InputError(f"hint '{key}' needs a name of 1-35 bytes and a value of 1-255")
+    if (count := scope.fixed(declared.count or 0, "'count'")) > MAX_FILES:
+        raise InputError(f"'count' is more than the limit of {MAX_FILES:,}")
     placement = declared.place.given() if declared.place else {}
 
     def setting(key: str, least: int) -> int | None:
@@ -288,5 +291,6 @@ def _family(
         noise=noise_of(declared.compressibility, scope),
         _place=place,
         _size=size,
+        _count=count,
         _placement={key: scope.number(value) for key, value in placement.items()},
     )

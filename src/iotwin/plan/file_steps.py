@@ -12,7 +12,7 @@ from iotwin.plan.ledger import Ledger, Where, at_least
 from iotwin.plan.program import ELEMENT_BYTES, NO_LIMIT, Family
 from iotwin.plan.resolver import descendants
 from iotwin.plan.scope import Template, render
-from iotwin.plan.spans import gathered, measure
+from iotwin.plan.spans import Span, clipped, gathered, measure
 from iotwin.plan.tally import split_calls, weighted
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, constant, evaluate, ints, mix, multiply
 from iotwin.support.errors import InputError
@@ -39,6 +39,7 @@ class FileSteps:
         self.family_numbers = {family: n for n, family in enumerate(ledger.program.families)}
         blocks = [node.body for node in ledger.nodes if isinstance(node, nodes.Block)]
         self.outlasting = {opening for body in blocks for opening in _left_open(body)}
+        self.appending = _appending(ledger.nodes)
         for node in ledger.nodes:
             if isinstance(node, nodes.Transfer) and node.start is None:
                 ledger.footprint.continues(node.family, node.writing)
@@ -51,9 +52,12 @@ class FileSteps:
             )
         family, index = node.family, at_least(0, node.index, lanes, "a file's index")
         self.ledger.lifetimes.note(node, index, lanes, where.loops)
-        if isinstance(node, nodes.Open | nodes.Close | nodes.Sync) and family.opens_collectively:
+        if family.opens_collectively and isinstance(
+            node, nodes.Open | nodes.Close | nodes.Sync | nodes.Truncate
+        ):
             what = f"the {type(node).__name__.lower()} of '{family.name}'"
-            self.ledger.collective(what, node, node.team, lanes, where, index)
+            size = [evaluate(node.size, lanes)] if isinstance(node, nodes.Truncate) else []
+            self.ledger.collective(what, node, node.team, lanes, where, index, *size)
         if isinstance(node, nodes.Open):
             return self.open(node, index, lanes)
         if isinstance(node, nodes.Transfer):
@@ -74,12 +78,10 @@ class FileSteps:
             rank = lanes.values[RANK_SLOT]
             self.ledger.publishers[node].add(index, rank, rank)
         elif isinstance(node, nodes.Meta):
-            self.ledger.footprint.touch(family, index)
-            if node.to_family is not None and node.to_index is not None:
-                self.ledger.footprint.touch(
-                    node.to_family, at_least(0, node.to_index, lanes, "an index")
-                )
-                self.ledger.footprint.approximate |= {family.space, node.to_family.space}
+            self.meta(node, index, lanes)
+        elif isinstance(node, nodes.Truncate):
+            end = at_least(0, node.size, lanes, "a size")
+            self.ledger.footprint.move(family, index, True, ints(0), end)
         elif isinstance(node, nodes.Seek):
             offset = at_least(0, node.offset, lanes, "an offset")
             for writing in (False, True):
@@ -89,6 +91,15 @@ class FileSteps:
             self.ledger.tally.count(family.api, "syncs", lanes, ints(1))
         return lanes
 
+    def meta(self, node: nodes.Meta, index: Ints, lanes: Lanes) -> None:
+        family, footprint = node.family, self.ledger.footprint
+        is_there = any(f.origin not in ("created", "external") for f in self.sharers[family.space])
+        may_be_absent = node.call == "lookup" and not is_there
+        (self.ledger.sought if may_be_absent else footprint).touch(family, index)
+        if node.to_family is not None and node.to_index is not None:
+            to_index = at_least(0, node.to_index, lanes, "an index")
+            footprint.rename(family, index, node.to_family, to_index)
+
     def opening_slots(self, family: Family) -> tuple[int, int]:
         """Lane values that tell one opening of a file from the next, and give its weight."""
         first = WEIGHT - 1 - 2 * self.family_numbers[family]
@@ -97,6 +108,8 @@ class FileSteps:
     def open(self, node: nodes.Open, index: Ints, lanes: Lanes) -> Lanes:
         self.ledger.tally.count(node.family.api, "opens", lanes, ints(1))
         self.ledger.footprint.touch(node.family, index)
+        if node.buffer is not None:
+            at_least(0, node.buffer, lanes, "'buffer'")
         if self.sharing:
             self.ledger.footprint.share(
                 node.family, mix(mix(index) ^ lanes.values[RANK_SLOT]), index
@@ -122,18 +135,19 @@ class FileSteps:
             (at_least(0, size, lanes, "a size"), at_least(0, count, lanes, "a count"))
             for size, count in node.sizes
         ]
+        rest = ints(0)
+        if node.meets_the_end and self.ledger.hindsight:
+            rest = np.maximum(self.ledger.hindsight.file_sizes(family, index) - start, 0)
         if node.rest_in is not None:
             piece = at_least(1, node.rest_in, lanes, "'transfer'")
-            sizes = (
-                self.ledger.hindsight.file_sizes(family, index)
-                if self.ledger.hindsight
-                else ints(0)
-            )
-            rest = np.maximum(sizes - start, 0)
             runs = [(piece, rest // piece), (rest % piece, np.sign(rest % piece))]
         if family.direct:
             _require_aligned(runs, given)
 
+        if node.may_be_short:
+            if any((size > family.call_limit).any() for size, _ in runs):
+                raise InputError(f"a 'short' read can ask for {family.call_limit:,} bytes at most")
+            runs = clipped(runs, rest)
         span = measure(runs, given, node.order == "mixed")
         if "gather" in given:
             runs = gathered(runs, given, family.call_limit)
@@ -154,9 +168,20 @@ class FileSteps:
             if node.collective:
                 self.pad(node, runs, calls, lanes)
 
-        end = add(start, span.end) * (span.volume > 0)
-        self.ledger.footprint.move(family, index, node.writing, weighted(lanes, span.volume), end)
-        if node.start is None and (given.keys() & {"stride", "skip", "wrap"}):
+        self.reach(node, index, lanes, start, span)
+
+    def reach(
+        self, node: nodes.Transfer, index: Ints, lanes: Lanes, start: Ints, span: Span
+    ) -> None:
+        family, volume = node.family, weighted(lanes, span.volume)
+        if node in self.appending:
+            self.ledger.footprint.append(family, index, volume)
+            return
+        end = ints(0) if node.may_be_short else add(start, span.end) * (span.volume > 0)
+        self.ledger.footprint.move(family, index, node.writing, volume, end)
+        if node.may_be_short:
+            return
+        if node.start is None and (node.stride, node.skip, node.wrap) != (None, None, None):
             self.ledger.footprint.approximate.add(family.space)
         length = np.maximum(span.next, span.end)
         moves = (start, length) if node.start is None else (add(start, length), ints(0))
@@ -234,6 +259,19 @@ class FileSteps:
         kind = node.writing, node.collective
         self.ledger.tally.transfer(node.family.api, where.phase, lanes, size, ints(1), kind)
         self.ledger.footprint.move(node.family, index, node.writing, weighted(lanes, size), ints(0))
+
+
+def _appending(program: list[nodes.Node]) -> set[nodes.Node]:
+    """The writes whose open appends: the latest with their index, or else of their family."""
+    latest: dict[object, nodes.Open] = {}
+    found: set[nodes.Node] = set()
+    for node in program:
+        if isinstance(node, nodes.Open):
+            latest[node.family] = latest[node.family, node.index] = node
+        elif isinstance(node, nodes.Transfer) and node.writing:
+            opening = latest.get((node.family, node.index), latest.get(node.family))
+            found.update([node] if opening and opening.appends else ())
+    return found
 
 
 def _left_open(body: list[nodes.Node]) -> list[nodes.Open]:

@@ -30,6 +30,10 @@ class FileSet:
     use: FileUse
     # Before the measured run: of prepared, scanned and external files, or what `prepare` writes.
     initial_size: Ints
+    # Of the largest file that is renamed or linked to this name.
+    inherited_size: Ints | int = 0
+    # How many files that were written under this name may exist at once, under others.
+    copies: Ints | int = 1
 
     @cached_property
     def family(self) -> Family:
@@ -48,9 +52,18 @@ class FileSet:
         with located(self.family.place):
             return render(self.family.root, index_lanes(self.use.index))
 
+    @cached_property
+    def names(self) -> list[tuple[str, str]]:
+        return list(zip(self.roots, self.paths, strict=True))
+
     @property
     def final_size(self) -> Ints:
-        return np.maximum(self.initial_size, self.use.write_end)
+        """The most that a file can reach, if it is truncated or made again."""
+        return np.maximum(self.initial_size, self.use.write_end) + self.use.bytes_appended
+
+    @property
+    def readable_size(self) -> Ints:
+        return np.maximum(self.final_size, self.inherited_size + self.use.bytes_appended)
 
     @property
     def disk_bytes(self) -> Ints:
@@ -58,10 +71,10 @@ class FileSet:
         if self.family.origin in ("scanned", "external"):
             return self.final_size - self.initial_size
         if any(family.may_fill_gaps for family in self.families):
-            return self.final_size
+            return self.final_size * self.copies
         occupied = self.initial_size + self.use.bytes_written
         is_array = any(can(family.api, "arrays") for family in self.families)
-        return occupied if is_array else np.minimum(self.final_size, occupied)
+        return occupied if is_array else np.minimum(self.final_size * self.copies, occupied)
 
     def placement(self) -> dict[str, Ints]:
         """Each file's `stripes`, `stripe_size` and `target`, as far as they are asked for."""
@@ -83,6 +96,8 @@ def collect_files(
 ) -> dict[int, FileSet]:
     files = {}
     for space, sharing in by_space(families).items():
+        for family in (family for family in sharing if family.count):
+            footprint.touch(family, np.arange(family.count, dtype=np.int64))
         use = footprint.use(sharing)
         family = FileSet(sharing, use, use.index).family
         size = np.zeros(len(use.index), np.int64)
@@ -107,6 +122,8 @@ def check_paths(files: list[FileSet]) -> None:
         family, paths = file_set.family, file_set.paths
         if family.origin == "scanned":
             continue
+        if family.origin == "directory":
+            paths = [path for path in paths if path != "."]
         with located(family.place):
             joined = "/" + "/\0/".join(paths) + "/"
             suspect = any(

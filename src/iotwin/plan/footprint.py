@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.plan.program import Family
-from iotwin.plan.terms import Ints, ints
+from iotwin.plan.terms import Ints, ints, mix
 from iotwin.support.errors import InputError
 
 MAX_FILES = 20_000_000
@@ -57,6 +57,7 @@ class FileUse:
     bytes_written: Ints
     read_end: Ints
     write_end: Ints
+    bytes_appended: Ints
 
     def lookup(self, column: Ints, indices: Ints) -> Ints:
         """The column's value for each index, or 0 for a file that is not here."""
@@ -65,7 +66,7 @@ class FileUse:
 
 
 def _file_groups() -> Groups:
-    return Groups(np.add, np.add, np.maximum, np.maximum)
+    return Groups(np.add, np.add, np.maximum, np.maximum, np.add)
 
 
 class Footprint:
@@ -76,14 +77,25 @@ class Footprint:
         self._openings: dict[tuple[Family, bool], Groups] = {}
         self._ranks: dict[Family, Groups] = defaultdict(lambda: Groups(np.maximum))
         self.approximate: set[int] = set()
+        # By the spaces between which files are renamed or linked: the old index and the new.
+        self.moves: dict[tuple[int, int], Groups] = defaultdict(
+            lambda: Groups(np.maximum, np.maximum)
+        )
 
     def touch(self, family: Family, index: Ints) -> None:
-        self._files[family].add(index, *[ints(0)] * 4)
+        self._files[family].add(index, *[ints(0)] * 5)
 
     def move(self, family: Family, index: Ints, writing: bool, volume: Ints, end: Ints) -> None:
         none = ints(0)
         columns = (none, volume, none, end) if writing else (volume, none, end, none)
-        self._files[family].add(index, *columns)
+        self._files[family].add(index, *columns, none)
+
+    def append(self, family: Family, index: Ints, volume: Ints) -> None:
+        self._files[family].add(index, ints(0), volume, ints(0), ints(0), volume)
+
+    def rename(self, family: Family, index: Ints, to_family: Family, to_index: Ints) -> None:
+        self.touch(to_family, to_index)
+        self.moves[family.space, to_family.space].add(mix(mix(index) ^ to_index), index, to_index)
 
     def continues(self, family: Family, writing: bool) -> None:
         """Announces that some access of this kind has no start of its own."""

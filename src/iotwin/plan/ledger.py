@@ -44,6 +44,8 @@ class Ledger:
         self.nodes = list(descendants(program.body))
         self.tally = Tally(program.ranks)
         self.footprint = Footprint()
+        # The names that are looked up and need not exist, nor the directories above them.
+        self.sought = Footprint()
         self.lifetimes = Lifetimes(self.nodes)
         self.collectives = Collectives(program.places)
         self.wait_order = WaitOrder(program.places) if any(map(is_strict, self.nodes)) else None

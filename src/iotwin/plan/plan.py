@@ -1,6 +1,7 @@
 """Lowering: from a Workload to a Plan that is checked, counted and bound to one job."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from iotwin.plan.graph.expansion import expand_graph
 from iotwin.plan.handles import check_handles
 from iotwin.plan.ledger import Hindsight, Ledger
 from iotwin.plan.lifetimes import NEVER, Lifetimes, peak
+from iotwin.plan.moves import Moves, Name, folders_of
 from iotwin.plan.program import Family, Program
 from iotwin.plan.resolver import descendants, resolve
 from iotwin.plan.scope import located
@@ -38,6 +40,9 @@ class Plan:
     totals: Totals
     phases: dict[str, PhaseTotals]
     files: list[FileSet]
+    # What is only looked up, and so never made.
+    sought: list[FileSet]
+    moves: Moves
     lifetimes: Lifetimes
     # Read plus written, by layer and rank.
     bytes_by_rank: dict[str, Ints]
@@ -96,19 +101,43 @@ class Plan:
     def directories(self) -> list[tuple[str, str]]:
         """Root and path of the directories that must exist beforehand; the steps make the rest."""
         made_spaces = self.spaces_of("mkdir")
-        made: set[tuple[str, str]] = set()
-        parents: set[tuple[str, str]] = set()
-        for file_set in self.all_files:
-            if file_set.family.origin != "scanned":
-                folders = (path.rpartition("/")[0] for path in file_set.paths)
-                parents.update(zip(file_set.roots, folders, strict=True))
-            if file_set.family.space in made_spaces:
-                made.update(zip(file_set.roots, file_set.paths, strict=True))
+        made = self.moves.targets | (self.preparation.moves.targets if self.preparation else set())
+        parents: set[Name] = set()
+        given: set[Name] = set()
+        for files in (files for files in self.all_files if files.family.origin != "scanned"):
+            folders = (path.rpartition("/")[0] for path in files.paths)
+            is_input = files.family.origin == "prepared"
+            (given if is_input else parents).update(zip(files.roots, folders, strict=True))
+            if files.family.origin == "directory":
+                given.update(files.names)
+            elif files.family.space in made_spaces:
+                made.update(files.names)
+        given.update(name for name in parents if made.isdisjoint((name, *folders_of(name))))
+        return sorted(name for name in given if name[1] not in ("", "."))
 
-        def is_made(root: str, path: str) -> bool:
-            return bool(path) and ((root, path) in made or is_made(root, path.rpartition("/")[0]))
+    @property
+    def moved_spaces(self) -> set[int]:
+        """Of the files that come or go by a rename or a link."""
+        return self.moves.spaces(dict(enumerate(self.files)))
 
-        return sorted((root, path) for root, path in parents if path and not is_made(root, path))
+    @property
+    def own_names(self) -> Iterator[Name]:
+        """Root and path of all that a run may leave behind."""
+        for part in filter(None, (self.preparation, self)):
+            for files in (files for files in part.files if files.family.origin != "scanned"):
+                yield from zip(files.roots, files.paths, strict=True)
+            yield from part.moves.carried
+
+    @property
+    def obstacle_to_verifying(self) -> str | None:
+        """What is written depends on the path and the offset, so both must be known."""
+        for call, moved in (("rename", "renamed"), ("link", "linked")):
+            if self.spaces_of(call):
+                return f"cannot follow a file that is {moved}"
+        body = self.program.body + (self.preparation.program.body if self.preparation else [])
+        if any(isinstance(node, nodes.Open) and node.appends for node in descendants(body)):
+            return "cannot follow a file that is opened with 'append'"
+        return None
 
     def watch(self, observer: Observer, *kinds: type[nodes.FileNode]) -> None:
         """Shows all calls of these kinds, those of the preparation first, a batch at a time."""
@@ -139,7 +168,10 @@ def lower(workload: Workload, binding: Binding | None = None, *, sharing: bool =
         preparation, datasets = None, Datasets()
         if workload.prepare:
             preparation = _lower(workload, "prepare", binding, None, datasets, sharing=False)
-        return _lower(workload, "steps", binding, preparation, datasets, sharing=sharing)
+        plan = _lower(workload, "steps", binding, preparation, datasets, sharing=sharing)
+        if workload.verify and (obstacle := plan.obstacle_to_verifying):
+            raise InputError(f"'verify' {obstacle}")
+        return plan
 
 
 def lower_for_any_layout(workload: Workload, binding: Binding) -> Plan:
@@ -171,14 +203,12 @@ def _lower(
     prepared = {f.family.space: f for f in preparation.files} if preparation else {}
 
     ledger = walk(program, None, sharing=sharing)
-    files = collect_files(program.families, ledger.footprint, prepared)
+    files, moves = _files_of(ledger, prepared)
     if any(map(_needs_hindsight, ledger.nodes)):
         ledger = walk(program, _hindsight(ledger, files), sharing=sharing)
-        files = collect_files(program.families, ledger.footprint, prepared)
+        files, moves = _files_of(ledger, prepared)
     if ledger.wait_order is not None:
         ledger.wait_order.check()
-    if workload.verify and _spaces_of("rename", program.body):
-        raise InputError("'verify' cannot follow a file that is renamed")
     _check_publishers(ledger)
     check_handles(program.body, ledger.sample, program.places)
     datasets.check(program, ledger.sample)
@@ -203,6 +233,8 @@ def _lower(
         totals=totals,
         phases={program.phases[n]: counts for n, counts in sorted(ledger.tally.phases.items())},
         files=list(files.values()),
+        sought=_sought(ledger),
+        moves=moves,
         lifetimes=ledger.lifetimes,
         bytes_by_rank=ledger.tally.bytes_by_rank,
         ranks_per_file=ranks_per_file,
@@ -215,12 +247,36 @@ def _lower(
     )
 
 
+def _files_of(ledger: Ledger, prepared: dict[int, FileSet]) -> tuple[dict[int, FileSet], Moves]:
+    files = collect_files(ledger.program.families, ledger.footprint, prepared)
+    moves = Moves(ledger.footprint, files, prepared.values())
+    ledger.footprint.approximate |= moves.spaces(files)
+    return moves.follow(files, prepared.values(), ledger.lifetimes.unlinked), moves
+
+
+def _sought(ledger: Ledger) -> list[FileSet]:
+    uses = ((each, ledger.sought.use(each)) for each in by_space(ledger.program.families).values())
+    sought = [FileSet(each, use, np.zeros_like(use.index)) for each, use in uses if len(use.index)]
+    for file_set in sought:
+        check_paths([file_set])
+    return sought
+
+
+def _truncates(node: nodes.FileNode) -> bool:
+    is_flagged = isinstance(node, nodes.Open) and "truncate" in (node.flags or ())
+    return is_flagged or isinstance(node, nodes.Truncate)
+
+
+def _meets_the_end(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Transfer) and node.meets_the_end
+
+
 def _reads_all(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Transfer) and node.rest_in is not None
 
 
 def _needs_hindsight(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Await) or _reads_all(node)
+    return isinstance(node, nodes.Await) or _meets_the_end(node)
 
 
 def _published(ledger: Ledger) -> dict[int, Ints]:
@@ -234,7 +290,7 @@ def _published(ledger: Ledger) -> dict[int, Ints]:
 def _hindsight(ledger: Ledger, files: dict[int, FileSet]) -> Hindsight:
     def file_sizes(family: Family, indices: Ints) -> Ints:
         file_set = files[family.space]
-        sizes = file_set.use.lookup(file_set.final_size, indices)
+        sizes = file_set.use.lookup(file_set.readable_size, indices)
         if file_set.family.size is not None:
             return np.maximum(sizes, evaluate(file_set.family.size, index_lanes(indices)))
         return sizes
@@ -288,17 +344,30 @@ def _note_run_time_facts(ledger: Ledger, files: dict[int, FileSet]) -> None:
         Table.of("largest transfer", sizes) for sizes in ledger.tally.largest_transfers
     )
     unlinked = _spaces_of("unlink", program.body)
+    cut = {n.family.space for n in ledger.nodes if isinstance(n, nodes.FileNode) and _truncates(n)}
     for family in ledger.program.families:
         file_set = files[family.space]
         filled = file_set.initial_size + file_set.use.bytes_written
-        family.has_holes = bool((filled < file_set.final_size).any())
-        family.is_unlinked = family.space in unlinked
+        family.has_holes = family.space in cut or bool((filled < file_set.final_size).any())
+        family.is_unlinked = family.space in unlinked or family.space in cut
         family.latest = int(published.get(family.space, ints()).max(initial=-1))
     for node in ledger.nodes:
-        if isinstance(node, nodes.Transfer) and _reads_all(node):
+        if isinstance(node, nodes.Transfer) and node.meets_the_end:
             family, file_set = node.family, files[node.family.space]
             family.known_indices = Table.of("indices", file_set.use.index)
-            family.known_sizes = Table.of("sizes", file_set.final_size)
+            family.known_sizes = Table.of("sizes", file_set.readable_size)
             unsized = file_set.family.origin == "external" and file_set.family.size is None
-            if unsized or family.space in ledger.footprint.approximate:
+            use = file_set.use
+            growth = use.bytes_written if node.may_be_short else use.bytes_appended
+            varies = family.space in cut or family.space in ledger.footprint.approximate
+            if unsized or varies or growth.any():
                 ledger.uncertain.add(f"the size of '{family.name}' is found at run time")
+            elif node.may_be_short and not _is_adjacent_from_a_start(node):
+                ledger.uncertain.add(
+                    f"what 'short' reads of '{family.name}' get is found at run time"
+                )
+
+
+def _is_adjacent_from_a_start(node: nodes.Transfer) -> bool:
+    has_gaps = (node.stride, node.skip, node.wrap) != (None, None, None)
+    return node.start is not None and not has_gaps and node.order == "sequential"

@@ -11,6 +11,7 @@ import numpy as np
 from iotwin.plan.scope import Template
 from iotwin.plan.terms import Ints, Table, Term
 from iotwin.workload.backends import APIS, BACKENDS, Ability, Api, can
+from iotwin.workload.steps import Flag
 
 # A file's index in its path, and a point's number in `at`.
 INDEX_SLOT = 1
@@ -74,6 +75,7 @@ class Family:
     noise: int | None
     _place: str
     _size: Term | None
+    _count: int
     _placement: dict[str, Term]
     # The null back end has no files to ask, so it takes these from the Plan.
     known_indices: Table | None = None
@@ -103,6 +105,11 @@ class Family:
     @property
     def size(self) -> Term | None:
         return self._size
+
+    @property
+    def count(self) -> int:
+        """So many files exist beforehand, whether or not a step names them."""
+        return self._count
 
     @property
     def placement(self) -> dict[str, Term]:
@@ -197,6 +204,12 @@ class FileNode(Node):
 @dataclass(eq=False)
 class Open(FileNode):
     mode: str
+    flags: list[Flag] | None
+    buffer: Term | None
+
+    @property
+    def appends(self) -> bool:
+        return "append" in (self.flags or ())
 
 
 @dataclass(eq=False)
@@ -217,6 +230,11 @@ class Sync(FileNode):
 @dataclass(eq=False)
 class Seek(FileNode):
     offset: Term
+
+
+@dataclass(eq=False)
+class Truncate(FileNode):
+    size: Term
 
 
 @dataclass(eq=False)
@@ -244,7 +262,13 @@ class Transfer(FileNode):
     syncs: Term | None
     pause: Term | None
     gather: Term | None
+    may_be_short: bool
     padded: bool = False
+
+    @property
+    def meets_the_end(self) -> bool:
+        """Whether what it moves depends on the size of the file."""
+        return self.rest_in is not None or self.may_be_short
 
 
 @dataclass(eq=False)

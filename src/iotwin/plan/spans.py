@@ -50,6 +50,18 @@ def measure(runs: list[tuple[Ints, Ints]], layout: dict[str, Ints], mixed: bool)
     return Span(volume, transfers, end, following)
 
 
+def clipped(runs: list[tuple[Ints, Ints]], left: Ints) -> list[tuple[Ints, Ints]]:
+    """What adjacent reads get, with so many bytes `left` before the end of the file."""
+    got = []
+    for size, count in runs:
+        whole = np.minimum(count, left // np.maximum(size, 1))
+        left = add(left, -whole * size)
+        partial = (count > whole).astype(np.int64)
+        got += [(size, whole), (left * partial, partial), (ints(0), count - whole - partial)]
+        left = left * (1 - partial)
+    return got
+
+
 def gathered(
     runs: list[tuple[Ints, Ints]], layout: dict[str, Ints], call_limit: int
 ) -> list[tuple[Ints, Ints]]:

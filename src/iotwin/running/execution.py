@@ -104,8 +104,8 @@ def check_runnable(plan: Plan, settings: RunSettings) -> Assignment:
                 "a queue depth above 1 needs io_uring, which this kernel lacks or forbids",
                 place=family.place,
             )
-    if settings.verify and plan.spaces_of("rename"):
-        raise InputError("cannot follow a file that is renamed", place="--verify")
+    if settings.verify and (obstacle := plan.obstacle_to_verifying):
+        raise InputError(obstacle, place="--verify")
     is_plain = "" in settings.directories
     assignment = (
         assign(plan, settings.placement, settings.directories) if is_plain else Assignment()

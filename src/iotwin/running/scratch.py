@@ -43,7 +43,9 @@ def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
             place="--dir",
             remedy="Add --dir PATH, or ./a=b for a path that looks like NAME=PATH.",
         )
-    used = {root for files in plan.all_files if files.family.root for root in files.roots}
+    used = {
+        root for files in plan.all_files + plan.sought if files.family.root for root in files.roots
+    }
     for name in directories.keys() - used - {""}:
         raise InputError(
             f"no file has the root '{name}'", place="--dir", remedy=did_you_mean(name, used)
@@ -85,10 +87,8 @@ def scratch_for(
     name = run_directory.PREFIX + (token or secrets.token_hex(4))
     scratch = Scratch({root: path.resolve() / name for root, path in directories.items()})
     paths: dict[Path, list[str]] = {directory: [] for directory in scratch.roots.values()}
-    for files in plan.all_files:
-        if files.family.origin != "scanned":
-            for root, path in zip(files.roots, files.paths, strict=True):
-                paths[scratch.directory_of(root)].append(path)
+    for root, path in plan.own_names:
+        paths[scratch.directory_of(root)].append(path)
 
     claims: dict[Path, run_directory.Claim] = {}
     handover = None

@@ -92,7 +92,7 @@ class Supervisor:
 
     def check_files_remain(self) -> None:
         """Writes to a file that someone has removed still succeed, and may never reach storage."""
-        transient = self.plan.spaces_of("unlink") | self.plan.spaces_of("rename")
+        transient = self.plan.spaces_of("unlink") | self.plan.moved_spaces
         for files in () if self.plan.uncertain else self.plan.files:
             # Another launch may remove what this one published.
             if files.family.space in transient or files.family.latest >= 0:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from iotwin.plan.actions import DEFAULT_TRANSFER
+from iotwin.support.errors import InputError
 from iotwin.support.yaml_text import KeyPath
 from iotwin.transform.draft import KEEP_ARRAYS, KEEP_CONTENTS, ByIndex, Draft, preceding_body
 from iotwin.workload.expressions import (
@@ -15,7 +16,7 @@ from iotwin.workload.expressions import (
     tree,
 )
 from iotwin.workload.shorthand import Direction, move
-from iotwin.workload.steps import Access, Step
+from iotwin.workload.steps import Access, Flag, Step
 from iotwin.workload.templates import Reference
 from iotwin.workload.visitor import Change, Site
 
@@ -101,10 +102,12 @@ def on_access(change: Callable[[Access, Site], Access]) -> Change:
 
 
 def on_seek(change: Callable[[Value, Site], Value]) -> Change:
+    """Also for a `truncate`."""
+
     def moved(site: Site) -> Step:
         meta = site.step.meta
         assert meta is not None
-        return site.step.but(meta=meta.but(seek=change(number(meta.seek), site)))
+        return site.step.but(meta=meta.but(**{meta.call: change(getattr(meta, meta.call), site)}))
 
     return moved
 
@@ -139,8 +142,31 @@ def spell_out_whole_reads(draft: Draft, sizes: Mapping[str, ByIndex]) -> None:
     draft.rewrite({**KEEP_CONTENTS, "bytes": on_access(spelt_out)}, sizes)
 
 
+def drop_flags(draft: Draft, families: Collection[str], flags: Collection[Flag]) -> set[str]:
+    """Returns the families whose opens had any of these."""
+    had = set()
+
+    def plainer(site: Site) -> Step:
+        if set(flags).isdisjoint(site.step.flags or ()):
+            return site.step
+        had.add(str(site.family))
+        return site.step.but(flags=[flag for flag in site.step.flags or () if flag not in flags])
+
+    draft.rewrite({**KEEP_CONTENTS, "open": plainer}, families)
+    return had
+
+
+def share_differently(draft: Draft, families: Collection[str]) -> None:
+    """Before other ranks come to use a file, so that another may be first to open it."""
+    if any(site.step.read and site.step.read.short for site in draft.sites(families)):
+        raise InputError("a 'short' read needs its file to end where it did")
+    had = drop_flags(draft, families, ("truncate", "exclusive", "existing"))
+    draft.lose("Opens lose the flags 'truncate', 'exclusive' and 'existing'", had)
+
+
 def shift(draft: Draft, families: Collection[str], offset: Callable[[Site], Value]) -> None:
     """Moves all byte accesses to these families by an offset, which may depend on the site."""
+    share_differently(draft, families)
     continuing: dict[tuple[Handle, str | None], Site] = {}
     for site in draft.sites(families):
         if site.step.kind == "bytes" and access_at(site).start is None:

@@ -27,9 +27,9 @@ ByIndex = Callable[[Value], Value]
 # a file, so a pass keeps them unless it says otherwise. It must say what becomes of the others.
 _PLACELESS: tuple[Kind, ...] = (
     *("let", "block", "compute", "barrier", "open", "await", "publish", "close", "sync"),
-    *("stat", "mkdir", "rmdir", "unlink", "evict", "rename"),
+    *("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "lookup", "list", "link"),
 )
-KEEP_BYTES: Changes = {"bytes": keep, "seek": keep}
+KEEP_BYTES: Changes = {"bytes": keep, "seek": keep, "truncate": keep}
 KEEP_ARRAYS: Changes = {"array": keep, "define": keep, "extend": keep}
 KEEP_CONTENTS: Changes = {**KEEP_BYTES, **KEEP_ARRAYS}
 

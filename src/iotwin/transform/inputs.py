@@ -39,7 +39,7 @@ def _unchecked_short_files(plan: Plan) -> list[str]:
     """Where lowering can only estimate a file's length, it lets a read beyond it pass."""
     return [
         family.name
-        for files in ([] if plan.spaces_of("rename") else plan.files)
+        for files in ([] if plan.moves.targets else plan.files)
         if files.family.origin == "created" and (files.use.read_end > files.final_size).any()
         for family in files.families
     ]

@@ -13,6 +13,7 @@ from iotwin.transform.accesses import (
     NO_CALLS,
     Handle,
     access_at,
+    drop_flags,
     handle_of,
     number,
     on_access,
@@ -27,7 +28,7 @@ from iotwin.transform.teams import declare_team, regroup, team_named
 from iotwin.workload.backends import BACKENDS, Ability, Api, apis_with, can
 from iotwin.workload.model import FILE_OPTIONS
 from iotwin.workload.shorthand import Direction
-from iotwin.workload.steps import DEFINE_OPTIONS, Access, Step
+from iotwin.workload.steps import DEFINE_OPTIONS, FLAG_ABILITIES, Access, Step
 from iotwin.workload.visitor import Site, keep
 
 # The keys of an access that only some back ends have.
@@ -64,7 +65,7 @@ def set_api(draft: Draft, api: Api) -> None:
     spaces = survey.spaces(draft.plan) if can(api, "collective") or to_arrays else []
     spaces = [space for space in spaces if changed.intersection(space.names)]
     if to_arrays:
-        for space in (space for space in spaces if not space.is_own):
+        for space in (space for space in spaces if not space.is_own and len(space.index)):
             title = BACKENDS[api].title
             raise InputError(f"'{space.names[0]}' exists beforehand, so it cannot become {title}")
         # Families that nobody opens name directories, or files that are only looked up.
@@ -128,6 +129,18 @@ def _only_reading(draft: Draft, families: set[str]) -> set[KeyPath]:
 
 def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
     lost: dict[str, set[str]] = defaultdict(set)
+    for step in (site.step for site in draft.sites(families)):
+        needs: dict[str, tuple[bool, Ability]] = {
+            "append": ("append" in (step.flags or ()), "write_flags"),
+            "short": (bool(step.read and step.read.short), "bytes"),
+            "truncate": (step.kind == "truncate", "bytes"),
+        }
+        for key in (
+            key for key, (used, ability) in needs.items() if used and not can(api, ability)
+        ):
+            raise InputError(f"{BACKENDS[api].title} has no '{key}'", place="--api")
+    for flag in (flag for flag, ability in FLAG_ABILITIES.items() if not can(api, ability)):
+        lost[f"flag '{flag}'"] = drop_flags(draft, families, [flag])
     for name, family in draft.files.items():
         keys = [key for key in FILE_OPTIONS if key in family.given() and not can(api, key)]
         if name in families and keys:
@@ -177,6 +190,12 @@ def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
             lost[DEFINE_OPTIONS[key]].add(str(site.family))
         return site.step.but(define=given.without(*keys)) if keys else site.step
 
+    def opened(site: Site) -> Step:
+        if site.step.buffer is None or can(api, "stream"):
+            return site.step
+        lost["buffer of a chosen size"].add(str(site.family))
+        return site.step.without("buffer")
+
     access = on_access(plainer)
     draft.rewrite(
         {
@@ -186,6 +205,8 @@ def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
             "sync": sync,
             "define": define,
             "extend": keep,
+            "truncate": keep,
+            "open": opened,
         },
         families,
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from iotwin.plan.terms import Ints
 from iotwin.support.errors import InputError
 from iotwin.transform import survey
-from iotwin.transform.accesses import SECTOR, shift, spell_out_whole_reads
+from iotwin.transform.accesses import SECTOR, share_differently, shift, spell_out_whole_reads
 from iotwin.transform.datasets import add_leading_axis, check_slabs
 from iotwin.transform.draft import KEEP_CONTENTS, ByIndex, Draft
 from iotwin.transform.inputs import settle
@@ -69,6 +70,8 @@ def set_layout(draft: Draft, layout: Layout) -> None:
         raise InputError(f"{ranks:,} ranks cannot fill {count:,} files at once", place="--layout")
     groups = _Groups(count, np.arange(ranks) * count // ranks)
     pinned = {str(site.family) for site in draft.sites() if _pins_its_file(site)}
+    moved = draft.plan.moved_spaces
+    pinned |= {family.name for family in draft.plan.program.families if family.space in moved}
 
     split: set[str] = set()
     everywhere: set[str] = set()
@@ -106,10 +109,12 @@ def set_layout(draft: Draft, layout: Layout) -> None:
 
 
 def _pins_its_file(site: Site) -> bool:
-    return bool(site.step.publish) or site.step.wait is not None or site.step.kind == "rename"
+    return bool(site.step.publish) or site.step.wait is not None
 
 
 def _split(draft: Draft, families: set[str], groups: _Groups) -> None:
+    share_differently(draft, families)
+
     def by_rank(stem: str, values: Ints) -> Value:
         return draft.lookup(stem, values)(RANK)
 
@@ -165,6 +170,9 @@ def _unlink_all_parts(draft: Draft, families: set[str], count: int) -> None:
 
 def _merge(draft: Draft, spaces: list[survey.Space], groups: _Groups) -> None:
     """The n-th files of a group's ranks are laid end to end in the group's n-th file."""
+    for sought, space in product(draft.plan.sought, spaces):
+        if sought.family.name in space.names and not np.isin(sought.use.index, space.index).all():
+            raise InputError(f"a 'lookup' names a file of '{sought.family.name}' that none opens")
     columns: dict[str, dict[str, ByIndex]] = {}
     staying = {files.family.space: files for files in draft.plan.files}
     for space in spaces:

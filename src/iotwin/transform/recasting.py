@@ -196,5 +196,6 @@ def _extend(draft: Draft, spaces: list[survey.Space], copy: Value, copies: int) 
     shift(draft, regions, offset)
     add_leading_axis(draft, families, lambda site: copy, lambda site: copies)
     draft.rewrite(
-        {**KEEP_CONTENTS, "mkdir": once, "rmdir": once, "unlink": once, "rename": once}, families
+        {**KEEP_CONTENTS, **dict.fromkeys(("mkdir", "rmdir", "unlink", "rename", "link"), once)},
+        families,
     )

@@ -79,6 +79,7 @@ def scale_volume(draft: Draft, factor: float) -> None:
         {
             "bytes": on_access(lambda access, site: scale(site).access(access)),
             "seek": on_seek(lambda offset, site: scale(site).of(offset)),
+            "truncate": on_seek(lambda length, site: scale(site).of(length)),
             "array": on_access(lambda slab, site: _slab(slab, kind(site, slab.count), factor)),
             **reshaping(
                 lambda shape, site: _shape(shape, kind(site, shape), factor),

@@ -20,6 +20,8 @@ Ability = Literal[
     "stream",
     # One call may move several extents: the key `gather`.
     "extents",
+    # An open takes the flags `append`, `sync` and `data_sync`.
+    "write_flags",
     # Keys of a Workload, by their names.
     "seeks",
     "direct",
@@ -55,8 +57,10 @@ class Backend:
 
 # The engine's records number the layers in this order, so a new back end goes last.
 BACKENDS: dict[Api, Backend] = {
-    "posix": Backend("POSIX", ("bytes", "seeks", "direct", "depth"), _LARGEST_SYSTEM_CALL),
-    "stdio": Backend("stdio", ("bytes", "seeks", "buffers", "stream")),
+    "posix": Backend(
+        "POSIX", ("bytes", "seeks", "write_flags", "direct", "depth"), _LARGEST_SYSTEM_CALL
+    ),
+    "stdio": Backend("stdio", ("bytes", "seeks", "write_flags", "buffers", "stream")),
     "mpiio": Backend(
         "MPI-IO", ("bytes", "collective", "buffers", "hints", "extents"), _LARGEST_SYSTEM_CALL
     ),

@@ -71,8 +71,9 @@ class FileFamily(Strict):
     path: Name
     root: Name | None = None
     api: Api = "posix"
-    origin: Literal["created", "prepared", "scanned", "external"] = "created"
+    origin: Literal["created", "prepared", "scanned", "external", "directory"] = "created"
     size: Size | None = None
+    count: Number | None = None
     direct: bool = False
     depth: Number | None = None
     hints: dict[str, Text] = {}
@@ -100,6 +101,8 @@ class FileFamily(Strict):
                 raise ValueError(f"'{option}' needs api {apis}, not {self.api}")
         if self.size is not None and self.origin not in ("prepared", "external"):
             raise ValueError("'size' needs 'origin: prepared' or 'origin: external'")
+        if self.count is not None and self.origin not in ("prepared", "directory"):
+            raise ValueError("'count' needs 'origin: prepared' or 'origin: directory'")
         if can(self.api, "arrays") and self.origin == "prepared":
             raise ValueError("write an input of arrays under 'prepare', and leave out 'origin'")
         if self.origin == "scanned" and (str(self.root or "") or self.place):

@@ -22,14 +22,33 @@ from iotwin.workload.templates import Reference
 ElementType = Literal["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"]
 Dimensions = Annotated[list[Number], Field(max_length=32)]
 
-MetaCall = Literal["stat", "mkdir", "rmdir", "unlink", "evict", "rename", "seek"]
+Flag = Literal["append", "truncate", "exclusive", "sync", "data_sync", "existing"]
+# What a back end must be able to do for each.
+FLAG_ABILITIES: dict[Flag, Ability] = {
+    **dict.fromkeys(("truncate", "exclusive", "existing"), "bytes"),
+    **dict.fromkeys(("append", "sync", "data_sync"), "write_flags"),
+}
+WRITING_FLAGS: frozenset[Flag] = frozenset(("append", "truncate", "exclusive"))
+MetaCall = Literal[
+    "stat", "lookup", "list", "mkdir", "rmdir", "unlink", "evict", "rename", "link", "seek",
+    "truncate"
+]  # fmt: skip
 # `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
 Kind = Literal[
     "let", "block", "open", "await", "publish", "close", "define", "bytes", "array", "sync",
     "compute", "barrier", "extend", MetaCall
 ]  # fmt: skip
 META_CALLS: tuple[MetaCall, ...] = get_args(MetaCall)
-ON_OPEN_FILES: tuple[Kind, ...] = ("close", "define", "extend", "bytes", "array", "sync", "seek")
+ON_OPEN_FILES: tuple[Kind, ...] = (
+    "close",
+    "define",
+    "extend",
+    "bytes",
+    "array",
+    "sync",
+    "seek",
+    "truncate",
+)
 ACTIONS = (
     "open",
     "close",
@@ -76,6 +95,7 @@ class Access(Strict):
     wrap: Size | None = None
     order: Literal["sequential", "backward", "shuffled", "mixed"] = "sequential"
     collective: bool = False
+    short: bool = False
     seeks: Number | None = None
     syncs: Number | None = None
     pause: Duration | None = None
@@ -90,6 +110,7 @@ class Access(Strict):
         shaped = [self.start, self.stride, self.block]
         if self.name is not None:
             stray = [key for key in _BYTE_KEYS if getattr(self, key) is not None]
+            stray += ["short"] * self.short
             shuffles_points = self.order == "shuffled" and self.points is not None
             if stray or not (self.order == "sequential" or shuffles_points):
                 raise ValueError(f"'{(stray or ['order'])[0]}' does not apply to a dataset")
@@ -119,6 +140,8 @@ class Access(Strict):
             raise ValueError("'block' needs 'stride', the distance from one block to the next")
         if self.gather is not None and (self.order != "sequential" or self.wrap is not None):
             raise ValueError("'gather' needs ascending offsets, so it takes no 'order' or 'wrap'")
+        if self.gather is not None and self.short:
+            raise ValueError("give 'gather' or 'short', not both")
         if self.gather is not None and self.syncs is not None:
             raise ValueError("give 'gather' or 'syncs', not both")
         return self
@@ -180,16 +203,23 @@ class Sync(Strict):
 
 
 class Meta(Strict):
-    """One call that moves no data. `evict` drops a file from this node's page cache."""
+    """One call that moves no data. `evict` drops a file from this node's page cache.
+
+    `lookup` is a `stat` that may find nothing. `seek` and `truncate` act on an open file.
+    """
 
     stat: FileReference | None = None
+    lookup: FileReference | None = None
+    list: FileReference | None = None
     mkdir: FileReference | None = None
     rmdir: FileReference | None = None
     unlink: FileReference | None = None
     evict: FileReference | None = None
     rename: FileReference | None = None
+    link: FileReference | None = None
     to: FileReference | None = None
     seek: Size | None = None
+    truncate: Size | None = None
     file: FileReference | None = None
 
     @property
@@ -200,10 +230,10 @@ class Meta(Strict):
     def _is_one_call(self) -> Self:
         if sum(getattr(self, call) is not None for call in META_CALLS) != 1:
             raise ValueError(f"give exactly one of {', '.join(META_CALLS)}")
-        if (self.rename is None) != (self.to is None):
-            raise ValueError("'rename' and 'to' go together")
-        if self.file is not None and self.seek is None:
-            raise ValueError("'file' goes with 'seek'")
+        if ((self.rename or self.link) is None) != (self.to is None):
+            raise ValueError(f"'{'link' if self.link else 'rename'}' and 'to' go together")
+        if self.file is not None and self.call not in ON_OPEN_FILES:
+            raise ValueError("'file' goes with 'seek' or 'truncate'")
         return self
 
 
@@ -232,6 +262,8 @@ class Step(Strict):
     await_: FileReference | None = None
     open: FileReference | None = None
     mode: Literal["read", "write", "update"] | None = None
+    flags: list[Flag] | None = None
+    buffer: Size | None = None
     wait: Duration | None = None
     found: Identifier | None = None
     publish: bool | FileReference = False
@@ -270,7 +302,7 @@ class Step(Strict):
     @property
     def file(self) -> Reference | None:
         """The file that the step names. An action on an open file need not name it."""
-        if self.meta and self.meta.seek is None:
+        if self.meta and self.meta.call not in ON_OPEN_FILES:
             return cast(Reference, getattr(self.meta, self.meta.call))
         if action := self.access or self.define or self.extend or self.sync or self.meta:
             return action.file
@@ -304,12 +336,22 @@ class Step(Strict):
             raise ValueError(f"'{actions[0]}' takes no 'do'")
         if not actions and self.do is None and self.given().keys() != {"let"}:
             raise ValueError("the step does nothing; give it an action or 'do'")
+        flags = set(self.flags or ())
         needs = (
             (self.instance is not None, self.phase is not None, "'instance' needs 'phase'"),
             (self.deadline is not None, len(self.for_ or ()) == 1, "'deadline' needs one 'for'"),
             (self.catch_up, self.deadline is not None, "'catch_up' needs 'deadline'"),
             (bool(self.reached), self.deadline is not None, "'reached' needs 'deadline'"),
             (bool(self.mode), self.open is not None, "'mode' needs 'open'"),
+            (self.flags is not None, self.open is not None, "'flags' needs 'open'"),
+            (self.buffer is not None, self.open is not None, "'buffer' needs 'open'"),
+            ("exclusive" in flags, "existing" not in flags, "'exclusive' contradicts 'existing'"),
+            (
+                self.mode == "read",
+                flags.isdisjoint(WRITING_FLAGS),
+                "'append', 'truncate' and 'exclusive' need a mode that writes",
+            ),
+            (bool(self.write and self.write.short), False, "only a read can be 'short'"),
             (bool(self.found), self.wait is not None, "'found' needs 'wait'"),
             (self.await_ is not None, self.wait is not None, "'await' needs 'wait'"),
             (self.wait is not None, bool(self.open or self.await_), "'wait' needs 'open'"),

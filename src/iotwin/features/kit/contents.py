@@ -85,7 +85,7 @@ def kit_files(plan: Plan, ranks_per_node: int | None) -> dict[str, bytes]:
         families=[family.name for family in plan.program.families],
         totals=None if plan.uncertain else totals_json(plan.totals),
     )
-    paths = {path for file_set in plan.all_files for path in file_set.paths}
+    paths = {path for _, path in plan.own_names}
     files = _engine_sources() | {
         WORKLOAD: format_workload(plan.workload).encode(),
         DESCRIPTION: description.model_dump_json(indent=1).encode() + b"\n",

@@ -18,5 +18,10 @@ def planned_metadata_calls(plan: Plan, phase: str) -> int | None:
         if plan.program.phases[where.phase] == phase:
             calls.append(total(lanes.spread(lanes.values[WEIGHT])))
 
-    watch(plan.program, plan.files, (nodes.Open, nodes.Meta, nodes.Define, nodes.Extend), count)
+    watch(
+        plan.program,
+        plan.files,
+        (nodes.Open, nodes.Meta, nodes.Truncate, nodes.Define, nodes.Extend),
+        count,
+    )
     return sum(calls)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from iotwin.plan.files import FileSet
 from iotwin.plan.plan import Plan
+from iotwin.plan.program import Open
+from iotwin.plan.resolver import descendants
 from iotwin.plan.scope import located
 from iotwin.running.file_systems import file_system_type
 from iotwin.running.placement.beegfs import BeeGFS
@@ -179,14 +181,16 @@ def _unlinked_spaces(plan: Plan) -> set[int]:
 def _check_premade(plan: Plan, files: tuple[File, ...]) -> None:
     """A file made beforehand keeps its place only as long as it keeps its name."""
     removed, present = _unlinked_spaces(plan), set(plan.directories)
-    renames = bool(plan.spaces_of("rename"))
+    renames = bool(plan.spaces_of("rename") or plan.spaces_of("link"))
+    opens = (node for node in descendants(plan.program.body) if isinstance(node, Open))
+    removed |= {node.family.space for node in opens if "exclusive" in (node.flags or ())}
     for file in files:
         folder = file.path.rpartition("/")[0]
         is_unlinked = file.files.family.space in removed
         if renames or is_unlinked or (folder and (file.root, folder) not in present):
             raise InputError(
                 f"'{file.path}' cannot be placed beforehand, since the steps rename or unlink "
-                "files, or make its directory",
+                "files, open it exclusively, or make its directory",
                 place=file.files.family.place,
                 remedy="One stripe count and size for all files, without targets, can be had.",
             )
