@@ -68,7 +68,8 @@ void OpenFiles::run(const step::Open& step) {
   OpenOptions options{step.flags, std::nullopt};
   if (step.buffer) options.buffer = context_.value.at_least(0, *step.buffer, "'buffer'");
   // Each appender counts its offsets from 0, and would repeat the others' data.
-  if (has(options, Flag::kAppend)) file.location.key ^= mix(mix(context_.rank) + file.serial);
+  if (has(options, Flag::kAppend))
+    file.location.content.key ^= mix(mix(context_.rank) + file.serial);
   const OpenRequest request{family,
                             file.location.path,
                             step.mode,
