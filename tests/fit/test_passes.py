@@ -56,7 +56,9 @@ def test_each_file_is_driven_at_its_topmost_byte_layer():
     seen = [("hdf5", "mpiio", "posix"), ("hdf5", "posix", "stdio"), ("hdf5",)]
     for file, layers in enumerate(seen):
         for layer in layers:
-            collector.add(layer, "write", 0, file=file)
+            collector.add(
+                layer, "write", 0, file=file, flags=Flag.BENEATH * (layer == "posix" and not file)
+            )
     kept = driven(Calls(collector.rows(), 1)).rows[["file", "layer"]].tolist()
     named = [(file, APIS[layer]) for file, layer in kept]
     assert named == [(0, "mpiio"), (1, "posix"), (1, "stdio"), (2, "hdf5")]

@@ -7,12 +7,14 @@ busiest rank. Neither holds any time spent waiting for storage, so both carry ov
 
 from collections import Counter
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from iotwin.fit.operations import File, Operation, Schedule, Stage
 from iotwin.recording.calls import Flag, most
-from iotwin.recording.spans import stretches
+from iotwin.recording.model import Recording
+from iotwin.recording.spans import quiet_of, stretches
 from iotwin.workload.model import Fitted
 
 MOST_BURSTS = 1000
@@ -33,32 +35,61 @@ def _name(operations: list[Operation]) -> str:
     return "read" if "read" in verbs else "metadata"
 
 
-def in_bursts(
-    schedule: Schedule, operations: list[Operation], run_time: float, quiet: float
-) -> None:
-    ranks = schedule.first_rank + schedule.ranks
-    clock = owed = 0.0
+class _Wave(NamedTuple):
+    """Operations that no barrier parts, and the seconds outside I/O that go with them."""
+
+    operations: list[Operation]
+    pause: float  # Before its burst.
+    lead: float  # Within its burst, before it.
+    idle: float
+
+
+def in_bursts(schedule: Schedule, operations: list[Operation], recording: Recording) -> None:
+    job, quiet = recording.job, quiet_of(recording.job.run_time)
+    waves, clock = _timed_waves(operations, schedule.first_rank + schedule.ranks, quiet)
+    last = max(job.elapsed - clock, 0)
+    # A burst hides what a library did in it, and a clock may run on past the job's end. What the
+    # run leaves beside the slowest rank's I/O is the most that can have been compute.
+    left = max(job.run_time - recording.slowest_seconds, 0)
+    pauses = last + sum(wave.pause for wave in waves)
+    between = _fitting(pauses, left)
+    within = _fitting(sum(wave.lead + wave.idle for wave in waves), left - pauses)
+    owed = 0.0
+    for own, pause, lead, idle in waves:
+        schedule.stages.append(Stage(own, _name(own), owed + pause * between + lead * within))
+        owed = _place_idle_time(schedule, own, idle * within, quiet)
+    _lift_lasting_files(schedule, operations)
+    schedule.final_gap = owed + last * between
+    schedule.assumed += [_BARRIERS] * (schedule.ranks > 1 and bool(operations))
+
+
+def _fitting(seconds: float, room: float) -> float:
+    """The share of the seconds that fits."""
+    return min(max(room, 0) / max(seconds, 1e-9), 1)
+
+
+def _timed_waves(
+    operations: list[Operation], ranks: int, quiet: float
+) -> tuple[list[_Wave], float]:
+    """Also returns when the last one ended."""
+    timed, clock = [], 0.0
     for burst in _bursts(operations, quiet) if operations else ():
         waves = _waves(burst, ranks) if ranks > 1 else [burst]
         spans = [(min(op.begin for op in wave), max(op.end for op in wave)) for wave in waves]
         begin, end = max(min(spans)[0], clock), max(clock, *(end for _, end in spans))
-        owed += begin - clock
         busiest = [_busiest(wave, ranks) for wave in waves]
-        slack = max(end - begin - sum(busiest), 0)
         leads, idles, reached = [], [], begin
         for (first, last), busy in zip(spans, busiest, strict=True):
             leads.append(max(first - reached, 0))
             idles.append(max(last - max(first, reached) - busy, 0))
             reached = max(reached, last)
-        scale = min(slack / max(sum(leads) + sum(idles), 1e-9), 1)
-        for wave, (first, _), lead, idle in zip(waves, spans, leads, idles, strict=True):
-            schedule.stages.append(Stage(wave, _name(wave), owed + lead * scale))
-            owed = _place_idle_time(schedule, wave, first, idle * scale, quiet)
+        scale = _fitting(sum(leads) + sum(idles), end - begin - sum(busiest))
+        for wave, lead, idle in zip(waves, leads, idles, strict=True):
+            pause = (begin - clock) * (wave is waves[0])
+            timed.append(_Wave(wave, pause, lead * scale, idle * scale))
         # If the busiest rank needed longer than the burst seemed to last, the next gap is shorter.
         clock = max(end, begin + max(busiest))
-    _lift_lasting_files(schedule, operations)
-    schedule.final_gap = owed + max(run_time - clock, 0)
-    schedule.assumed += [_BARRIERS] * (schedule.ranks > 1 and bool(operations))
+    return timed, clock
 
 
 def _bursts(operations: list[Operation], quiet: float) -> list[list[Operation]]:
@@ -115,14 +146,12 @@ def _busiest(wave: list[Operation], ranks: int) -> float:
     return float(busy.max())
 
 
-def _place_idle_time(
-    schedule: Schedule, wave: list[Operation], begin: float, idle: float, quiet: float
-) -> float:
+def _place_idle_time(schedule: Schedule, wave: list[Operation], idle: float, quiet: float) -> float:
     """Gives each rank up to `idle` seconds where it was idle itself; returns what is left over."""
     if idle < quiet:
         return idle
     ranks = schedule.first_rank + schedule.ranks
-    reached, own_idle = np.full(ranks, begin), np.zeros(ranks)
+    reached, own_idle = np.full(ranks, min(op.begin for op in wave)), np.zeros(ranks)
     spells = []
     for operation in wave:
         own = operation.ranks

@@ -17,7 +17,6 @@ from iotwin.fit.stages import in_bursts
 from iotwin.fit.writing import Writer, gap
 from iotwin.recording.calls import NONE, Flag, most
 from iotwin.recording.model import Recording
-from iotwin.recording.spans import quiet_of
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import APIS, BACKENDS, Api
 from iotwin.workload.builder import EVERYONE, Builder
@@ -104,7 +103,7 @@ def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Sc
     if operations and (calls.rows["flags"] & Flag.IN_ORDER).all():
         in_own_order(schedule, operations, job.elapsed)
     else:
-        in_bursts(schedule, operations, job.elapsed, quiet_of(job.run_time))
+        in_bursts(schedule, operations, recording)
     delay = job.start - beside[0].job.start if beside else 0
     if schedule.stages:
         schedule.stages[0].gap += delay

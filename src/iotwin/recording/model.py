@@ -121,7 +121,7 @@ class Recording:
 
     @cached_property
     def driven(self) -> Usage:
-        """Each file at its topmost byte layer, without the standard streams: what a twin does.
+        """The byte calls that the program made, without the standard streams: what a twin does.
         A source that watches no byte layer has only the one above."""
         usage = self.usage
         if not self.sees_bytes:
@@ -143,3 +143,12 @@ class Recording:
     def rank_seconds(self) -> Floats:
         """Each rank's time in I/O calls, scaled down to fit the run."""
         return self.dealt_seconds.by_rank(1 / self.overlap)
+
+    @cached_property
+    def slowest_seconds(self) -> float:
+        """The longest that a rank spent in calls of any layer. HDF5's hold those beneath them."""
+        driven, hdf5 = self.driven, self.usage.at("hdf5")
+        is_hdf5 = np.isin(driven.file, hdf5.file).astype(np.float64)
+        plain, beneath = (self.dealt_seconds.by_rank(rows) for rows in (1 - is_hdf5, is_hdf5))
+        above = hdf5.deal("seconds", self.job.ranks).by_rank()
+        return float((plain + np.maximum(beneath, above)).max())

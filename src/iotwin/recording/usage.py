@@ -6,7 +6,6 @@ numbers are UNKNOWN where the source does not say, and moments are NaN for never
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -77,6 +76,8 @@ class Usage:
     rank: Ints
     members: Ints
     is_summed: Mask
+    # A POSIX row of calls that MPI-IO made. Those that the program made have a row of their own.
+    is_beneath: Mask
     read: Transfers
     write: Transfers
     # Of the file, and so never in the row of a dataset. A flush of stdio counts as a sync.
@@ -139,12 +140,6 @@ class Usage:
         order = np.argsort(self.file, kind="stable")
         files, starts = np.unique(self.file[order], return_index=True)
         return dict(zip(files.tolist(), np.split(order, starts[1:]), strict=False))
-
-    @cached_property
-    def is_beneath(self) -> Mask:
-        """The POSIX rows that tell what MPI-IO made of its calls."""
-        is_posix: Mask = self.layer == "posix"
-        return is_posix & np.isin(self.file, self.file[self.layer == "mpiio"])
 
     @property
     def calls(self) -> Ints:
@@ -211,7 +206,7 @@ _ROW_BLANKS = {
     "layer": " " * 8,
     **dict.fromkeys(("file", "dataset", "alignment"), UNKNOWN),
     "members": 1,
-    "is_summed": False,
+    **dict.fromkeys(("is_summed", "is_beneath"), False),
     **dict.fromkeys(("rank", "opens", "seeks", "syncs", "stats", "unaligned"), 0),
     "meta_seconds": 0.0,
     **dict.fromkeys(("opened", "closed", "variance"), np.nan),

@@ -1,14 +1,8 @@
 """Darshan logs, read through libdarshan-util in a child process."""
 
 from iotwin.recording.readers.darshan.container import is_darshan_log
-from iotwin.recording.readers.darshan.log import (
-    BINS,
-    SHARED,
-    STANDARD_STREAMS,
-    Log,
-    Records,
-    Trace,
-)
+from iotwin.recording.readers.darshan.counters import BINS, SHARED, Records
+from iotwin.recording.readers.darshan.log import STANDARD_STREAMS, Log, Trace
 from iotwin.recording.readers.darshan.reader import read_log
 
 __all__ = [

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.recording.readers.darshan.container import damaged
-from iotwin.recording.readers.darshan.log import SHARED, Log, Records
+from iotwin.recording.readers.darshan.counters import SHARED, Records
+from iotwin.recording.readers.darshan.log import Log
 from iotwin.workload.model import MAX_RANKS
 from iotwin.workload.totals import BIN_LIMITS
 

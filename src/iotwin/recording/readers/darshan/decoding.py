@@ -9,8 +9,9 @@ import numpy as np
 from iotwin.recording.files import Component, Layout
 from iotwin.recording.model import Heatmap, Job
 from iotwin.recording.readers.darshan.container import damaged
+from iotwin.recording.readers.darshan.counters import Records
 from iotwin.recording.readers.darshan.library import COUNTED
-from iotwin.recording.readers.darshan.log import SEGMENT, Log, Records, Trace
+from iotwin.recording.readers.darshan.log import SEGMENT, Log, Trace
 
 # Hashes of "heatmap:POSIX" and so on, which outlive the anonymising of names.
 _HEATMAP_IDS = {

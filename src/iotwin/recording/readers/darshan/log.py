@@ -1,86 +1,22 @@
 """What a Darshan log holds. Times are seconds since the job began, unless said otherwise."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.recording.files import Layout
 from iotwin.recording.model import Heatmap, Job
-
-SHARED = -1
-"""The rank of a record that sums a file which every rank opened."""
+from iotwin.recording.readers.darshan.counters import Records
+from iotwin.recording.readers.darshan.layers import PosixLayer, parted
 
 STANDARD_STREAMS = (14734109647742566553, 15920181672442173319, 7238257241479193519)
 """The record ids of stdin, stdout and stderr, which anonymising a log's names leaves alone."""
 
 LAYERS = {"MPI-IO": "mpiio", "POSIX": "posix", "STDIO": "stdio", "H5F": "hdf5", "H5D": "hdf5"}
-BINS = (
-    *("0_100", "100_1K", "1K_10K", "10K_100K", "100K_1M"),
-    *("1M_4M", "4M_10M", "10M_100M", "100M_1G", "1G_PLUS"),
-)
 SEGMENT = np.dtype([("offset", "i8"), ("length", "i8"), ("start", "f8"), ("end", "f8")])
-
-
-@dataclass(frozen=True)
-class Records:
-    """One module's counters: a row for each file and rank, in the log's order.
-
-    Columns have Darshan's names without the module: `posix["BYTES_READ"]`, `posix["F_META_TIME"]`.
-    They are as recorded, so -1 means unavailable and some times are negative.
-    """
-
-    module: str
-    columns: dict[str, int]
-    words: NDArray[np.int64]
-
-    def __len__(self) -> int:
-        return len(self.words)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.columns
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        column = self.words[:, self.columns[name]]
-        return column.view(np.float64) if name.startswith("F_") else column
-
-    @property
-    def ids(self) -> NDArray[np.uint64]:
-        return self.words[:, 0].view(np.uint64)
-
-    @property
-    def ranks(self) -> NDArray[np.int64]:
-        return self.words[:, 1]
-
-    @property
-    def file_ids(self) -> NDArray[np.uint64]:
-        """The file of each record, which for H5D is not the record's own id."""
-        return self.words[:, 2].view(np.uint64) if self.module == "H5D" else self.ids
-
-    def where(self, rows: NDArray[Any]) -> "Records":
-        """The rows chosen by a mask or by their numbers."""
-        return replace(self, words=self.words[rows])
-
-    def known(self, name: str) -> NDArray[Any]:
-        """A column with zero for what is negative or not a number."""
-        column = self[name]
-        return np.where((column > 0) & np.isfinite(column), column, 0)
-
-    def calls(self, direction: str) -> NDArray[np.int64]:
-        """The calls of all kinds in a direction, which is "READ" or "WRITE"."""
-        kinds = ("INDEP_", "COLL_", "SPLIT_", "NB_") if self.module == "MPI-IO" else ("",)
-        return np.sum([self.known(f"{kind}{direction}S") for kind in kinds], axis=0, dtype=np.int64)
-
-    def bytes(self, direction: str) -> NDArray[np.int64]:
-        return self.known("BYTES_READ" if direction == "READ" else "BYTES_WRITTEN")
-
-    def histogram(self, direction: str) -> NDArray[np.int64]:
-        """Rows of ten bins. STDIO and H5F have none."""
-        infix = "" if self.module == "POSIX" else "AGG_"
-        first = self.columns[f"SIZE_{direction}_{infix}{BINS[0]}"]
-        return np.maximum(self.words[:, first : first + len(BINS)], 0)
 
 
 @dataclass(frozen=True)
@@ -116,13 +52,17 @@ class Log:
     def counted(self) -> tuple[Records, ...]:
         return self.mpiio, self.posix, self.stdio, self.h5f, self.h5d
 
+    @cached_property
+    def posix_layer(self) -> PosixLayer:
+        return parted(self.posix, self.mpiio, self.job.ranks)
+
     def driven(self) -> dict[str, Records]:
-        """Each file at its topmost byte layer, without the standard streams: what a twin does."""
+        """The calls that the program made itself, without the standard streams."""
+        posix, is_beneath = self.posix_layer
+        layers = {"mpiio": self.mpiio, "posix": posix.where(~is_beneath), "stdio": self.stdio}
         streams = np.array(STANDARD_STREAMS, dtype=np.uint64)
-        return {
-            "mpiio": self.mpiio.where(~np.isin(self.mpiio.ids, streams)),
-            "posix": self.posix.where(
-                ~np.isin(self.posix.ids, np.concatenate([streams, self.mpiio.ids]))
-            ),
-            "stdio": self.stdio.where(~np.isin(self.stdio.ids, streams)),
-        }
+        return {layer: own.where(~np.isin(own.ids, streams)) for layer, own in layers.items()}
+
+    def cleaned(self) -> "Log":
+        modules = ("posix", "mpiio", "stdio", "h5f", "h5d")
+        return replace(self, **{name: getattr(self, name).cleaned(self.job) for name in modules})

@@ -24,6 +24,7 @@ def read(path: Path, single_calls: bool) -> Recording:
 
 
 def recording_of(log: Log) -> Recording:
+    log = log.cleaned()
     files = _files(log)
     return Recording(
         path=log.path,

@@ -71,7 +71,8 @@ def read_usage(job: Observed) -> Usage:
             f"{way}.sequential": (((offset >= pl.col("before")) + rest) * moves).sum(),
             f"{way}.consecutive": (adjoins * moves).sum(),
         }
-    keys = ("layer", "file", "rank")
+    keys = ("layer", "file", "rank", "is_beneath")
+    frame = frame.with_columns(is_beneath=has(Mark.BENEATH))
     sums = frame.group_by(keys).agg(**columns).sort(keys)
     return Usage.of([{column.name: column.to_numpy() for column in sums}] if len(sums) else [])
 

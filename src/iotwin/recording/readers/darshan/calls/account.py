@@ -8,7 +8,7 @@ DESCRIPTION = "An I/O twin, fitted to what Darshan recorded of one job."
 
 # Each begins with the mark of the rows for which it holds.
 _GROUNDS: list[tuple[str, str, Basis, str]] = [
-    ("any", "bytes, calls and size histograms", "observed", "each file at its topmost layer"),
+    ("any", "bytes, calls and size histograms", "observed", "of the calls that the program made"),
     ("any", "numbers of opens, seeks, syncs and collective calls", "observed", ""),
     ("traced", "sizes, offsets, order and ranks of calls", "observed", "from DXT"),
     (

@@ -49,7 +49,7 @@ class Heat:
                 volumes = np.add.reduceat(by_bin, firsts)
                 moments = np.add.reduceat(by_bin * (np.arange(len(by_bin)) + 0.5), firsts)
                 run_of = [
-                    np.searchsorted(firsts * width, records.known(f"F_{way}_{side}"), "right") - 1
+                    np.searchsorted(firsts * width, records[f"F_{way}_{side}"], "right") - 1
                     for side in ("START_TIMESTAMP", "END_TIMESTAMP")
                 ]
                 within = (run_of[0] == run_of[1]) & (run_of[0] >= 0)

@@ -27,7 +27,7 @@ from iotwin.recording.readers.darshan.calls.usage import (
     is_together,
     usage_of,
 )
-from iotwin.recording.readers.darshan.log import SHARED
+from iotwin.recording.readers.darshan.counters import SHARED
 from iotwin.recording.usage import Direction
 
 # A file may be this many times its bytes moved, plus the allowance, before its holes are left out.

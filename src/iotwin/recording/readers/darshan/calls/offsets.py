@@ -7,7 +7,7 @@ import numpy as np
 from iotwin.recording.calls import Ints, most
 from iotwin.recording.readers.darshan.calls.operations import Operation, plain
 from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
-from iotwin.recording.readers.darshan.log import SHARED
+from iotwin.recording.readers.darshan.counters import SHARED
 from iotwin.recording.usage import Direction
 
 

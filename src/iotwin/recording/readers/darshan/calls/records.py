@@ -1,13 +1,16 @@
 """A log's records by file, as numbers alone, in an order that no name or id affects."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from iotwin.recording.calls import listed
 from iotwin.recording.readers.darshan.container import damaged
-from iotwin.recording.readers.darshan.log import BINS, SHARED, Log, Records, Trace
+from iotwin.recording.readers.darshan.counters import BINS, SHARED, Records
+from iotwin.recording.readers.darshan.log import Log, Trace
 from iotwin.recording.usage import Direction
 from iotwin.workload.backends import Api
 
@@ -22,8 +25,8 @@ class Record:
     numbers: list[Any]
 
     def count(self, name: str) -> int:
-        """A counter; zero if it is unavailable, or not one of this layer's."""
-        return max(int(self.numbers[self.columns[name]]), 0) if name in self.columns else 0
+        """A counter; zero if it is not one of this layer's."""
+        return int(self.numbers[self.columns[name]]) if name in self.columns else 0
 
     def real(self, name: str) -> float:
         return float(self.numbers[self.columns[f"F_{name}"]])
@@ -47,7 +50,7 @@ class Record:
     def histogram(self, direction: Direction) -> tuple[int, ...]:
         infix = "AGG_" if self.layer == "mpiio" else ""
         first = self.columns[f"SIZE_{direction.upper()}_{infix}{BINS[0]}"]
-        return tuple(max(count, 0) for count in self.numbers[first : first + len(BINS)])
+        return tuple(self.numbers[first : first + len(BINS)])
 
     def common(self, what: str) -> tuple[tuple[int, int], ...]:
         """The most common values of "ACCESS" or "STRIDE" with their counts, commonest first."""
@@ -56,10 +59,7 @@ class Record:
 
     @property
     def opens(self) -> int:
-        """Darshan counts dup and fileno among a POSIX file's opens."""
-        if self.layer == "mpiio":
-            return self.count("INDEP_OPENS") + self.count("COLL_OPENS")
-        return max(self.count("OPENS") - self.count("DUPS") - self.count("FILENOS"), 0)
+        return self.count("OPENS") + self.count("INDEP_OPENS") + self.count("COLL_OPENS")
 
 
 @dataclass(frozen=True)
@@ -79,42 +79,50 @@ class FileRecords:
         return self.records[0].rank == SHARED
 
 
-def horizon_of(log: Log) -> float:
-    """No true timestamp is later than this."""
-    return 2 * log.job.run_time + 60
-
-
 def files_of(log: Log) -> list[FileRecords]:
-    horizon = horizon_of(log)
-    under_mpiio = log.posix.where(np.isin(log.posix.ids, log.mpiio.ids))
-    beneath = _by_file("posix", under_mpiio, horizon)
+    posix, is_beneath = log.posix_layer
+    beneath = _by_file("posix", posix.where(is_beneath))
     files = []
-    for layer, records in log.driven().items():
-        traces = defaultdict(list)
-        for trace in sorted(log.traces.get(layer, ()), key=lambda trace: trace.rank):
+    traced: dict[str, dict[int, list[Trace]]] = defaultdict(lambda: defaultdict(list))
+    for layer, traces in log.traces.items():
+        for trace in sorted(traces, key=lambda trace: trace.rank):
             if len(trace.reads) + len(trace.writes):
-                traces[trace.file_id].append(trace)
-        for file_id, own in _by_file(layer, records, horizon).items():
+                traced[layer][trace.file_id].append(trace)
+    for layer, records in log.driven().items():
+        for file_id, own in _by_file(layer, records).items():
             ranks = {record.rank for record in own}
             if len(ranks) < len(own) or (SHARED in ranks and len(own) > 1):
                 raise damaged(log.path, f"a file has two {records.module} records for one rank")
+            traces = traced[layer][file_id]
+            if layer == "posix" and file_id in beneath:
+                traces = _outside(traces, traced["mpiio"][file_id])
             under = beneath.get(file_id, []) if layer == "mpiio" else []
-            files.append(FileRecords(cast(Api, layer), file_id, own, under, traces[file_id]))
+            files.append(FileRecords(cast(Api, layer), file_id, own, under, traces))
     return sorted(files, key=lambda file: (file.layer, [(r.rank, r.numbers) for r in file.records]))
 
 
-def _by_file(layer: str, records: Records, horizon: float) -> dict[int, list[Record]]:
+def _outside(traces: list[Trace], above: list[Trace]) -> list[Trace]:
+    """Without the calls that began during one of their rank's calls above."""
+    spans = {one.rank: np.concatenate([one.reads, one.writes]) for one in above}
+
+    def outside(rank: int, calls: NDArray[np.void]) -> NDArray[np.void]:
+        begun, ended = (
+            np.searchsorted(np.sort(spans.get(rank, calls[:0])[side]), calls["start"], "right")
+            for side in ("start", "end")
+        )
+        return calls[np.flatnonzero(begun == ended)]
+
+    return [
+        replace(one, reads=outside(one.rank, one.reads), writes=outside(one.rank, one.writes))
+        for one in traces
+    ]
+
+
+def _by_file(layer: str, records: Records) -> dict[int, list[Record]]:
     names = [name for name in records.columns if name != "RENAMED_FROM"]  # That is a path's hash.
     columns = {name: at for at, name in enumerate(names)}
-    cleaned = []
-    for name in names:
-        column = records.known(name) if name.startswith("F_") else records[name]
-        if name.endswith("TIMESTAMP"):
-            column = np.where(column > horizon, 0, column)
-        cleaned.append(column.tolist())
+    values = ((records.known(name) if "VARIANCE" in name else records[name]) for name in names)
     by_file = defaultdict(list)
-    for file_id, rank, *numbers in zip(
-        records.ids.tolist(), records.ranks.tolist(), *cleaned, strict=True
-    ):
+    for file_id, rank, *numbers in listed(records.ids, records.ranks, *values):
         by_file[file_id].append(Record(layer, rank, columns, numbers))
     return {file: sorted(own, key=lambda record: record.rank) for file, own in by_file.items()}

@@ -94,7 +94,7 @@ def rank_weights(record: Record, ranks: int) -> NDArray[np.float64]:
     mean = sum(map(record.volume, DIRECTIONS)) / ranks
     squares = record.real("VARIANCE_RANK_BYTES") * ranks
     (low, _), (high, busy_rank) = sorted(
-        (record.count(f"{which}_RANK_BYTES"), record.count(f"{which}_RANK"))
+        (record.count(f"{which}_RANK_BYTES"), max(record.count(f"{which}_RANK"), 0))
         for which in ("FASTEST", "SLOWEST")
     )
     if not (1 + _EVEN_ENOUGH) * mean < high <= mean * ranks or not busy_rank < ranks:

@@ -12,10 +12,11 @@ from iotwin.recording.readers.darshan.calls.bursts import Heat
 from iotwin.recording.readers.darshan.calls.counted import CountedFit, cohorts_of
 from iotwin.recording.readers.darshan.calls.lacks import IRREGULAR, half_traced, lacks_of
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation
-from iotwin.recording.readers.darshan.calls.records import FileRecords, files_of, horizon_of
+from iotwin.recording.readers.darshan.calls.records import FileRecords, files_of
 from iotwin.recording.readers.darshan.calls.sessions import Sessions
 from iotwin.recording.readers.darshan.calls.traced import is_wholly_traced, traced_transfers
 from iotwin.recording.readers.darshan.calls.usage import Usage
+from iotwin.recording.readers.darshan.counters import horizon_of
 from iotwin.recording.readers.darshan.log import Log
 from iotwin.recording.spans import quiet_of
 from iotwin.workload.lacks import Lack
@@ -68,7 +69,7 @@ def _transfers(log: Log, quiet: float, lacks: list[Lack]) -> Iterator[tuple[File
     for file in files_of(log):
         (traced if is_wholly_traced(file, ranks) else counted).append(file)
     lacks += half_traced(sum(bool(file.traces) for file in counted))
-    if traced and (kept := traced_transfers(traced, ranks, horizon_of(log), quiet)):
+    if traced and (kept := traced_transfers(traced, ranks, horizon_of(log.job), quiet)):
         for file, uses in zip(traced, kept, strict=True):
             file.marks.add("traced")
             yield file, uses

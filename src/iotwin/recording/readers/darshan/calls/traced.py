@@ -13,7 +13,8 @@ from iotwin.recording.readers.darshan.calls.counted import SPARSEST
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation, deal, plain
 from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
 from iotwin.recording.readers.darshan.calls.usage import Usage, cohorts, is_together, usage_of
-from iotwin.recording.readers.darshan.log import SHARED, Trace
+from iotwin.recording.readers.darshan.counters import SHARED
+from iotwin.recording.readers.darshan.log import Trace
 from iotwin.recording.usage import Direction
 from iotwin.workload.totals import BIN_LIMITS
 

@@ -7,7 +7,7 @@ import numpy as np
 from iotwin.recording.calls import Ints
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, compact, deal
 from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
-from iotwin.recording.readers.darshan.log import SHARED
+from iotwin.recording.readers.darshan.counters import SHARED
 from iotwin.recording.usage import Direction
 
 
