@@ -28,6 +28,12 @@ WRAP_64(int, mkostemp, (char* name, int flags), (name, flags), OPENED(AT_FDCWD, 
 WRAP_64(int, mkostemps, (char* name, int kept, int flags), (name, kept, flags),
         OPENED(AT_FDCWD, kUnique | flags))
 
+WRAP(int, socketpair, (int family, int type, int protocol, int* ends),
+     (family, type, protocol, ends), op_open, (void)row;
+     if (result == 0) descriptors_joined(ends[0], ends[1]))
+WRAP(int, eventfd, (unsigned count, int flags), (count, flags), op_open, (void)row;
+     if (result >= 0) descriptors_joined(result, result))
+
 WRAP(int, dup, (int fd), (fd), op_close, descriptor_duplicated(&row, fd, result))
 WRAP(int, dup2, (int fd, int to), (fd, to), op_close, descriptor_duplicated(&row, fd, result))
 WRAP(int, dup3, (int fd, int to, int flags), (fd, to, flags), op_close,

@@ -122,10 +122,11 @@ static int resume(int result) {
   return result;
 }
 
-#define EXEC(name, parameters, arguments) \
-  WRAPPER(int, name, parameters) {        \
-    end(true);                            \
-    return resume(NEXT(name) arguments);  \
+#define EXEC(name, parameters, arguments)    \
+  WRAPPER(int, name, parameters) {           \
+    end(true);                               \
+    const int result = NEXT(name) arguments; \
+    return resume(result);                   \
   }
 
 // clang-format off
@@ -199,7 +200,6 @@ void processes_start(void) {
 }
 
 void processes_die_of(int signal_number) {
-  this_thread.is_busy = true;
-  wrap_sigaction(signal_number, &(struct sigaction){0}, NULL);
+  NEXT(sigaction)(signal_number, &(struct sigaction){0}, NULL);
   kill(getpid(), signal_number);
 }

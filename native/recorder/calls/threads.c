@@ -26,6 +26,7 @@ typedef struct {
   void* (*body)(void*);
   void* argument;
   uint64_t number;
+  unsigned inside;
 } Birth;
 
 static Bed beds[kBeds];
@@ -50,6 +51,8 @@ static void* live(void* given) {
   void* result;
   free(given);
   this_thread.number = birth.number;
+  // What MPI starts works for MPI.
+  this_thread.inside = birth.inside;
   pthread_cleanup_push(add_end, NULL);
   result = birth.body(birth.argument);
   pthread_cleanup_pop(1);
@@ -62,7 +65,7 @@ WRAPPER(int, pthread_create, (pthread_t * id, void* how, void* (*body)(void*), v
   Birth* birth = start ? malloc(sizeof *birth) : NULL;
   if (!birth) return function(id, how, body, argument);
   const uint64_t number = recorder_new_thread();
-  *birth = (Birth){body, argument, number};
+  *birth = (Birth){body, argument, number, this_thread.inside};
   Event row = recorder_enter_after(op_thread_spawn, start, 0);
   row.at[kDetail] = number;
   recorder_add(&row);

@@ -2,6 +2,7 @@
 #include <aio.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/uio.h>
 
@@ -48,6 +49,12 @@ static uint64_t total(const struct iovec* parts, int count, ssize_t result) {
   VECTOR(p##name##v, op_##name, at) VECTOR(p##name##v64, op_##name, at) \
   VECTOR(p##name##v2, op_##name, at) VECTOR(p##name##v64v2, op_##name, at)
 
+#define MESSAGE(name, operation) \
+  TRANSFER(name, operation, (int fd, void* data, size_t size, int flags), (fd, data, size, flags), \
+           kAtPosition, size)
+
+MESSAGE(recv, op_read)
+MESSAGE(send, op_write)
 ALL_FORMS(read)
 ALL_FORMS(write)
 CHECKED(__pread_chk)
@@ -132,4 +139,8 @@ WAIT_FOR_ANY(poll, (struct pollfd* all, nfds_t count, int patience), (all, count
 WAIT_FOR_ANY(select, (int count, fd_set* readable, void* writable, void* broken, void* patience),
              (count, readable, writable, broken, patience),
              readable && n < FD_SETSIZE && FD_ISSET(n, readable), n)
+// Event loops mostly keep the descriptor as an event's data.
+WAIT_FOR_ANY(epoll_wait, (int set, struct epoll_event* all, int count, int patience),
+             (set, all, count, patience),
+             n < result && descriptor_is_pipe(all[n].data.fd), all[n].data.fd)
 // clang-format on

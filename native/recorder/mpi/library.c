@@ -17,9 +17,10 @@ static struct Communicator {
   Team* team;
 } communicators[kRememberedCommunicators];
 
-int mpi_call(void* function, const Word w[9]) {
-  if (!function) return -1;
-  return ((MpiFunction)function)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], 0, 0, 0);
+int mpi_call(const char* name, void* _Atomic* function, const Word w[9]) {
+  if (!*function) *function = wrapping_find(name);
+  if (!*function) return -1;
+  return ((MpiFunction)*function)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], 0, 0, 0);
 }
 
 Word mpi_handle_at(const void* array, size_t index) {
@@ -62,7 +63,8 @@ static int on_start_or_end(MpiFunction function, const Word* words, Operation op
   const int error = mpi_pass_on(function, words);
   int rank = 0;
   int ranks = 0;
-  if (operation == op_mpi_init && !error && (mpi_family = recognise()) != kOtherMpi) {
+  if (operation == op_mpi_init && !error) mpi_family = recognise();
+  if (operation == op_mpi_init && !error && mpi_family != kOtherMpi) {
     ASK(Comm_rank, world, AT(rank));
     ASK(Comm_size, world, AT(ranks));
   }

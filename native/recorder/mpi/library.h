@@ -10,15 +10,14 @@ typedef enum { kOtherMpi, kMpich, kOpenMpi } Family;
 extern Family mpi_family;
 
 // Calls MPI for the recorder's own questions. Every argument is a Word.
-#define ASK(name, ...)                                \
-  ({                                                  \
-    static void* _Atomic asked;                       \
-    if (!asked) asked = wrapping_find("PMPI_" #name); \
-    const Word asked_with[9] = {__VA_ARGS__};         \
-    mpi_call(asked, asked_with);                      \
+#define ASK(name, ...) mpi_call("PMPI_" #name, REMEMBERED(), (const Word[9]){__VA_ARGS__})
+#define REMEMBERED()               \
+  ({                               \
+    static void* _Atomic function; \
+    &function;                     \
   })
 #define AT(variable) ((Word)(&(variable)))
-int mpi_call(void* function, const Word words[9]);
+int mpi_call(const char* name, void* _Atomic* function, const Word words[9]);
 
 // A handle as it was passed, and as element `index` of an array.
 static inline Word mpi_handle(Word passed) {

@@ -18,7 +18,9 @@ static uint64_t last_handle;
 static Descriptor* known(int number) {
   if (number < 0 || number >= kTracked) return NULL;
   Descriptor* found = &table[number];
-  return found->use != kNotKnown && found->generation == recorder_generation ? found : NULL;
+  // A forked child numbers its files anew.
+  const bool is_current = found->use != kOnFile || found->generation == recorder_generation;
+  return found->use != kNotKnown && is_current ? found : NULL;
 }
 
 static Descriptor* renewed(int number) {
@@ -165,6 +167,14 @@ void descriptor_duplicated(Event* row, int original, int copy) {
   from->private_until = 0;
   *to = *from;
 }
+
+void descriptors_joined(int first, int second) {
+  const uint64_t identity = hash_step((uint64_t)getpid(), ++last_handle) >> 16U;
+  *renewed(first) = (Descriptor){.use = kOnPipe, .handle = identity};
+  *renewed(second) = (Descriptor){.use = kOnPipe, .handle = identity};
+}
+
+bool descriptor_is_pipe(int number) { return known(number) && table[number].use == kOnPipe; }
 
 void descriptor_set_flags(int number, int flags) {
   if (known(number)) known(number)->appends = flags & O_APPEND;

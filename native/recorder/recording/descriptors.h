@@ -29,6 +29,7 @@ typedef struct {
 // Like call_begin(), but 0 for what is known to be neither a file nor a pipe.
 uint64_t descriptor_call_begin(int number);
 
+bool descriptor_is_pipe(int number);
 bool descriptor_is_listing(int number);
 
 // Closes a descriptor through `function`, and records that.
@@ -45,6 +46,8 @@ void descriptor_used(Event* row, int number);
 void descriptor_transferred(Event* row, int number, int64_t offset, uint64_t size);
 void descriptor_sought(Event* row, int number, int whence);
 void descriptor_duplicated(Event* row, int original, int copy);
+// The ends of a pair of sockets, or an event counter twice. They serve as a pipe does.
+void descriptors_joined(int first, int second);
 void descriptor_set_flags(int number, int flags);
 void descriptors_forget(unsigned first, unsigned last);
 

@@ -71,7 +71,7 @@ class Choice:
         if name in self.only:
             return None
         if name in self._software:
-            return name
+            return self._reason_of_folder(name.rpartition("/")[0]) or name
         if (found := _BY_NAME.match(name)) and not any(
             top.startswith(found[0]) for top in self.only
         ):

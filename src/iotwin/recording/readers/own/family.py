@@ -10,7 +10,7 @@ import polars as pl
 
 from iotwin.recording.calls import NONE, Thread
 from iotwin.recording.readers.blocks import from_launcher
-from iotwin.recording.readers.own.events import is_any
+from iotwin.recording.readers.own.events import Mark, has, is_any
 from iotwin.recording.readers.own.images import Contents, Process
 
 Span = tuple[int, int]
@@ -97,12 +97,15 @@ class Family:
         rows: dict[Process, list[tuple[int, str, int, int, int, int, int]]] = defaultdict(list)
         kinds = is_any("spawn", "join", "thread_spawn", "thread_join", "thread_end")
         columns = ("row", "operation", "image", "thread", "end", "detail", "other")
-        for row in events.filter(kinds).sort("end").select(columns).iter_rows():
+        for row in (
+            events.filter(kinds, ~has(Mark.INSIDE_MPI)).sort("end").select(columns).iter_rows()
+        ):
             rows[self.owners[row[2]]].append(row)
-        used = events.group_by("image", "thread").agg(pl.col("start").min())
-        spans: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for image, thread, begin in used.sort("image", "thread").iter_rows():
-            spans[image].append((thread, begin))
+        is_ours = ~has(Mark.INSIDE_MPI).all()
+        used = events.group_by("image", "thread").agg(pl.col("start").min(), is_ours)
+        spans: dict[int, list[tuple[int, int, bool]]] = defaultdict(list)
+        for image, thread, begin, is_kept in used.sort("image", "thread").iter_rows():
+            spans[image].append((thread, begin, is_kept))
         children: dict[Process | None, list[Process]] = defaultdict(list)
         for process in self._processes:
             children[process.parent].append(process)
@@ -113,11 +116,11 @@ class Family:
             images = range(image, image := image + len(process.images))
             for own in images:
                 self.numbers[own, 1] = main
-                for thread, begin in spans[own]:
+                for thread, begin, is_kept in spans[own]:
                     if (own, thread) not in self.numbers:
-                        is_ours = not process.last.is_launcher
+                        is_kept &= not process.last.is_launcher
                         added = Thread(rank, main, begin / 1e9, last / 1e9, False)
-                        self.numbers[own, thread] = self._add(added) if is_ours else main
+                        self.numbers[own, thread] = self._add(added) if is_kept else main
             self._link(rows[process], children[process], process.last.is_launcher)
 
     def _add(self, thread: Thread) -> int:

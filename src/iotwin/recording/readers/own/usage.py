@@ -94,9 +94,10 @@ def _transfers(job: Observed, layer: str, direction: Direction) -> pl.DataFrame:
 
 def read_timed(job: Observed, layer: str, direction: Direction) -> Timed | None:
     """The calls of a run are spread evenly over it."""
-    runs = _transfers(job, layer, direction)
-    if not 0 < runs["count"].sum() <= _MOST_TIMED:
+    both = {way: _transfers(job, layer, way) for way in DIRECTIONS}
+    if not 0 < sum(runs["count"].sum() for runs in both.values()) <= _MOST_TIMED:
         return None
+    runs = both[direction]
     file, rank, size, count, start, end, busy = (
         np.repeat(column.to_numpy().astype(np.int64), runs["count"]) for column in runs
     )
