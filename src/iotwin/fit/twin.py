@@ -29,6 +29,11 @@ _HUGE_CALLS = Lack(
     kind="split",
     sentence="Some calls moved 2 GiB or more; the twin makes and counts several for each.",
 )
+_PROCESSES = Lack(
+    kind="unseen",
+    sentence="Each log is of one process. What went through pipes or through files that a shell "
+    "opened for it is missing, and a wait for another process counts as compute.",
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ def _fit(eras: list[list[Recording]]) -> Twin:
     declarations.declare_partitions()
     seconds = max(one.job.end for one in eras[-1]) - eras[0][0].job.start
     _account(builder, [one for programs in schedules for one in programs], inputs, seconds)
+    if sum(one.job.ranks == 1 for era in eras for one in era) > 1:
+        builder.lacks.insert(0, _PROCESSES)
     if not files:
         builder.steps, builder.notes = [], [*builder.notes, _EMPTY]
     record_ids = {
@@ -134,5 +141,5 @@ def _account(
     assumed = dict.fromkeys(entry for schedule in schedules for entry in schedule.assumed)
     builder.description = schedules[0].calls.description
     builder.fit = [*sorted(grounds, key=grounds.__getitem__), *assumed, *inputs]
-    builder.lacks = settled(lacks, seconds)
+    builder.lacks = settled(lacks, seconds, max(one.ranks for one in schedules))
     builder.notes = notes_of(builder.lacks)

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from iotwin.page.blocks import Facts, Page, Section, Table, Toned
+from iotwin.page.lacks import lacks_json, lacks_section
 from iotwin.page.totals import totals_table
 from iotwin.plan.plan import Plan
 from iotwin.support.units import counted, format_bytes, format_seconds
@@ -41,6 +42,7 @@ def plan_page(plan: Plan) -> Page:
     fit = Table(("Quantity", "Basis", "How"), [(f.quantity, f.basis, f.note) for f in workload.fit])
     sections = [
         Section("About", list(filter(None, (workload.description, *workload.notes)))),
+        lacks_section(workload.lacks, said=workload.notes),
         Section("Totals", [totals_table(plan.totals)] if plan.totals else []),
         Section("Phases", [phases] if plan.phases else []),
         Section("Needs", [needs]),
@@ -58,7 +60,7 @@ def plan_page(plan: Plan) -> Page:
         "disk_bytes": plan.disk_bytes,
         "compute_seconds": plan.compute_seconds,
         "notes": workload.notes,
-        "lacks": [lack.model_dump() for lack in workload.lacks],
+        "lacks": lacks_json(workload.lacks),
         "fit": [entry.model_dump() for entry in workload.fit],
     }
     cautions = [f"The totals are an estimate: {reason}." for reason in plan.uncertain]

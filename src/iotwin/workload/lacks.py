@@ -13,9 +13,13 @@ _Real = Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
 _SUMMED = ("files", "requests", "bytes", "seconds")
 # A twin's `notes` repeat the sentences of these kinds, for those who read only that key.
 _NOTED = ("partial", "unsupported", "untraced", "split", "selections", "filters", "left_out")
+# What a source lost outright has no bound, so it comes first.
+_UNBOUNDED = ("partial", "unsupported", "unseen")
 # Slow storage, on which requests, bytes and seconds are weighed against each other.
-_SECONDS_PER_REQUEST = 2e-3
-_BYTES_PER_SECOND = 1e8
+_SECONDS_PER_REQUEST, _SECONDS_PER_NAME = 3e-3, 8e-3
+_ON_NAMES = ("metadata", "renames", "flags")
+_BYTES_PER_SECOND = 1e7
+_RANKS_SERVED_AT_ONCE = 16
 
 
 class Lack(Strict):
@@ -41,12 +45,13 @@ class Lack(Strict):
         return {name: forms.get(name, "{:,}".format)(value) for name, value in known.items()}
 
 
-def settled(lacks: Iterable[Lack], job_seconds: float) -> list[Lack]:
+def settled(lacks: Iterable[Lack], job_seconds: float, ranks: int) -> list[Lack]:
     """As a twin stores them: those with one sentence added up, and the weightiest first."""
     alike: dict[tuple[str, str], list[Lack]] = {}
     for lack in lacks:
         alike.setdefault((lack.kind, lack.sentence), []).append(lack)
-    return sorted((_added(own, job_seconds) for own in alike.values()), key=_weight, reverse=True)
+    added = (_added(own, job_seconds) for own in alike.values())
+    return sorted(added, key=lambda lack: (lack.kind not in _UNBOUNDED, -weight(lack, ranks)))
 
 
 def notes_of(lacks: Iterable[Lack]) -> list[str]:
@@ -67,8 +72,8 @@ def _added(lacks: list[Lack], job_seconds: float) -> Lack:
     return Lack(kind=whole.kind, sentence=whole.sentence.format(**whole.amounts()), **fields)
 
 
-def _weight(lack: Lack) -> tuple[bool, float]:
-    """What the source lost outright has no bound, so it comes first."""
-    on_slow_storage = (lack.requests or 0) * _SECONDS_PER_REQUEST
-    on_slow_storage += (lack.bytes or 0) / _BYTES_PER_SECOND
-    return lack.kind in ("partial", "unsupported"), max(lack.seconds or 0, on_slow_storage)
+def weight(lack: Lack, ranks: int) -> float:
+    """The seconds that it could be worth on slow storage. That ranks it, and predicts nothing."""
+    price = _SECONDS_PER_NAME if lack.kind in _ON_NAMES else _SECONDS_PER_REQUEST
+    seconds = (lack.requests or 0) * price + (lack.bytes or 0) / _BYTES_PER_SECOND
+    return max(lack.seconds or 0, seconds / min(ranks, _RANKS_SERVED_AT_ONCE))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def replica_page(
     plan: Plan, output: Path, cautions: Sequence[str], joined: "JoinedJobs | None"
 ) -> Page:
-    """The twin as `show` has it. Its notes say what it lacks, so here they are cautions."""
+    """The twin as `show` has it, led by what it lacks. Its notes are the gravest of that."""
     workload = plan.workload.located(str(output))
     page = plan_page(replace(plan, workload=workload))
     sections = [section for section in page.sections if section.title != "About"]
@@ -25,7 +25,7 @@ def replica_page(
         from iotwin.features.workflow.offer import links_section
 
         section, links = links_section(joined)
-        sections, data = [section, *sections], data | links
+        sections, data = [sections[0], section, *sections[1:]], data | links
     return replace(
         page, sections=sections, cautions=[*workload.notes, *cautions, *page.cautions], data=data
     )

@@ -34,10 +34,16 @@ from iotwin.generate.presets.preset import MeasureFiles
 from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.support.units import format_bytes
+from iotwin.workload.lacks import Lack, notes_of, settled
 from iotwin.workload.model import Basis, Fitted, Workload
 
 MAX_OUTPUTS = 8
 _MOST_STRETCH = 2
+_OWN_CALLS = Lack(
+    kind="layers",
+    sentence="Only the sizes and rhythm of the files are the job's. The HDF5 calls that write them "
+    "are a mesh simulation's, so storage may see other requests.",
+)
 _OTHER_LEVEL = "Use --level bytes, which replicates any log."
 
 
@@ -75,8 +81,12 @@ def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
     size = round(reading.size) if reading else 0
     simulation = Simulation(outputs, duration, restart, size)
     builder = mesh_program(simulation, ranks, measure_files)
-    notes = [
-        f"Left out: {format_bytes(rest)} {verb} ({rest / whole:.1%} of the log's)."
+    lacks = [
+        Lack(
+            kind="left_out",
+            bytes=round(rest),
+            sentence=f"Left out: {format_bytes(rest)} {verb} ({rest / whole:.1%} of the log's).",
+        )
         for verb, rest, whole in (
             ("written to other files", written - covered, written),
             ("read", read - size, read),
@@ -86,7 +96,8 @@ def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
     if missed.gaps:
         is_lossy = "files" in missed.at("posix") | missed.at("mpiio")
         effect = "files may be missing" if is_lossy else "the files' sizes do not depend on that"
-        notes.append(f"{missed.cause} for {', '.join(missed.names())}; {effect}.")
+        sentence = f"{missed.cause} for {', '.join(missed.names())}; {effect}."
+        lacks.append(Lack(kind="partial", sentence=sentence))
     marks = [Fitted(quantity="ranks", basis="observed")]
     if not known_hdf5:
         marks.append(Fitted(quantity="HDF5", basis="assumed", note="the log has no HDF5 records"))
@@ -102,7 +113,8 @@ def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
         )
     )
     builder.description, builder.fit = "An HDF5 twin, fitted to a Darshan log.", marks
-    builder.notes[:0] = notes
+    builder.notes[:0] = notes_of(lacks)
+    builder.lacks = settled([*lacks, _OWN_CALLS], recording.job.elapsed, ranks)
     return builder.build("twin")
 
 

@@ -151,7 +151,7 @@ def _frame(jobs: Sequence[Job], names: Sequence[str], seats: Sequence[range]) ->
     whole.notes = [of(note, owners) for note, owners in notes.items()]
     # The jobs' shares are of their own times.
     lacks = [lack.model_copy(update={"share": None}) for job in jobs for lack in job.twin.lacks]
-    whole.lacks = settled(lacks, sum(job.end - job.start for job in jobs))
+    whole.lacks = settled(lacks, sum(job.end - job.start for job in jobs), max(map(len, seats)))
     whole.fit = [Fitted(quantity="order of the jobs", basis="inferred", note=order)]
     whole.fit += [Fitted(quantity=of(q, who), basis=b, note=n) for (q, b, n), who in fit.items()]
     whole.ranks = max(seat.stop for seat in seats)

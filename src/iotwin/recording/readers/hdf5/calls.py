@@ -105,6 +105,11 @@ def _repeated(actions: list[Action], found: dict[File, list[Node]]) -> Iterator[
 
 def _lacks(trace: Trace, replay: Replay) -> Iterator[Lack]:
     nodes = [node for file in replay.files for node in file.nodes]
+    yield Lack(
+        kind="layers",
+        sentence="A trace holds only HDF5 calls: neither what the library made of them, nor any "
+        "other I/O of the job, whose time counts as compute.",
+    )
     if not trace.is_complete:
         sentence = "The trace is incomplete: calls after a process's last flush are missing."
         yield Lack(kind="partial", sentence=sentence)

@@ -1,7 +1,8 @@
-"""What a log gives reason to think that it lacks. None of this text comes from a log."""
+"""What a log lacks. None of this text comes from a log."""
 
 from collections.abc import Iterator
 
+from iotwin.recording.readers.darshan.calls.suspicions import suspicions
 from iotwin.recording.readers.darshan.log import Log
 from iotwin.workload.lacks import Lack
 
@@ -36,3 +37,4 @@ def lacks_of(log: Log) -> Iterator[Lack]:
     ):
         sentence = "The DXT trace was not read; its format may be newer than Darshan 3.5.0's."
         yield Lack(kind="untraced", sentence=sentence)
+    yield from suspicions(log)

@@ -1,0 +1,316 @@
+"""What Darshan does not record, and a log's reasons to think that it matters for this job."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.recording.readers.darshan.log import SHARED, STANDARD_STREAMS, Log, Records
+from iotwin.workload.lacks import Lack, weight
+
+_WAYS = ("READ", "WRITE")
+# A suspicion is kept if slow storage could make it this share of the job's time.
+_LEAST_SHARE = 0.02
+_FEWEST_REQUESTS = 12
+# A file that is made is often looked for, cut to nothing and removed; one that is read, examined.
+_UNSEEN_PER_OUTPUT, _UNSEEN_PER_INPUT = 3, 1
+_STDIO_BUFFER = 4096
+_MANY_INPUTS = 16
+_SHORT_JOB_SECONDS = 5
+# No write of up to this size takes so long if it only goes to a cache.
+_SMALL_WRITE, _SLOW_WRITE_SECONDS = 2**16, 1e-3
+
+
+def suspicions(log: Log) -> Iterator[Lack]:
+    sized = (_names, _renames, _flags, _threads, _views, _offsets, _buffers, _ends, _streams)
+    least = _LEAST_SHARE * log.job.run_time
+    for lack in (lack for reason in sized for lack in reason(log)):
+        if weight(lack, _busy_ranks(log)) > least:
+            yield lack
+    yield from _mapped(log)
+    yield from _start(log)
+
+
+def _sum(records: Records, *names: str) -> NDArray[Any]:
+    """For each record, of those of these counters that its module has."""
+    columns = (records.known(name) for name in names if name in records)
+    return sum(columns, np.zeros(len(records)))
+
+
+def _opens(records: Records) -> NDArray[Any]:
+    opens = _sum(records, "OPENS", "INDEP_OPENS", "COLL_OPENS")
+    return np.asarray(opens - _sum(records, "DUPS", "FILENOS", "FDOPENS")).clip(0)
+
+
+def _calls(records: Records) -> NDArray[Any]:
+    return np.asarray(records.calls("READ").astype(float) + records.calls("WRITE"))
+
+
+def _bytes(records: Records) -> NDArray[Any]:
+    return _sum(records, "BYTES_READ", "BYTES_WRITTEN")
+
+
+def _ids(*modules: Records) -> NDArray[np.uint64]:
+    return np.unique(np.concatenate([records.file_ids for records in modules]))
+
+
+def _files(*modules: Records) -> int:
+    return len(np.setdiff1d(_ids(*modules), np.array(STANDARD_STREAMS, np.uint64)))
+
+
+def _members(log: Log, records: Records) -> NDArray[Any]:
+    return np.where(records.ranks == SHARED, log.job.ranks, 1)
+
+
+def _busy_ranks(log: Log) -> int:
+    ranks = np.concatenate([records.ranks for records in log.driven().values()])
+    return log.job.ranks if SHARED in ranks else max(len(np.unique(ranks)), 1)
+
+
+def _slowest(log: Log, records: Records, seconds: NDArray[Any]) -> float:
+    """The most that one rank has of the records' seconds, and no more than the job took."""
+    is_own = records.ranks != SHARED
+    own = np.bincount(records.ranks[is_own], seconds[is_own]).max(initial=0)
+    return min(float(own + seconds[~is_own].sum() / log.job.ranks), log.job.run_time)
+
+
+def _names(log: Log) -> Iterator[Lack]:
+    driven = log.driven().values()
+    files = _files(*driven)
+    outputs = _files(*(records.where(records.bytes("READ") == 0) for records in driven))
+    outputs = max(outputs, _files(*(one.where(one.bytes("WRITE") > 0) for one in driven)))
+    unseen = _UNSEEN_PER_OUTPUT * outputs + _UNSEEN_PER_INPUT * (files - outputs)
+    stats = _sum(log.posix, "STATS").sum()
+    seen = stats + sum(_opens(records).sum() for records in (log.posix, log.stdio))
+    spent = sum(_slowest(log, one, one.known("F_META_TIME")) for one in (log.posix, log.stdio))
+    if unseen > _FEWEST_REQUESTS:
+        # With glibc 2.33 and later, it wraps none of the functions that programs call for a stat.
+        also = "" if stats else ", and it saw no stats"
+        yield Lack(
+            kind="metadata",
+            sentence="Darshan records no directory calls, unlinks, truncations, failed lookups or "
+            f"open flags{also}. The metadata requests that {{files}} files may need are a guess.",
+            files=files,
+            requests=unseen,
+            seconds=min(spent * unseen / max(seen, unseen), log.job.run_time),
+        )
+
+
+def _renames(log: Log) -> Iterator[Lack]:
+    if renames := int(_sum(log.posix, "RENAME_SOURCES").sum()):
+        sentence = "The job renamed files, and the twin does not."
+        yield Lack(kind="renames", sentence=sentence, requests=renames)
+
+
+def _flags(log: Log) -> Iterator[Lack]:
+    posix, stdio = log.driven()["posix"], log.driven()["stdio"]
+    reopenings = 0
+    for records in (posix, stdio):
+        extent = (_sum(records, "MAX_BYTE_WRITTEN") + 1) * _members(log, records)
+        again = np.maximum(_opens(records) - _members(log, records), 0)
+        reopenings += int(again[records.bytes("WRITE") > extent].sum())
+    if reopenings > _FEWEST_REQUESTS:
+        yield Lack(
+            kind="flags",
+            sentence="Files were opened again and written from the start. Darshan records no open "
+            "flags, so the twin neither truncates them nor appends.",
+            requests=reopenings,
+        )
+    writes, seconds = posix.calls("WRITE"), posix.known("F_WRITE_TIME")
+    is_slow = (seconds > _SLOW_WRITE_SECONDS * writes) & (writes > _FEWEST_REQUESTS)
+    is_slow &= posix.bytes("WRITE") <= _SMALL_WRITE * writes.astype(float)
+    if (is_slow := is_slow & (_sum(posix, "FSYNCS", "FDSYNCS") == 0)).any():
+        yield Lack(
+            kind="flags",
+            sentence="Small writes took over 1 ms each. If that came of O_SYNC or O_DIRECT, which "
+            "Darshan does not record, the twin's cached writes are too quick.",
+            seconds=_slowest(log, posix, seconds * is_slow),
+        )
+
+
+def _threads(log: Log) -> Iterator[Lack]:
+    posix = log.driven()["posix"]
+    own = posix.where(posix.ranks != SHARED)
+    inputs = own.where((own.bytes("READ") > 0) & (own.bytes("WRITE") == 0))
+    if overlap := max(_beyond_the_span(log, posix), _traced_overlap(log)):
+        yield Lack(
+            kind="threads",
+            sentence="Calls of one rank overlap in time, so it had threads. The twin makes them "
+            "one after another, and hides none behind compute.",
+            requests=int(_calls(posix).sum() + _opens(posix).sum()),
+            seconds=min(overlap, log.job.run_time),
+        )
+    elif np.bincount(inputs.ranks).max(initial=0) >= _MANY_INPUTS:
+        evidence = "several at a time" if _are_open_together(inputs) else "one after another"
+        yield Lack(
+            kind="threads",
+            sentence=f"A rank read many input files, {evidence}. If threads read them ahead of "
+            "compute, which Darshan does not record, the twin waits where the job did not.",
+            requests=int(_calls(inputs).sum() + _opens(inputs).sum()),
+        )
+
+
+def _beyond_the_span(log: Log, posix: Records) -> float:
+    """The most by which a rank's time in calls exceeds that from its first to its last."""
+    seconds = _sum(posix, "F_READ_TIME", "F_WRITE_TIME") / _members(log, posix)
+    begins, ends = (
+        np.stack([posix.known(f"F_{call}_{side}_TIMESTAMP") for call in (*_WAYS, outer)])
+        for side, outer in (("START", "OPEN"), ("END", "CLOSE"))
+    )
+    begins, ends = np.where(begins > 0, begins, np.inf).min(axis=0), ends.max(axis=0)
+    # A sync counts as write time, but only a close after it moves the end.
+    is_timed = (ends > begins) & (posix.known("F_CLOSE_END_TIMESTAMP") >= ends)
+    ranks, rank = np.unique(posix.ranks[is_timed], return_inverse=True)
+    first, last = np.full(len(ranks), np.inf), np.zeros(len(ranks))
+    np.minimum.at(first, rank, begins[is_timed])
+    np.maximum.at(last, rank, ends[is_timed])
+    spent, span = np.bincount(rank, seconds[is_timed], len(ranks)), last - first
+    return float((spent - span)[spent > 1.05 * span + 1e-3].max(initial=0))
+
+
+def _traced_overlap(log: Log) -> float:
+    """The most time that a rank's calls spent beside earlier ones."""
+    traces = log.traces.get("posix", [])
+    parts = [(one.rank, part) for one in traces for part in (one.reads, one.writes) if len(part)]
+    if not parts:
+        return 0.0
+    rank = np.repeat([rank for rank, _ in parts], [len(part) for _, part in parts])
+    limit = 2 * log.job.run_time + 60
+    # Each rank gets a stretch of one time line to itself.
+    start, end = (
+        np.nan_to_num(np.concatenate([part[side] for _, part in parts])).clip(0, limit)
+        + rank * (limit + 1)
+        for side in ("start", "end")
+    )
+    order = np.argsort(start, kind="stable")
+    start, end = start[order], end[order]
+    beside = np.minimum(np.maximum.accumulate(end)[:-1], end[1:]) - start[1:]
+    beside *= beside > 1e-5
+    return float(np.bincount(rank[order][1:].clip(0), beside).max(initial=0))
+
+
+def _are_open_together(inputs: Records) -> bool:
+    """Whether a tenth of a rank's files were first opened before the one before was closed."""
+    opened, closed = (inputs.known(f"F_{call}_START_TIMESTAMP") for call in ("OPEN", "CLOSE"))
+    order = np.lexsort((closed, opened, inputs.ranks))
+    is_beside = (opened[order][1:] < closed[order][:-1]) & (np.diff(inputs.ranks[order]) == 0)
+    return bool(is_beside.mean() > 0.1)
+
+
+def _views(log: Log) -> Iterator[Lack]:
+    viewed = np.isin(log.mpiio.ids, log.mpiio.ids[_sum(log.mpiio, "VIEWS") > 0])
+    is_seen = np.isin(log.mpiio.ids, log.posix.ids[_calls(log.posix) > 0])
+    if (hidden := log.mpiio.where(viewed & ~is_seen & (_calls(log.mpiio) > 0))).words.size:
+        yield Lack(
+            kind="views",
+            sentence="The job set MPI-IO file views, and the log shows neither them nor the calls "
+            "beneath. The twin's calls are contiguous.",
+            requests=int(_calls(hidden).sum()),
+        )
+    for has_views in (True, False):
+        above = log.mpiio.where(is_seen & (viewed == has_views))
+        beneath = log.posix.where(np.isin(log.posix.ids, above.ids))
+        calls, volume = (
+            int(sum(abs(float(of(beneath, way).sum()) - of(above, way).sum()) for way in _WAYS))
+            for of in (Records.calls, Records.bytes)
+        )
+        is_unlike = volume > 0.05 * _bytes(above).sum()
+        if has_views and (is_unlike or calls > max(_FEWEST_REQUESTS, 0.05 * _calls(above).sum())):
+            yield Lack(
+                kind="views",
+                sentence="File views, data sieving or aggregation turned "
+                f"{_calls(above).sum():,.0f} MPI-IO calls into {_calls(beneath).sum():,.0f} POSIX "
+                "calls. Darshan records no view, so what the twin's calls become may differ.",
+                requests=calls,
+                bytes=volume,
+            )
+        elif is_unlike:
+            yield Lack(
+                kind="layers",
+                sentence="POSIX moved other bytes than MPI-IO did in the same files, and the twin "
+                "makes only the MPI-IO calls.",
+                bytes=volume,
+            )
+
+
+def _offsets(log: Log) -> Iterator[Lack]:
+    """DXT has the offsets, but for those within a view."""
+    posix = log.posix
+    traced = [trace.file_id for traces in log.traces.values() for trace in traces]
+    viewed = log.mpiio.ids[_sum(log.mpiio, "VIEWS") > 0]
+    is_unknown = ~np.isin(posix.ids, np.array(traced, np.uint64)) | np.isin(posix.ids, viewed)
+    jumps = _calls(posix) - _sum(posix, "CONSEC_READS", "CONSEC_WRITES")
+    jumps -= _opens(posix) * sum(posix.calls(way) > 0 for way in _WAYS)
+    jumps -= _sum(posix, "STRIDE1_COUNT") * ~np.isin(posix.ids, log.mpiio.ids)
+    count = int(np.maximum(jumps, 0)[is_unknown].sum())
+    if count > max(_FEWEST_REQUESTS, 0.05 * _calls(posix).sum()):
+        yield Lack(
+            kind="offsets",
+            sentence="Many calls jumped to offsets that the log does not hold, so the twin's "
+            "seeks on disk may differ in number and length.",
+            requests=count,
+        )
+
+
+def _buffers(log: Log) -> Iterator[Lack]:
+    stdio = log.driven()["stdio"]
+    requests = int(np.minimum(_calls(stdio), _bytes(stdio) // _STDIO_BUFFER).sum())
+    if requests > _FEWEST_REQUESTS:
+        yield Lack(
+            kind="buffering",
+            sentence="Darshan records neither the sizes of stdio calls nor their buffers, so the "
+            "twin's bytes may reach storage in more or fewer requests.",
+            requests=requests,
+        )
+
+
+def _ends(log: Log) -> Iterator[Lack]:
+    """Darshan's commonest sizes leave out reads that got nothing."""
+    posix = log.driven()["posix"]
+    tiny = posix.histogram("READ")[:, 0].astype(float)
+    for slot in "1234":
+        tiny -= _sum(posix, f"ACCESS{slot}_COUNT") * (posix[f"ACCESS{slot}_ACCESS"] <= 100)
+    if (count := int(np.minimum(tiny, _opens(posix)).clip(0).sum())) > _FEWEST_REQUESTS:
+        yield Lack(
+            kind="empty_reads",
+            sentence="Reads at the end of a file got nothing, and Darshan does not record what "
+            "they asked for. The twin's may never reach storage.",
+            requests=count,
+        )
+
+
+def _streams(log: Log) -> Iterator[Lack]:
+    streams = np.array(STANDARD_STREAMS, np.uint64)
+    volumes = [(_bytes(one), np.isin(one.ids, streams)) for one in (log.posix, log.stdio)]
+    volume = int(sum(moved[is_stream].sum() for moved, is_stream in volumes))
+    if volume > 0.05 * sum(moved.sum() for moved, _ in volumes):
+        sentence = "The standard streams are left out, though they may have led to files."
+        yield Lack(kind="streams", sentence=sentence, bytes=volume)
+
+
+def _mapped(log: Log) -> Iterator[Lack]:
+    """Darshan counts mappings only if it was built to."""
+    posix = log.driven()["posix"]
+    if files := _files(posix.where(_sum(posix, "MMAPS") > 0)):
+        sentence = "{files} of the files were mapped into memory, where Darshan sees no I/O."
+        yield Lack(kind="mapped", sentence=sentence, files=files)
+        return
+    moving = _ids(*(one.where(_bytes(one) > 0) for one in (log.posix, log.mpiio, log.stdio)))
+    idle = _files(posix.where((_opens(posix) > 0) & ~np.isin(posix.ids, moving)))
+    if idle > 0.25 * _files(*log.counted):
+        yield Lack(
+            kind="mapped",
+            sentence="{files} of the files were opened, but show no bytes. If they were mapped "
+            "into memory, copied by the kernel or handed to a child, Darshan missed that I/O.",
+            files=idle,
+        )
+
+
+def _start(log: Log) -> Iterator[Lack]:
+    """Loading libraries takes about a second, which counts if slow storage leaves the job short."""
+    volume = int(sum(_bytes(records).sum() for records in log.driven().values()))
+    sentence = "The job was short, and its start-up before MPI_Init is not in the log."
+    moving = weight(Lack(kind="start", sentence=sentence, bytes=volume), _busy_ranks(log))
+    if volume and log.job.ranks > 1 and log.job.run_time + moving < _SHORT_JOB_SECONDS:
+        yield Lack(kind="start", sentence=sentence)
