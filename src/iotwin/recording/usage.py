@@ -85,6 +85,7 @@ class Usage:
     seeks: Ints
     syncs: Ints
     stats: Ints
+    renames: Ints
     # In all calls but reads and writes.
     meta_seconds: Floats
     # When the first open began and the last close ended.
@@ -207,7 +208,7 @@ _ROW_BLANKS = {
     **dict.fromkeys(("file", "dataset", "alignment"), UNKNOWN),
     "members": 1,
     **dict.fromkeys(("is_summed", "is_beneath"), False),
-    **dict.fromkeys(("rank", "opens", "seeks", "syncs", "stats", "unaligned"), 0),
+    **dict.fromkeys(("rank", "opens", "seeks", "syncs", "stats", "renames", "unaligned"), 0),
     "meta_seconds": 0.0,
     **dict.fromkeys(("opened", "closed", "variance"), np.nan),
     "extremes": [UNKNOWN] * 2,

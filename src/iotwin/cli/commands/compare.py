@@ -16,6 +16,9 @@ def command(
     tolerance: Annotated[
         str, typer.Option(metavar="FRACTION", help="The error that still passes, as 0.05 or 5%.")
     ] = "0",
+    storage: Annotated[
+        bool, typer.Option("--storage", help="Also fail if storage sees other I/O from the two.")
+    ] = False,
     output: options.PageOutput = None,
     as_json: options.Json = False,
     force: options.Force = False,
@@ -37,9 +40,10 @@ def command(
         raise InputError(
             "no layer that moves data is known on both sides",
             place=f"{a} and {b}",
-            remedy="HDF5 calls show in a log only if Darshan was built with HDF5. Record a run "
-            "under Darshan ('iotwin run --wrap'), and compare the two logs.",
+            remedy="HDF5 calls show in a log only if Darshan was built with HDF5, and PnetCDF's "
+            "bytes only if no other file uses MPI-IO. Record a run under Darshan "
+            "('iotwin run --wrap'), and compare the two logs.",
         )
     present(page, as_json=as_json, output=output, force=force)
-    if comparison.outcome == "differs":
+    if comparison.outcome == "differs" or (storage and comparison.storage.judgement == "differs"):
         raise typer.Exit(1)

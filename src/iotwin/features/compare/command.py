@@ -48,8 +48,11 @@ def _compare_loaded(a: _Loaded, b: _Loaded, tolerance: float) -> Comparison:
     if not isfinite(tolerance) or tolerance < 0:
         raise InputError("must be a number from 0 up", place="--tolerance")
     from_hdf5 = any(isinstance(side, Profile) and side.drives_hdf5 for side in (a, b))
+    used = {layer for side in (a, b) if isinstance(side, Profile) for layer in side.used_layers}
     first, second = (
-        side if isinstance(side, Profile) else recorded_profile(*side, from_hdf5=from_hdf5)
+        side
+        if isinstance(side, Profile)
+        else recorded_profile(*side, from_hdf5=from_hdf5, beside=used)
         for side in (a, b)
     )
     return compare_profiles(first, second, tolerance)

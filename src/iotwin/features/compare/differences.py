@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Literal
 
@@ -9,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.features.compare.profile import COUNTS, Bounds, LayerProfile, Profile, RankBytes, View
-from iotwin.workload.backends import APIS
+from iotwin.features.compare.storage import VOLUMES, Storage, judge_storage
+from iotwin.workload.backends import APIS, apis_with
+from iotwin.workload.lacks import Lack
 
 # A record merged over ranks keeps only moments of their bytes, and a twin deals out whole calls,
 # so the figures drawn from those moments are allowed at least this error.
 MERGED_TOLERANCE = 0.1
-_VOLUMES = ("bytes_read", "bytes_written")
 
 # `consistent`: one side gives only bounds, and they do not contradict the other side.
 Status = Literal["equal", "within", "consistent", "differs", "unknown"]
@@ -51,13 +53,30 @@ class Comparison:
         return self.a.has_partial_hdf5 or self.b.has_partial_hdf5
 
     @property
+    def lacks(self) -> list[Lack]:
+        return list(dict.fromkeys([*self.b.lacks, *self.a.lacks]))
+
+    @cached_property
+    def storage(self) -> Storage:
+        rows = [one for one in self.differences if one.quantity in VOLUMES]
+        volumes = [
+            (one.layer, one.quantity, one.a, one.b)
+            for one in rows
+            if isinstance(one.a, int) and isinstance(one.b, int)
+        ]
+        # The same bytes through another interface may well look the same to storage.
+        is_alike = len(volumes) == len(rows) and all(bool(a) == bool(b) for *_, a, b in volumes)
+        return judge_storage(self.a.lowest, self.b.lowest, volumes * is_alike, self.tolerance)
+
+    @property
     def outcome(self) -> Outcome:
         if self.having("differs"):
             return "differs"
         layers = {one.layer for one in self.differences} - {"job"}
         unknown = {one.layer for one in self.having("unknown") if one.quantity == "bytes_written"}
-        # Bytes below HDF5 are the library's doing, so nothing else can vouch for that layer.
-        return "undecided" if "hdf5" in unknown or (layers and layers == unknown) else "match"
+        # Bytes below arrays are the library's doing, so nothing else can vouch for that layer.
+        has_arrays = not unknown.isdisjoint(apis_with("arrays"))
+        return "undecided" if has_arrays or (layers and layers == unknown) else "match"
 
 
 def compare_profiles(a: Profile, b: Profile, tolerance: float = 0) -> Comparison:
@@ -81,7 +100,7 @@ def compare_profiles(a: Profile, b: Profile, tolerance: float = 0) -> Comparison
 def _allowing_for_partial(found: list[Difference], a: Profile, b: Profile) -> list[Difference]:
     """An HDF5 twin is fitted to whole files, so it rightly does more than a partial log shows.
     A twin of bytes does only what was recorded, and gets no such allowance."""
-    excess = [one.error or 0 for one in found if one.quantity in _VOLUMES]
+    excess = [one.error or 0 for one in found if one.quantity in VOLUMES]
     if (a.has_partial_hdf5 and min(excess) >= 0) or (b.has_partial_hdf5 and max(excess) <= 0):
         return [
             replace(one, error=None, status="unknown") if one.status == "differs" else one
@@ -117,9 +136,15 @@ def _relative(change: float, base: float) -> float:
     return change / base if base else float("inf") if change else 0.0
 
 
-def _count(layer: str, name: str, a: int | None, b: int | None, tolerance: float) -> Difference:
-    error = None if a is None or b is None else _relative(b - a, a)
-    return _judged(layer, name, a, b, error, tolerance)
+def _count(
+    layer: str, name: str, a: int | Bounds | None, b: int | Bounds | None, tolerance: float
+) -> Difference:
+    if a is None or b is None:
+        return _judged(layer, name, a, b, None, tolerance)
+    if isinstance(a, int) and isinstance(b, int):
+        return _judged(layer, name, a, b, _relative(b - a, a), tolerance)
+    first, second = (side if isinstance(side, Bounds) else Bounds(side, side) for side in (a, b))
+    return _bounded(layer, name, first, second, tolerance)
 
 
 def _moved_share(a: Sequence[float], b: Sequence[float]) -> float:

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 from iotwin.features.compare.command import Side, compare
 from iotwin.features.compare.page import (
-    ORIGINAL_AND_TWIN,
-    Titles,
     comparison_cautions,
     comparison_json,
     comparison_page,
     comparison_sections,
-    comparison_verdict,
 )
+from iotwin.features.compare.verdict import ORIGINAL_AND_TWIN, Titles, comparison_verdict
 from iotwin.page.blocks import Page, Toned
+from iotwin.page.lacks import lacks_section
 
 
 def fidelity_page(original: Side, run: Side) -> tuple[bool, Page]:
@@ -26,7 +25,9 @@ def beside_original(
 ) -> Page:
     """A run's page, led by how well the run matches what it stands for."""
     comparison = compare(original, run)
-    fidelity = comparison_verdict(comparison, titles)
+    # A Workload beside its own run tells nothing new about storage or time.
+    is_recorded = comparison.a.source != "workload"
+    fidelity = comparison_verdict(comparison, titles, of_storage=is_recorded)
     position = next((n for n, s in enumerate(page.sections) if s.title == "Phases"), -1) + 1
     return replace(
         page,
@@ -35,8 +36,9 @@ def beside_original(
             fidelity.tone,
         ),
         sections=[
+            lacks_section(comparison.lacks),
             *page.sections[:position],
-            *comparison_sections(comparison, titles),
+            *comparison_sections(comparison, titles, of_storage=is_recorded),
             *page.sections[position:],
         ],
         cautions=[*comparison_cautions(comparison), *page.cautions],

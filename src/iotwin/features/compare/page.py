@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from iotwin.features.compare.differences import Amount, Comparison, Difference
 from iotwin.features.compare.profile import Bounds, Profile
+from iotwin.features.compare.storage import QUANTITIES, SPARE_REQUESTS, Storage
+from iotwin.features.compare.timelines import timeline_charts
+from iotwin.features.compare.verdict import (
+    HISTOGRAMS,
+    ORIGINAL_AND_TWIN,
+    Titles,
+    both_amounts,
+    comparison_verdict,
+    quantity_name,
+)
 from iotwin.page.blocks import PALETTE, Block, Chart, Facts, Page, Section, Table, Tone, Toned
+from iotwin.page.lacks import lacks_json, lacks_section
 from iotwin.page.words import listed
 from iotwin.support.units import format_bytes, format_seconds
 from iotwin.workload.backends import LAYER_TITLES
@@ -15,9 +26,6 @@ from iotwin.workload.totals import BIN_TITLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Titles = tuple[str, str]
-ORIGINAL_AND_TWIN = ("Original", "Twin")
 
 _SOURCES = {
     "log": "Darshan log",
@@ -27,7 +35,7 @@ _SOURCES = {
     "recording": "recording",
 }
 _TONES: dict[str, Tone] = {"differs": "bad", "unknown": "caution", "within": "caution"}
-_QUANTITIES = {"read_histogram": "read sizes", "write_histogram": "write sizes"}
+_ORDER = ("differs", "unknown", "within", "consistent", "equal", "same")
 _SHOWN_GROUPS = 3
 
 
@@ -42,6 +50,7 @@ def comparison_page(
         f"{comparison.a.name} beside {comparison.b.name}",
         comparison_verdict(comparison, titles),
         [
+            lacks_section(comparison.lacks),
             Section("Compared", [Facts(sides)]),
             *explanation,
             *comparison_sections(comparison, titles),
@@ -51,38 +60,19 @@ def comparison_page(
     )
 
 
-def comparison_verdict(comparison: Comparison, titles: Titles = ORIGINAL_AND_TWIN) -> Toned:
-    pair = " and ".join(titles) if len(titles[1]) == 1 else f"{titles[0]} and {titles[1].lower()}"
-    differing, unknown = comparison.having("differs"), comparison.having("unknown")
-    judged = len(comparison.differences) - len(unknown)
-    if differing:
-        names = listed(list(map(_full_name, differing)), 3)
-        return Toned(f"{pair} differ in {len(differing)} of {judged} quantities: {names}", "bad")
-    if comparison.outcome == "undecided":
-        partial = comparison.has_partial_hdf5
-        why = "the log's HDF5 records are partial" if partial else "they show different layers"
-        return Toned(f"{pair} cannot be compared: {why}", "caution")
-    parts = (
-        (len(comparison.having("equal")), "equal"),
-        (len(comparison.having("within")), f"within {100 * comparison.tolerance:g}%"),
-        (len(comparison.having("consistent")), "consistent with merged records"),
-        (len(unknown), "unknown"),
-    )
-    return Toned(f"{pair} match: {', '.join(f'{n} {how}' for n, how in parts if n)}", "good")
-
-
 def comparison_cautions(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys([*comparison.a.cautions, *comparison.b.cautions]))
 
 
 def comparison_sections(
-    comparison: Comparison, titles: Titles = ORIGINAL_AND_TWIN
+    comparison: Comparison, titles: Titles = ORIGINAL_AND_TWIN, *, of_storage: bool = True
 ) -> list[Section]:
-    """The table of errors, the times, and a chart of sizes for each layer."""
-    rows = [_row(one) for one in comparison.differences if not _is_void(one)]
+    """The timelines, the tables of errors, the times, and a chart of sizes for each layer."""
+    ordered = sorted(comparison.differences, key=lambda one: _ORDER.index(one.status))
+    rows = [_row(one) for one in ordered if not _is_void(one)]
     table = Table(("Layer", "Quantity", *titles, "Error", "Result"), rows, len(rows))
     blocks: list[Block] = [table, *comparison.notes]
-    if comparison.having("consistent"):
+    if any(one.quantity == "active_ranks" for one in comparison.differences):
         blocks.append(
             "Darshan merged some files' records over all ranks, so bytes per rank are known only "
             "within bounds. Active ranks is the number of equally loaded ranks with that variance."
@@ -90,7 +80,11 @@ def comparison_sections(
     sections = [
         Section(f"{titles[0]} beside {titles[1].lower() if titles[1][1:] else titles[1]}", blocks)
     ]
-    a, b = comparison.a, comparison.b
+    a, b, storage = comparison.a, comparison.b, comparison.storage
+    if of_storage:
+        is_first = storage.judgement == "differs" and not comparison.having("differs")
+        sections.insert(0 if is_first else 1, _storage_section(storage, titles))
+        sections.insert(0, Section("Over time", timeline_charts(a, b, titles), in_terminal=False))
     times = [
         (name, format_seconds(first), format_seconds(second))
         for name, first, second in (
@@ -106,6 +100,35 @@ def comparison_sections(
     return sections
 
 
+def _storage_section(storage: Storage, titles: Titles) -> Section:
+    rows: list[tuple[str | Toned, ...]] = [
+        (
+            LAYER_TITLES[one.layer],
+            quantity_name(one),
+            *both_amounts(one),
+            Toned(one.status, _TONES.get(one.status, "good")),
+        )
+        for one in sorted(storage.counts, key=lambda one: _ORDER.index(one.status))
+        if one.a or one.b
+    ]
+    blocks: list[Block] = []
+    if rows and (storage.differing or not storage.hidden):
+        compared = {one.quantity for one in storage.counts}
+        missing = [name.replace("_", " ") for name in QUANTITIES if name not in compared]
+        blocks += [
+            Table(("Layer", "Quantity", *titles, "Result"), rows),
+            f"Counts are the same within {100 * storage.tolerance:g}% or {SPARE_REQUESTS} requests."
+            + f" Not known on both sides: {', '.join(missing)}." * bool(missing),
+        ]
+    elif storage.hidden:
+        blocks.append(
+            f"Calls through {' or '.join(LAYER_TITLES[layer] for layer in storage.hidden)} may "
+            "reach storage in any number and size. Darshan logs of both sides show what lies "
+            "beneath MPI-IO, and recordings of both also what lies beneath stdio."
+        )
+    return Section(f"What storage sees: {storage.judgement}", blocks)
+
+
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
     def side(profile: Profile) -> dict[str, Any]:
         names = ("name", "source", "ranks", "run_seconds", "io_seconds")
@@ -113,21 +136,16 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
 
     return {
         "outcome": comparison.outcome,
+        "storage": comparison.storage.judgement,
         "tolerance": comparison.tolerance,
         "a": side(comparison.a),
         "b": side(comparison.b),
         "quantities": [asdict(one) for one in comparison.differences],
+        "storage_quantities": [one._asdict() for one in comparison.storage.counts],
+        "lacks": lacks_json(comparison.lacks),
         "notes": list(comparison.notes),
         "cautions": comparison_cautions(comparison),
     }
-
-
-def _name(one: Difference) -> str:
-    return _QUANTITIES.get(one.quantity, one.quantity.replace("_", " "))
-
-
-def _full_name(one: Difference) -> str:
-    return f"{LAYER_TITLES.get(one.layer, '')} {_name(one)}".strip()
 
 
 def _is_void(one: Difference) -> bool:
@@ -150,7 +168,7 @@ def _row(one: Difference) -> tuple[str | Toned, ...]:
     if a == b and one.error and isinstance(one.a, int):
         a, b = f"{one.a:,} B", f"{one.b:,} B"
     result = Toned(one.status, _TONES.get(one.status, "good"))
-    return (LAYER_TITLES.get(one.layer, ""), _name(one), a, b, error, result)
+    return (LAYER_TITLES.get(one.layer, ""), quantity_name(one), a, b, error, result)
 
 
 def _amount(amount: Amount, in_bytes: bool) -> str:
@@ -176,7 +194,7 @@ def _amount(amount: Amount, in_bytes: bool) -> str:
 def _size_charts(comparison: Comparison, titles: Titles) -> list[Chart]:
     by_layer: dict[str, list[Difference]] = {}
     for one in comparison.differences:
-        if one.quantity in _QUANTITIES and not _is_void(one):
+        if one.quantity in HISTOGRAMS and not _is_void(one):
             by_layer.setdefault(one.layer, []).append(one)
 
     def chart(layer: str, histograms: list[Difference]) -> Chart:
@@ -189,7 +207,7 @@ def _size_charts(comparison: Comparison, titles: Titles) -> list[Chart]:
                         places = [number + shift for number in range(len(calls))]
                         axes.bar(places, calls, 0.38, label=title, color=colour)
                 axes.set_xticks(range(len(BIN_TITLES)), BIN_TITLES, rotation=40, ha="right")
-                axes.set_title(_name(one).capitalize(), loc="left")
+                axes.set_title(quantity_name(one).capitalize(), loc="left")
                 axes.set_ylabel("Calls")
                 axes.locator_params(axis="y", integer=True)
                 axes.yaxis.set_major_formatter("{x:,.0f}")

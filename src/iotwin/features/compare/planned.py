@@ -1,15 +1,21 @@
 """Profiles of Workloads and of their runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from iotwin.features.compare.profile import LayerProfile, Profile, RankBytes, View
+from iotwin.features.compare.profile import LayerProfile, Profile, RankBytes, Spans, View
+from iotwin.features.compare.storage import NAME_CALLS, VOLUMES, Lowest
+from iotwin.plan import program as nodes
+from iotwin.plan.collectives import WEIGHT
+from iotwin.plan.ledger import Where
 from iotwin.plan.plan import Plan
-from iotwin.plan.terms import Ints
+from iotwin.plan.terms import Ints, Lanes, total
+from iotwin.plan.walk import watch
+from iotwin.recording.usage import DIRECTIONS
 from iotwin.workload.backends import APIS
 from iotwin.workload.totals import LayerTotals, Totals
 
@@ -23,7 +29,9 @@ def workload_profile(name: str, plan: Plan) -> Profile:
     """`plan` must have been lowered with `sharing`."""
     cautions = [f"The totals of {name} are estimates: {why}." for why in plan.uncertain]
     views = _views(plan.totals, plan.ranks_per_file, plan.bytes_by_rank)
-    return Profile(name, "workload", plan.ranks, views, cautions=cautions)
+    lowest = replace(_lowest(plan.totals, plan), is_partial=bool(plan.uncertain))
+    lacks = plan.workload.lacks
+    return Profile(name, "workload", plan.ranks, views, [lowest], cautions=cautions, lacks=lacks)
 
 
 def results_profile(name: str, results: "Results", plan: Plan | None) -> Profile:
@@ -58,15 +66,39 @@ def results_profile(name: str, results: "Results", plan: Plan | None) -> Profile
         cautions.append(f"{name} used the null back end, which counts calls but moves no data.")
     if manifest.time_scale != 1:
         cautions.append(f"The compute time of {name} was scaled by {manifest.time_scale:g}.")
+
+    def spans() -> Iterator[Spans]:
+        rank, begin, end = (first[name].to_numpy() for name in ("rank", "start", "end"))
+        for way, column in zip(DIRECTIONS, VOLUMES, strict=True):
+            yield Spans(way, rank, np.ones_like(rank), begin, end, first[column].to_numpy())
+
     return Profile(
         name,
         "results",
         manifest.ranks,
         _views(totals, sharing, by_rank),
+        [replace(_lowest(totals, plan if sharing else None), is_partial=manifest.null)],
         run_seconds=fmean(repeat.seconds for repeat in manifest.repeats),
         io_seconds=fmean(slowest["seconds"]) if len(slowest) else 0.0,
         cautions=cautions,
+        lacks=results.workload.lacks,
+        spans=spans,
     )
+
+
+def _lowest(totals: Totals, plan: Plan | None) -> Lowest:
+    """Only a Plan tells the calls on names apart."""
+    names = dict.fromkeys(NAME_CALLS.values(), 0) if plan else {}
+
+    def count(node: nodes.FileNode, lanes: Lanes, _: Where) -> None:
+        call = node.call if isinstance(node, nodes.Meta) else "truncate"
+        if call in NAME_CALLS:
+            names[NAME_CALLS[call]] += total(lanes.spread(lanes.values[WEIGHT]))
+
+    if plan:
+        watch(plan.program, plan.files, (nodes.Meta, nodes.Truncate), count)
+    above = {layer: calls for layer, calls in totals.items() if layer != "posix"}
+    return Lowest(totals.get("posix", LayerTotals()), names, above)
 
 
 def _views(totals: Totals, sharing: Mapping[str, Ints], by_rank: Mapping[str, Ints]) -> list[View]:

@@ -1,15 +1,17 @@
 """What one side of a comparison knows about a job. What it does not know is None."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iotwin.features.compare.storage import Lowest
 from iotwin.recording.model import Source as RecordingSource
-from iotwin.recording.usage import Floats
+from iotwin.recording.usage import Direction, Floats, Ints
 from iotwin.workload.backends import APIS, can
+from iotwin.workload.lacks import Lack
 from iotwin.workload.totals import LayerTotals
 
 Source = RecordingSource | Literal["workload", "results"]
@@ -54,7 +56,7 @@ class RankBytes:
 
 @dataclass(frozen=True)
 class LayerProfile:
-    counts: Mapping[str, int | None]
+    counts: Mapping[str, int | Bounds | None]
     read_histogram: Sequence[int] | None
     write_histogram: Sequence[int] | None
     # For each file that is opened, by how many ranks.
@@ -99,6 +101,17 @@ class View:
     note: str = ""
 
 
+class Spans(NamedTuple):
+    """Stretches of time, in each of which `members` ranks from `rank` on moved some bytes."""
+
+    direction: Direction
+    rank: Ints
+    members: Ints
+    begin: Floats
+    end: Floats
+    bytes: Ints
+
+
 @dataclass(frozen=True)
 class Profile:
     """`views` are equally true accounts, the plainest first: a log with and without the files
@@ -108,6 +121,8 @@ class Profile:
     source: Source
     ranks: int
     views: Sequence[View]
+    # Likewise, of what came nearest to storage.
+    lowest: Sequence[Lowest]
     run_seconds: float | None = None
     # Of the rank that spends longest in I/O calls.
     io_seconds: float | None = None
@@ -116,8 +131,14 @@ class Profile:
     has_partial_hdf5: bool = False
     # What HDF5 made of its calls is counted too, at the byte layers.
     sees_beneath_hdf5: bool = False
+    # Of a twin, or its run.
+    lacks: Sequence[Lack] = ()
+    spans: Callable[[], Iterable[Spans]] | None = None
+
+    @property
+    def used_layers(self) -> set[str]:
+        return {name for name, layer in self.views[0].layers.items() if layer.is_used}
 
     @property
     def drives_hdf5(self) -> bool:
-        layer = self.views[0].layers.get("hdf5")
-        return not self.sees_beneath_hdf5 and layer is not None and layer.is_used
+        return not self.sees_beneath_hdf5 and "hdf5" in self.used_layers

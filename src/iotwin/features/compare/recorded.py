@@ -1,17 +1,23 @@
 """Profiles of Recordings, at the layer that a twin drives."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.features.compare.profile import Bounds, LayerProfile, Profile, RankBytes, View
+from iotwin.features.compare.profile import COUNTS, Bounds, LayerProfile, Profile, RankBytes, View
+from iotwin.features.compare.storage import NAME_CALLS, VOLUMES, Lowest
+from iotwin.features.compare.timelines import recorded_spans
+from iotwin.recording.calls import VERBS
 from iotwin.recording.model import BYTE_LAYERS, Recording
-from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Usage
+from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Mask, Usage
+from iotwin.workload.backends import APIS
 from iotwin.workload.totals import LayerTotals
 
 # Open MPI's session files, lock tests and shared file pointers, and ROMIO's shared file pointers.
@@ -20,6 +26,8 @@ _MPI_FILE = re.compile(
     r"|\.locktest\.\d+$|-\d+-\d+\.lock$|\.shfp\.[\d.]+$"
 )
 _RUN_DIRECTORY = "/iotwin-run-"
+# PnetCDF reads a header in pieces of this size, and few are longer.
+_HEADER_BYTES = 2**18
 
 
 class _Part(NamedTuple):
@@ -31,18 +39,27 @@ class _Part(NamedTuple):
 
 
 def recorded_profile(
-    name: str, recordings: Sequence[Recording], *, from_hdf5: bool = False
+    name: str,
+    recordings: Sequence[Recording],
+    *,
+    from_hdf5: bool = False,
+    beside: Container[str] = (),
 ) -> Profile:
     """Several Recordings are the processes of one job. With `from_hdf5`, a file that HDF5 wrote
-    counts only at that layer, as it does in a Workload that calls HDF5."""
+    counts only at that layer, as it does in a Workload that calls HDF5. `beside` are the
+    layers that the other side drives."""
     views = [View(_layers(recordings, set(), from_hdf5))]
+    lowest = [_lowest(recordings, set())]
     if incidental := _incidental_files(recordings):
         note = f"{len(incidental):,} files that its MPI library or launcher used are left out."
         views.append(View(_layers(recordings, incidental, from_hdf5), note))
+        lowest.append(_lowest(recordings, incidental))
+    if "pnetcdf" in beside:
+        views = [_as_pnetcdf(view, is_apart="mpiio" not in beside) for view in views]
     cautions = []
-    if partial := {gap for one in recordings for gap in one.missed.names("files", "datasets")}:
+    if gaps := {gap for one in recordings for gap in one.missed.names("files", "datasets")}:
         cautions.append(
-            f"{name} is partial ({', '.join(sorted(partial))}): the job did more than it shows, "
+            f"{name} is partial ({', '.join(sorted(gaps))}): the job did more than it shows, "
             "and only what was recorded is compared."
         )
     jobs = [one.job for one in recordings]
@@ -54,12 +71,84 @@ def recorded_profile(
         recordings[0].source,
         sum(job.ranks for job in jobs),
         views,
+        lowest,
         run_seconds=max(job.start - start + job.run_time for job in jobs),
         io_seconds=max(float(one.rank_seconds.max()) for one in recordings),
         cautions=cautions,
         has_partial_hdf5=any(one.sees_bytes and one.missed.at("hdf5") for one in recordings),
         sees_beneath_hdf5=recordings[0].sees_bytes,
+        spans=partial(recorded_spans, recordings),
     )
+
+
+def _as_pnetcdf(view: View, *, is_apart: bool) -> View:
+    """PnetCDF hands its bytes to MPI-IO with those of its headers, in calls of its own. Its files
+    can be told from other MPI-IO files only if the other side has none."""
+    layers = dict(view.layers)
+    if (mpiio := layers.pop("mpiio", None)) is None or not is_apart:
+        return View(layers, view.note)
+    counts = dict.fromkeys(COUNTS["pnetcdf"]) | {"files": mpiio.counts["files"]}
+    known = {name: count for name, count in mpiio.counts.items() if isinstance(count, int)}
+    sharers = [] if mpiio.ranks_per_file is None else mpiio.ranks_per_file.tolist()
+    headers = _HEADER_BYTES * max(known["files"], known["opens"] // min(sharers, default=1))
+    counts |= {name: Bounds(max(known[name] - headers, 0), known[name]) for name in VOLUMES}
+    layers["pnetcdf"] = LayerProfile(counts, None, None, mpiio.ranks_per_file, None)
+    note = "its MPI-IO bytes stand for PnetCDF's, less what may be headers."
+    return View(layers, " Also, ".join(filter(None, (view.note, note))))
+
+
+def _lowest(recordings: Sequence[Recording], left_out: set[int]) -> Lowest:
+    by_layer: dict[str, list[Usage]] = {}
+    others: Counter[str] = Counter()
+    for one in recordings:
+        is_kept = ~one.files.is_stream & ~np.isin(one.files.ids, np.fromiter(left_out, np.uint64))
+        usage = one.usage.where(is_kept[one.usage.file])
+        posix = usage.at("posix")
+        # Darshan sees nothing of stdio's own calls, even on a file that has others.
+        is_explained = np.isin(usage.file, posix.file[posix.calls > 0]) & (usage.layer != "stdio")
+        if one.sees_bytes:
+            is_explained |= ~np.isin(usage.layer, BYTE_LAYERS) | (usage.calls == 0)
+        by_layer.setdefault("posix", []).append(posix)
+        for layer in set(usage.layer[~is_explained].tolist()) - {"posix"}:
+            by_layer.setdefault(layer, []).append(usage.where(~is_explained).at(layer))
+        if one.sees_bytes:
+            others.update(_other_counts(one, posix, is_kept))
+    if recordings[0].source == "log" and not others["stats"]:
+        del others["stats"]  # With glibc 2.33 and later, Darshan may see none.
+    totals = {layer: _totals(by_layer[layer]) for layer in sorted(by_layer)}
+    is_partial = any(
+        one.missed.unread or any("files" in one.missed.at(layer) for layer in BYTE_LAYERS)
+        for one in recordings
+    )
+    program = "\n".join(sorted(one.job.command for one in recordings))
+    return Lowest(totals.pop("posix"), dict(others), totals, is_partial, program)
+
+
+def _other_counts(recording: Recording, posix: Usage, is_kept: Mask) -> dict[str, int]:
+    """The first call after an open is no jump, since sources disagree about it."""
+    jumps = sum(
+        int((posix[way].calls - posix[way].consecutive - posix.opens).clip(0).sum())
+        for way in DIRECTIONS
+    )
+    counts = {"jumps": jumps, "stats": int(posix.stats.sum()), "renames": int(posix.renames.sum())}
+    if recording.source != "log":
+        rows = recording.calls.rows
+        rows = rows[(rows["layer"] == APIS.index("posix")) & is_kept[rows["file"]]]
+        made = np.bincount(rows["verb"], rows["count"] * rows["ranks"], len(VERBS))
+        counts |= {
+            NAME_CALLS[v]: int(n) for v, n in zip(VERBS, made, strict=True) if v in NAME_CALLS
+        }
+    return counts
+
+
+def _totals(each: Sequence[Usage]) -> LayerTotals:
+    sums = {
+        name: np.sum(values, axis=0).tolist()
+        for name, *values in zip(
+            vars(LayerTotals()), *(vars(usage.totals()).values() for usage in each), strict=True
+        )
+    }
+    return LayerTotals(**sums)
 
 
 def _incidental_files(recordings: Sequence[Recording]) -> set[int]:
@@ -103,12 +192,6 @@ def _layers(
 
 def _layer(layer: str, parts: Sequence[_Part]) -> LayerProfile:
     each = [part.usage for part in parts]
-    sums = {
-        name: np.sum(values, axis=0).tolist()
-        for name, *values in zip(
-            vars(LayerTotals()), *(vars(usage.totals()).values() for usage in each), strict=True
-        )
-    }
     ids = np.concatenate([part.ids for part in parts])
     members = np.concatenate([usage.members for usage in each])
     opens = np.concatenate([usage.opens for usage in each])
@@ -116,7 +199,7 @@ def _layer(layer: str, parts: Sequence[_Part]) -> LayerProfile:
         # A file that was used was also opened, even if by a call that was not seen.
         opens = np.maximum(opens, members * np.concatenate([usage.calls > 0 for usage in each]))
     moving = ids[np.concatenate([usage.bytes > 0 for usage in each])]
-    totals = replace(LayerTotals(**sums), files=len(np.unique(moving)), opens=int(opens.sum()))
+    totals = replace(_totals(each), files=len(np.unique(moving)), opens=int(opens.sum()))
     opened = np.unique(ids[opens > 0], return_inverse=True)[1]
     sharing = np.bincount(opened, members[opens > 0]).astype(np.int64)
 
