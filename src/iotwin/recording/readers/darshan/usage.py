@@ -43,7 +43,7 @@ def _columns(records: Records, job: Job, files: Files) -> dict[str, Any]:
         columns["syncs"] = records.total("FSYNCS", "FDSYNCS", "SYNCS", "FLUSHES")
         columns["seeks"], columns["stats"] = records.total("SEEKS"), records.total("STATS")
     if records.module == "POSIX":
-        columns["renames"] = _sum(records, "RENAME_SOURCES")
+        columns["renames"] = records["RENAME_SOURCES"]
         block = records["FILE_ALIGNMENT"]
         columns["alignment"] = np.where(block > 0, block, UNKNOWN)
         columns["unaligned"] = records["FILE_NOT_ALIGNED"]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.recording.readers.darshan.log import SHARED, STANDARD_STREAMS, Log, Records
+from iotwin.recording.readers.darshan.counters import SHARED, Records, horizon_of
+from iotwin.recording.readers.darshan.log import STANDARD_STREAMS, Log
 from iotwin.workload.lacks import Lack, weight
 
 _WAYS = ("READ", "WRITE")
@@ -32,15 +33,8 @@ def suspicions(log: Log) -> Iterator[Lack]:
     yield from _start(log)
 
 
-def _sum(records: Records, *names: str) -> NDArray[Any]:
-    """For each record, of those of these counters that its module has."""
-    columns = (records.known(name) for name in names if name in records)
-    return sum(columns, np.zeros(len(records)))
-
-
 def _opens(records: Records) -> NDArray[Any]:
-    opens = _sum(records, "OPENS", "INDEP_OPENS", "COLL_OPENS")
-    return np.asarray(opens - _sum(records, "DUPS", "FILENOS", "FDOPENS")).clip(0)
+    return np.asarray(records.total("OPENS") - records.total("FDOPENS")).clip(0)
 
 
 def _calls(records: Records) -> NDArray[Any]:
@@ -48,7 +42,7 @@ def _calls(records: Records) -> NDArray[Any]:
 
 
 def _bytes(records: Records) -> NDArray[Any]:
-    return _sum(records, "BYTES_READ", "BYTES_WRITTEN")
+    return np.asarray(records.bytes("READ").astype(float) + records.bytes("WRITE"))
 
 
 def _ids(*modules: Records) -> NDArray[np.uint64]:
@@ -81,9 +75,9 @@ def _names(log: Log) -> Iterator[Lack]:
     outputs = _files(*(records.where(records.bytes("READ") == 0) for records in driven))
     outputs = max(outputs, _files(*(one.where(one.bytes("WRITE") > 0) for one in driven)))
     unseen = _UNSEEN_PER_OUTPUT * outputs + _UNSEEN_PER_INPUT * (files - outputs)
-    stats = _sum(log.posix, "STATS").sum()
+    stats = log.posix.total("STATS").sum()
     seen = stats + sum(_opens(records).sum() for records in (log.posix, log.stdio))
-    spent = sum(_slowest(log, one, one.known("F_META_TIME")) for one in (log.posix, log.stdio))
+    spent = sum(_slowest(log, one, one["F_META_TIME"]) for one in (log.posix, log.stdio))
     if unseen > _FEWEST_REQUESTS:
         # With glibc 2.33 and later, it wraps none of the functions that programs call for a stat.
         also = "" if stats else ", and it saw no stats"
@@ -98,7 +92,7 @@ def _names(log: Log) -> Iterator[Lack]:
 
 
 def _renames(log: Log) -> Iterator[Lack]:
-    if renames := int(_sum(log.posix, "RENAME_SOURCES").sum()):
+    if renames := int(log.posix.total("RENAME_SOURCES").sum()):
         sentence = "The job renamed files, and the twin does not."
         yield Lack(kind="renames", sentence=sentence, requests=renames)
 
@@ -107,7 +101,7 @@ def _flags(log: Log) -> Iterator[Lack]:
     posix, stdio = log.driven()["posix"], log.driven()["stdio"]
     reopenings = 0
     for records in (posix, stdio):
-        extent = (_sum(records, "MAX_BYTE_WRITTEN") + 1) * _members(log, records)
+        extent = (records["MAX_BYTE_WRITTEN"] + 1.0) * _members(log, records)
         again = np.maximum(_opens(records) - _members(log, records), 0)
         reopenings += int(again[records.bytes("WRITE") > extent].sum())
     if reopenings > _FEWEST_REQUESTS:
@@ -117,10 +111,10 @@ def _flags(log: Log) -> Iterator[Lack]:
             "flags, so the twin neither truncates them nor appends.",
             requests=reopenings,
         )
-    writes, seconds = posix.calls("WRITE"), posix.known("F_WRITE_TIME")
+    writes, seconds = posix.calls("WRITE"), posix["F_WRITE_TIME"]
     is_slow = (seconds > _SLOW_WRITE_SECONDS * writes) & (writes > _FEWEST_REQUESTS)
     is_slow &= posix.bytes("WRITE") <= _SMALL_WRITE * writes.astype(float)
-    if (is_slow := is_slow & (_sum(posix, "FSYNCS", "FDSYNCS") == 0)).any():
+    if (is_slow := is_slow & (posix.total("FSYNCS", "FDSYNCS") == 0)).any():
         yield Lack(
             kind="flags",
             sentence="Small writes took over 1 ms each. If that came of O_SYNC or O_DIRECT, which "
@@ -153,14 +147,14 @@ def _threads(log: Log) -> Iterator[Lack]:
 
 def _beyond_the_span(log: Log, posix: Records) -> float:
     """The most by which a rank's time in calls exceeds that from its first to its last."""
-    seconds = _sum(posix, "F_READ_TIME", "F_WRITE_TIME") / _members(log, posix)
+    seconds = posix.total("F_READ_TIME", "F_WRITE_TIME") / _members(log, posix)
     begins, ends = (
-        np.stack([posix.known(f"F_{call}_{side}_TIMESTAMP") for call in (*_WAYS, outer)])
+        np.stack([posix[f"F_{call}_{side}_TIMESTAMP"] for call in (*_WAYS, outer)])
         for side, outer in (("START", "OPEN"), ("END", "CLOSE"))
     )
     begins, ends = np.where(begins > 0, begins, np.inf).min(axis=0), ends.max(axis=0)
     # A sync counts as write time, but only a close after it moves the end.
-    is_timed = (ends > begins) & (posix.known("F_CLOSE_END_TIMESTAMP") >= ends)
+    is_timed = (ends > begins) & (posix["F_CLOSE_END_TIMESTAMP"] >= ends)
     ranks, rank = np.unique(posix.ranks[is_timed], return_inverse=True)
     first, last = np.full(len(ranks), np.inf), np.zeros(len(ranks))
     np.minimum.at(first, rank, begins[is_timed])
@@ -176,7 +170,7 @@ def _traced_overlap(log: Log) -> float:
     if not parts:
         return 0.0
     rank = np.repeat([rank for rank, _ in parts], [len(part) for _, part in parts])
-    limit = 2 * log.job.run_time + 60
+    limit = horizon_of(log.job)
     # Each rank gets a stretch of one time line to itself.
     start, end = (
         np.nan_to_num(np.concatenate([part[side] for _, part in parts])).clip(0, limit)
@@ -192,14 +186,14 @@ def _traced_overlap(log: Log) -> float:
 
 def _are_open_together(inputs: Records) -> bool:
     """Whether a tenth of a rank's files were first opened before the one before was closed."""
-    opened, closed = (inputs.known(f"F_{call}_START_TIMESTAMP") for call in ("OPEN", "CLOSE"))
+    opened, closed = (inputs[f"F_{call}_START_TIMESTAMP"] for call in ("OPEN", "CLOSE"))
     order = np.lexsort((closed, opened, inputs.ranks))
     is_beside = (opened[order][1:] < closed[order][:-1]) & (np.diff(inputs.ranks[order]) == 0)
     return bool(is_beside.mean() > 0.1)
 
 
 def _views(log: Log) -> Iterator[Lack]:
-    viewed = np.isin(log.mpiio.ids, log.mpiio.ids[_sum(log.mpiio, "VIEWS") > 0])
+    viewed = np.isin(log.mpiio.ids, log.mpiio.ids[log.mpiio.total("VIEWS") > 0])
     is_seen = np.isin(log.mpiio.ids, log.posix.ids[_calls(log.posix) > 0])
     if (hidden := log.mpiio.where(viewed & ~is_seen & (_calls(log.mpiio) > 0))).words.size:
         yield Lack(
@@ -208,41 +202,34 @@ def _views(log: Log) -> Iterator[Lack]:
             "beneath. The twin's calls are contiguous.",
             requests=int(_calls(hidden).sum()),
         )
-    for has_views in (True, False):
-        above = log.mpiio.where(is_seen & (viewed == has_views))
-        beneath = log.posix.where(np.isin(log.posix.ids, above.ids))
-        calls, volume = (
-            int(sum(abs(float(of(beneath, way).sum()) - of(above, way).sum()) for way in _WAYS))
-            for of in (Records.calls, Records.bytes)
+    above = log.mpiio.where(is_seen & viewed)
+    posix, is_beneath = log.posix_layer
+    beneath = posix.where(is_beneath & np.isin(posix.ids, above.ids))
+    calls, volume = (
+        int(sum(abs(float(of(beneath, way).sum()) - of(above, way).sum()) for way in _WAYS))
+        for of in (Records.calls, Records.bytes)
+    )
+    asked = _calls(above).sum()
+    if volume > 0.05 * _bytes(above).sum() or calls > max(_FEWEST_REQUESTS, 0.05 * asked):
+        yield Lack(
+            kind="views",
+            sentence=f"File views, data sieving or aggregation turned {asked:,.0f} MPI-IO calls "
+            f"into {_calls(beneath).sum():,.0f} POSIX calls. Darshan records no view, so what the "
+            "twin's calls become may differ.",
+            requests=calls,
+            bytes=volume,
         )
-        is_unlike = volume > 0.05 * _bytes(above).sum()
-        if has_views and (is_unlike or calls > max(_FEWEST_REQUESTS, 0.05 * _calls(above).sum())):
-            yield Lack(
-                kind="views",
-                sentence="File views, data sieving or aggregation turned "
-                f"{_calls(above).sum():,.0f} MPI-IO calls into {_calls(beneath).sum():,.0f} POSIX "
-                "calls. Darshan records no view, so what the twin's calls become may differ.",
-                requests=calls,
-                bytes=volume,
-            )
-        elif is_unlike:
-            yield Lack(
-                kind="layers",
-                sentence="POSIX moved other bytes than MPI-IO did in the same files, and the twin "
-                "makes only the MPI-IO calls.",
-                bytes=volume,
-            )
 
 
 def _offsets(log: Log) -> Iterator[Lack]:
     """DXT has the offsets, but for those within a view."""
     posix = log.posix
     traced = [trace.file_id for traces in log.traces.values() for trace in traces]
-    viewed = log.mpiio.ids[_sum(log.mpiio, "VIEWS") > 0]
+    viewed = log.mpiio.ids[log.mpiio.total("VIEWS") > 0]
     is_unknown = ~np.isin(posix.ids, np.array(traced, np.uint64)) | np.isin(posix.ids, viewed)
-    jumps = _calls(posix) - _sum(posix, "CONSEC_READS", "CONSEC_WRITES")
+    jumps = _calls(posix) - posix.total("CONSEC_READS", "CONSEC_WRITES")
     jumps -= _opens(posix) * sum(posix.calls(way) > 0 for way in _WAYS)
-    jumps -= _sum(posix, "STRIDE1_COUNT") * ~np.isin(posix.ids, log.mpiio.ids)
+    jumps -= posix.total("STRIDE1_COUNT") * ~np.isin(posix.ids, log.mpiio.ids)
     count = int(np.maximum(jumps, 0)[is_unknown].sum())
     if count > max(_FEWEST_REQUESTS, 0.05 * _calls(posix).sum()):
         yield Lack(
@@ -270,7 +257,7 @@ def _ends(log: Log) -> Iterator[Lack]:
     posix = log.driven()["posix"]
     tiny = posix.histogram("READ")[:, 0].astype(float)
     for slot in "1234":
-        tiny -= _sum(posix, f"ACCESS{slot}_COUNT") * (posix[f"ACCESS{slot}_ACCESS"] <= 100)
+        tiny -= posix.total(f"ACCESS{slot}_COUNT") * (posix[f"ACCESS{slot}_ACCESS"] <= 100)
     if (count := int(np.minimum(tiny, _opens(posix)).clip(0).sum())) > _FEWEST_REQUESTS:
         yield Lack(
             kind="empty_reads",
@@ -292,7 +279,7 @@ def _streams(log: Log) -> Iterator[Lack]:
 def _mapped(log: Log) -> Iterator[Lack]:
     """Darshan counts mappings only if it was built to."""
     posix = log.driven()["posix"]
-    if files := _files(posix.where(_sum(posix, "MMAPS") > 0)):
+    if files := _files(posix.where(posix.total("MMAPS") > 0)):
         sentence = "{files} of the files were mapped into memory, where Darshan sees no I/O."
         yield Lack(kind="mapped", sentence=sentence, files=files)
         return
