@@ -18,7 +18,8 @@ void list_operations(const Options& options) {
   Settings settings;
   settings.time_scale = 0;
   Context context(plan, options.rank, settings, alone, storage, recorder);
-  Interpreter(context).run();
+  Threads in_turn(context, nullptr);
+  Interpreter(context, in_turn).run();
 }
 
 void write_layout(const Options& options, MpiJob& job) {

@@ -88,6 +88,8 @@ class ByteFile : public File {
     refuse_extents();
   }
 
+  // From here on several threads use the file; at the same time, unless it is a stream.
+  virtual void share() {}
   virtual void seek(Int offset) = 0;
   virtual Int size() = 0;
   virtual void truncate(Int size) = 0;

@@ -78,7 +78,12 @@ class PosixFile final : public ByteFile {
 
   void seek(Int offset) override {
     if (::lseek(descriptor_, offset, SEEK_SET) < 0) fail_call("lseek");
-    sought_ = offset;
+    if (!is_shared_) sought_ = offset;
+  }
+
+  void share() override {
+    is_shared_ = true;
+    sought_ = -1;
   }
 
   Int size() override {
@@ -104,10 +109,11 @@ class PosixFile final : public ByteFile {
 
  private:
   // A transfer right after a seek is a plain read or write, as in programs that seek.
-  bool take_seek(Int offset) { return std::exchange(sought_, -1) == offset; }
+  bool take_seek(Int offset) { return sought_ >= 0 && std::exchange(sought_, -1) == offset; }
 
   int descriptor_;
   Int sought_ = -1;
+  bool is_shared_ = false;
 };
 
 }  // namespace

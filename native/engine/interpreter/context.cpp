@@ -45,6 +45,18 @@ Context::Context(const Plan& plan, Int rank, Settings settings, Job& job, Storag
   for (const Team& team : plan.teams) seats_.push_back(find_seat(plan, team, rank, job));
 }
 
+Context::Context(const Context& main, Recorder& recorder)
+    : plan(main.plan),
+      rank(main.rank),
+      settings(main.settings),
+      storage(main.storage),
+      recorder(recorder),
+      value(plan, rank) {
+  for (const Seat& seat : main.seats_) {
+    seats_.push_back({seat.group, seat.member, seat.members, std::make_unique<Group>()});
+  }
+}
+
 void locate_file(const Plan& plan, const Settings& settings, Evaluator& value, std::size_t family,
                  Int index, Location& location) {
   const Family& files = plan.families[family];

@@ -33,6 +33,8 @@ class Context {
   // Collective, since it builds the teams' communicators.
   Context(const Plan& plan, Int rank, Settings settings, Job& job, Storage& storage,
           Recorder& recorder);
+  // For another thread of the rank, which has the same seats but reaches no other rank.
+  Context(const Context& main, Recorder& recorder);
 
   const Plan& plan;
   const Int rank;

@@ -18,6 +18,8 @@ struct Data {
 
   // Differs between ranks, and between the accesses of one.
   Bits next_key() { return next_key_++; }
+  // A task's keys must not depend on the thread that happens to run it.
+  void restart_keys(Bits first) { next_key_ = first; }
 
   bool is_real;
   bool is_verified;

@@ -15,6 +15,7 @@ class Evaluator {
   }
 
   Int& slot(std::size_t number) { return slots_[number]; }
+  std::vector<Int>& slots() { return slots_; }
 
   [[nodiscard]] Int operator()(const Term& term) const {
     if (term.op == Op::kConst) return term.value;

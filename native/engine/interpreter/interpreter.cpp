@@ -6,8 +6,10 @@ void Interpreter::run() {
   run(context_.plan.body);
   arrays_.end_definitions();
   files_.close_all();
+  join_all();
   context_.focus(-1, 0);
   context_.recorder.finish();
+  threads_.finish();
 }
 
 void Interpreter::run(const Body& body) {
@@ -36,10 +38,7 @@ void Interpreter::run(const step::If& step) {
 void Interpreter::run(const step::Phase& step) {
   std::optional<Int> instance;
   if (step.instance) instance = context_.value(*step.instance);
-  if (!context_.storage.is_real()) {
-    const std::string& name = context_.plan.phases[step.phase];
-    context_.storage.note(JsonObject().text("operation", "phase").text("name", name));
-  }
+  list("phase", context_.plan.phases[step.phase]);
   context_.recorder.begin_phase(step.phase, instance);
   run(step.body);
   arrays_.end_definitions();

@@ -2,23 +2,27 @@
 
 #include "interpreter/arrays.h"
 #include "interpreter/publications.h"
+#include "interpreter/threads.h"
 #include "interpreter/transfers.h"
 
 namespace iotwin {
 
-// Walks a Plan for one rank. It decides what happens, and knows nothing of MPI.
+// Walks a Plan for one thread of a rank. It decides what happens, and knows nothing of MPI.
 class Interpreter {
  public:
-  explicit Interpreter(Context& context)
+  Interpreter(Context& context, Threads& threads)
       : data_(context),
         context_(context),
         files_(context),
         transfers_(context, files_, data_),
         arrays_(context, files_, data_),
-        publications_(context) {}
+        publications_(context),
+        threads_(threads),
+        children_(context.plan.threads.size()) {}
 
   void prepare() { transfers_.prepare(); }
   void run();
+  void run(Task& task);
   Verifier& verifier() { return data_.verifier; }
 
  private:
@@ -43,6 +47,13 @@ class Interpreter {
   void run(const step::Define& step) { arrays_.run(step); }
   void run(const step::Extend& step) { arrays_.run(step); }
   void run(const step::Slab& step) { arrays_.run(step); }
+  // In thread_steps.cpp.
+  void run(const step::Spawn& step);
+  void run(const step::Join& step);
+  void run(const step::Put& step);
+  void run(const step::Take& step);
+  void join_all();
+  void list(const char* operation, const std::string& name) const;
 
   void iterate(const step::For& step, Int first, Int stop);
   Int iterate_until_deadline(const step::For& step, Int count, Int deadline);
@@ -54,6 +65,8 @@ class Interpreter {
   Transfers transfers_;
   Arrays arrays_;
   Publications publications_;
+  Threads& threads_;
+  Children children_;
 };
 
 }  // namespace iotwin

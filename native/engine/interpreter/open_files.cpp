@@ -88,7 +88,9 @@ void OpenFiles::run(const step::Open& step) {
 }
 
 void OpenFiles::close(OpenFile& file) {
-  context_.recorder.timed(Action::kClose, state_of(file.family), [&] { any(file).close(); });
+  if (!file.loan || --file.loan->holders == 0) {
+    context_.recorder.timed(Action::kClose, state_of(file.family), [&] { any(file).close(); });
+  }
   last_ = nullptr;
   files_.erase({file.family, file.index});
 }
@@ -106,6 +108,27 @@ void OpenFiles::close_all() {
   }
 }
 
+std::vector<OpenFile> OpenFiles::lend(const std::vector<std::size_t>& families) {
+  std::vector<OpenFile> lent;
+  for (const std::size_t family : families) {
+    const auto end = files_.lower_bound({family + 1, 0});
+    for (auto entry = files_.lower_bound({family, 0}); entry != end; ++entry) {
+      OpenFile& file = entry->second;
+      if (!file.loan) {
+        file.loan = std::make_shared<Loan>();
+        bytes_of(file).share();
+      }
+      ++file.loan->holders;
+      lent.push_back(file);
+    }
+  }
+  return lent;
+}
+
+void OpenFiles::borrow(std::vector<OpenFile> files) {
+  for (OpenFile& file : files) files_[{file.family, file.index}] = std::move(file);
+}
+
 void OpenFiles::run(const step::Sync& step) {
   OpenFile& file = find(step.file);
   const Api& api = context_.plan.families[file.family].api;
@@ -118,6 +141,7 @@ void OpenFiles::run(const step::Sync& step) {
 void OpenFiles::run(const step::Seek& step) {
   OpenFile& file = find(step.file);
   const Int offset = context_.value.at_least(0, step.offset, "an offset");
+  const auto turn = take_turn(file);
   context_.recorder.timed(Action::kMeta, State::kCalling, [&] { bytes_of(file).seek(offset); });
   file.position = {offset, offset};
   ++context_.recorder.layer(context_.plan.families[file.family].api).seeks;

@@ -1,19 +1,27 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "interpreter/context.h"
 
 namespace iotwin {
 
+// What the threads that hold one file share. The last of them closes it.
+struct Loan {
+  std::atomic<Int> holders{1};
+  std::mutex turn;
+};
+
 struct OpenFile {
   std::size_t family = 0;
   Int index = 0;
   Location location;
   // One of the two.
-  std::unique_ptr<ByteFile> bytes;
-  std::unique_ptr<ArrayFile> arrays;
+  std::shared_ptr<ByteFile> bytes;
+  std::shared_ptr<ArrayFile> arrays;
+  std::shared_ptr<Loan> loan;
   // Where the next read, and the next write, without a start begins.
   std::array<Int, 2> position{};
   // Counts this rank's opens.
@@ -23,7 +31,7 @@ struct OpenFile {
   std::pair<Int, Int> last_read_in;
 };
 
-// The files that a rank has open, and the steps on them that move no data.
+// The files that a thread has open, and the steps on them that move no data.
 class OpenFiles {
  public:
   explicit OpenFiles(Context& context) : context_(context) {}
@@ -36,6 +44,16 @@ class OpenFiles {
   void run(const step::Meta& step);
   // In the order of their opening, which all ranks of a collective open share.
   void close_all();
+  // The open files of these families, for a spawned thread.
+  std::vector<OpenFile> lend(const std::vector<std::size_t>& families);
+  void borrow(std::vector<OpenFile> files);
+  // Threads take turns on a shared file that has one position for all.
+  [[nodiscard]] std::unique_lock<std::mutex> take_turn(const OpenFile& file) const {
+    if (!file.loan) return {};
+    const bool has_position =
+        context_.plan.families[file.family].api.is_stream || !context_.storage.is_real();
+    return has_position ? std::unique_lock(file.loan->turn) : std::unique_lock<std::mutex>();
+  }
 
   OpenFile& find(const FileRef& file);
   ByteFile& bytes_of(OpenFile& file);
@@ -51,7 +69,8 @@ class OpenFiles {
   Context& context_;
   std::map<std::pair<std::size_t, Int>, OpenFile> files_;
   OpenFile* last_ = nullptr;
-  Int opens_ = 0;
+  // By all threads of the rank.
+  static inline std::atomic<Int> opens_{0};
   Int last_sample_ = 0;
   Int last_sampled_phase_ = -1;
 };

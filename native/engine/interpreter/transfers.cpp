@@ -3,6 +3,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "support/process.h"
+
 namespace iotwin {
 namespace {
 
@@ -66,11 +68,30 @@ Int Transfers::memory_for(const Plan& plan, Int rank, bool verify) {
 void Transfers::prepare() {
   if (!data_.is_real) return;
   const Plan& plan = context_.plan;
-  data_.incoming.reserve(plan.tables[plan.largest_read].at(context_.rank) + 1);
-  data_.payload.reserve(
-      std::max(plan.tables[plan.largest_write].at(context_.rank), kBatchedPayload));
+  reserve(plan.tables[plan.largest_read].at(context_.rank),
+          plan.tables[plan.largest_write].at(context_.rank));
   queued_.reserve(queue_memory(plan, context_.rank));
-  if (deepest_queue(plan) > 1) ring_ = std::make_unique<Ring>(deepest_queue(plan));
+}
+
+void Transfers::reserve(Int largest_read, Int largest_write) {
+  data_.incoming.reserve(largest_read + 1);
+  data_.payload.reserve(std::max(largest_write, kBatchedPayload));
+  const Int depth = deepest_queue(context_.plan);
+  if (depth > 1 && !ring_) ring_ = std::make_unique<Ring>(depth);
+}
+
+// How many threads there will be is not known before the run, and so neither is their memory.
+void Transfers::prepare_thread(Int largest_read, Int largest_write) {
+  if (!data_.is_real || (largest_read <= reserved_[0] && largest_write <= reserved_[1])) return;
+  reserved_ = {std::max(reserved_[0], largest_read), std::max(reserved_[1], largest_write)};
+  const Int needed = reserved_[0] + Payload::memory_for(reserved_[1], data_.is_verified);
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  if (const auto available = available_memory(); available && needed > *available) {
+    throw Failure("another thread's buffers need " + std::to_string(needed / kMebibyte) +
+                  " MiB, which this node does not have; give its 'spawn' fewer 'workers'");
+  }
+  reserve(reserved_[0], reserved_[1]);
 }
 
 void Transfers::lay_out(const step::Transfer& step, OpenFile& file) {
@@ -202,6 +223,7 @@ void Transfers::run(const step::Transfer& step) {
       file,         files_.bytes_of(file), recorder.layer(family.api), family.api.largest_call,
       step.writing, step.collective,       family.api.is_stream};
   const auto work = [&] {
+    const auto turn = files_.take_turn(file);
     lay_out(step, file);
     if (!step.writing) files_.sample_cache(file, start_, start_, cursor_.volume());
     if (step.gather) {

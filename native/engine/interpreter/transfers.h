@@ -15,6 +15,7 @@ class Transfers {
   static Int memory_for(const Plan& plan, Int rank, bool verify);
   // Allocates them, so that no timed call has to.
   void prepare();
+  void prepare_thread(Int largest_read, Int largest_write);
 
   void run(const step::Transfer& step);
 
@@ -30,6 +31,7 @@ class Transfers {
     bool is_stream;
   };
 
+  void reserve(Int largest_read, Int largest_write);
   void lay_out(const step::Transfer& step, OpenFile& file);
   void transfer(const Access& access, Extent extent);
   // Returns the bytes that it got.
@@ -57,6 +59,8 @@ class Transfers {
   AccessCursor cursor_;
   std::vector<Extent> extents_;
   Int start_ = 0;
+  // The largest read and write that a thread has buffers for.
+  std::array<Int, 2> reserved_{-1, -1};
 };
 
 }  // namespace iotwin

@@ -64,9 +64,17 @@ class Rank {
            all_manage([&] { check_memory(plan_, options_, job_); }) && all_manage([&] {
              Storage& storage = options_.is_null ? static_cast<Storage&>(null_) : real_;
              context_.emplace(plan_, rank_, options_.settings, job_, storage, recorder_.value());
-             interpreter_.emplace(*context_).prepare();
+             interpreter_.emplace(*context_, threads_.emplace(*context_, alarm())).prepare();
              start_watchdog(files_.value(), recorder_.value());
            });
+  }
+
+  // Only the main thread may call MPI; the launcher ends the job when one rank dies.
+  Alarm alarm() {
+    return [this](const std::string& cause, const Activity& activity) {
+      report(cause, &activity);
+      _exit(kFailed);
+    };
   }
 
   void start_watchdog(RecordFiles& files, Recorder& recorder) {
@@ -76,13 +84,8 @@ class Rank {
     identity.rank = rank_;
     identity.node = job_.node();
     host_name().copy(identity.host.data(), identity.host.size() - 1);
-    // This thread may not call MPI; the launcher ends the job when one rank dies.
-    const auto alarm = [this](const std::string& cause) {
-      report(cause);
-      _exit(kFailed);
-    };
     watchdog_.emplace(files, recorder.activity(), identity, plan_.ranks, options_.stall_limit,
-                      alarm);
+                      alarm());
   }
 
   void measure() {
@@ -97,8 +100,11 @@ class Rank {
       state.set(static_cast<Int>(State::kMeeting));
       job_.world().barrier_patiently();
       interpreter_.value().verifier().read_back();
+      state.set(static_cast<Int>(State::kMeeting));
+      threads_.value().read_back();
     }
-    recorder.add_fact(FactKind::kVerified, interpreter_.value().verifier().checked());
+    recorder.add_fact(FactKind::kVerified, interpreter_.value().verifier().checked() +
+                                               threads_.value().verified_bytes());
     files_.value().flush();
     state.set(static_cast<Int>(State::kFinished));
     job_.world().barrier_patiently();
@@ -108,11 +114,14 @@ class Rank {
                        describe_engine().flag("moved_data", !options_.is_null).line());
   }
 
-  void report(const std::string& cause) {
+  // Of the first failure alone. By default it is the main thread's.
+  void report(const std::string& cause, const Activity* thread = nullptr) {
+    const std::scoped_lock lock(reporting_);
+    if (std::exchange(has_reported_, true)) return;
     std::string step;
     std::string path;
     if (recorder_) {
-      const Activity& activity = recorder_->activity();
+      const Activity& activity = thread != nullptr ? *thread : recorder_->activity();
       if (activity.site.get() >= 0) step = plan_.places[activity.site.get()];
       if (activity.family.get() >= 0) path = path_of(activity.family.get(), activity.index.get());
     }
@@ -153,7 +162,10 @@ class Rank {
   std::optional<RecordFiles> files_;
   std::optional<Recorder> recorder_;
   std::optional<Context> context_;
+  std::optional<Threads> threads_;
   std::optional<Interpreter> interpreter_;
+  std::mutex reporting_;
+  bool has_reported_ = false;
   std::optional<Watchdog> watchdog_;
 };
 

@@ -115,6 +115,10 @@ class Reader {
     });
     plan_.teams = each(root["teams"], [&](const Document& node) { return team(node); });
     plan_.families = each(root["families"], [&](const Document& node) { return family(node); });
+    plan_.threads = each(root["threads"], text);
+    plan_.queues = each(root["queues"], [](const Document& node) {
+      return Queue{text(tuple(node, 2)[0]), node.list()[1].integer()};
+    });
     plan_.node_of = maybe_choice(root["node_of"], plan_.tables.size());
     plan_.largest_read = root["largest_read"].choice(plan_.tables.size());
     plan_.largest_write = root["largest_write"].choice(plan_.tables.size());
@@ -228,6 +232,10 @@ class Reader {
     if (kind == "turns") return step::Turns{body(node), team_of(node)};
     if (kind == "compute") return step::Compute{term(node["duration"])};
     if (kind == "barrier") return step::Barrier{team_of(node)};
+    if (kind == "spawn") return spawn(node);
+    if (kind == "join") return step::Join{node["name"].choice(plan_.threads.size())};
+    if (kind == "put") return step::Put{node["queue"].choice(plan_.queues.size())};
+    if (kind == "take") return step::Take{node["queue"].choice(plan_.queues.size())};
     if (kind == "phase") {
       return step::Phase{body(node), node["phase"].choice(plan_.phases.size()),
                          maybe(node["instance"])};
@@ -252,6 +260,15 @@ class Reader {
                          node["together"].flag()};
     }
     return file_step(kind, node, {family_of(node["family"]), term(node["index"]), team_of(node)});
+  }
+
+  [[nodiscard]] Step spawn(const Document& node) const {
+    return step::Spawn{body(node),
+                       node["name"].choice(plan_.threads.size()),
+                       term(node["workers"]),
+                       each(node["borrowed"], [&](const Document& one) { return family_of(one); }),
+                       node["largest_read"].integer(),
+                       node["largest_write"].integer()};
   }
 
   [[nodiscard]] Step file_step(std::string_view kind, const Document& node,

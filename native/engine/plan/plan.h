@@ -162,6 +162,11 @@ struct Family {
   Int definition_bytes = 0;
 };
 
+struct Queue {
+  std::string name;
+  Int capacity = 1;
+};
+
 struct Node;
 using Body = std::vector<Node>;
 
@@ -320,12 +325,35 @@ struct Barrier {
   std::size_t team;
 };
 
+struct Spawn {
+  Body body;
+  std::size_t name;
+  Term workers;
+  // The families whose open files the thread takes over from its spawner.
+  std::vector<std::size_t> borrowed;
+  Int largest_read;
+  Int largest_write;
+};
+
+struct Join {
+  std::size_t name;
+};
+
+struct Put {
+  std::size_t queue;
+};
+
+struct Take {
+  std::size_t queue;
+};
+
 }  // namespace step
 
-using Step = std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For,
-                          step::Await, step::Open, step::Close, step::Publish, step::Sync,
-                          step::Seek, step::Truncate, step::Meta, step::Transfer, step::Define,
-                          step::Extend, step::Slab, step::Compute, step::Barrier>;
+using Step =
+    std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For, step::Await,
+                 step::Open, step::Close, step::Publish, step::Sync, step::Seek, step::Truncate,
+                 step::Meta, step::Transfer, step::Define, step::Extend, step::Slab, step::Compute,
+                 step::Barrier, step::Spawn, step::Join, step::Put, step::Take>;
 
 struct Node {
   std::size_t site;
@@ -345,6 +373,8 @@ struct Plan {
   std::vector<NameList> names;
   std::vector<Team> teams;
   std::vector<Family> families;
+  std::vector<std::string> threads;
+  std::vector<Queue> queues;
   // Tables by rank.
   std::optional<std::size_t> node_of;
   std::size_t largest_read = 0;

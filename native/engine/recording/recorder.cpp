@@ -35,7 +35,7 @@ Recorder::Recorder(const Plan& plan, Int rank, RecordSink& sink)
     : plan_(plan),
       rank_(rank),
       sink_(sink),
-      visits_(plan.phases.size()),
+      visits_(std::make_shared<std::vector<std::atomic<Int>>>(plan.phases.size())),
       resting_samplers_(plan.phases.size()) {
   for (const Family& family : plan.families) {
     layers_.resize(std::max(layers_.size(), family.api.layer + 1));
@@ -43,6 +43,12 @@ Recorder::Recorder(const Plan& plan, Int rank, RecordSink& sink)
   activity_.family.set(-1);
   activity_.site.set(-1);
   activity_.state.set(static_cast<Int>(State::kMeeting));
+}
+
+Recorder::Recorder(const Recorder& main, OfThread /*tag*/)
+    : Recorder(main.plan_, main.rank_, main.sink_) {
+  origin_ = main.origin_;
+  visits_ = main.visits_;
 }
 
 void Recorder::add_fact(FactKind kind, Int value, std::array<Int, 3> keys) {
@@ -66,10 +72,14 @@ void Recorder::end_row() {
 }
 
 void Recorder::begin_phase(std::size_t phase, std::optional<Int> instance) {
+  const Int visit = (*visits_)[phase]++;
+  share_phase(phase, instance.value_or(visit));
+}
+
+void Recorder::share_phase(std::size_t phase, Int instance) {
   end_row();
   std::swap(samplers_, resting_samplers_[phase]);
-  begin_row(phase, instance.value_or(visits_[phase]), now());
-  ++visits_[phase];
+  begin_row(phase, instance, now());
 }
 
 void Recorder::end_phase(std::size_t phase) {
@@ -138,8 +148,7 @@ void Recorder::flush_latencies() {
   latencies_.clear();
 }
 
-void Recorder::finish() {
-  const Int finished = now();
+void Recorder::flush() {
   end_row();
   flush_files();
   flush_latencies();
@@ -152,6 +161,11 @@ void Recorder::finish() {
                {static_cast<Int>(layer), static_cast<Int>(counter), 0});
     }
   }
+}
+
+void Recorder::finish() {
+  const Int finished = now();
+  flush();
   add_fact(FactKind::kFinish, finished - origin_);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
@@ -22,16 +23,22 @@ class RecordSink {
   virtual void add(const Fact& /*fact*/) {}
 };
 
-// Counts one rank's calls as they return, and times them by phase.
+// Counts one thread's calls as they return, and times them by phase.
 class Recorder {
  public:
   Recorder(const Plan& plan, Int rank, RecordSink& sink);
+  struct OfThread {};
+  Recorder(const Recorder& main, OfThread /*tag*/);
 
   void start(Int origin) { origin_ = origin; }
+  void flush();
+  // Also marks the rank's end.
   void finish();
   void add_fact(FactKind kind, Int value, std::array<Int, 3> keys = {});
 
   void begin_phase(std::size_t phase, std::optional<Int> instance);
+  // For a thread that is spawned inside a phase, which is no further visit.
+  void share_phase(std::size_t phase, Int instance);
   void end_phase(std::size_t phase);
 
   // Runs one step's work and charges its time to the current row.
@@ -110,7 +117,8 @@ class Recorder {
   Row row_;
   bool has_row_ = false;
   bool has_action_ = false;
-  std::vector<Int> visits_;
+  // Of each phase, by all threads of the rank.
+  std::shared_ptr<std::vector<std::atomic<Int>>> visits_;
   std::vector<LayerCounters> layers_;
   Int binned_size_ = 0;
   std::size_t bin_ = 0;

@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <string>
 
 #include "support/numbers.h"
 
@@ -101,7 +103,17 @@ struct Activity {
   Gauge family;
   Gauge index;
   Gauge state;
+  // Leads from the main thread to each other one. One thread at a time adds to it.
+  std::atomic<const Activity*> next{nullptr};
+
+  void link(Activity& other) {
+    other.next = next.load();
+    next = &other;
+  }
 };
+
+// Reports a failure of the thread with this activity and ends the rank, from any thread.
+using Alarm = std::function<void(const std::string& cause, const Activity& activity)>;
 
 // A rank's sign of life, rewritten in place.
 struct Status {

@@ -40,27 +40,40 @@ void Watchdog::watch() {
           wake_.wait_for(lock, std::chrono::nanoseconds(interval_), [&] { return is_stopping_; });
     }
   } catch (const std::exception& error) {
-    alarm_(error.what());
+    alarm_(error.what(), activity_);
   }
 }
 
 void Watchdog::tick() {
-  const Int beats = activity_.beats.get();
-  const bool has_advanced = std::exchange(status_.beats, beats) != beats;
-  ++status_.ticks;
-  status_.bytes = activity_.bytes.get();
-  status_.site = activity_.site.get();
-  status_.family = activity_.family.get();
-  status_.index = activity_.index.get();
+  // The rank is shown as computing if any thread does, and else as in a call if any is.
+  const Activity* shown = &activity_;
+  const Activity* stalled = nullptr;
+  status_.beats = status_.bytes = 0;
   status_.state = activity_.state.get();
+  for (const Activity* thread = &activity_; thread != nullptr; thread = thread->next) {
+    const Int beats = thread->beats.get();
+    const auto state = static_cast<State>(thread->state.get());
+    status_.beats += beats;
+    status_.bytes += thread->bytes.get();
+    if (state <= State::kIdle && status_.state != static_cast<Int>(State::kIdle)) {
+      shown = thread;
+      status_.state = static_cast<Int>(state);
+    }
+    Progress& progress = progress_[thread];
+    if (beats != progress.beats || state != State::kCalling) progress = {beats, now()};
+    if (now() - progress.time > stall_limit_) stalled = thread;
+  }
+  ++status_.ticks;
+  status_.site = shown->site.get();
+  status_.family = shown->family.get();
+  status_.index = shown->index.get();
   files_.flush();
   files_.publish(status_);
 
-  if (has_advanced || status_.state != static_cast<Int>(State::kCalling)) last_progress_ = now();
-  if (now() - last_progress_ > stall_limit_) {
-    throw Failure("the call has not returned for " + std::to_string(stall_limit_ / kSecond) +
-                  " s (--stall-timeout)");
-  }
+  if (stalled == nullptr) return;
+  alarm_("the call has not returned for " + std::to_string(stall_limit_ / kSecond) +
+             " s (--stall-timeout)",
+         *stalled);
 }
 
 }  // namespace iotwin

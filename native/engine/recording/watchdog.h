@@ -1,7 +1,7 @@
 #pragma once
 
 #include <condition_variable>
-#include <functional>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -12,8 +12,6 @@ namespace iotwin {
 // A thread that saves finished rows, shows a sign of life, and ends a rank whose call hangs.
 class Watchdog {
  public:
-  using Alarm = std::function<void(const std::string& cause)>;
-
   Watchdog(RecordFiles& files, const Activity& activity, const Status& identity, Int ranks,
            Int stall_limit, Alarm alarm);
   Watchdog(const Watchdog&) = delete;
@@ -21,6 +19,11 @@ class Watchdog {
   ~Watchdog();
 
  private:
+  struct Progress {
+    Int beats = 0;
+    Int time = now();
+  };
+
   void watch();
   void tick();
 
@@ -30,7 +33,7 @@ class Watchdog {
   Int interval_;
   Int stall_limit_;
   Alarm alarm_;
-  Int last_progress_ = now();
+  std::map<const Activity*, Progress> progress_;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool is_stopping_ = false;

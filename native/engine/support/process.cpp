@@ -21,13 +21,6 @@ void allow_many_open_files() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// In a process with threads, which MPI starts, glibc brackets each read and write with two atomic
-// operations to allow cancellation. It skips them if the thread's type is already asynchronous.
-void make_calls_cheap() {
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
-  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
-}
-
 // From a file under /proc with lines such as "VmHWM: 12 kB".
 std::optional<Int> bytes_listed(const std::string& path, const std::string& label) {
   if (!unseen::file_size(path)) return std::nullopt;
@@ -38,6 +31,13 @@ std::optional<Int> bytes_listed(const std::string& path, const std::string& labe
 }
 
 }  // namespace
+
+// In a process with threads, which MPI starts, glibc brackets each read and write with two atomic
+// operations to allow cancellation. It skips them if the thread's type is already asynchronous.
+void make_calls_cheap() {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+}
 
 void prepare_process() {
   // A file-size limit should fail the write that hits it, with a message.

@@ -10,6 +10,8 @@ namespace iotwin {
 
 // Sets the limits, signals and thread state under which a rank makes its calls.
 void prepare_process();
+// For the calling thread.
+void make_calls_cheap();
 // The descriptor of a pipe that closes when this process dies, or -1.
 int open_lifeline();
 std::string host_name();

@@ -32,11 +32,12 @@ def plan_page(plan: Plan) -> Page:
             for name, p in plan.phases.items()
         ],
     )
+    of_threads = ", summed over threads" if plan.program.threads else ""
     needs = Facts(
         [
             ("Disk space", format_bytes(plan.disk_bytes)),
             ("Largest transfer", format_bytes(plan.largest_transfer)),
-            ("Compute time", format_seconds(plan.compute_seconds)),
+            ("Compute time", format_seconds(plan.compute_seconds) + of_threads),
         ]
     )
     fit = Table(("Quantity", "Basis", "How"), [(f.quantity, f.basis, f.note) for f in workload.fit])

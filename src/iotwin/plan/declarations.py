@@ -13,6 +13,7 @@ from iotwin.plan.program import ALL_NOISE, INDEX_SLOT, Family, Team
 from iotwin.plan.scope import NameList, Part, Scope, Template, are_durations, located, value_of
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Table, Term, combine, constant, evaluate, slot
 from iotwin.support.errors import InputError, did_you_mean
+from iotwin.support.units import INT64_MAX
 from iotwin.workload import model as written
 from iotwin.workload.expressions import INDEX, Lookup, Value
 from iotwin.workload.model import MAX_RANKS, Workload
@@ -39,6 +40,8 @@ class Declarations:
     teams: dict[str, Team]
     families: dict[str, Family]
     node_of: Table
+    # Their capacities.
+    queues: dict[str, int]
 
 
 def declare(workload: Workload, binding: Binding) -> Declarations:
@@ -69,7 +72,13 @@ def declare(workload: Workload, binding: Binding) -> Declarations:
                 raise InputError(
                     f"'{name}' has the files of '{first.name}', but another 'compressibility'"
                 )
-    return Declarations(ranks, scope, teams, families, Table.of("node", node_of))
+
+    queues: dict[str, int] = {}
+    for name, queue in workload.queues.items():
+        with located(workload.place(("queues", name))):
+            capacity = INT64_MAX if queue.capacity is None else queue.capacity
+            queues[name] = scope.fixed(capacity, "a queue's capacity", least=1)
+    return Declarations(ranks, scope, teams, families, Table.of("node", node_of), queues)
 
 
 def rank_lanes(ranks: int) -> Lanes:

@@ -37,7 +37,12 @@ class FileSteps:
             self.sharers[family.space].append(family)
         self.definitions: dict[int, float] = defaultdict(float)
         self.family_numbers = {family: n for n, family in enumerate(ledger.program.families)}
-        blocks = [node.body for node in ledger.nodes if isinstance(node, nodes.Block)]
+        # A thread closes its files when it ends.
+        blocks = [
+            node.body
+            for node in ledger.nodes
+            if isinstance(node, nodes.Block) and not isinstance(node, nodes.Spawn)
+        ]
         self.outlasting = {opening for body in blocks for opening in _left_open(body)}
         self.appending = _appending(ledger.nodes)
         for node in ledger.nodes:
@@ -155,6 +160,9 @@ class FileSteps:
         for size, count in runs:
             kind = node.writing, node.collective
             self.ledger.tally.transfer(family.api, where.phase, lanes, size, count, kind)
+            if where.thread:
+                largest = int((size * (count > 0)).max())
+                where.thread.note_transfer(min(largest, family.call_limit), writing=node.writing)
         for counter in ("seeks", "syncs"):
             if counter in given:
                 self.ledger.tally.count(family.api, counter, lanes, given[counter])

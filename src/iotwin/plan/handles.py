@@ -1,4 +1,4 @@
-"""The check that each rank uses only files that it has open, and opens none twice."""
+"""The check that each thread uses only files that it has open, and opens none twice."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from iotwin.plan.order import in_program_order, position_of
 from iotwin.plan.program import Family, Node
 from iotwin.plan.resolver import descendants
 from iotwin.plan.sample import Sample, Visit
-from iotwin.plan.terms import RANK_SLOT, Term, evaluate, ints
+from iotwin.plan.terms import RANK_SLOT, Ints, Term, evaluate, ints, mix
 from iotwin.support.errors import InputError
 
 
@@ -21,21 +21,19 @@ def calls_to_follow(body: list[Node]) -> set[Node]:
     return {
         node
         for node in descendants(body)
-        if isinstance(node, nodes.FileNode) and _has_handle(node) and node.family in unsettled
+        if isinstance(node, nodes.FileNode) and node.has_handle and node.family in unsettled
     }
-
-
-def _has_handle(node: nodes.FileNode) -> bool:
-    return not isinstance(node, nodes.Meta | nodes.Publish)
 
 
 def _unsettled(body: list[Node], held: dict[Family, Term]) -> Iterator[Family]:
     """Settled: one file at a time, always by the same index, and each block leaves it as it was."""
     for node in body:
-        if isinstance(node, nodes.Block):
+        if isinstance(node, nodes.Spawn):
+            yield from _unsettled(node.body, {f: held[f] for f in held.keys() & node.borrowed})
+        elif isinstance(node, nodes.Block):
             yield from _unsettled(node.body, after := dict(held))
             yield from (family for family, _ in after.items() ^ held.items())
-        elif isinstance(node, nodes.FileNode) and _has_handle(node):
+        elif isinstance(node, nodes.FileNode) and node.has_handle:
             if held.get(node.family) != (None if isinstance(node, nodes.Open) else node.index):
                 yield node.family
             if isinstance(node, nodes.Open):
@@ -47,35 +45,55 @@ def _unsettled(body: list[Node], held: dict[Family, Term]) -> Iterator[Family]:
 def check_handles(body: list[Node], sample: Sample, places: list[str]) -> None:
     followed = calls_to_follow(body)
     unknown = {n.family for n in sample.incomplete if isinstance(n, nodes.Open | nodes.Close)}
-    by_family: dict[Family, list[Visit]] = defaultdict(list)
+    # The site of the spawn whose thread opens a call's file; inner spawns come later.
+    openers = {
+        node: spawn.site
+        for spawn in descendants(body)
+        if isinstance(spawn, nodes.Spawn)
+        for node in descendants(spawn.body)
+        if isinstance(node, nodes.FileNode) and node.family not in spawn.borrowed
+    }
+    by_family: dict[tuple[Family, int], list[Visit]] = defaultdict(list)
     for visit in sample.visits:
         if visit.node in followed and visit.node.family not in unknown:
-            by_family[visit.node.family] += [visit, *_second_iterations(visit)]
-    for visits in by_family.values():
-        _check_family(visits, places)
+            opener = openers.get(visit.node, -1)
+            by_family[visit.node.family, opener] += [visit, *_second_iterations(visit, opener)]
+    for (_, opener), visits in by_family.items():
+        _check_family(visits, opener, places)
 
 
 def _change(node: Node) -> int:
     return isinstance(node, nodes.Open) - isinstance(node, nodes.Close)
 
 
-def _second_iterations(visit: Visit) -> Iterator[Visit]:
+def _second_iterations(visit: Visit, opener: int) -> Iterator[Visit]:
     """A folded loop that leaves a file otherwise than it found it fails in its second iteration."""
     for loop in visit.folded if _change(visit.node) else ():
         lanes = visit.lanes.where(evaluate(loop.count, visit.lanes) > 1)
-        if lanes.size:
+        if lanes.size and loop.site > opener:
             yield replace(visit, lanes=lanes.bind({loop.slot: ints(1)}))
 
 
-def _check_family(visits: list[Visit], places: list[str]) -> None:
+def _thread(visit: Visit, opener: int) -> Ints:
+    """Tells apart the ranks, and the threads that the loops around a spawn make."""
+    thread = visit.lanes.values[RANK_SLOT]
+    for loop in visit.loops:
+        if loop.site < opener:
+            thread = mix(mix(thread) ^ visit.lanes.values[loop.slot])
+    return visit.lanes.spread(thread)
+
+
+def _check_family(visits: list[Visit], opener: int, places: list[str]) -> None:
     order = in_program_order([position_of(v.node, v.loops, v.lanes) for v in visits])
     owner = np.repeat(np.arange(len(visits)), [v.lanes.size for v in visits])[order]
     rank = np.concatenate([v.lanes.spread(v.lanes.values[RANK_SLOT]) for v in visits])[order]
     index = np.concatenate([v.lanes.spread(evaluate(v.node.index, v.lanes)) for v in visits])[order]
 
-    # The calls of one rank on one file, together and still in order.
-    calls = np.lexsort((index, rank))
-    is_first = np.append(True, (np.diff(rank[calls]) != 0) | (np.diff(index[calls]) != 0))
+    thread = np.concatenate([_thread(v, opener) for v in visits])[order]
+
+    # The calls of one thread on one file, together and still in order.
+    calls = np.lexsort((index, thread))
+    is_first = np.append(True, (np.diff(thread[calls]) != 0) | (np.diff(index[calls]) != 0))
     change = ints(*(_change(v.node) for v in visits))[owner[calls]]
     opened = np.cumsum(change) - change
     opened -= opened[is_first][np.cumsum(is_first) - 1]

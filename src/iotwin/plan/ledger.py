@@ -16,6 +16,7 @@ from iotwin.plan.resolver import descendants
 from iotwin.plan.sample import Sample
 from iotwin.plan.tally import Tally
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints
+from iotwin.plan.threads import QueueBalance
 from iotwin.plan.waits import WaitOrder
 from iotwin.support.errors import InputError
 
@@ -34,6 +35,7 @@ class Where:
     phase: int = 0
     loops: tuple[nodes.For, ...] = ()
     folded: tuple[nodes.For, ...] = ()
+    thread: nodes.Spawn | None = None
 
 
 class Ledger:
@@ -47,6 +49,7 @@ class Ledger:
         # The names that are looked up and need not exist, nor the directories above them.
         self.sought = Footprint()
         self.lifetimes = Lifetimes(self.nodes)
+        self.queues = QueueBalance(program.ranks)
         self.collectives = Collectives(program.places)
         self.wait_order = WaitOrder(program.places) if any(map(is_strict, self.nodes)) else None
         # For each index, the lowest and the highest rank that publishes it.

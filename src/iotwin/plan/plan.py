@@ -48,7 +48,7 @@ class Plan:
     bytes_by_rank: dict[str, Ints]
     # How many ranks open each file, by layer; only if `lower` was asked for sharing.
     ranks_per_file: dict[str, Ints]
-    # Of the rank that computes longest.
+    # Of the rank that computes longest, summed over its threads.
     compute_seconds: float
     largest_transfer: int
     # Why the totals are only an estimate; empty if they are exact.

@@ -200,6 +200,10 @@ class FileNode(Node):
     index: Term
     team: Team
 
+    @property
+    def has_handle(self) -> bool:
+        return not isinstance(self, Meta | Publish)
+
 
 @dataclass(eq=False)
 class Open(FileNode):
@@ -332,6 +336,38 @@ class Barrier(Node):
 
 
 @dataclass(eq=False)
+class Spawn(Block):
+    """The thread shares its spawner's open files of the `borrowed` families."""
+
+    name: int
+    workers: Term
+    borrowed: list[Family] = field(default_factory=list)
+    largest_read: int = 0
+    largest_write: int = 0
+
+    def note_transfer(self, size: int, *, writing: bool) -> None:
+        if writing:
+            self.largest_write = max(self.largest_write, size)
+        else:
+            self.largest_read = max(self.largest_read, size)
+
+
+@dataclass(eq=False)
+class Join(Node):
+    name: int
+
+
+@dataclass(eq=False)
+class Put(Node):
+    queue: int
+
+
+@dataclass(eq=False)
+class Take(Node):
+    queue: int
+
+
+@dataclass(eq=False)
 class Program:
     ranks: int
     seed: int
@@ -340,6 +376,9 @@ class Program:
     places: list[str]
     teams: list[Team]
     families: list[Family]
+    threads: list[str]
+    # Names and capacities.
+    queues: list[tuple[str, int]]
     # The node of each rank that the program was lowered for, if it depends on that.
     node_of: Table | None
     body: list[Node]

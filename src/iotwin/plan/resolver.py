@@ -9,11 +9,12 @@ from iotwin.plan.declarations import Declarations
 from iotwin.plan.program import INDEX_SLOT, Node, Program
 from iotwin.plan.scope import located
 from iotwin.plan.terms import RANK_SLOT, Term, constant, slot
+from iotwin.plan.threads import DEFAULT_WORKERS, settle_threads
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.support.yaml_text import KeyPath
 from iotwin.workload.expressions import OPTIONAL, Value
 from iotwin.workload.model import Workload
-from iotwin.workload.steps import Step
+from iotwin.workload.steps import THREAD_CALLS, Step
 
 OUTSIDE_PHASES = "main"
 
@@ -29,7 +30,7 @@ def resolve(workload: Workload, section: str, declared: Declarations) -> Program
         getattr(workload, section), (section,), Context(scope, declared.teams["all"]), body
     )
     resolver.actions.finish()
-    return Program(
+    program = Program(
         ranks=declared.ranks,
         seed=declared.scope.seed,
         slots=resolver.slots,
@@ -37,10 +38,14 @@ def resolve(workload: Workload, section: str, declared: Declarations) -> Program
         places=resolver.actions.places,
         teams=list(declared.teams.values()),
         families=list(declared.families.values()),
+        threads=list(resolver.threads),
+        queues=list(declared.queues.items()),
         node_of=None,
         body=body,
         verify=workload.verify,
     )
+    settle_threads(program)
+    return program
 
 
 def descendants(body: list[Node]) -> Iterator[Node]:
@@ -57,6 +62,7 @@ class _Resolver:
         self.actions = Actions(workload, declared.families)
         self.slots = INDEX_SLOT + 1
         self.phases = {OUTSIDE_PHASES: 0}
+        self.threads: dict[str, int] = {}
 
     def new_slot(self, count: int = 1) -> int:
         self.slots += count
@@ -109,11 +115,27 @@ class _Resolver:
                 self.by(step.barrier, context, body)
                 body = _last_body(body)
             body.append(nodes.Barrier(self.actions.site(), self.team(step.barrier)))
+        elif step.kind in THREAD_CALLS:
+            body.append(self.thread_call(step, path, context))
         elif step.do is not None:
             self.steps(step.do, (*path, "do"), context, body)
         else:
             body += self.actions.resolve(step, context)
         return after
+
+    def thread_call(self, step: Step, path: KeyPath, context: Context) -> Node:
+        site, queues = self.actions.site(), list(self.workload.queues)
+        if queue := step.put or step.take:
+            if queue not in queues:
+                raise InputError(f"unknown queue '{queue}'", remedy=did_you_mean(queue, queues))
+            return (nodes.Put if step.put else nodes.Take)(site, queues.index(queue))
+        name = self.threads.setdefault(str(step.spawn or step.join), len(self.threads))
+        if step.join:
+            return nodes.Join(site, name)
+        workers = DEFAULT_WORKERS if step.workers is None else step.workers
+        spawn = nodes.Spawn(site, name, context.scope.number(workers))
+        self.steps(step.do or [], (*path, "do"), context, spawn.body)
+        return spawn
 
     def team(self, name: str) -> nodes.Team:
         if name not in self.teams:

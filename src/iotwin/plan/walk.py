@@ -37,6 +37,8 @@ def walk(program: Program, hindsight: Hindsight | None, *, sharing: bool) -> Led
     _Walk(ledger, FileSteps(ledger, sharing=sharing).visit).run()
     ledger.footprint.finish()
     ledger.collectives.settle(ledger.nodes)
+    if program.queues:
+        ledger.queues.check(program, _doubtful(program.body))
     return ledger
 
 
@@ -138,6 +140,8 @@ class _Walk:
             self.ledger.tally.compute(lanes, at_least(0, node.duration, lanes, "a duration"))
         elif isinstance(node, nodes.Barrier):
             self.ledger.collective("the barrier", node, node.team, lanes, where)
+        elif isinstance(node, nodes.Put | nodes.Take):
+            self.ledger.queues.note(node, lanes)
         elif isinstance(node, nodes.Block):
             self.block(node, lanes, where)
             return self.bind_reached(node, lanes)
@@ -176,6 +180,9 @@ class _Walk:
         elif isinstance(node, nodes.Turns) and not node.team.is_solitary:
             self.ledger.collectives.require("'turns'", node.team, lanes, where.control)
             where = replace(where, control=replace(where.control, turns=node.team))
+        elif isinstance(node, nodes.Spawn):
+            at_least(1, node.workers, lanes, "'workers'")
+            where = replace(where, thread=node)
         elif isinstance(node, nodes.Await):
             lanes, where = self.wait(node, lanes, where)
         self.body(node.body, lanes, where)

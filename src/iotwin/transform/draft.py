@@ -17,7 +17,7 @@ from iotwin.workload.expressions import INDEX, Value, substituted
 from iotwin.workload.formulas import Axis, formula
 from iotwin.workload.model import Workload, describe_place
 from iotwin.workload.shadowing import end_shadowing
-from iotwin.workload.steps import Kind, Step
+from iotwin.workload.steps import THREAD_CALLS, Kind, Step
 from iotwin.workload.visitor import Change, Site, by_kind, keep
 
 Changes = Mapping[Kind, Change]
@@ -27,6 +27,7 @@ ByIndex = Callable[[Value], Value]
 # a file, so a pass keeps them unless it says otherwise. It must say what becomes of the others.
 _PLACELESS: tuple[Kind, ...] = (
     *("let", "block", "compute", "barrier", "open", "await", "publish", "close", "sync"),
+    *THREAD_CALLS,
     *("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "lookup", "list", "link"),
 )
 KEEP_BYTES: Changes = {"bytes": keep, "seek": keep, "truncate": keep}
@@ -80,7 +81,7 @@ class Draft(Builder):
         """Puts values in place of variables, everywhere."""
         parts = ("params", "requirements", "teams", "files", "tables", "graph", "prepare", "steps")
         with _refusing_invalid():
-            for part in parts:
+            for part in (*parts, "queues"):
                 setattr(self, part, visitor.with_meanings(getattr(self, part), meanings))
 
     def change_family(self, name: str, **changes: object) -> None:

@@ -26,7 +26,7 @@ class Builder:
         self.description, self.graph = base.description, base.graph
         self.notes, self.lacks, self.fit = list(base.notes), list(base.lacks), list(base.fit)
         self.params, self.requirements = dict(base.params), list(base.require)
-        self.teams, self.files = dict(base.teams), dict(base.files)
+        self.teams, self.files, self.queues = dict(base.teams), dict(base.files), dict(base.queues)
         self.tables, self.names = dict(base.tables), dict(base.names)
         self.prepare, self.steps = list(base.prepare), list(base.steps)
         self._variables: set[str] | None = None

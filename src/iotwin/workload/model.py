@@ -110,6 +110,12 @@ class FileFamily(Strict):
         return self
 
 
+class Queue(Strict):
+    """Between the threads of one rank. Without a capacity it is never full."""
+
+    capacity: Number | None = None
+
+
 class Requirement(Strict):
     that: Number
     otherwise: Text
@@ -138,6 +144,7 @@ class Workload(Strict):
     require: list[Requirement] = []
     teams: dict[Identifier, Team] = {}
     files: dict[Identifier, FileFamily] = {}
+    queues: dict[Identifier, Queue] = {}
     prepare: list[Step] = []
     steps: list[Step] = []
     tables: dict[Identifier, Table] = {}

@@ -33,12 +33,14 @@ MetaCall = Literal[
     "stat", "lookup", "list", "mkdir", "rmdir", "unlink", "evict", "rename", "link", "seek",
     "truncate"
 ]  # fmt: skip
+ThreadCall = Literal["spawn", "join", "put", "take"]
 # `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
 Kind = Literal[
     "let", "block", "open", "await", "publish", "close", "define", "bytes", "array", "sync",
-    "compute", "barrier", "extend", MetaCall
+    "compute", "barrier", "extend", ThreadCall, MetaCall
 ]  # fmt: skip
 META_CALLS: tuple[MetaCall, ...] = get_args(MetaCall)
+THREAD_CALLS: tuple[ThreadCall, ...] = get_args(ThreadCall)
 ON_OPEN_FILES: tuple[Kind, ...] = (
     "close",
     "define",
@@ -276,6 +278,11 @@ class Step(Strict):
     meta: Meta | None = None
     compute: Duration | None = None
     barrier: Identifier | None = None
+    spawn: Identifier | None = None
+    workers: Number | None = None
+    join: Identifier | None = None
+    put: Identifier | None = None
+    take: Identifier | None = None
     do: list["Step"] | None = None
 
     @property
@@ -289,6 +296,9 @@ class Step(Strict):
         for action in ("open", "close", "define", "extend", "sync", "compute", "barrier"):
             if getattr(self, action) is not None:
                 return action
+        for call in THREAD_CALLS:
+            if getattr(self, call) is not None:
+                return call
         return "let" if self.do is None else "block"
 
     @property
@@ -325,14 +335,14 @@ class Step(Strict):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        actions = [name for name in ACTIONS if getattr(self, name) is not None]
+        actions = [name for name in (*ACTIONS, *THREAD_CALLS) if getattr(self, name) is not None]
         actions += ["await"] * (self.await_ is not None)
         actions += ["publish"] * isinstance(self.publish, Reference)
         if len(actions) > 1:
             raise ValueError(
                 f"one step holds both '{actions[0]}' and '{actions[1]}'; list them under 'do'"
             )
-        if actions and self.do is not None and actions[0] not in ("open", "await"):
+        if actions and self.do is not None and actions[0] not in ("open", "await", "spawn"):
             raise ValueError(f"'{actions[0]}' takes no 'do'")
         if not actions and self.do is None and self.given().keys() != {"let"}:
             raise ValueError("the step does nothing; give it an action or 'do'")
@@ -342,6 +352,8 @@ class Step(Strict):
             (self.deadline is not None, len(self.for_ or ()) == 1, "'deadline' needs one 'for'"),
             (self.catch_up, self.deadline is not None, "'catch_up' needs 'deadline'"),
             (bool(self.reached), self.deadline is not None, "'reached' needs 'deadline'"),
+            (bool(self.spawn), self.do is not None, "'spawn' needs 'do'"),
+            (self.workers is not None, bool(self.spawn), "'workers' needs 'spawn'"),
             (bool(self.mode), self.open is not None, "'mode' needs 'open'"),
             (self.flags is not None, self.open is not None, "'flags' needs 'open'"),
             (self.buffer is not None, self.open is not None, "'buffer' needs 'open'"),

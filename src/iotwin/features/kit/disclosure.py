@@ -39,6 +39,7 @@ def disclosure(plan: Plan) -> str:
             "which ranks open which files, through which interface, and in which order",
             "the size, offset and number of calls, and which are collective",
             "opens, seeks, syncs and barriers, and the length of each compute gap",
+            *["which threads run, and what they wait for"] * bool(plan.program.threads),
         ],
         "File names, as patterns over the index i": [
             f"{family.path} ({LAYER_TITLES[family.api]})" for family in plan.workload.files.values()

@@ -30,6 +30,13 @@ def rate_error(volume: pl.Expr, seconds: pl.Expr) -> pl.Expr:
     return standard_error(residuals) / seconds.mean()
 
 
+def uncovered(*by: str) -> pl.Expr:
+    """Of rows in order of start: the part of each one's time that no earlier row of its group
+    covers. Ranks overlap, and so do the threads of one rank."""
+    reached = pl.col("end").cum_max().shift(1).over(by)
+    return (pl.col("end") - pl.max_horizontal("start", reached)).clip(lower_bound=0)
+
+
 def bandwidths(rows: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """Bytes, times and three bandwidths for each group of a run's rows, in order of start.
 
@@ -37,17 +44,14 @@ def bandwidths(rows: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     `bytes_per_second` divides by it. Ranks that work at different times are thus never added up.
     The other two divide by the slowest rank's time and by the mean of the ranks' times.
     """
-    reached = pl.col("end").cum_max().shift(1).over(by)
-    uncovered = (pl.col("end") - pl.max_horizontal("start", reached)).clip(lower_bound=0)
     by_rank = (
         rows.sort("start")
-        .with_columns(uncovered=uncovered)
+        .with_columns(uncovered=uncovered(*by), duration=uncovered(*by, "rank"))
         .group_by(*by, "rank")
         .agg(
-            pl.col("bytes_read", "bytes_written", "reads", "writes", "uncovered").sum(),
+            pl.col("bytes_read", "bytes_written", "reads", "writes", "uncovered", "duration").sum(),
             pl.col("start").min(),
             pl.col("end").max(),
-            duration=DURATION.sum(),
         )
     )
     groups = by_rank.group_by(by).agg(

@@ -8,7 +8,7 @@ import polars as pl
 
 from iotwin.plan.resolver import OUTSIDE_PHASES
 from iotwin.running.placement.layout import ALL_TARGETS
-from iotwin.running.results.bandwidth import DURATION, MOVED, bandwidths, join_runs, rate_of
+from iotwin.running.results.bandwidth import MOVED, bandwidths, join_runs, rate_of, uncovered
 from iotwin.running.results.doubts import IN_MEMORY, OVERSUBSCRIBED
 from iotwin.running.results.phases import CACHED_SHARE
 from iotwin.running.studies.shift import find_shift
@@ -78,8 +78,10 @@ def read_tables(path: Path) -> StudyTables:
 
     ranks = (
         rows.filter(MOVED > 0)
+        .sort("start")
+        .with_columns(seconds=uncovered(*_KEY, "phase", "rank"))
         .group_by(*_KEY, "phase", "rank", "node")
-        .agg(bytes=MOVED.sum(), seconds=DURATION.sum())
+        .agg(bytes=MOVED.sum(), seconds=pl.col("seconds").sum())
         .join(headers.select(*_KEY, "allocation", "setting"), on=_KEY)
         .sort(*_KEY, "phase", "rank")
     )
