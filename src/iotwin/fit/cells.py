@@ -6,23 +6,30 @@ from typing import Any
 import numpy as np
 
 from iotwin.fit.folding import Column
-from iotwin.fit.grids import Grid
-from iotwin.fit.operations import Schedule
+from iotwin.fit.grids import Grid, Loops
+from iotwin.fit.operations import Form, Schedule
 from iotwin.recording.calls import ArrayObject, Flag, Ints, Numbers, each_rank
 from iotwin.workload.builder import Builder
 from iotwin.workload.expressions import RANKS, Value, constant, size
-from iotwin.workload.formulas import Axis
 from iotwin.workload.steps import Access, Define, Meta, Sync
+from iotwin.workload.steps import Flag as OpenFlag
 from iotwin.workload.templates import Reference, Template, template
 
 Fields = dict[str, Any]
+_OPEN_FLAGS: dict[OpenFlag, Flag] = {
+    "append": Flag.APPEND,
+    "truncate": Flag.TRUNCATE,
+    "exclusive": Flag.EXCLUSIVE,
+    "sync": Flag.SYNC,
+    "data_sync": Flag.DATA_SYNC,
+}
 
 
 class Cells:
     def __init__(
         self,
         columns: list[Column],
-        loops: dict[Axis, int],
+        loops: Loops,
         schedule: Schedule,
         builder: Builder,
         job_ranks: int,
@@ -46,22 +53,36 @@ class Cells:
         self.taken = taken.reshape(*loops.values(), -1)
         chosen = cells[nearest].reshape(self.taken.shape)
         self.rows, self.positions = rows[places[chosen]], positions[chosen]
-        self.files = np.array([op.file.index for op in operations])[sources[chosen]]
+        self.files = np.array([op.file.number for op in operations])[sources[chosen]]
+        if self.model.to:
+            targets = [op.to.number for op in operations if op.to]
+            self.targets = np.array(targets)[sources[chosen]]
         self.pauses = schedule.pauses[self.rows]
+        if schedule.existing is not None and self.pauses.any():
+            self.pauses = np.full(self.pauses.shape, self._mean_pause())
+
+    def _mean_pause(self) -> float:
+        calls = self["count"] * self.taken
+        return float((self.pauses * calls).sum() / max(calls.sum(), 1))
 
     def __getitem__(self, column: str) -> Ints:
         return np.asarray(self.table[column][self.rows], np.int64)
 
-    def action(self, family: str) -> Fields:
+    def action(self, family: str, target: str) -> Fields:
         """The fields of the Step, but for who takes it."""
         verb, manner = self.model.form.verb, self.model.form.manner
         file = Reference(family, self.grid.number("file", self.files))
+        flags = _open_flags(self.model.form) or None if self.model.file.name else None
         if verb in ("read", "write"):
             fields = self._selection() if self.model.form.outline else self._bytes()
             is_collective = bool(self.model.flags & Flag.COLLECTIVE)
             return {verb: Access(file=file, collective=is_collective, **fields)}
+        if verb in ("lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link"):
+            to = Reference(target, self.grid.number("file", self.targets)) if target else None
+            return {"meta": Meta.model_validate({verb: file, "to": to})}
         actions: dict[str, Callable[[], Fields]] = {
-            "open": lambda: {"open": file, "mode": manner},
+            "open": lambda: {"open": file, "mode": manner, "flags": flags},
+            "truncate": lambda: {"meta": Meta(truncate=self._sized("size"), file=file)},
             "reopen": lambda: {"open": file, "mode": manner, "do": []},
             "close": lambda: {"close": file},
             "define": lambda: {"define": Define(file=file, **self._definition())},
@@ -70,6 +91,9 @@ class Cells:
         }
         times = self.grid.number("times", self["count"])
         return actions[verb]() | ({} if times == 1 else {"for_": {"again": times}})
+
+    def _sized(self, column: str) -> Value:
+        return self.grid.number(column, self[column], is_size=True)
 
     def _starts(self) -> Ints:
         return np.asarray(self["start"] + self.positions * self["start_step"])
@@ -85,7 +109,10 @@ class Cells:
             present &= table["part"][rows] == len(sizes)
         access: Fields = {"sizes": sizes, "start": number("start", starts, is_size=True)}
         for name in self.model.form.shaping:
-            access[name] = number(name, self[name], is_size=True)
+            access[name] = self._sized(name)
+        if self.model.form.flags & Flag.GATHERED:
+            access["gather"] = sizes[0][1]
+        access["short"] = bool(self.model.form.flags & Flag.SHORT)
         for name in ("skip", "seeks", "syncs"):
             if (values := self[name]).any():
                 access[name] = number(name, values, is_size=name == "skip")
@@ -145,6 +172,11 @@ class Cells:
             "shape": self._listed("shape", "object", "shape"),
             "chunks": self._listed("chunks", "object", "chunks") or None,
         }
+
+
+def _open_flags(form: Form) -> list[OpenFlag]:
+    flags: list[OpenFlag] = [name for name, bit in _OPEN_FLAGS.items() if form.flags & bit]
+    return flags if form.flags & Flag.CREATE or form.manner == "read" else [*flags, "existing"]
 
 
 def _path(names: list[Template]) -> Template:

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from iotwin.fit.grids import progression
-from iotwin.fit.operations import File, Operation
+from iotwin.fit.operations import NO_FILE, PLAIN, File, Operation
+from iotwin.fit.tree import Tree
 from iotwin.recording.calls import NONE, Flag, Ints
 from iotwin.workload.backends import BACKENDS, can
 from iotwin.workload.builder import EVERYONE, Builder
@@ -20,6 +21,7 @@ class Declarations:
     def __init__(self, builder: Builder, job_ranks: int) -> None:
         self.builder = builder
         self.job_ranks = job_ranks
+        self.tree = Tree(builder)
         self.families: dict[File, dict[tuple[int, bool], str]] = defaultdict(dict)
         self._names: dict[tuple[str, str, bool], str] = {}
         self._file_counts: Counter[str] = Counter()
@@ -29,7 +31,7 @@ class Declarations:
 
     def team(self, operation: Operation) -> str:
         """The team that makes the call, if its back end needs one."""
-        if not can(operation.file.layer, "collective"):
+        if not can(operation.file.layer, "collective") and operation.form.verb != "barrier":
             return ""
         if (ranks := operation.team) is None:
             return self.builder.team(_ALONE, Team(size=1))
@@ -75,7 +77,21 @@ class Declarations:
             names[key] = self._family(file, self.team(operation), together)
         return names[key]
 
+    def target(self, operation: Operation) -> str:
+        """The family of the new name in a rename or a link."""
+        return self._family(operation.to, "", False) if operation.to else ""
+
     def _family(self, file: File, team: str, together: bool) -> str:
+        if file.name:
+            variant = file.variant
+            settings = FileFamily(
+                path=template(""),
+                api=file.layer,
+                direct=variant.is_direct,
+                hints=dict(variant.hints),
+            )
+            is_plain = variant == PLAIN and not team
+            return self.tree.family(file.name, None if is_plain else (variant, team), settings)
         kind, has_bytes = _kind_of(file), can(file.layer, "bytes")
         if (kind, team, together) not in self._names:
             family = FileFamily(
@@ -92,7 +108,9 @@ class Declarations:
         return self._names[kind, team, together]
 
     def number(self, file: File) -> None:
-        if file.index == NONE:
+        if file.name:
+            self.tree.use(file.name)
+        elif file.index == NONE and file is not NO_FILE:
             file.index = self._file_counts[_kind_of(file)]
             self._file_counts[_kind_of(file)] += 1
 

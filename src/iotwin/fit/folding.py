@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from iotwin.fit.operations import Operation
 from iotwin.recording.calls import VERBS, Ints
 
 _LONGEST_UNFOLDED = 2
-_MOST_STEPS = 60  # In one stage; a longer one becomes one loop over a table.
-_MOST_CELLS = 4_000_000
+MOST_STEPS = 60  # In one stage; a longer one becomes one loop over a table.
+MOST_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,12 +23,21 @@ class Column:
     shape: Hashable
     key: Hashable
     operations: list[Operation]
+    body: "list[Item]" = field(default_factory=list)  # Of a spawn.
 
 
 @dataclass(frozen=True, slots=True)
 class Loop:
+    """Items of one `key` fold as they are, and those of one `shape` once they are aligned."""
+
+    shape: Hashable
     key: Hashable
     iterations: "list[list[Item]]"
+
+    @classmethod
+    def of(cls, key: Hashable, iterations: "list[list[Item]]") -> "Loop":
+        shapes = [item.shape for item in iterations[0]]
+        return cls(shapes[0] if len(shapes) == 1 else hash(tuple(shapes)), key, iterations)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,7 @@ class Phase:
     name: str
     gap: float
     body: "list[Item]"
+    shape: Hashable = None
 
     @classmethod
     def of(cls, name: str, gap: float, body: "list[Item]") -> "Phase":
@@ -78,11 +88,12 @@ def _ranks_of(operations: list[Operation]) -> Ints:
 
 def fold_columns(columns: list[Column]) -> list[Item]:
     folded = fold(columns)
-    return (steps_in(folded) > _MOST_STEPS and _as_one_loop(columns)) or folded
+    return (steps_in(folded) > MOST_STEPS and as_one_loop(columns)) or folded
 
 
 def steps_in(items: list[Item]) -> int:
-    return sum(steps_in(item.iterations[0]) if isinstance(item, Loop) else 1 for item in items)
+    bodies = (item.iterations[:1] if isinstance(item, Loop) else () for item in items)
+    return sum(sum(map(steps_in, body)) or 1 for body in bodies)
 
 
 def fold(items: Sequence[Item]) -> list[Item]:
@@ -97,7 +108,7 @@ def fold(items: Sequence[Item]) -> list[Item]:
                 made += items[at:end]
             else:
                 rows = [folded(node.body, first) for first in range(at, end, node.stride)]
-                made.append(Loop((node.count, *(item.key for item in rows[0])), rows))
+                made.append(Loop.of((node.count, *(item.key for item in rows[0])), rows))
             at = end
         return made
 
@@ -108,7 +119,7 @@ def _closes(item: Item) -> bool:
     return isinstance(item, Column) and item.operations[0].form.verb == "close"
 
 
-def _as_one_loop(columns: list[Column]) -> list[Item]:
+def as_one_loop(columns: list[Column]) -> list[Item]:
     """A loop with a step of every shape, each taken or not; empty if its tables would be huge."""
     shapes = {column.shape: VERBS.index(column.operations[0].form.verb) for column in columns}
     slots = {shape: at for at, shape in enumerate(sorted(shapes, key=shapes.__getitem__))}
@@ -121,6 +132,6 @@ def _as_one_loop(columns: list[Column]) -> list[Item]:
             rows.append(list(empty))
         rows[-1][slot], last = column, slot
     ranks = len(np.unique(_ranks_of([op for column in columns for op in column.operations])))
-    if len(rows) * len(slots) * ranks > _MOST_CELLS:
+    if len(rows) * len(slots) * ranks > MOST_CELLS:
         return []
-    return [Loop(("any", len(rows), *slots), rows)]
+    return [Loop.of(("any", len(rows), *slots), rows)]

@@ -1,6 +1,6 @@
 """Values that vary over the loops around a step and over its ranks, as expressions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +23,41 @@ def progression(ranks: Ints) -> tuple[int, int] | None:
     return int(ranks[0]), int(steps[0]) if len(steps) else 1
 
 
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """A loop whose length differs among the passes of those around it. It stands for them all."""
+
+    index: Value
+    outer: "Loops"
+    lengths: Ints
+
+
+Loops = dict[Axis | Ragged, int]
+"""Those around a step, outermost first, with their lengths. Only the first may be ragged."""
+
+
+def flat_position(builder: Builder, loops: Loops) -> Value:
+    """Counts the passes of the innermost loop."""
+    position: Value = 0
+    for axis, length in loops.items():
+        position = position * length + _plain(builder, axis).position
+    return position
+
+
+def _plain(builder: Builder, axis: Axis | Ragged) -> Axis:
+    if isinstance(axis, Axis):
+        return axis
+    lengths = builder.table("passes", axis.lengths.tolist())
+    return Axis(lengths.before(flat_position(builder, axis.outer)) + axis.index)
+
+
 @dataclass(frozen=True)
 class Grid:
     """Its arrays have an axis for each of `loops`, and a last one for `ranks`."""
 
     builder: Builder
     job_ranks: int
-    loops: list[Axis]
+    loops: list[Axis | Ragged]
     ranks: Ints
 
     def among(self) -> Value:
@@ -47,12 +75,12 @@ class Grid:
             compared(RANK % step, "==", first % step) if step > 1 else 1,
         )
 
-    def duration(self, stem: str, seconds: NDArray[np.float64]) -> Value:
-        """Near-equal times become their mean, and all are rounded."""
+    def duration(self, stem: str, seconds: NDArray[np.float64], alike: float = 0.25) -> Value:
+        """Near-equal times become their mean, as do ranks that are `alike`, and all are rounded."""
         times = np.rint(seconds * _MICROSECONDS)
         for axis in reversed(range(times.ndim)):
             mean = times.mean(axis=axis, keepdims=True)
-            tolerance = 0.25 if axis == times.ndim - 1 else 0.02
+            tolerance = alike if axis == times.ndim - 1 else 0.02
             if (np.abs(times - mean) <= tolerance * mean).all():
                 times = np.broadcast_to(mean, times.shape)
         unit = 1000 if times.max() >= 100_000 or not (times % 1000).any() else 1
@@ -65,6 +93,9 @@ class Grid:
     def number(self, stem: str, values: Ints, *, is_size: bool = False) -> Value:
         if (values == (first := int(values.flat[0]))).all():
             return size(first) if is_size else first
+        for ragged in (loop for loop in self.loops if isinstance(loop, Ragged)):
+            if (even := self._evenly_within(ragged, stem, values, is_size)) is not None:
+                return even
         ranks, spacing = self.ranks, progression(self.ranks)
         if spacing is None:
             # An expression can index only evenly spaced ranks, so those between are filled in.
@@ -81,4 +112,20 @@ class Grid:
             axis = Axis(RANK, first, RANKS if tiles else None)
         else:
             axis = Axis((RANK - first * (first >= step)) // step)
-        return formula(self.builder, stem, values, [*self.loops, axis], is_size=is_size)
+        axes = [_plain(self.builder, loop) for loop in self.loops]
+        return formula(self.builder, stem, values, [*axes, axis], is_size=is_size)
+
+    def _evenly_within(self, loop: Ragged, stem: str, values: Ints, is_size: bool) -> Value | None:
+        """If the values grow by one amount in each pass of the loop: from where, and by what."""
+        firsts = np.cumsum(loop.lengths) - loop.lengths
+        is_later = np.ones(len(values), bool)
+        is_later[firsts[loop.lengths > 0]] = False
+        steps = np.diff(values, axis=0)[is_later[1:]]
+        if (steps != (step := int(steps.flat[0]) if steps.size else 0)).any():
+            return None
+        starts = values[firsts.clip(max=len(values) - 1)]
+        around = replace(self, loops=[*loop.outer, *self.loops[1:]])
+        shape = *loop.outer.values(), *values.shape[1:]
+        start = around.number(stem, starts.reshape(shape), is_size=is_size)
+        amount = loop.index * (size(abs(step)) if is_size else abs(step))
+        return start + amount if step >= 0 else start - amount

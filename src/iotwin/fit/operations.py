@@ -1,13 +1,14 @@
 """What the passes order and group: a batch of rows each. Its numbers stay in the table."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iotwin.fit.tree import Name
 from iotwin.recording.calls import (
     MANNERS,
     NONE,
@@ -18,8 +19,10 @@ from iotwin.recording.calls import (
     PerRank,
     Rows,
     Verb,
+    blank_rows,
     each_rank,
     listed,
+    most,
     reach,
 )
 from iotwin.workload.backends import APIS, Api
@@ -29,6 +32,22 @@ from iotwin.workload.totals import BIN_LIMITS
 
 # These have no neutral value, so calls with one share no step with calls without it.
 SHAPING = ("stride", "block", "wrap")
+OPEN_FLAGS = Flag.CREATE | Flag.TRUNCATE | Flag.APPEND | Flag.EXCLUSIVE | Flag.SYNC | Flag.DATA_SYNC
+_OF_FORM = OPEN_FLAGS | Flag.COLLECTIVE | Flag.SHORT | Flag.GATHERED | Flag.NONBLOCKING
+
+
+class Variant(NamedTuple):
+    """What tells apart the families through which a twin opens one name."""
+
+    # How many other opens of the name its thread holds.
+    slot: int = 0
+    # If spawned threads use the handle: one more than the depth of its opener among the threads.
+    lender: int = 0
+    is_direct: bool = False
+    hints: tuple[tuple[str, str], ...] = ()
+
+
+PLAIN = Variant()
 
 
 @dataclass(eq=False, slots=True)
@@ -38,7 +57,16 @@ class File:
     shared: bool = False  # Several ranks use it.
     prepared: bool = False
     index: int = NONE  # Within its family.
+    # Where the twin keeps the shape of the tree, its name says all of the above.
+    name: Name | None = None
+    variant: Variant = PLAIN
 
+    @property
+    def number(self) -> int:
+        return self.name.index if self.name else self.index
+
+
+NO_FILE = File("posix")
 
 Files = Callable[[Api, int, int], File]
 """The twin's file for a layer, a row of the Recording's files and a life."""
@@ -72,11 +100,27 @@ class Operation:
     volume: float = 0.0  # Of all ranks; negative if it is read.
     extent: int = 0  # At least the end of a read, and at most that of a write.
     is_large: bool = False
+    # Only in the schedule of a recording.
+    thread: int = NONE
+    handle: int = NONE
+    is_lent: bool = False  # Its handle is a spawner's.
+    to: File | None = None
+    body: "list[Operation] | None" = None  # Of a spawn.
+    # Until the schedule is sealed: the compute before it, by rank, and after each of its calls.
+    gap: float | NDArray[np.float64] | None = None
+    pause: float = 0.0
 
     @property
     def needs_file(self) -> bool:
         """Whether it fails unless the file has been made."""
         return self.form.verb in ("read", "stat") or self.form.manner == "read"
+
+
+def all_within(operations: list[Operation]) -> Iterator[Operation]:
+    for operation in operations:
+        yield operation
+        if operation.body:
+            yield from all_within(operation.body)
 
 
 @dataclass
@@ -104,6 +148,36 @@ class Schedule:
         self.has_jitter = False  # The gaps are as measured, so similar ones may be averaged.
         self.assumed: list[Fitted] = []
         self.lacks: list[Lack] = []  # What the passes could not keep of the calls.
+        # Only for a recording: what is there before the run, and the capacity of each queue.
+        self.existing: list[Name] | None = None
+        self.queues: dict[str, int | None] = {}
+        self._added: list[dict[str, int]] = []
+
+    def handles_of(self, operation: Operation) -> list[int]:
+        if isinstance(operation.rows, int):
+            return [operation.handle]
+        return list(self.calls.rows["handle"][operation.rows].tolist())
+
+    def add_row(self, ranks: PerRank, **columns: int) -> int:
+        """For one rank. It is in the table once the schedule is sealed."""
+        self._added.append(columns | {"first_rank": most(ranks) - self.first_rank})
+        return len(self.calls.rows) + len(self._added) - 1
+
+    def seal(self, operations: list[Operation]) -> None:
+        """Gives every operation rows, and the rows the operations' gaps."""
+        for operation in all_within(operations):
+            if isinstance(operation.rows, int) and operation.rows == NONE:
+                rows = [self.add_row(rank) for rank in np.atleast_1d(operation.ranks).tolist()]
+                operation.rows = rows[0] if isinstance(operation.ranks, int) else np.array(rows)
+        added = blank_rows(len(self._added))
+        for name in {name for columns in self._added for name in columns}:
+            default = added[name][0]
+            added[name] = [columns.get(name, default) for columns in self._added]
+        self.calls = replace(self.calls, rows=np.concatenate([self.calls.rows, added]))
+        self.gaps, self.pauses = np.zeros((2, len(self.calls.rows)))
+        for operation in all_within(operations):
+            self.gaps[operation.rows] = 0 if operation.gap is None else operation.gap
+            self.pauses[operation.rows] = operation.pause
 
 
 def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
@@ -122,8 +196,8 @@ def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
     @cache
     def form(verb: int, manner: int, flags: int, array: int, selection: int, *has: bool) -> Form:
         shaping = tuple(name for name, given in zip(SHAPING, has, strict=True) if given)
-        outline = None if array == NONE else (arrays[array], has_gaps[selection])
-        return Form(VERBS[verb], MANNERS[manner], flags & Flag.COLLECTIVE, shaping, outline)
+        outline = None if array == NONE or not arrays else (arrays[array], has_gaps[selection])
+        return Form(VERBS[verb], MANNERS[manner], flags & _OF_FORM, shaping, outline)
 
     def ranks_of(rows: Ints) -> Ints:
         ranks = each_rank(table, rows)[2]

@@ -2,7 +2,7 @@
 barrier comes only where a rank needs what another did."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import groupby
@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from iotwin.fit.operations import File, Form, Operation, Schedule, Stage
-from iotwin.recording.calls import Flag, Ints, most
+from iotwin.recording.calls import NONE, Flag, Ints, most
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import BACKENDS, can
 from iotwin.workload.model import Fitted
@@ -19,11 +19,11 @@ from iotwin.workload.model import Fitted
 def in_own_order(schedule: Schedule, operations: list[Operation], run_time: float) -> None:
     _take_gaps(schedule, operations, run_time)
     operations = [operation for operation in operations if operation.form.verb != "wait"]
-    joined = _joined(operations)
+    joined = joined_calls(operations, Flag.COLLECTIVE)
     needs = _earlier_closes(joined)
     everyone = np.arange(schedule.ranks) + schedule.first_rank
-    ordered = _with_barriers(_in_one_order(operations, joined, needs), needs, everyone)
-    schedule.stages, schedule.has_jitter = [Stage(_longest_first(ordered))], True
+    ordered = _with_barriers(in_one_order(operations, joined, needs), needs, everyone)
+    schedule.stages, schedule.has_jitter = [Stage(longest_first(ordered))], True
     layers = " and ".join(
         sorted(BACKENDS[api].title for api in {op.file.layer for op in operations})
     )
@@ -51,21 +51,22 @@ def _take_gaps(schedule: Schedule, operations: list[Operation], run_time: float)
     schedule.final_gap = max(run_time - reached.max(), 0)
 
 
-def _no_order() -> InputError:
-    return InputError(
-        "its processes' calls fit no single order",
-        remedy="A twin needs complete traces of all ranks, and no file that is "
-        "written while others wait to read it.",
-    )
+class NoOrderError(InputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "its processes' calls fit no single order",
+            remedy="A twin needs complete traces of all ranks, and no file that is "
+            "written while others wait to read it.",
+        )
 
 
-def _joined(operations: list[Operation]) -> list[Operation]:
+def joined_calls(operations: list[Operation], together: int) -> list[Operation]:
     """For each operation, itself or the collective call of which it is one rank's part."""
     made: Counter[Hashable] = Counter()
     meetings: dict[Hashable, list[int]] = defaultdict(list)
     for at, operation in enumerate(operations):
         rank, team = operation.ranks, operation.team
-        if operation.flags & Flag.COLLECTIVE and isinstance(rank, int) and team is not None:
+        if operation.flags & together and isinstance(rank, int) and team is not None:
             made[operation.file, id(team), rank] += 1
             number = made[operation.file, id(team), rank]
             meetings[operation.file, id(team), number, operation.form].append(at)
@@ -73,11 +74,12 @@ def _joined(operations: list[Operation]) -> list[Operation]:
     for places in meetings.values():
         parts = [operations[at] for at in places]
         if (team := parts[0].team) is None or len(parts) < len(team):
-            raise _no_order()
+            raise NoOrderError
         if len(team) == 1:
             continue
-        rows, extent = np.array([part.rows for part in parts]), max(part.extent for part in parts)
-        whole = replace(parts[-1], ranks=team, rows=rows, extent=extent)
+        rows = np.array([part.rows for part in sorted(parts, key=lambda part: most(part.ranks))])
+        extent = max(part.extent for part in parts)
+        whole = replace(parts[-1], ranks=team, rows=rows, extent=extent, thread=NONE)
         for at in places:
             joined[at] = whole
     return joined
@@ -105,7 +107,7 @@ def _earlier_closes(joined: list[Operation]) -> dict[Operation, list[Operation]]
     return {later: [closes[one] for one in opens] for later, opens in needs.items()}
 
 
-def _in_one_order(
+def in_one_order(
     operations: list[Operation], joined: list[Operation], needs: dict[Operation, list[Operation]]
 ) -> Iterator[Operation]:
     """By time, as far as each rank's order and the needs allow. A collective call takes the place
@@ -128,7 +130,7 @@ def _in_one_order(
             if not awaited[follower]:
                 heappush(ready, follower)
     if any(awaited):
-        raise _no_order()
+        raise NoOrderError
 
 
 def _with_barriers(
@@ -156,7 +158,7 @@ def _with_barriers(
         yield operation
 
 
-def _longest_first(ordered: Iterator[Operation]) -> list[Operation]:
+def longest_first(ordered: Iterable[Operation]) -> list[Operation]:
     """Between their meetings, ranks may come in any order. If the one that does most comes first,
     the others' calls line up with its own, however far they had drifted apart in time."""
     operations: list[Operation] = []
@@ -164,6 +166,6 @@ def _longest_first(ordered: Iterator[Operation]) -> list[Operation]:
         by_rank = defaultdict(list)
         for operation in stretch:
             by_rank[are_alone and most(operation.ranks)].append(operation)
-        for own in sorted(by_rank.values(), key=len, reverse=True):
-            operations += own
+        for rank in sorted(by_rank, key=lambda rank: (-len(by_rank[rank]), rank)):
+            operations += by_rank[rank]
     return operations

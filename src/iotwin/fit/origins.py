@@ -29,7 +29,11 @@ def mark_prepared(eras: list[list[Schedule]]) -> list[Fitted]:
     inherited: Sizes = {}
     used: set[File] = set()
     for programs in eras:
-        for outcome in [_follow(program.stages, inherited, used) for program in programs]:
+        for outcome in [
+            _follow(program.stages, inherited, used)
+            for program in programs
+            if program.existing is None
+        ]:
             _grow(inherited, outcome)
     return [_INPUTS] * any(can(file.layer, "bytes") for file in used)
 

@@ -87,24 +87,35 @@ def _fit(eras: list[list[Recording]]) -> Twin:
                 prepare.stages = [Stage(operations)]
                 builder.prepare += Writer(prepare, declarations).program()
     declarations.declare_partitions()
+    declarations.tree.declare()
     seconds = max(one.job.end for one in eras[-1]) - eras[0][0].job.start
     _account(builder, [one for programs in schedules for one in programs], inputs, seconds)
     if sum(one.job.ranks == 1 for era in eras for one in era) > 1:
         builder.lacks.insert(0, _PROCESSES)
-    if not files:
+    if not builder.files:
         builder.steps, builder.notes = [], [*builder.notes, _EMPTY]
     record_ids = {
         (family, file.index): file_id
         for (_, file_id, _), file in files.items()
         for family in declarations.families[file].values()
     }
+    for file, families in declarations.families.items():
+        if file.name and file.name.file_id is not None:
+            record_ids |= {(name, file.number): file.name.file_id for name in families.values()}
     return Twin(builder.build("twin"), record_ids)
 
 
 def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Schedule:
     """`beside` began earlier and ran at the same time, so they have the lower ranks."""
+    first_rank = sum(other.calls.ranks for other in beside)
+    if recording.calls.threads:
+        from iotwin.fit.replay.schedule import replayed
+
+        return replayed(
+            recording, first_rank, recording.job.start - (beside or [recording])[0].job.start
+        )
     job, calls = recording.job, driven(recording.calls)
-    schedule = Schedule(calls, sum(other.calls.ranks for other in beside))
+    schedule = Schedule(calls, first_rank)
     operations = operations_of(schedule, files)
     _mark_shared(operations)
     if operations and (calls.rows["flags"] & Flag.IN_ORDER).all():

@@ -6,16 +6,20 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.fit.cells import Cells
+from iotwin.fit.aligning import aligned, fold_roughly
+from iotwin.fit.cells import Cells, Fields
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folding import Column, Item, Loop, Phase, fold, fold_columns, line_up, steps_in
-from iotwin.fit.grids import Grid
-from iotwin.fit.operations import Operation, Schedule
-from iotwin.recording.calls import most
+from iotwin.fit.grids import Grid, Loops, Ragged
+from iotwin.fit.operations import NO_FILE, Operation, Schedule
+from iotwin.fit.phases import phased
+from iotwin.fit.shuffles import SHUFFLED, in_shuffled_order
+from iotwin.recording.calls import NONE, Ints, most
 from iotwin.support.errors import InputError
 from iotwin.workload.builder import EVERYONE, Builder
 from iotwin.workload.expressions import Value, all_of, duration, variable
 from iotwin.workload.formulas import Axis
+from iotwin.workload.model import Queue
 from iotwin.workload.steps import Step
 from iotwin.workload.templates import Reference
 
@@ -23,10 +27,10 @@ MAX_STEPS = 100_000
 # A sleep overshoots by about 0.1 ms, so shorter gaps than this are saved up, or are noise.
 _LEAST_GAP = 0.001
 _JITTER = 0.02
+_WAITING = ("barrier", "put", "take")
 _INDICES = "tkjmnpqu"
 
-Loops = dict[Axis, int]
-"""Those around a step, outermost first, with their lengths."""
+Floats = NDArray[np.float64]
 Takers = tuple[str | None, Value | None]
 """A step's `by` and `if`."""
 Written = tuple[list[Step], dict[Takers, float]]
@@ -44,6 +48,9 @@ class Writer:
         self.schedule, self.declarations = schedule, declarations
         self.builder: Builder = declarations.builder
         self.team = declarations.program_team(schedule.first_rank, schedule.ranks)
+        self.is_replay = schedule.existing is not None
+        self._depth = 0
+        self._long_gaps: set[Value] = set()
 
     def program(self) -> list[Step]:
         items: list[Item] = []
@@ -59,7 +66,14 @@ class Writer:
                 f"its calls repeat too little to fold into {MAX_STEPS:,} steps",
                 remedy="Trace fewer steps or ranks.",
             )
-        steps = self._steps([fold(items)], {})[0] + gap(self.schedule.final_gap)
+        for name in self.schedule.existing or ():
+            self.declarations.tree.use(name)
+        self.declarations.tree.number()
+        self.builder.queues |= {name: Queue(capacity=n) for name, n in self.schedule.queues.items()}
+        if self.is_replay:
+            steps = phased(_slept(*self._steps([items], {})), self._long_gaps)
+        else:
+            steps = self._steps([fold(items)], {})[0] + gap(self.schedule.final_gap)
         return steps if self.team == EVERYONE or not steps else [Step(by=self.team, do=steps)]
 
     def _folded(self, operations: list[Operation]) -> list[Item]:
@@ -67,11 +81,16 @@ class Writer:
         for column in columns:
             for operation in sorted(column.operations, key=lambda op: most(op.ranks)):
                 self.declarations.number(operation.file)
-        return fold_columns(columns)
+                self.declarations.number(operation.to or NO_FILE)
+            if inner := [one for op in column.operations for one in op.body or ()]:
+                column.body.extend(self._folded(inner))
+        return fold_roughly(columns) if self.is_replay else fold_columns(columns)
 
     def _shape(self, operation: Operation) -> Hashable:
         form = operation.form
-        return form if form.verb == "barrier" else (form, self.declarations.family(operation))
+        if form.verb == "barrier" or operation.file is NO_FILE:
+            return form, self.is_replay and self.declarations.team(operation)
+        return form, self.declarations.family(operation), self.declarations.target(operation)
 
     def _grid(self, loops: Loops) -> Grid:
         """For what is the same on all ranks."""
@@ -91,19 +110,32 @@ class Writer:
             for (by, test), seconds in short.items():
                 saved[by, test] += seconds
                 if saved[by, test] >= _LEAST_GAP:
-                    length = duration(float(f"{saved.pop((by, test)):.3g}"))
-                    steps.append(Step(by=by, if_=test, compute=length))
+                    steps += _slept([], {(by, test): saved.pop((by, test))})
             steps += made
+        # What a loop saves up is slept before it, which is too early where others wait for it.
+        if loops and self.is_replay and any(step.kind in _WAITING for step in steps):
+            return _slept(_nested(steps), saved), {}
         return _nested(steps), saved
 
     def _loop(self, instances: list[Loop], loops: Loops) -> Written:
-        name = _INDICES[len(loops)] if len(loops) < len(_INDICES) else f"k{len(loops)}"
-        length = len(instances[0].iterations)
+        name = _INDICES[self._depth] if self._depth < len(_INDICES) else f"k{self._depth}"
+        lengths = np.array([len(loop.iterations) for loop in instances])
+        length = self._grid(loops).number("passes", lengths.reshape(*loops.values(), 1))
         rows = [row for loop in instances for row in loop.iterations]
-        body, short = self._steps(rows, loops | {Axis(variable(name)): length})
-        return [Step(for_={name: length}, do=body)], {
-            who: gap * length for who, gap in short.items()
-        }
+        if isinstance(length, int):
+            inner = loops | {Axis(variable(name)): length}
+        else:
+            inner = {Ragged(variable(name), loops, lengths): len(rows)}
+        named = []
+        if found := in_shuffled_order(self.builder, rows, inner, variable(f"drawn_{name}")):
+            rows, inner, drawn = found
+            named.append(Step(let={f"drawn_{name}": drawn}))
+            self.schedule.assumed.append(SHUFFLED)
+        self._depth += 1
+        body, short = self._steps(rows, inner)
+        self._depth -= 1
+        steps = [Step(for_={name: length}, do=named + body)] if body else []
+        return steps, {who: gap * lengths.mean() for who, gap in short.items()}
 
     def _phase(self, instances: list[Phase], loops: Loops) -> Written:
         steps: list[Step] = []
@@ -117,7 +149,7 @@ class Writer:
     def _column(self, columns: list[Column], loops: Loops) -> Written:
         schedule, declarations = self.schedule, self.declarations
         model = next(operation for column in columns for operation in column.operations)
-        if model.form.verb == "barrier":
+        if isinstance(model.rows, int) and model.rows == NONE:
             taken = np.reshape([len(c.operations) > 0 for c in columns], (*loops.values(), 1))
             passes = self._grid(loops).number("taken", taken.astype(np.int64))
             return [Step(if_=_condition(passes), barrier=self.team)], {}
@@ -128,22 +160,57 @@ class Writer:
         test = _condition(all_of(among, grid.number("taken", cells.taken.astype(np.int64))))
         gaps, short = schedule.gaps[cells.rows], {}
         if schedule.has_jitter:
-            kept = _evened(gaps, cells.taken)
+            kept = _evened(gaps, cells.taken, _LEAST_GAP / 2 if self.is_replay else _JITTER)
             short[by, _condition(among)] = ((gaps - kept) * cells.taken).mean()
             gaps = kept
-        steps = [Step(by=by, if_=test, compute=grid.duration("gap", gaps))] if gaps.any() else []
-        return [*steps, Step(by=by, if_=test, **cells.action(declarations.family(model)))], short
+        steps = []
+        if gaps.any():
+            length = grid.duration("gap", gaps, 0.02 if self.is_replay else 0.25)
+            steps.append(Step(by=by, if_=test, compute=length))
+            self._long_gaps |= {length} if gaps[cells.taken].mean() >= _JITTER else set()
+        if model.file is NO_FILE:
+            action = self._control(columns, loops, team)
+        else:
+            action = cells.action(declarations.family(model), declarations.target(model))
+        return [*steps, Step(by=by, if_=test, **action)] if action else steps, short
+
+    def _control(self, columns: list[Column], loops: Loops, team: str) -> Fields:
+        """The action of an operation on no file."""
+        form = next(operation.form for column in columns for operation in column.operations)
+        if form.verb == "spawn":
+            body = _slept(*self._steps(aligned([column.body for column in columns]), loops))
+            return {"spawn": form.manner, "workers": form.outline, "do": body}
+        return {} if form.verb == "compute" else {form.verb: form.manner or team}
 
 
-def _evened(gaps: NDArray[np.float64], taken: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Measured gaps without their jitter, and without what is too short to sleep."""
-    mean = gaps[taken].mean()
-    if gaps.max() <= 2 * mean + _JITTER:
-        by_rank = gaps.mean(axis=tuple(range(gaps.ndim - 1)), where=taken)
-        if np.ptp(by_rank) <= _JITTER:
-            return np.full(gaps.shape, mean if mean >= _LEAST_GAP else 0)
-        gaps = np.broadcast_to(by_rank, gaps.shape)
-    return np.floor(gaps / _LEAST_GAP + 1e-6) * _LEAST_GAP
+def _slept(steps: list[Step], short: dict[Takers, float]) -> list[Step]:
+    return steps + [
+        Step(by=by, if_=test, compute=duration(round(float(f"{seconds:.3g}"), 6)))
+        for (by, test), seconds in short.items()
+        if seconds >= _LEAST_GAP / 20
+    ]
+
+
+def _evened(gaps: Floats, taken: NDArray[np.bool_], rank_jitter: float) -> Floats:
+    """Measured gaps without their jitter, and without what is too short to sleep. Passes that are
+    alike get their mean, and then so do ranks."""
+    flat, weights = gaps.reshape(-1, gaps.shape[-1]), taken.reshape(-1, gaps.shape[-1])
+    bands = np.zeros(len(flat), np.int64)
+    if gaps.max() > 2 * gaps[taken].mean() + _JITTER:
+        bands = _bands(flat.max(axis=1), 1.5, _JITTER / 4)
+    evened = np.empty(flat.shape)
+    for band in range(bands.max() + 1):
+        own = bands == band
+        sums, counts = (flat[own] * weights[own]).sum(axis=0), weights[own].sum(axis=0)
+        alike = _bands(sums / counts.clip(1), 1.02, rank_jitter)
+        evened[own] = (np.bincount(alike, sums) / np.bincount(alike, counts).clip(1))[alike]
+    return np.where(evened >= _LEAST_GAP, evened, 0).reshape(gaps.shape)
+
+
+def _bands(values: Floats, factor: float, margin: float) -> Ints:
+    """Numbers the runs of values in which each lies close above the one before."""
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.append(0, np.cumsum(distinct[1:] > factor * distinct[:-1] + margin))[places]
 
 
 def _condition(test: Value) -> Value | None:
@@ -157,7 +224,7 @@ def _nested(steps: Sequence[Step]) -> list[Step]:
         if step.open or step.close or step.barrier or step.phase:
             return False
         if step.do is not None:
-            return all(fits(inner, close) for inner in step.do)
+            return step.kind == "block" and all(fits(inner, close) for inner in step.do)
         is_theirs = step.by == close.by and close.if_ in (None, step.if_)
         return is_theirs and (step.meta is not None or step.file in (None, close.close))
 

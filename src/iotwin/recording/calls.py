@@ -29,13 +29,15 @@ Verb = Literal[
     "truncate", "allocate", "lock", "view", "complete",
     # Between threads and ranks. docs/recording.md says what their columns hold.
     "spawn", "join", "collective", "send", "receive",
+    # The fitter's own. A `compute` does nothing but end a gap.
+    "put", "take", "compute",
 ]  # fmt: skip
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # In a Workload's words: the order of transfers, the mode of an open, the level of a sync.
 MANNERS = (
     *("", "backward", "shuffled", "read", "write", "update", "library", "data", "storage"),
     # Of a stat or lookup by another call than stat, and of a link.
-    *("open", "access", "readlink", "resolve", "statfs", "symbolic"),
+    *("open", "end", "access", "readlink", "resolve", "statfs", "symbolic"),
     # What a wait was for. `interpreter` is Python's global lock; `launch` is MPI's start or end.
     *("pipe_read", "pipe_write", "semaphore", "condition", "mutex", "futex"),
     *("interpreter", "launch"),
@@ -71,6 +73,9 @@ class Flag(IntEnum):
     TEMPORARY = 2**16
     # An open from before the job or a close at a process's end, which no call of the job made.
     IMPLIED = 2**17
+    # The fitter's own: a read that may meet the end, and transfers that make one call.
+    SHORT = 2**18
+    GATHERED = 2**19
 
 
 # Each column's type and default.

@@ -11,7 +11,8 @@ def command(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="INPUT...", help="Darshan logs, a directory of them, or an HDF5 trace."
+            metavar="INPUT...",
+            help="A recording, Darshan logs or a directory of them, or an HDF5 trace.",
         ),
     ],
     output: options.WorkloadOutput,
@@ -25,17 +26,23 @@ def command(
         bool,
         typer.Option("--workflow", help="Join several jobs by the files that they pass on."),
     ] = False,
+    only: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR", help="Keep a recording's files below this directory; may be repeated."
+        ),
+    ] = None,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Fit an anonymous twin to a job's Darshan logs or HDF5 trace."""
+    """Fit an anonymous twin to a job's recording, Darshan logs or HDF5 trace."""
     from iotwin.features.replicate.command import replicate
     from iotwin.features.replicate.page import replica_page
     from iotwin.support.output import check_output
     from iotwin.workload.file import write_workload
 
     check_output(output, force=force, inputs=inputs)
-    replica = replicate(inputs, level=level, workflow=workflow)
+    replica = replicate(inputs, level=level, workflow=workflow, only=only or ())
     check_output(output, force=force, inputs=replica.inputs)
     write_workload(replica.workload, output, force=force)
     page = replica_page(replica.plan, output, replica.cautions, replica.joined)

@@ -1,6 +1,6 @@
 """Fitting a twin to what was recorded of a job, or of a workflow of jobs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,15 +34,20 @@ class Replica:
 
 
 def replicate(
-    inputs: Sequence[Path | str], *, level: Level | None = None, workflow: bool = False
+    inputs: Sequence[Path | str],
+    *,
+    level: Level | None = None,
+    workflow: bool = False,
+    only: Sequence[Path | str] = (),
 ) -> Replica:
-    """The twin of an HDF5 trace, or of Darshan logs given as files or directories.
+    """The twin of an HDF5 trace, or of recordings or Darshan logs given as files or directories.
 
     The logs are of one job, unless `workflow` joins several by the files that they pass on.
+    `only` keeps a recording's files below those directories.
     """
-    given = list(map(Path, inputs))
+    given, folders = list(map(Path, inputs)), list(map(Path, only))
     if not given:
-        raise InputError("give at least one Darshan log or trace")
+        raise InputError("give at least one recording, Darshan log or trace")
     if level not in (None, "bytes", "hdf5"):
         raise InputError(f"unknown level '{level}'", remedy=did_you_mean(level, ["bytes", "hdf5"]))
     if traces := [path for path in given if source_of(path) == "trace"]:
@@ -52,7 +57,7 @@ def replicate(
                 place=traces[0],
                 remedy="Leave out other inputs, --workflow and --level bytes.",
             )
-        return _replica(fit_twin([read_recording(traces[0])]).workload, given)
+        return _replica(fit_twin([read_recording(traces[0], only=folders)]).workload, given)
 
     paths = find_recordings(given)
     if len(paths) > MOST_LOGS:
@@ -64,20 +69,31 @@ def replicate(
     if level == "hdf5":
         from iotwin.fit.series.fit import fit_mesh
 
-        return _replica(fit_mesh(read_recording(paths[0], single_calls=True), measure_files), paths)
-    logs = [read_recording(path, single_calls=True) for path in paths]
+        log = read_recording(paths[0], single_calls=True, only=folders)
+        return _replica(fit_mesh(log, measure_files), paths)
+    logs = [read_recording(path, single_calls=True, only=folders) for path in paths]
+    left_out = [] if only else _left_out(logs)
     if workflow:
         joined = _join(logs)
-        return Replica(joined.workload, lower(joined.workload), paths, [], joined)
+        return Replica(joined.workload, lower(joined.workload), paths, left_out, joined)
     workload, jobs = fit_twin(logs).workload, len({log.job.job_id for log in logs})
     logs.clear()  # Lowering needs the room.
     replica = _replica(workload, paths)
+    replica.cautions.extend(left_out)
     if jobs > 1:
         replica.cautions.append(
             f"These logs have {jobs:,} job ids, but overlap in time and are taken as one job. "
             "If some wait for others' files, give --workflow."
         )
     return replica
+
+
+def _left_out(logs: list[Recording]) -> list[str]:
+    """It names directories, so it is for the terminal alone."""
+    calls = sum((Counter(dict(log.missed.left_out)) for log in logs), Counter[str]())
+    listed = ", ".join(f"{place} ({count:,})" for place, count in calls.most_common())
+    said = f"Left out, with the calls on each: {listed}. To choose the files, give --only DIR."
+    return [said] * bool(calls)
 
 
 def _replica(workload: Workload, inputs: list[Path]) -> Replica:

@@ -1,5 +1,6 @@
 """The observed calls in the words of the calls table."""
 
+import errno
 import re
 from collections import Counter, defaultdict
 
@@ -93,6 +94,8 @@ def _columns(job: Observed, frame: pl.DataFrame, handles: pl.Series) -> dict[str
     detail, opens, moves = pl.col("detail"), is_any("open", "mpi_open"), is_any(*TRANSFERS)
     failed, scattered = has(Mark.FAILED), has(Mark.SCATTERED)
     is_lookup = failed & (pl.col("file") >= 0) & (pl.col("handle") == NONE)
+    # Making a directory that is there costs a request even where its name is cached.
+    is_lookup &= ~(is_any("mkdir") & (pl.col("result") == errno.EEXIST))
     modes = {1: "read", 2: "write", 3: "update"}
     ways = {1: "from_root", 2: "to_root"}
     streams = frame.filter(moves, has(Mark.STREAM)).group_by("handle").agg(detail.max())
@@ -112,6 +115,7 @@ def _columns(job: Observed, frame: pl.DataFrame, handles: pl.Series) -> dict[str
             *(where(opens & (detail & 3 == n), manner(mode)) for n, mode in modes.items()),
             *(where(is_any("collective") & (detail == n), manner(way)) for n, way in ways.items()),
             where(scattered, manner("shuffled")),
+            where(is_any("stat") & (pl.col("size") < 0), manner("end")),
             by_operation(MANNERS, 1),
         ),
         "flags": pl.sum_horizontal(holds * int(flag) for holds, flag in marks) + int(Flag.IN_ORDER),

@@ -136,7 +136,10 @@ class Family:
         is_first = process is self._processes[0]
         if process in self._rank_of or process in self.idle or is_first or process.last.is_launcher:
             own = self.threads[number := rank]
-            self.threads[rank] = own._replace(begin=min(own.begin, begin), end=max(own.end, end))
+            # A twin has a launcher of its own, so this one's time is no part of the rank's.
+            if not process.last.is_launcher:
+                own = own._replace(begin=min(own.begin, begin), end=max(own.end, end))
+            self.threads[rank] = own
         else:
             number = self._add(
                 Thread(rank, above if spawner == NONE else spawner, begin, end, True)

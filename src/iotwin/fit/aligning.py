@@ -1,0 +1,171 @@
+"""Folds what repeats only roughly. Passes of a loop may skip steps, and inner loops may differ in
+length."""
+
+from collections import Counter
+from collections.abc import Hashable
+from difflib import SequenceMatcher
+from itertools import groupby, pairwise
+
+from iotwin.fit import repeats
+from iotwin.fit.folding import (
+    MOST_CELLS,
+    MOST_STEPS,
+    Column,
+    Item,
+    Loop,
+    as_one_loop,
+    fold,
+    steps_in,
+)
+
+# What a step costs in the twin's text, against an entry of a table.
+_STEP_COST = 16
+_LONGEST_PASS = 400
+_MOST_KINDS_OF_PASS = 2000
+_BEGINNINGS_TRIED = 12
+
+
+def fold_roughly(columns: list[Column]) -> list[Item]:
+    items = fold(columns)
+    if steps_in(items) > MOST_STEPS:
+        items = _by_shape(items)
+    while steps_in(items) > MOST_STEPS and (parted := _in_passes(items)):
+        items = parted
+    as_table = len({column.shape for column in columns}) * _STEP_COST + 3 * len(columns)
+    is_long = steps_in(items) > MOST_STEPS and steps_in(items) * _STEP_COST > as_table
+    return (is_long and as_one_loop(columns)) or items
+
+
+def _loop(passes: list[list[Item]]) -> Loop:
+    passes = aligned(passes)
+    return Loop.of(object(), passes)
+
+
+def _by_shape(items: list[Item]) -> list[Item]:
+    def folded(
+        nodes: "tuple[repeats.Loop | None, ...] | list[repeats.Loop | None]", at: int
+    ) -> list[Item]:
+        made: list[Item] = []
+        for node in nodes:
+            end = at + repeats.length_of(node)
+            if node is None:
+                made.append(items[at])
+            else:
+                made.append(
+                    _loop([folded(node.body, first) for first in range(at, end, node.stride)])
+                )
+            at = end
+        return made
+
+    while True:
+        items = _without_repeats(items)
+        fewer = folded(repeats.fold([item.shape for item in items], lambda _: True), 0)
+        if len(fewer) == len(items):
+            return items
+        items = fewer
+
+
+def _passes_of(item: Item | None) -> list[list[Item]]:
+    if isinstance(item, Loop):
+        return item.iterations
+    return [[item]] if isinstance(item, Column) and item.operations else []
+
+
+def _without_repeats(items: list[Item]) -> list[Item]:
+    """Neighbours of one shape become one loop."""
+    runs = (list(run) for _, run in groupby(items, lambda item: item.shape))
+    return [
+        run[0] if len(run) == 1 else _loop([one for item in run for one in _passes_of(item)])
+        for run in runs
+    ]
+
+
+def _in_passes(items: list[Item]) -> list[Item]:
+    """One loop whose passes begin at each item of some shape; empty if none makes it shorter."""
+    numbers: dict[Hashable, int] = {}
+    shapes = [numbers.setdefault(item.shape, len(numbers)) for item in items]
+    weights = {shape: steps_in([item]) for shape, item in zip(shapes, items, strict=True)}
+    by_count: dict[int, list[int]] = {}
+    for shape, count in Counter(shapes).most_common():
+        if count > 1:
+            by_count.setdefault(count, []).append(shape)
+    # A count that many shapes have is likely that of a loop.
+    likely = sorted(by_count.items(), key=lambda pair: -pair[0] * len(pair[1]))
+    least, best = 0.8 * _STEP_COST * steps_in(items), []
+    for _, (beginning, *_) in likely[:_BEGINNINGS_TRIED]:
+        cuts = [at for at, shape in enumerate(shapes) if shape == beginning]
+        # What follows the last beginning is a pass only as far as the others reach.
+        reach = max(b - a for a, b in pairwise(cuts))
+        cuts.append(min(cuts[-1] + reach, len(shapes)))
+        passes = Counter(tuple(shapes[a:b]) for a, b in pairwise(cuts))
+        if reach > _LONGEST_PASS or len(passes) > _MOST_KINDS_OF_PASS:
+            continue
+        slots = _covering([one for one, _ in passes.most_common()], 2 * _LONGEST_PASS)
+        if not slots or len(slots) * len(cuts) > MOST_CELLS:
+            continue
+        taken: Counter[int] = Counter()
+        for one, count in passes.items():
+            taken.update(dict.fromkeys(_places(one, slots), count))
+        outside = shapes[: cuts[0]] + shapes[cuts[-1] :]
+        cost: float = _STEP_COST * sum(weights[shape] for shape in (*slots, *outside))
+        cost += sum(2 * min(n, len(cuts) - 1 - n) + n / 2 for n in taken.values())
+        if cost < least:
+            least, best = cost, cuts
+    if not best:
+        return []
+    return [*items[: best[0]], _loop([items[a:b] for a, b in pairwise(best)]), *items[best[-1] :]]
+
+
+def _places(sequence: tuple[int, ...], slots: list[int]) -> list[int]:
+    """Of as much of the sequence as the slots hold in order."""
+    places = [-1]
+    try:
+        for shape in sequence:
+            places.append(slots.index(shape, places[-1] + 1))
+    except ValueError:
+        pass
+    return places[1:]
+
+
+def _covering(sequences: list[tuple[int, ...]], longest: int | None = None) -> list[int]:
+    """A short sequence of which all these are parts; empty if it would pass `longest`."""
+    slots: list[int] = []
+    for sequence in sequences:
+        if len(_places(sequence, slots)) < len(sequence):
+            edits = SequenceMatcher(None, slots, sequence, autojunk=False).get_opcodes()
+            slots = [
+                shape
+                for edit, a, b, c, d in edits
+                for shape in (*slots[a:b], *(sequence[c:d] if edit != "equal" else ()))
+            ]
+        if longest and len(slots) > longest:
+            return []
+    return slots
+
+
+def aligned(passes: list[list[Item]]) -> list[list[Item]]:
+    """The passes with like items in like places. What one skips is an empty column or loop."""
+    if len({tuple(item.key for item in one) for one in passes}) <= 1:
+        return passes
+    numbers: dict[Hashable, int] = {}
+    passes = [_without_repeats([item for item in one if _passes_of(item)]) for one in passes]
+    shapes = [tuple(numbers.setdefault(i.shape, len(numbers)) for i in one) for one in passes]
+    kinds = Counter(shapes)
+    slots = _covering(sorted(kinds, key=lambda kind: -kinds[kind] * len(kind)))
+    places = {kind: _places(kind, slots) for kind in kinds}
+    table: list[list[Item | None]] = [[None] * len(passes) for _ in slots]
+    for at, (one, kind) in enumerate(zip(passes, shapes, strict=True)):
+        for place, item in zip(places[kind], one, strict=True):
+            table[place][at] = item
+    columns = [_alike(instances) for instances in table if any(instances)]
+    return [[column[at] for column in columns] for at in range(len(passes))]
+
+
+def _alike(instances: list[Item | None]) -> list[Item]:
+    shape = next(item.shape for item in instances if item)
+    if not any(isinstance(item, Loop) for item in instances):
+        empty = Column(shape, shape, [])
+        return [item or empty for item in instances]
+    own = list(map(_passes_of, instances))
+    rest = iter(aligned([one for passes in own for one in passes]))
+    return [Loop(shape, object(), [next(rest) for _ in passes]) for passes in own]

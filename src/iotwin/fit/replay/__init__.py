@@ -1,0 +1,1 @@
+"""The passes for a recording of every call, from `schedule` on."""

@@ -1,0 +1,141 @@
+"""Settles the barriers, and the compute time before each call."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iotwin.fit.operations import NO_FILE, Form, Operation, Schedule
+from iotwin.fit.replay.needs import Needs
+from iotwin.fit.replay.rows import are
+from iotwin.recording.calls import NONE, Flag
+
+Floats = NDArray[np.float64]
+# What the engine takes to start and to end, in which a program does the same, or computes.
+LAUNCH_SECONDS = 0.03
+# Less compute than this among the calls of one run goes before the run.
+_SPREAD_SECONDS = 0.05
+
+
+class Clocks:
+    """Of the ranks' main threads."""
+
+    def __init__(self, schedule: Schedule, delay: float) -> None:
+        self.schedule, self.table = schedule, schedule.calls.rows
+        self.everyone = np.arange(schedule.ranks) + schedule.first_rank
+        self.threads = schedule.calls.threads[: schedule.ranks]
+        room = schedule.first_rank + schedule.ranks
+        # The moment of the recording up to which each rank's time is accounted for.
+        self.reached = np.full(room, min(thread.begin for thread in self.threads))
+        self.owed = np.full(room, delay - LAUNCH_SECONDS)
+        # Since all ranks last met.
+        self.computed, self.has_called = np.zeros(room), np.zeros(room, bool)
+        waits = self.table[are(self.table, "receive", "collective")]
+        self.waits = {
+            rank: waits[["begin", "end", "busy"]][waits["thread"] == rank]
+            for rank in np.unique(waits["thread"]).tolist()
+        }
+
+    def timed(
+        self, operations: list[Operation], needs: Needs, views: set[Operation]
+    ) -> list[Operation]:
+        """`views` are barriers that a collective call beside them makes needless."""
+        done: list[Operation] = []
+        places: dict[Operation, int] = {}
+        # For each team, its last barrier; for each rank, its last call.
+        met: dict[int, tuple[int, set[int]]] = defaultdict(lambda: (NONE, set()))
+        called = np.full(len(self.reached), NONE)
+        whole: float = NONE
+        for at, operation in enumerate(operations):
+            places[operation], ranks = at, operation.ranks
+            if operation.form.verb == "barrier":
+                if called[ranks].max() <= max(whole, met[id(operation.team)][0]):
+                    continue
+                beside = operations[max(at - 1, 0) : at + 2]
+                if operation in views and any(
+                    one.team is operation.team and one.file.name and one.thread == NONE
+                    for one in beside
+                ):
+                    self.owed[ranks] = self._gaps(operation)
+                    continue
+                met[id(operation.team)] = at, set(np.atleast_1d(ranks).tolist())
+                whole = at if np.size(ranks) == len(self.everyone) else whole
+            elif unmet := [
+                earlier
+                for earlier in needs.get(operation, ())
+                if places.get(earlier, NONE) > whole
+                and (involved := {*np.append(ranks, earlier.ranks).tolist()})
+                and len(involved) > 1
+                and not any(n > places[earlier] and involved <= own for n, own in met.values())
+            ]:
+                done.append(self._cut(operation, max(earlier.end for earlier in unmet)))
+                whole = at - 0.5
+            if operation.form.verb != "barrier":
+                called[ranks] = at
+            if isinstance(ranks, int):
+                self._alone(operation, ranks)
+            else:
+                self._together(operation, self._gaps(operation))
+            done.append(operation)
+        for rank, thread in zip(self.everyone.tolist(), self.threads, strict=True):
+            done.append(Operation(Form("compute"), NO_FILE, rank, begin=thread.end))
+            self._alone(done[-1], rank)
+        return done
+
+    def _alone(self, operation: Operation, rank: int) -> None:
+        gap = _gap_before(operation, self.reached[rank]) + self.owed[rank]
+        operation.gap, self.owed[rank] = max(gap, 0), min(gap, 0)
+        self.reached[rank] = max(self.reached[rank], operation.end)
+        self.computed[rank] += operation.gap
+        self.has_called[rank] = True
+
+    def _gaps(self, operation: Operation) -> Floats:
+        ranks, rows = operation.ranks, operation.rows
+        gaps: Floats = np.maximum(self.table["begin"][rows] - self.reached[ranks], 0)
+        self.reached[ranks] = np.maximum(self.reached[ranks], self.table["end"][rows])
+        return np.asarray(gaps + self.owed[ranks])
+
+    def _together(self, operation: Operation, gaps: Floats) -> None:
+        ranks = operation.ranks
+        gaps, self.owed[ranks] = np.maximum(gaps, 0), np.minimum(gaps, 0)
+        if len(gaps) == len(self.everyone):
+            # A rank that only computed would wait for the slowest anyway. Said so, that wait
+            # survives when the gaps of many passes are averaged.
+            gaps = np.where(self.has_called[ranks], gaps, (self.computed[ranks] + gaps).max())
+            self.computed[:], self.has_called[:] = 0, False
+        else:
+            self.has_called[ranks] = True
+        operation.gap = gaps
+
+    def _cut(self, later: Operation, ready: float) -> Operation:
+        """A barrier just before a call whose need was met at the moment `ready`."""
+        ranks, moment = self.everyone, later.begin
+        gaps = np.maximum(moment - self.reached[ranks], 0)
+        for thread, waits in self.waits.items():
+            if thread < len(ranks):
+                since = self.reached[ranks[thread]]
+                own = waits[
+                    np.searchsorted(waits["end"], since) : np.searchsorted(waits["begin"], ready)
+                ]
+                spans = np.minimum(own["end"], ready) - np.maximum(own["begin"], since)
+                share = own["busy"] / np.maximum(own["end"] - own["begin"], 1e-9)
+                gaps[thread] -= min((spans.clip(0) * share).sum(), gaps[thread])
+        self.reached[ranks] = np.maximum(self.reached[ranks], moment)
+        barrier = Operation(Form("barrier"), NO_FILE, ranks, ranks, begin=moment, end=moment)
+        self._together(barrier, gaps + self.owed[ranks])
+        return barrier
+
+
+def _gap_before(operation: Operation, reached: float) -> float:
+    """Also times the body of a thread, and the pauses within a run."""
+    if body := operation.body:
+        clock = body[0].begin
+        for inner in body:
+            inner.gap, clock = _gap_before(inner, clock), max(clock, inner.end)
+    gap = max(operation.begin - reached, 0) if operation.gap is None else float(operation.gap)
+    if operation.calls > 1 and not operation.flags & Flag.GATHERED:
+        within = max(operation.end - operation.begin - operation.busy, 0)
+        if within < _SPREAD_SECONDS:
+            return gap + within
+        operation.pause = within / operation.calls
+    return gap
