@@ -34,7 +34,6 @@ def test_a_plain_job_lacks_nothing():
         ("mapped", posix(1, 0, 0.0, calls=0)),
         ("offsets", posix(1, 0, 0.1, calls=999, CONSEC_WRITES=0)),
         ("flags", posix(1, 0, 0.1, OPENS=64, MAX_BYTE_WRITTEN=4 * MIB - 1)),
-        ("flags", posix(1, 0, 1.0, size=512, calls=200)),
     ],
 )
 def test_each_lack_has_its_own_evidence(kind, row):

@@ -41,7 +41,9 @@ def comparison_verdict(
     layers = dict.fromkeys(LAYER_TITLES[one.layer] for one in comparison.differences[1:])
     calls = " ".join(filter(None, (_and(list(layers)), "calls")))
     if storage.judgement == "differs":
-        return Toned(f"{pair} differ: {beneath}, though the {calls} above agree ({tally})", "bad")
+        return Toned(
+            f"{pair} differ: {beneath}, though the other quantities agree ({tally})", "bad"
+        )
     text = f"{pair} match in their {calls} ({tally})"
     if storage.judgement == "unknown":
         return Toned(f"{text}, but {beneath}", "caution")

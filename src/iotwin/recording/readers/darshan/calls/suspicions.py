@@ -19,8 +19,6 @@ _UNSEEN_PER_OUTPUT, _UNSEEN_PER_INPUT = 3, 1
 _STDIO_BUFFER = 4096
 _MANY_INPUTS = 16
 _SHORT_JOB_SECONDS = 5
-# No write of up to this size takes so long if it only goes to a cache.
-_SMALL_WRITE, _SLOW_WRITE_SECONDS = 2**16, 1e-3
 
 
 def suspicions(log: Log) -> Iterator[Lack]:
@@ -110,16 +108,6 @@ def _flags(log: Log) -> Iterator[Lack]:
             sentence="Files were opened again and written from the start. Darshan records no open "
             "flags, so the twin neither truncates them nor appends.",
             requests=reopenings,
-        )
-    writes, seconds = posix.calls("WRITE"), posix["F_WRITE_TIME"]
-    is_slow = (seconds > _SLOW_WRITE_SECONDS * writes) & (writes > _FEWEST_REQUESTS)
-    is_slow &= posix.bytes("WRITE") <= _SMALL_WRITE * writes.astype(float)
-    if (is_slow := is_slow & (posix.total("FSYNCS", "FDSYNCS") == 0)).any():
-        yield Lack(
-            kind="flags",
-            sentence="Small writes took over 1 ms each. If that came of O_SYNC or O_DIRECT, which "
-            "Darshan does not record, the twin's cached writes are too quick.",
-            seconds=_slowest(log, posix, seconds * is_slow),
         )
 
 
