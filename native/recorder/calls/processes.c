@@ -122,12 +122,14 @@ static int resume(int result) {
   return result;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define EXEC(name, parameters, arguments)    \
   WRAPPER(int, name, parameters) {           \
     end(true);                               \
     const int result = NEXT(name) arguments; \
     return resume(result);                   \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
 EXEC(execve, (const char* path, char** words, char** env), (path, words, env))
