@@ -9,8 +9,16 @@ import polars as pl
 
 from iotwin.recording.calls import MANNERS, NONE, VERBS, Calls, Flag, Verb, blank_rows
 from iotwin.recording.model import Missed
-from iotwin.recording.readers.own.events import OPERATIONS, TRANSFERS, Mark, Opening, has, is_any
-from iotwin.recording.readers.own.handles import IS_MPI, handle_key
+from iotwin.recording.readers.own.events import (
+    IS_MPI,
+    OPERATIONS,
+    TRANSFERS,
+    Mark,
+    Opening,
+    has,
+    is_any,
+)
+from iotwin.recording.readers.own.handles import handle_key
 from iotwin.recording.readers.own.images import Defined
 from iotwin.recording.readers.own.job import Observed
 from iotwin.recording.readers.own.waits import looked_up

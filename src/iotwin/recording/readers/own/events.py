@@ -68,6 +68,9 @@ def is_any(*operations: str) -> pl.Expr:
     return pl.col("operation").is_in(operations)
 
 
+IS_MPI = is_any(*(name for name in OPERATIONS if name.startswith("mpi_")))
+
+
 def has(mark: int, column: str = "flags") -> pl.Expr:
     return (pl.col(column) & int(mark)) != 0
 

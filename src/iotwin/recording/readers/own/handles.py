@@ -5,13 +5,12 @@ from collections import defaultdict
 import polars as pl
 
 from iotwin.recording.calls import NONE
-from iotwin.recording.readers.own.events import Mark, has, is_any
+from iotwin.recording.readers.own.events import IS_MPI, Mark, has, is_any
 from iotwin.recording.readers.own.family import Family
 from iotwin.recording.readers.own.images import Process
 
 _OPENS = is_any("open", "mpi_open")
 _CLOSES = is_any("close", "mpi_close")
-IS_MPI = pl.col("operation").cast(pl.String).str.starts_with("mpi_")
 
 
 def handle_key(image: int, number: int) -> int:

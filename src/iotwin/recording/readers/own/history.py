@@ -9,7 +9,7 @@ import polars as pl
 
 from iotwin.recording.files import Component, Files, Layout, Mount, id_of
 from iotwin.recording.readers.own.choice import Choice
-from iotwin.recording.readers.own.events import Mark, Opening, has, is_any
+from iotwin.recording.readers.own.events import IS_MPI, Mark, Opening, has, is_any
 from iotwin.recording.readers.own.images import Contents, Defined
 from iotwin.recording.usage import UNKNOWN, Ints, Mask
 
@@ -66,8 +66,7 @@ def _before(rows: pl.DataFrame, names: list[str]) -> tuple[Mask, Ints]:
     sized = ~failed & is_any("open", "stat") & (pl.col("size") >= 0)
     # What one rank makes, another may see before the call has returned.
     moment = pl.when(makes | changes).then("start").otherwise("end").alias("moment")
-    is_posix = ~pl.col("operation").cast(pl.String).str.starts_with("mpi_")
-    calls = rows.filter(is_posix & (changes | ~is_any("read", "close")))
+    calls = rows.filter(~IS_MPI & (changes | ~is_any("read", "close")))
     targets = calls.filter(pl.col("to") >= 0).select(
         file="to", moment="start", absent=True, changes=True
     )

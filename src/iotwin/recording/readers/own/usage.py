@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from iotwin.recording.model import Heatmap, Timed
-from iotwin.recording.readers.own.events import TRANSFERS, Mark, has, is_any
-from iotwin.recording.readers.own.handles import IS_MPI
+from iotwin.recording.readers.own.events import IS_MPI, TRANSFERS, Mark, has, is_any
 from iotwin.recording.readers.own.job import Observed
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Direction, Ints, Usage
 from iotwin.workload.totals import BIN_LIMITS
