@@ -34,6 +34,10 @@ Seed = Annotated[int | None, typer.Option("--seed", min=0, help="The seed of eve
 Json = Annotated[
     bool, typer.Option("--json", help="Print one JSON document, in bytes and seconds.")
 ]
+PrintEnv = Annotated[
+    bool,
+    typer.Option("--print-env", help="Run nothing; print the variables for a batch script."),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 PageOutput = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE.html", help="Also write a page.")

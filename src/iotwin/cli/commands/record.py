@@ -16,10 +16,7 @@ def command(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="The recording to write.")
     ] = Path("iotwin-recording"),
-    print_env: Annotated[
-        bool,
-        typer.Option("--print-env", help="Run nothing; print the variables for a batch script."),
-    ] = False,
+    print_env: options.PrintEnv = False,
     force: options.Force = False,
 ) -> None:
     """Record the I/O calls and waits of a command, and pass on its exit status."""

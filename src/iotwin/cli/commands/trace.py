@@ -19,10 +19,7 @@ def command(
         str,
         typer.Option(metavar="events|summary", help="Record every call, or sums for each object."),
     ] = "events",
-    print_env: Annotated[
-        bool,
-        typer.Option("--print-env", help="Run nothing; print the variables for a batch script."),
-    ] = False,
+    print_env: options.PrintEnv = False,
     force: options.Force = False,
 ) -> None:
     """Record the HDF5 calls of a command, and pass on its exit status."""
