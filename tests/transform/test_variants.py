@@ -433,3 +433,20 @@ def test_another_back_end_for_arrays_keeps_the_datasets_and_names_what_it_lacks(
     assert moved_bytes(variant(PRIVATE, api="pnetcdf").plan.totals) == moved_bytes(
         lower(workload(PRIVATE)).totals
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "renamed"), [("mesh.h5", "mesh.nc"), ("'{i}.h5'", "0.nc"), ("mesh.h5x", "mesh.h5x")]
+)
+def test_a_file_takes_the_suffix_of_its_new_format(path, renamed):
+    made = variant(ARRAYS.replace("mesh.h5", path), api="pnetcdf")
+    assert made.plan.files[0].paths == [renamed]
+    back = transform(made.workload, Change(api="hdf5"))
+    assert back.plan.files[0].paths == made.original.files[0].paths
+
+
+def test_files_that_differ_only_in_their_suffix_stay_apart():
+    text = ARRAYS.replace("hdf5}", "hdf5}, g: {path: mesh.nc, api: pnetcdf}")
+    text += "- {open: g, do: [define: {name: x, shape: [4]}]}\n"
+    paths = [files.paths for files in variant(text, api="pnetcdf").plan.files]
+    assert paths == [["mesh.h5"], ["mesh.nc"]]

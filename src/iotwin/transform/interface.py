@@ -29,6 +29,7 @@ from iotwin.workload.backends import BACKENDS, Ability, Api, apis_with, can
 from iotwin.workload.model import FILE_OPTIONS
 from iotwin.workload.shorthand import Direction
 from iotwin.workload.steps import DEFINE_OPTIONS, FLAG_ABILITIES, Access, Step
+from iotwin.workload.templates import Template
 from iotwin.workload.visitor import Site, keep
 
 # The keys of an access that only some back ends have.
@@ -73,6 +74,7 @@ def set_api(draft: Draft, api: Api) -> None:
         changed &= {name for space in spaces for name in space.names}
         if not can(api, "growth"):
             fix_shapes(draft, changed)
+        _change_suffixes(draft, spaces, BACKENDS[api].suffix)
     else:
         datasets_to_bytes(draft, draft.able(changed, "arrays"))
     _drop_options(draft, changed, api)
@@ -86,6 +88,19 @@ def set_api(draft: Draft, api: Api) -> None:
     else:
         draft.prepare[:0] = preparation
         settle(draft)
+
+
+def _change_suffixes(draft: Draft, spaces: list[survey.Space], suffix: str) -> None:
+    """Tools tell formats by their suffix. Names stay if two files could come to share one."""
+    endings = {name: ("", *family.path.parts)[-1] for name, family in draft.files.items()}
+    if any(str(ending).endswith(suffix) for ending in endings.values()):
+        return
+    for space in spaces:
+        for old in {BACKENDS[draft.files[name].api].suffix for name in space.names} - {""}:
+            for name in space.names:
+                if isinstance(ending := endings[name], str) and ending.endswith(old):
+                    parts = (*draft.files[name].path.parts[:-1], ending.removesuffix(old) + suffix)
+                    draft.change_family(name, path=Template(parts))
 
 
 def _open_together(
