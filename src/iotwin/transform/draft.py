@@ -6,14 +6,14 @@ from copy import copy
 
 from pydantic import ValidationError
 
-from iotwin.plan.declarations import Binding
+from iotwin.plan.declarations import Binding, parameters
 from iotwin.plan.plan import Plan, lower_for_any_layout
 from iotwin.plan.terms import Ints
 from iotwin.support.errors import InputError
 from iotwin.workload import visitor
 from iotwin.workload.backends import Ability, can
 from iotwin.workload.builder import Builder
-from iotwin.workload.expressions import INDEX, Value, substituted
+from iotwin.workload.expressions import INDEX, Value, substituted, with_products_rounded
 from iotwin.workload.formulas import Axis, formula
 from iotwin.workload.model import Workload, describe_place
 from iotwin.workload.shadowing import end_shadowing
@@ -40,7 +40,8 @@ _MOST_RETREATS = 12
 
 
 class Draft(Builder):
-    """No variable of a draft hides another, so a pass may use an outer value at an inner step."""
+    """No variable of a draft hides another, so a pass may use an outer value at an inner step.
+    Every value in it is already rounded, so a pass may multiply it."""
 
     def __init__(self, workload: Workload, plan: Plan | None = None) -> None:
         """`plan` saves lowering the Workload again."""
@@ -48,6 +49,12 @@ class Draft(Builder):
         self.losses: list[str] = []
         self.rewrite(KEEP_CONTENTS)
         end_shadowing(self)
+        if fractions := parameters(workload, Binding())[0].fractions.keys():
+            with _refusing_invalid():
+                self.files, self.prepare, self.steps = visitor.with_values(
+                    (self.files, self.prepare, self.steps),
+                    lambda value: with_products_rounded(value, fractions),
+                )
         self.plan = plan or self.lower()
 
     @property

@@ -4,7 +4,7 @@
 """
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import reduce
@@ -309,6 +309,17 @@ def _rounded(value: Value) -> Expression:
     if node.kind == "*" and any(factor.kind == "fraction" for factor in _factors(node)):
         return Expression("//", (node, tree(1)))
     return node
+
+
+def with_products_rounded(value: Value, fractions: Set[str]) -> Value:
+    """Closes off the products of these parameters, which a tree cannot tell from whole numbers."""
+
+    def closed(node: Expression) -> Value | None:
+        if node.kind == "*" and any(f.name in fractions for f in _factors(node) if not f.operands):
+            return Expression("//", (node, tree(1)))
+        return node if node.kind == "//" else None
+
+    return rewritten(value, closed)
 
 
 def _product(left: Value, right: Value) -> Value:
