@@ -169,3 +169,20 @@ def test_a_hundred_thousand_unequally_owned_files():
     assert plan.bytes_by_rank["posix"][[0, 999]].tolist() == [550 * each, 50 * each]
     assert set(plan.ranks_per_file["posix"].tolist()) == {1}
     assert len(plan.directories) == 100
+
+
+@pytest.mark.parametrize("names", [("d{0}", "d{k}"), ("d{k:03}", "d{0:03}")])
+def test_a_field_that_is_a_number_still_tells_a_datasets_type(names):
+    text = """
+ranks: 1
+files: {f: {path: f.h5, api: hdf5}}
+steps:
+- open: f
+  for: {k: 1}
+  do:
+  - define: {name: "DEFINED", type: i16, shape: [10]}
+  - define: {name: other, shape: [10]}
+  - write: {name: "WRITTEN", count: [10]}
+"""
+    plan = lower(workload(text.replace("DEFINED", names[0]).replace("WRITTEN", names[1])))
+    assert plan.totals["hdf5"].bytes_written == 20

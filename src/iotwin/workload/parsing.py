@@ -16,7 +16,7 @@ from iotwin.workload.expressions import (
     quantity,
     variable,
 )
-from iotwin.workload.templates import Field, Reference, Template, template
+from iotwin.workload.templates import Field, Reference, Template
 
 MAX_DEPTH = 64
 MAX_LENGTH = 10_000
@@ -145,11 +145,15 @@ def parse_template(text: str) -> Template:
                 f"unmatched '{match[0]}' in '{text[:80]}'",
                 remedy="Fields look like {i} or {i:04}; a literal brace is doubled.",
             )
+        literal = match[0][0] if match[0] in ("{{", "}}") else match[0]
         if match[1] is not None:
+            # It stays a field even if it is a number: names are matched by their outlines.
             parts.append(Field(parse(match[1]), int(match[2] or 0)))
+        elif parts and isinstance(last := parts[-1], str):
+            parts[-1] = last + literal
         else:
-            parts.append(match[0][0] if match[0] in ("{{", "}}") else match[0])
-    return replace(template(*parts), text=text)
+            parts.append(literal)
+    return Template(tuple(parts), text)
 
 
 @lru_cache(maxsize=4096)
