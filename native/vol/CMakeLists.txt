@@ -11,7 +11,7 @@ find_package(Threads REQUIRED)
 
 add_library(iotwin_vol MODULE
   callbacks/attributes.c callbacks/datasets.c callbacks/files.c callbacks/groups.c
-  callbacks/handles.c callbacks/links.c callbacks/plumbing.c
+  callbacks/handles.c callbacks/links.c callbacks/plumbing.c callbacks/stored_size.c
   recording/describe.c recording/objects.c recording/recorder.c
   recording/span.c
   ../blocks/block_buffer.c ../blocks/block_file.c ../blocks/paths.c

@@ -1,6 +1,7 @@
 // The part of HDF5's binary interface that the connector uses, which 1.14 and 2.x share.
 // Arguments that are only passed on stay opaque, and unions list only the members that are read.
-// tests/features/trace/abi_check.c compares all of it with real headers, by defining IOTWIN_REAL_HDF5.
+// tests/features/trace/abi_check.c compares all of it with real headers, by defining
+// IOTWIN_REAL_HDF5.
 #pragma once
 
 #include <stdbool.h>
@@ -15,9 +16,9 @@
 typedef int64_t hid_t, hssize_t;
 typedef uint64_t hsize_t;
 typedef int herr_t, htri_t;
-typedef int H5D_layout_t, H5D_mpio_actual_io_mode_t, H5FD_mpio_xfer_t, H5I_type_t, H5PL_type_t,
-    H5S_sel_type, H5T_class_t, H5T_sign_t, H5VL_class_value_t, H5VL_get_conn_lvl_t,
-    H5VL_request_status_t, H5VL_subclass_t;
+typedef int H5D_alloc_time_t, H5D_fill_time_t, H5D_fill_value_t, H5Z_filter_t, H5D_layout_t,
+    H5D_mpio_actual_io_mode_t, H5FD_mpio_xfer_t, H5I_type_t, H5PL_type_t, H5S_sel_type, H5T_class_t,
+    H5T_sign_t, H5VL_class_value_t, H5VL_get_conn_lvl_t, H5VL_request_status_t, H5VL_subclass_t;
 
 enum { H5P_DEFAULT = 0, H5E_DEFAULT = 0, H5S_ALL = 0, H5S_PLIST = 2, H5S_MAX_RANK = 32 };
 enum { H5VL_VERSION = 3, H5_VOL_NATIVE = 0, H5VL_GET_CONN_LVL_CURR = 0 };
@@ -31,6 +32,9 @@ enum { H5D_MPIO_CHUNK_COLLECTIVE = 2, H5D_MPIO_CONTIGUOUS_COLLECTIVE = 4 };
 enum { H5VL_OBJECT_BY_SELF, H5VL_OBJECT_BY_NAME, H5VL_OBJECT_BY_IDX, H5VL_OBJECT_BY_TOKEN };
 enum { H5VL_ATTR_GET_NAME = 2, H5VL_ATTR_GET_SPACE = 3, H5VL_ATTR_GET_TYPE = 5 };
 enum { H5VL_DATASET_GET_DCPL = 1, H5VL_DATASET_GET_SPACE = 2, H5VL_DATASET_GET_TYPE = 5 };
+enum { H5VL_DATASET_GET_DAPL = 0, H5VL_DATASET_GET_STORAGE_SIZE = 4 };
+enum { H5D_FILL_VALUE_USER_DEFINED = 2, H5Z_FILTER_DEFLATE = 1 };
+enum { H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE = 2 };
 enum { H5VL_DATASET_SET_EXTENT, H5VL_DATASET_FLUSH };
 enum { H5VL_FILE_FLUSH, H5VL_FILE_REOPEN, H5VL_FILE_IS_ACCESSIBLE, H5VL_FILE_DELETE };
 enum { H5VL_GROUP_MOUNT, H5VL_GROUP_UNMOUNT };
@@ -61,7 +65,7 @@ typedef struct {
   } loc_data;
 } H5VL_loc_params_t;
 
-// The connector makes these three itself, so they have their full size.
+// The connector makes these itself, so they have their full size.
 typedef struct {
   int op_type;
   union {
@@ -87,6 +91,12 @@ typedef struct {
       hid_t dcpl_id;
     } get_dcpl;
     struct {
+      hid_t dapl_id;
+    } get_dapl;
+    struct {
+      hsize_t* storage_size;
+    } get_storage_size;
+    struct {
       hid_t space_id;
     } get_space;
     struct {
@@ -105,6 +115,16 @@ typedef struct {
     } get_name;
   } args;
 } H5VL_object_get_args_t;
+
+typedef struct {
+  int op_type;
+  void* args;
+} H5VL_optional_args_t;
+
+typedef struct {
+  const hsize_t* offset;
+  hsize_t* size;
+} H5VL_native_dataset_get_chunk_storage_size_t;
 
 // Of these it sees only the beginning.
 typedef struct {
@@ -141,7 +161,7 @@ typedef struct {
 
 typedef struct {
   int op_type;
-} H5VL_optional_args_t, H5VL_dataset_specific_args_t, H5VL_link_specific_args_t;
+} H5VL_dataset_specific_args_t, H5VL_link_specific_args_t;
 
 typedef struct Opaque H5VL_attr_specific_args_t, H5VL_blob_specific_args_t,
     H5VL_datatype_get_args_t, H5VL_datatype_specific_args_t, H5VL_file_get_args_t,
@@ -310,6 +330,11 @@ struct H5VL_class_t {
   X(int, H5Idec_ref, hid_t) \
   X(int, H5Iinc_ref, hid_t) \
   X(hid_t, H5Pcopy, hid_t) \
+  X(herr_t, H5Pfill_value_defined, hid_t, H5D_fill_value_t*) \
+  X(herr_t, H5Pget_alloc_time, hid_t, H5D_alloc_time_t*) \
+  X(herr_t, H5Pget_chunk_cache, hid_t, size_t*, size_t*, double*) \
+  X(herr_t, H5Pget_fill_time, hid_t, H5D_fill_time_t*) \
+  X(H5Z_filter_t, H5Pget_filter2, hid_t, unsigned, unsigned*, size_t*, unsigned*, size_t, char*, unsigned*) \
   X(int, H5Pget_chunk, hid_t, int, hsize_t*) \
   X(hid_t, H5Pget_driver, hid_t) \
   X(H5D_layout_t, H5Pget_layout, hid_t) \
@@ -320,6 +345,7 @@ struct H5VL_class_t {
   X(herr_t, H5Pset_vol, hid_t, hid_t, const void*) \
   X(herr_t, H5Sget_regular_hyperslab, hid_t, hsize_t*, hsize_t*, hsize_t*, hsize_t*) \
   X(herr_t, H5Sget_select_bounds, hid_t, hsize_t*, hsize_t*) \
+  X(herr_t, H5Sget_select_elem_pointlist, hid_t, hsize_t, hsize_t, hsize_t*) \
   X(hssize_t, H5Sget_select_npoints, hid_t) \
   X(H5S_sel_type, H5Sget_select_type, hid_t) \
   X(int, H5Sget_simple_extent_dims, hid_t, hsize_t*, hsize_t*) \

@@ -39,10 +39,24 @@ def test_version_1_still_loads():
     )
 
 
+def test_version_2_still_loads():
+    path = FIXTURES / "trace-v2"
+    series = next(a for a in Trace(path).arrays if a.storage and a.chunks == (128, 64))
+    assert series.storage == ("if_set", "incremental", False, (2**20, 521), 4, (-1, 64), (1,))
+    recording = read_recording(path)
+    assert (recording.usage.totals().writes, recording.usage.totals().reads) == (45, 15)
+    assert {one.points for one in recording.calls.selections} == {-1, 40}
+    assert sum(one.storing.compressibility is not None for one in recording.calls.objects) == 2
+
+
+def test_version_1_says_what_it_lacks():
+    assert any("format 1" in lack.sentence for lack in read_recording(FIXTURE).calls.lacks)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda data: data[:8] + b"\2" + data[9:], "trace format 2 is newer"),
+        (lambda data: data[:8] + b"\3" + data[9:], "trace format 3 is newer"),
         (lambda data: b"a text file", "is not an iotwin trace"),
         (lambda data: b"", "empty"),
         (lambda data: data[:40] + b"\xff" + data[41:], "is damaged.*checksum"),

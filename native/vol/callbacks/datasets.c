@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "callbacks/callbacks.h"
+#include "callbacks/stored_size.h"
 #include "recording/describe.h"
 
 // The arguments that reads and writes have in common. One call may serve several datasets.
@@ -15,7 +16,7 @@ typedef struct {
   void** request;
 } Transfer;
 
-// A new id for the dataset's type, dataspace or creation list, or else a negative one.
+// A new id for the dataset's type, dataspace or property lists, or else a negative one.
 static hid_t ask(const Handle* dataset, int question) {
   H5VL_dataset_get_args_t query = {.op_type = question};
   if (CALL(dataset, dataset_cls.get, dataset->under, &query, H5P_DEFAULT, NULL) < 0) {
@@ -23,12 +24,23 @@ static hid_t ask(const Handle* dataset, int question) {
     return -1;
   }
   if (question == H5VL_DATASET_GET_DCPL) return query.args.get_dcpl.dcpl_id;
+  if (question == H5VL_DATASET_GET_DAPL) return query.args.get_dapl.dapl_id;
   return question == H5VL_DATASET_GET_TYPE ? query.args.get_type.type_id
                                            : query.args.get_space.space_id;
 }
 
+static void describe(const Handle* dataset, hid_t type, hid_t space, hid_t creation) {
+  describe_array(dataset->library, dataset->object, type, space, creation);
+  if (creation <= 0) return;
+  const bool has_cache = dataset->object->chunk && dataset->under;
+  const hid_t access = has_cache ? ask(dataset, H5VL_DATASET_GET_DAPL) : 0;
+  describe_storage(dataset->library, dataset->object, space, creation, access);
+  if (access > 0) dataset->library->H5Idec_ref(access);
+}
+
 // An opened dataset is described at its first use, so that a mere open costs nothing more.
-static void describe_once(const Handle* dataset, hid_t in_file) {
+// `before` is the dataspace that it had until this use, if that has changed it.
+static void describe_once(const Handle* dataset, hid_t in_file, hid_t before) {
   Object* object = dataset->object;
   if (object->is_described) return;
   const hid_t creation = ask(dataset, H5VL_DATASET_GET_DCPL);
@@ -36,8 +48,9 @@ static void describe_once(const Handle* dataset, hid_t in_file) {
   const hid_t ids[] = {ask(dataset, H5VL_DATASET_GET_TYPE),
                        object->follows_sources ? -1 : ask(dataset, H5VL_DATASET_GET_SPACE),
                        creation};
-  const hid_t space = object->follows_sources && in_file > H5S_PLIST ? in_file : ids[1];
-  if (ids[0] > 0 && space > 0) describe_array(dataset->library, object, ids[0], space, creation);
+  const hid_t own = before > 0 ? before : ids[1];
+  const hid_t space = object->follows_sources && in_file > H5S_PLIST ? in_file : own;
+  if (ids[0] > 0 && space > 0) describe(dataset, ids[0], space, creation);
   for (size_t n = 0; n < sizeof ids / sizeof *ids; ++n) {
     if (ids[n] > 0) dataset->library->H5Idec_ref(ids[n]);
   }
@@ -46,7 +59,8 @@ static void describe_once(const Handle* dataset, hid_t in_file) {
 static uint64_t describe_whole(const Handle* dataset, Event* event) {
   const hid_t space = ask(dataset, H5VL_DATASET_GET_SPACE);
   if (space < 0) return 0;
-  const uint64_t elements = describe_selection(dataset->library, space, event);
+  const uint64_t elements = describe_selection(dataset->library, dataset->object, space, event);
+  dataset->object->elements = elements;
   dataset->library->H5Idec_ref(space);
   return elements;
 }
@@ -54,7 +68,7 @@ static uint64_t describe_whole(const Handle* dataset, Event* event) {
 static void describe_access(const Handle* dataset, hid_t in_memory, hid_t in_file, Event* event) {
   const Library* library = dataset->library;
   const Object* object = dataset->object;
-  describe_once(dataset, in_file);
+  describe_once(dataset, in_file, -1);
   uint64_t elements = 0;
   if (in_file == H5S_ALL && object->whole_form) {
     event->at[kForm] = object->whole_form;
@@ -62,13 +76,14 @@ static void describe_access(const Handle* dataset, hid_t in_memory, hid_t in_fil
   } else if (in_file == H5S_ALL && !object->follows_sources) {
     elements = describe_whole(dataset, event);
   } else if (in_file > H5S_PLIST) {
-    elements = describe_selection(library, in_file, event);
+    elements = describe_selection(library, object, in_file, event);
   } else if (in_memory > H5S_PLIST && object->is_described) {
     elements = (uint64_t)library->H5Sget_select_npoints(in_memory);
   } else {
     event->at[kFlags] |= kBytesUnknown;
   }
   event->at[kBytes] += elements * object->element_size;
+  if (object->chunk) note_chunk_access(dataset, in_file, elements, event);
 }
 
 static bool asks_for_collective(const Handle* dataset, hid_t list) {
@@ -150,7 +165,11 @@ static void* dataset_create(void* object, Location location, const char* name, h
   span.object->is_unnamed = !name;
   if (under) {
     span.object->follows_sources = follows_sources(parent->library, creation);
-    describe_array(parent->library, span.object, type, space, creation);
+    // A question would wait for a creation that is still under way.
+    void* askable = request && *request ? NULL : under;
+    describe(&(Handle){askable, parent->below, parent->library, span.object, 0, false}, type, space,
+             creation);
+    span.object->chunk_use.is_new = true;
   }
   return finish_open(&span, parent, under, access, request);
 }
@@ -175,10 +194,19 @@ static herr_t set_extent(const Handle* dataset, H5VL_dataset_specific_args_t* ar
                          void** request) {
   Span span;
   span_begin(&span, dataset->library, op_dataset_set_extent, dataset->object);
+  const hid_t before = dataset->object->is_described ? -1 : ask(dataset, H5VL_DATASET_GET_SPACE);
   const herr_t result =
       CALL(dataset, dataset_cls.specific, dataset->under, args, transfer, request);
   span_stop(&span, result >= 0, request);
-  if (result >= 0) describe_whole(dataset, &span.event);
+  if (result >= 0) {
+    describe_once(dataset, H5S_ALL, before);
+    describe_whole(dataset, &span.event);
+  }
+  if (before > 0) {
+    const hid_t errors = dataset->library->H5Eget_current_stack();
+    dataset->library->H5Idec_ref(before);
+    dataset->library->H5Eset_current_stack(errors);
+  }
   wrap_request(dataset, request);
   span_end(&span);
   return result;
@@ -213,6 +241,8 @@ static herr_t dataset_close(void* dataset, hid_t transfer, void** request) {
   Handle* handle = dataset;
   Span span;
   span_begin(&span, handle->library, op_dataset_close, handle->object);
+  // Asking writes the chunks that the close would write, so it belongs to the close's time.
+  if (handle->object->chunk && !request) note_stored_size(handle, &span.event);
   const herr_t result = CALL(handle, dataset_cls.close, handle->under, transfer, request);
   return finish_close(&span, handle, result, request);
 }

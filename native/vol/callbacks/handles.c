@@ -18,6 +18,7 @@ Handle* handle_new(const Handle* like, void* under, Object* object) {
 }
 
 void handle_free(Handle* handle) {
+  if (handle->keeps_file_open && handle->object->kind == kDataset) --handle->object->open_handles;
   if (handle->keeps_file_open && --handle->object->file->open_handles == 0) {
     recorder_count_open_files(-1);
     // A process that leaves by _exit, as multiprocessing's workers do, has then lost nothing.
@@ -109,6 +110,7 @@ void* finish_open(Span* span, const Handle* like, void* under, hid_t access, voi
   Object* file = span->object->file;
   if (handle) {
     handle->keeps_file_open = true;
+    if (span->object->kind == kDataset) ++span->object->open_handles;
     if (file->open_handles++ == 0) recorder_count_open_files(1);
     bool is_collective = false;
     if (file->flags == kParallel && access > 0) {

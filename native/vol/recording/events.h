@@ -4,7 +4,7 @@
 #include "blocks/numbers.h"
 
 // The name of the format, and its version as four bytes.
-#define FORMAT_MAGIC "IOTWINH5\1\0\0"
+#define FORMAT_MAGIC "IOTWINH5\2\0\0"
 #define FORMAT_ENDING "h5trace"
 #define FORMAT_FAILURE "cannot write the trace in %s: %s. The program carries on untraced."
 
@@ -63,6 +63,13 @@ typedef struct {
   uint64_t at[kColumns];
 } Event;
 
-typedef enum { kObjectDefinition = 1, kArrayDefinition, kFormDefinition, kNaming } Definition;
+typedef enum {
+  kObjectDefinition = 1,
+  kArrayDefinition,
+  kFormDefinition,
+  kNaming,
+  kStorageDefinition,
+  kChunkSample
+} Definition;
 typedef enum { kFile = 1, kGroup, kDataset, kAttribute, kDatatype } ObjectKind;
 typedef enum { kAll = 1, kNone, kHyperslab, kIrregular, kPoints } SelectionKind;

@@ -50,6 +50,7 @@ static bool make_room(ObjectTable* table) {
         continue;
       }
       if (object->kind != kFile) object_release(object->file);
+      free(object->chunk);
       free(object);
     }
   }

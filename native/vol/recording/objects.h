@@ -6,6 +6,20 @@
 
 #include "recording/events.h"
 
+// What the connector keeps of a dataset with chunks, to learn its stored size at no cost in I/O.
+typedef struct {
+  uint64_t measured_bytes;  // Written before the size was last asked for.
+  uint64_t written_bytes;
+  uint64_t last_sampled;  // The hash of a chunk's place.
+  unsigned samples;
+  bool is_new;  // Created since its file was opened.
+  bool is_measured;
+  bool is_dirty;  // Its chunk cache may hold changes.
+  // Since the dataset was opened: whether a call has used any of it, and one all of it.
+  bool was_used;
+  bool was_covered;
+} ChunkUse;
+
 typedef struct Object {
   struct Object* next;
   struct Object* file;  // Itself, for a file.
@@ -27,10 +41,14 @@ typedef struct Object {
   uint64_t element_size;
   uint64_t elements;
   uint64_t whole_form;  // The selection of all of a dataset that cannot change its shape, or 0.
+  uint64_t* chunk;      // A dataset's chunk shape, if it has one.
+  uint64_t chunk_elements;
+  ChunkUse chunk_use;
+  bool has_filters;
 
   // Files. Their objects are filed under `inner_scope`, which changes when names change meaning.
   uint64_t inner_scope;
-  size_t open_handles;
+  size_t open_handles;  // Of a dataset too.
   unsigned flags;
 } Object;
 

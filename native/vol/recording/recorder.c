@@ -99,9 +99,9 @@ uint64_t recorder_object(ObjectKind kind, uint64_t file_id, const char* path, co
   return id;
 }
 
-void recorder_array(const uint64_t* numbers, size_t count) {
+void recorder_define(Definition kind, const uint64_t* numbers, size_t count) {
   lock();
-  define(kArrayDefinition, numbers, count);
+  define(kind, numbers, count);
   unlock();
 }
 

@@ -15,7 +15,7 @@ void recorder_set_summarising(bool summarising);
 // These two return the number by which events refer to what they define.
 uint64_t recorder_object(ObjectKind kind, uint64_t file_id, const char* path, const char* detail);
 uint64_t recorder_form(const uint64_t* numbers, size_t count);
-void recorder_array(const uint64_t* numbers, size_t count);
+void recorder_define(Definition kind, const uint64_t* numbers, size_t count);
 // The object that had no name has become the other one.
 void recorder_naming(uint64_t unnamed_id, uint64_t named_id);
 void recorder_event(const Event* event);

@@ -1,6 +1,7 @@
 """One step of the program: its operations in every pass of the loops around it, on every rank."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,19 @@ import numpy as np
 from iotwin.fit.folding import Column
 from iotwin.fit.grids import Grid, Loops
 from iotwin.fit.operations import Form, Schedule
-from iotwin.recording.calls import ArrayObject, Flag, Ints, Numbers, each_rank
+from iotwin.recording.calls import NONE, ArrayObject, Flag, Ints, Numbers, each_rank
 from iotwin.workload.builder import Builder
-from iotwin.workload.expressions import RANKS, Value, constant, size
-from iotwin.workload.steps import Access, Define, Meta, Sync
+from iotwin.workload.expressions import (
+    POINT,
+    RANKS,
+    UNLIMITED,
+    Value,
+    constant,
+    fraction,
+    size,
+    tree,
+)
+from iotwin.workload.steps import Access, Define, Extend, Meta, Sync
 from iotwin.workload.steps import Flag as OpenFlag
 from iotwin.workload.templates import Reference, Template, template
 
@@ -86,6 +96,7 @@ class Cells:
             "reopen": lambda: {"open": file, "mode": manner, "do": []},
             "close": lambda: {"close": file},
             "define": lambda: {"define": Define(file=file, **self._definition())},
+            "extend": lambda: {"extend": Extend(file=file, **self._extension())},
             "sync": lambda: {"sync": Sync(file=file).but(to=manner)},
             "stat": lambda: {"meta": Meta(stat=file)},
         }
@@ -152,24 +163,47 @@ class Cells:
         for extent in reversed(self._axes("object", lambda at: objects[at].shape)):
             rest, coordinate = np.divmod(rest, np.maximum(extent, 1))
             start.insert(0, self.grid.number("start", coordinate))
-        return {
+        share = self._array.storing.compressibility
+        fields: Fields = {
             "name": _path(self._names()),
             "type": self._array.type,
             "start": start,
             "count": self._listed("count", "selection", "counts"),
             "stride": self._listed("stride", "selection", "strides") or None,
             "block": self._listed("block", "selection", "blocks") or None,
+            "release": self._of_selection("release", "releases") or None,
+            "compressibility": None if share is None else fraction(share),
         }
+        model = self.calls.selections[self["selection"].item(0)]
+        if model.points != NONE:
+            fields["points"] = self._of_selection("points", "points")
+        if model.is_shuffled:
+            fields["order"] = "shuffled"
+        if model.step:
+            elements = prod([*fields["count"], *(fields["block"] or ())])
+            fields["at"] = POINT * self._of_selection("step", "step") % tree(elements)
+        return fields
+
+    def _of_selection(self, stem: str, field: str) -> Value:
+        (values,) = self._axes("selection", lambda at: (getattr(self.calls.selections[at], field),))
+        return self.grid.number(stem, values)
+
+    def _extension(self) -> Fields:
+        return {"name": _path(self._names()), "shape": self._listed("shape", "selection", "counts")}
 
     def _definition(self) -> Fields:
         array, names = self._array, self._names()
         if array.letters.endswith("g"):
             return {"name": _path(names)}
+        limits = zip(array.limit, self._listed("limit", "object", "limit"), strict=True)
         return {
             "attribute": names.pop() if array.letters.endswith("a") else None,
             "name": _path(names),
             "type": array.type,
-            "shape": self._listed("shape", "object", "shape"),
+            "shape": self._listed("shape", "object", "first_shape" if array.limit else "shape"),
+            "limit": [UNLIMITED if most == NONE else value for most, value in limits] or None,
+            # Each access says it, since names alone do not tell a twin's datasets apart.
+            **array.storing._replace(compressibility=None)._asdict(),
             "chunks": self._listed("chunks", "object", "chunks") or None,
         }
 

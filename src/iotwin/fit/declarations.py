@@ -10,7 +10,7 @@ from iotwin.fit.tree import Tree
 from iotwin.recording.calls import NONE, Flag, Ints
 from iotwin.workload.backends import BACKENDS, can
 from iotwin.workload.builder import EVERYONE, Builder
-from iotwin.workload.expressions import INDEX, RANK
+from iotwin.workload.expressions import INDEX, RANK, size
 from iotwin.workload.model import FileFamily, Team
 from iotwin.workload.templates import template
 
@@ -106,6 +106,11 @@ class Declarations:
                 stem = {EVERYONE: "shared", _ALONE: "own"}.get(team, team) + "_in" * file.prepared
             self._names[kind, team, together] = self.builder.family(stem, family).family
         return self._names[kind, team, together]
+
+    def set_chunk_cache(self, length: int, slots: int) -> None:
+        for name, family in self.builder.files.items():
+            if can(family.api, "chunk_cache"):
+                self.builder.files[name] = family.but(chunk_cache=size(length), chunk_slots=slots)
 
     def number(self, file: File) -> None:
         if file.name:

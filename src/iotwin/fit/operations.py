@@ -190,13 +190,13 @@ def operations_of(schedule: Schedule, files: Files) -> list[Operation]:
     ends, heads = np.append(firsts[1:], len(leads)), leads[firsts]
     everyone = np.arange(first_rank, first_rank + schedule.ranks)
     teams = [*(team + first_rank for team in calls.teams), None]
-    arrays = [(o.letters, o.type, len(o.shape), bool(o.chunks)) for o in calls.objects]
-    has_gaps = [*(bool(selection.strides) for selection in calls.selections), False]
+    arrays = [array.outline for array in calls.objects]
+    selections = [*(selection.outline for selection in calls.selections), None]
 
     @cache
     def form(verb: int, manner: int, flags: int, array: int, selection: int, *has: bool) -> Form:
         shaping = tuple(name for name, given in zip(SHAPING, has, strict=True) if given)
-        outline = None if array == NONE or not arrays else (arrays[array], has_gaps[selection])
+        outline = None if array == NONE or not arrays else (arrays[array], selections[selection])
         return Form(VERBS[verb], MANNERS[manner], flags & _OF_FORM, shaping, outline)
 
     def ranks_of(rows: Ints) -> Ints:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from math import prod
 
 import numpy as np
@@ -84,6 +84,8 @@ def preparation(schedule: Schedule) -> Calls:
     A Workload prepares files of bytes by itself."""
     calls, collector = schedule.calls, Collector()
     read = set(calls.rows["object"][calls.rows["verb"] == VERBS.index("read")].tolist())
+    # A write to part of a chunk reads the rest, and a new chunk joins the index of the others.
+    read |= {number for number, array in enumerate(calls.objects) if array.chunks}
     found = defaultdict(list)
     for number, array in enumerate(calls.objects):
         found[array.found_in].append(number)
@@ -108,11 +110,15 @@ def preparation(schedule: Schedule) -> Calls:
 
 
 def _fills(array: ArrayObject) -> Iterator[tuple[int, Numbers]]:
-    """Boxes of bounded size that together cover a dataset, with their row-major starts."""
-    shape, size = array.shape, int(array.type[1:]) // 8
+    """Boxes of bounded size that together cover a dataset, or the first chunks of a sparse one,
+    with their row-major starts."""
+    shape, size = array.first_shape or array.shape, int(array.type[1:]) // 8
     piece: list[int] = []
     for extent in reversed(shape):
         piece.insert(0, max(1, min(extent, _FILL_BYTES // (size * prod(piece)))))
-    for start in product(*map(range, [0] * len(shape), shape, piece)):
+    boxes = None
+    if array.filled != NONE:
+        piece, boxes = list(array.chunks), array.filled
+    for start in islice(product(*map(range, [0] * len(shape), shape, piece)), boxes):
         counts = tuple(min(n, end - at) for n, end, at in zip(piece, shape, start, strict=True))
-        yield sum(at * prod(shape[axis + 1 :]) for axis, at in enumerate(start)), counts
+        yield sum(at * prod(array.shape[axis + 1 :]) for axis, at in enumerate(start)), counts

@@ -88,6 +88,8 @@ def _fit(eras: list[list[Recording]]) -> Twin:
                 builder.prepare += Writer(prepare, declarations).program()
     declarations.declare_partitions()
     declarations.tree.declare()
+    if cache_of_chunks := max(one.calls.chunk_cache for era in eras for one in era):
+        declarations.set_chunk_cache(*cache_of_chunks)
     seconds = max(one.job.end for one in eras[-1]) - eras[0][0].job.start
     _account(builder, [one for programs in schedules for one in programs], inputs, seconds)
     if sum(one.job.ranks == 1 for era in eras for one in era) > 1:

@@ -249,6 +249,6 @@ def _within(step: Step, close: Step) -> Step:
     """Without what the `open` around it says."""
     if step.do is not None:
         return step.but(do=[_within(inner, close) for inner in step.do])
-    actions = {name: getattr(step, name) for name in ("read", "write", "sync", "define")}
+    actions = {name: getattr(step, name) for name in ("read", "write", "sync", "define", "extend")}
     bare = {name: action.but(file=None) for name, action in actions.items() if action}
     return step.but(by=None, if_=step.if_ if close.if_ is None else None, **bare)

@@ -1,6 +1,6 @@
 """A job's calls as columns. A row is a run of like calls that each of a range of ranks made."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from iotwin.workload.backends import APIS, Api
 from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
-from iotwin.workload.steps import ElementType
+from iotwin.workload.steps import Allocation, ElementType, FillTime, Filters
 
 Ints = NDArray[np.int64]
 Rows = NDArray[np.void]
@@ -22,7 +22,8 @@ PerRank = int | Ints
 # `reopen` is an open and its close. In a `wait`, a rank neither computes nor does I/O.
 # The fitter adds each `barrier` itself.
 Verb = Literal[
-    "open", "define", "stat", "read", "write", "sync", "close", "reopen", "barrier", "wait",
+    "open", "define", "extend", "stat", "read", "write", "sync", "close", "reopen", "barrier",
+    "wait",
     # A `lookup` is any call on a name that failed. `change` sets times, modes or owners.
     "lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link", "change",
     # `complete` ends a NONBLOCKING access of its handle.
@@ -140,6 +141,16 @@ _DEFAULTS = {name: default for name, (_, default) in _COLUMNS.items()}
 _CHUNK_ROWS = 4096
 
 
+class Storing(NamedTuple):
+    """A dataset's settings, in a Workload's words."""
+
+    filters: Filters | None = None
+    fill: int | None = None
+    fill_time: FillTime | None = None
+    allocate: Allocation | None = None
+    compressibility: float | None = None
+
+
 class ArrayObject(NamedTuple):
     """A group (g), dataset (d) or attribute (a), named by a letter and a number for each step
     from its file's root."""
@@ -151,14 +162,37 @@ class ArrayObject(NamedTuple):
     chunks: Numbers
     # The file that held it before the job, or NONE.
     found_in: int = NONE
+    storing: Storing = Storing()
+    # Of one that may grow, `shape` is the furthest that it reaches. NONE is an unlimited axis.
+    limit: Numbers = ()
+    first_shape: Numbers = ()
+    # Of one that was found, how many chunks it had, if not all.
+    filled: int = NONE
+
+    @property
+    def outline(self) -> Hashable:
+        """What those that one step names have in common."""
+        unlimited = tuple(most == NONE for most in self.limit)
+        return self.letters, self.type, len(self.shape), bool(self.chunks), self.storing, unlimited
 
 
 class Selection(NamedTuple):
-    """A hyperslab without its start. One without gaps needs only `counts`."""
+    """A hyperslab without its start. One without gaps needs only `counts`. The new shape
+    of an `extend` is one too."""
 
     counts: Numbers
     strides: Numbers = ()
     blocks: Numbers = ()
+    # So many of its elements: at random, or each `step` elements after the one before.
+    points: int = NONE
+    is_shuffled: bool = False
+    step: int = 0
+    # The dataset is closed after the call.
+    releases: bool = False
+
+    @property
+    def outline(self) -> Hashable:
+        return bool(self.strides), self.points != NONE, self.is_shuffled, bool(self.step)
 
 
 class Thread(NamedTuple):
@@ -181,6 +215,7 @@ class Calls:
     teams: Sequence[Ints] = ()
     objects: Sequence[ArrayObject] = ()
     selections: Sequence[Selection] = ()
+    chunk_cache: Numbers = ()  # Its bytes and slots.
     # Empty unless the source tells threads apart.
     threads: Sequence[Thread] = ()
     # The pieces of a call through a view: rows of offset from its `start`, length, count, stride.

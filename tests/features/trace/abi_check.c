@@ -56,6 +56,11 @@ int main(void) {
   AT(H5VL_group_specific_args_t, args.mount.child_file);
   AT(H5VL_link_create_args_t, args.hard.curr_obj);
   AT(H5VL_optional_args_t, op_type);
+  AT(H5VL_optional_args_t, args);
+  AT(H5VL_native_dataset_get_chunk_storage_size_t, offset);
+  AT(H5VL_native_dataset_get_chunk_storage_size_t, size);
+  AT(H5VL_dataset_get_args_t, args.get_dapl.dapl_id);
+  AT(H5VL_dataset_get_args_t, args.get_storage_size.storage_size);
   AT(H5VL_dataset_specific_args_t, op_type);
   AT(H5VL_link_specific_args_t, op_type);
   return 0;

@@ -38,7 +38,7 @@ def _lookups(trace: Trace) -> dict[str, pl.DataFrame]:
             chunks=_NUMBERS,
         ),
         "form": table(
-            [(None,) * 5, *trace.forms[1:]],
+            [(None,) * 5, *(form[:5] for form in trace.forms[1:])],
             selection=text,
             **dict.fromkeys(("extent", "count", "stride", "block"), _NUMBERS),
         ),

@@ -10,6 +10,7 @@ from iotwin.recording.calls import Verb
 from iotwin.recording.readers.hdf5.contents import File, Node
 from iotwin.recording.readers.hdf5.model import Array, Flag, Form
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.scatter import Scatter
 from iotwin.support.errors import InputError
 
 MAX_ACTIONS = 2_000_000
@@ -18,6 +19,8 @@ _REPEATED = (
     *("file_create", "file_open", "file_reopen", "file_close", "file_flush", "group_create"),
     *("dataset_create", "dataset_read", "dataset_write", "dataset_set_extent", "attribute_create"),
 )
+# They make no action of their own, but a dataset's last close empties its buffers.
+_HANDLING = ("dataset_open", "dataset_close")
 # Calls that move data or change a file, and that a Workload cannot express.
 _LEFT_OUT = (
     *("attribute_read", "dataset_chunk_read", "dataset_chunk_write", "datatype_commit"),
@@ -35,6 +38,9 @@ class Session:
     creates: bool
     ranks: set[int] = field(default_factory=set)
     writes: bool = False
+    # The datasets that were closed, and those of them that were since the latest access.
+    released: set[Node] = field(default_factory=set)
+    just_released: list[Node] = field(default_factory=list)
 
 
 # A session, an object's name, an attribute's name, and how often that has been created.
@@ -53,6 +59,8 @@ class Action(NamedTuple):
     form: Form = Form()
     origin: int = 0
     size: int = 0
+    scatter: Scatter = Scatter()
+    releases: bool = False
 
 
 @dataclass
@@ -67,7 +75,7 @@ def _events_to_repeat(trace: Trace, left_out: Counter[str]) -> pl.DataFrame:
     failed = (pl.col("flags") & int(Flag.FAILED)) != 0
     own = (pl.col("duration") - pl.col("nested")).clip(0)
     before = pl.Series([0] * len(trace.processes))
-    parts = []
+    parts, actions = [], 0
     for batch in trace.batches():
         spent = (own + pl.col("overhead")).cum_sum().over("process")
         batch = batch.with_columns(spent=spent + before.gather(batch["process"]))
@@ -77,8 +85,9 @@ def _events_to_repeat(trace: Trace, left_out: Counter[str]) -> pl.DataFrame:
             pl.col("operation").cast(pl.String), busy=pl.col("spent") - pl.col("overhead") - own
         )
         left_out.update(dict(done["operation"].value_counts().iter_rows()))
-        parts.append(done.filter(pl.col("operation").is_in(_REPEATED)))
-        if sum(map(len, parts)) > MAX_ACTIONS:
+        parts.append(done.filter(pl.col("operation").is_in(_REPEATED + _HANDLING)))
+        actions += int(done["operation"].is_in(_REPEATED).sum())
+        if actions > MAX_ACTIONS or sum(map(len, parts)) > (1 + len(_HANDLING)) * MAX_ACTIONS:
             raise InputError(
                 f"has over {MAX_ACTIONS:,} calls to repeat",
                 place=trace.path,
@@ -86,7 +95,7 @@ def _events_to_repeat(trace: Trace, left_out: Counter[str]) -> pl.DataFrame:
             )
     for operation in set(left_out) - set(_LEFT_OUT):
         del left_out[operation]
-    if not sum(map(len, parts)):
+    if not actions:
         raise InputError("shows no file being opened", place=trace.path)
     return pl.concat(parts).sort("start", maintain_order=True)
 
@@ -120,10 +129,15 @@ class _Builder:
         self._parallel: dict[tuple[str, int], Session] = {}
         self._parallel_opens: Counter[tuple[str, int]] = Counter()
         self._open: dict[int, dict[str, Session]] = defaultdict(dict)
+        self._sessions_on: dict[str, set[Session]] = defaultdict(set)
         self._closed: dict[tuple[int, str], tuple[Session, int]] = {}
         self._handles: Counter[tuple[int, str]] = Counter()
         self._made: dict[_Making, Node] = {}
         self._makings: Counter[tuple[Session, int, str, str]] = Counter()
+        # By rank and object: a dataset's handles, and the position of its latest access.
+        self._dataset_handles: Counter[tuple[int, int]] = Counter()
+        self._latest: dict[tuple[int, int], int] = {}
+        self.read_objects: dict[Node, int] = {}
         self._nodes: dict[tuple[Session, int, str], Node] = {}
 
     def _session(self, rank: int, path: str, flags: int, creates: bool) -> Session:
@@ -150,10 +164,12 @@ class _Builder:
         self.close(rank, path, start)
         session = self._open[rank][path] = self._session(rank, path, flags, creates)
         session.ranks.add(rank)
+        self._sessions_on[path].add(session)
         return session
 
     def close(self, rank: int, path: str, start: int) -> None:
         if session := self._open[rank].pop(path, None):
+            self._sessions_on[path].discard(session)
             self._closed[rank, path] = session, len(self.by_rank[rank])
             self.by_rank[rank].append(Action("close", session, start, self.outside[rank]))
 
@@ -183,13 +199,19 @@ class _Builder:
             self._nodes[key] = session.file.node(name, letter)
         node = self._nodes[key]
         if array.element_size and not node.array.element_size:
-            node.array, node.shape = array, array.shape
+            node.describe(array)
         return node
 
     def action(self, rank: int, event: dict[str, int], operation: str) -> Action | None:
         found = self.trace.objects[event["object"]]
         start, array = event["start"], self.trace.arrays[event["array"]]
         outside = self.outside[rank]
+        if operation in ("dataset_create", "dataset_open"):
+            self._dataset_handles[rank, event["object"]] += 1
+        if operation == "dataset_close":
+            self._close_dataset(rank, event)
+        if operation in _HANDLING:
+            return None
         if operation in ("file_create", "file_open", "file_reopen"):
             session = self.open(rank, found.file, event["flags"], operation == "file_create", start)
             return Action("open", session, start, outside) if session else None
@@ -207,15 +229,42 @@ class _Builder:
         node = self._node(session, rank, found.name, "d", array)
         form = self.trace.forms[event["form"]]
         if operation == "dataset_set_extent":
-            node.grow(form.counts)
-            return None
+            session.writes = True
+            node.extend(form.counts)
+            # Nothing orders the twin's ranks while each has the file open on its own.
+            node.is_fixed |= len(self._sessions_on[found.file]) > 1
+            return Action("extend", session, start, outside, node, form=form)
         is_write = operation == "dataset_write"
         session.writes |= is_write
         origin, size = event["origin"] % 2**64, event["bytes"]
-        node.note_access(form, origin, size, is_write=is_write)
+        form, origin, scatter = node.note_access(form, origin, size, is_write=is_write)
+        self._latest[rank, event["object"]] = len(self.by_rank[rank])
+        if not is_write:
+            self.read_objects[node] = event["object"]
+        node.needs_release |= node in session.released
+        while session.just_released:
+            closed = session.just_released.pop()
+            closed.needs_release |= closed.written_bytes > 0
         is_collective = session.is_parallel and bool(event["flags"] & Flag.COLLECTIVE_ASKED)
         verb: Verb = "write" if is_write else "read"
-        return Action(verb, session, start, outside, node, is_collective, form, origin, size)
+        return Action(
+            verb, session, start, outside, node, is_collective, form, origin, size, scatter
+        )
+
+    def _close_dataset(self, rank: int, event: dict[str, int]) -> None:
+        key = rank, event["object"]
+        if (handles := self._dataset_handles.pop(key, 0)) > 1:
+            self._dataset_handles[key] = handles - 1
+            return
+        at = self._latest.pop(key, None)
+        if at is None or not (access := self.by_rank[rank][at]) or not access.node:
+            return
+        if event["origin"] > 0:
+            access.node.note_size(event["origin"] - 1)
+        if not access.session.is_parallel:
+            self.by_rank[rank][at] = access._replace(releases=True)
+            access.session.released.add(access.node)
+            access.session.just_released.append(access.node)
 
     def _creation(self, action: Action, rank: int, event: dict[str, int]) -> Action:
         found, array = self.trace.objects[event["object"]], self.trace.arrays[event["array"]]
@@ -254,4 +303,7 @@ def replay_of(trace: Trace) -> Replay:
             builder.by_rank[rank].append(action)
     for rank in running:
         builder.close_all(rank, events["start"][-1])
+    for node, number in builder.read_objects.items():
+        if sizes_of_chunks := trace.chunk_sizes.get(number):
+            node.note_chunk_sizes(sizes_of_chunks)
     return Replay([list(filter(None, own)) for own in builder.by_rank], builder.files, left_out)

@@ -1,6 +1,6 @@
 """A trace's table of calls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import pairwise
 
@@ -9,12 +9,51 @@ import numpy as np
 from iotwin.recording.calls import NONE, ArrayObject, Calls, Collector, Flag, Selection
 from iotwin.recording.files import Files
 from iotwin.recording.readers.hdf5.actions import Action, Replay, Session, replay_of
-from iotwin.recording.readers.hdf5.contents import File, Node
+from iotwin.recording.readers.hdf5.compression import has_stand_in
+from iotwin.recording.readers.hdf5.contents import File, Node, element_of, settle_compression
 from iotwin.recording.readers.hdf5.reader import Trace
 from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 
 _GROUNDS = [Fitted(quantity="datasets, selections and their order", basis="observed")]
+# Each sentence takes the number of datasets to which it applies.
+_LACKS_OF_DATASETS: list[tuple[str, str, Callable[[Node], object]]] = [
+    (
+        "selections",
+        "Datasets with variable-length elements, or with points or irregular selections of a type "
+        "that Workloads lack ({}), are rows of bytes here, with the same calls and sizes.",
+        lambda node: node.is_flat,
+    ),
+    (
+        "selections",
+        "In some datasets ({}), the trace has only the box around a selection, over which the "
+        "twin spreads as many elements.",
+        lambda node: node.has_guessed_selections and not node.is_flat,
+    ),
+    (
+        "filters",
+        "Datasets with filters ({}) are stored uncompressed here, since the trace does not tell "
+        "their stored size.",
+        lambda node: node.array.filters and not node.measure and node.moved_bytes,
+    ),
+    (
+        "filters",
+        "In some datasets ({}), deflate stands in for another filter. The stored size is the "
+        "program's, but the time to compress is not.",
+        lambda node: node.array.storage and has_stand_in(node.array.storage),
+    ),
+    (
+        "left_out",
+        "A trace of format 1 lacks the filters, fill values, allocation and limits of datasets "
+        "({}). The twin allocates each whole at its final shape, and fills none; trace again.",
+        lambda node: node.array.element_size and not node.array.storage,
+    ),
+    (
+        "left_out",
+        "Some datasets that grew ({}) have their final shape from the start.",
+        lambda node: node.array.storage and node.was_extended and not node.may_grow,
+    ),
+]
 
 
 def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls:
@@ -23,6 +62,9 @@ def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls
     trace.require_every_event("a twin")
     replay = replay_of(trace)
     found = {file: file.settle_found_nodes() for file in replay.files}
+    nodes = [node for file in replay.files for node in file.nodes]
+    settle_compression(nodes)
+    caches = {node.array.storage.cache for node in nodes if node.chunk_use and node.array.storage}
     row_of = {name: row for row, name in enumerate(files.names)}
     collector = Collector()
     objects: list[ArrayObject] = []
@@ -45,11 +87,16 @@ def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls
         is_collective, mode = session.is_parallel, "library" * (verb == "sync")
         if verb == "open":
             mode = "write" if session.creates else "update" if session.writes else "read"
+        elif node and verb == "extend":
+            shape = Selection(action.form.counts + element_of(node.array)[1])
+            columns["selection"] = selections.setdefault(shape, len(selections))
         elif node and verb != "define":
             is_collective = action.is_collective
             columns["start"], selection = node.selection(
-                action.form, action.origin, action.size, is_collective=is_collective
+                action.form, action.origin, action.size, action.scatter, is_collective=is_collective
             )
+            if action.releases and node.needs_release:
+                selection = selection._replace(releases=True)
             columns["selection"] = selections.setdefault(selection, len(selections))
         flags = Flag.IN_ORDER | Flag.COLLECTIVE * is_collective
         flags |= Flag.COLLECTIVE_METADATA * session.is_parallel * session.has_collective_metadata
@@ -67,8 +114,8 @@ def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls
             **columns,
         )
 
-    for file, nodes in found.items():
-        for node in nodes:
+    for file, own in found.items():
+        for node in own:
             number_of(node, file)
     for rank, actions in enumerate(replay.by_rank):
         if not actions:
@@ -85,9 +132,10 @@ def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls
         teams=collector.teams,
         objects=objects,
         selections=list(selections),
+        chunk_cache=max((cache for cache in caches if cache[1]), default=()),
         description="The HDF5 calls of a traced program, with names replaced.",
         grounds=_GROUNDS,
-        lacks=list(_lacks(trace, replay)),
+        lacks=list(_lacks(trace, replay, nodes)),
     )
 
 
@@ -97,14 +145,14 @@ def _repeated(actions: list[Action], found: dict[File, list[Node]]) -> Iterator[
     for action in actions:
         verb, session, node = action.verb, action.session, action.node
         is_idle = verb == "sync" and not session.writes
+        is_idle |= verb == "extend" and not (node and node.may_grow)
         if not is_idle and not (verb == "define" and node and not node.is_created):
             yield action
         if verb == "open" and session.creates:
             yield from (action._replace(verb="define", node=one) for one in found[session.file])
 
 
-def _lacks(trace: Trace, replay: Replay) -> Iterator[Lack]:
-    nodes = [node for file in replay.files for node in file.nodes]
+def _lacks(trace: Trace, replay: Replay, nodes: list[Node]) -> Iterator[Lack]:
     yield Lack(
         kind="layers",
         sentence="A trace holds only HDF5 calls: neither what the library made of them, nor any "
@@ -113,15 +161,10 @@ def _lacks(trace: Trace, replay: Replay) -> Iterator[Lack]:
     if not trace.is_complete:
         sentence = "The trace is incomplete: calls after a process's last flush are missing."
         yield Lack(kind="partial", sentence=sentence)
-    if flat := sum(node.is_flat for node in nodes):
-        yield Lack(
-            kind="selections",
-            sentence="Datasets with points, irregular selections or variable-length elements "
-            f"({flat:,}) are rows of bytes here, with the same calls and sizes.",
-        )
-    if filtered := sum(node.array.filters > 0 for node in nodes):
-        sentence = f"Datasets with filters ({filtered:,}) are stored uncompressed here."
-        yield Lack(kind="filters", sentence=sentence)
+    for kind, sentence, applies in _LACKS_OF_DATASETS:
+        if datasets := [node for node in nodes if node.letters.endswith("d") and applies(node)]:
+            moved = sum(node.moved_bytes for node in datasets)
+            yield Lack(kind=kind, sentence=sentence.format(f"{len(datasets):,}"), bytes=moved)
     if replay.left_out:
         calls = ", ".join(f"{count:,} {name}" for name, count in sorted(replay.left_out.items()))
         sentence = f"Calls that are not repeated: {calls}."

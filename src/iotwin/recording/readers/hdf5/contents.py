@@ -1,19 +1,30 @@
 """The traced files and what they hold: a tree, with numbers for names."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
-from operator import add
+from operator import add, gt
 from typing import cast
 
-from iotwin.recording.calls import NONE, ArrayObject, Numbers, Selection
+from iotwin.recording.calls import NONE, ArrayObject, Numbers, Selection, Storing
+from iotwin.recording.readers.hdf5.compression import (
+    Measure,
+    Packing,
+    compressibilities,
+    filters_of,
+)
 from iotwin.recording.readers.hdf5.model import Array, Form
+from iotwin.recording.readers.hdf5.scatter import Scatter, regular
+from iotwin.recording.readers.hdf5.storing import ChunkUse, chunks_in
 from iotwin.workload.steps import ElementType
 
 _PLAIN_TYPES = {f"{letter}{bits}" for letter in "iu" for bits in (8, 16, 32, 64)} | {"f32", "f64"}
 # HDF5's default format keeps an attribute in a header message of at most 64 KiB.
 _LARGEST_ATTRIBUTE = 60_000
+# Their bytes tell the number of elements, which a trace does not keep for points.
+_FIXED_CLASSES = ("integer", "float", "enum", "bitfield")
+_MOST_POINTS = 2**24
 
 
 @lru_cache(maxsize=4096)
@@ -37,11 +48,23 @@ class Node:
     is_created: bool = False
 
     array: Array = field(default_factory=Array)
+    # The furthest that it reaches, and what it is at the event that is being followed.
     shape: Numbers = ()
+    present: Numbers = ()
+    # Its growth cannot be repeated, so it has its whole shape from the start.
+    is_fixed: bool = False
+    was_extended: bool = False
     has_gaps: bool = False
+    has_points: bool = False
+    has_guessed_selections: bool = False
+    # Whether it matters to the storage when it is closed.
+    needs_release: bool = False
+    chunk_use: ChunkUse | None = None
+    compressibility: float | None = None
     # A dataset whose accesses no hyperslab can repeat becomes a row of at least this many bytes.
     is_flat: bool = False
     least_bytes: int = 0
+    moved_bytes: int = 0
     written_bytes: int = 0
     has_variable_elements: bool = False
 
@@ -60,20 +83,87 @@ class Node:
         if len(shape) == len(self.shape):
             self.shape = tuple(map(max, shape, self.shape))
 
-    def note_access(self, form: Form, origin: int, size: int, *, is_write: bool) -> None:
-        elements, spans = _box(form)
+    def describe(self, array: Array) -> None:
+        self.array, self.shape, self.present = array, array.shape, array.shape
+        self.chunk_use = ChunkUse() if array.chunks and array.storage else None
+
+    def extend(self, shape: Numbers) -> None:
+        self.was_extended = True
+        self.grow(shape)
+        if len(shape) == len(self.shape):
+            self.present = shape
+        else:
+            self.is_fixed = True
+
+    def note_access(
+        self, form: Form, origin: int, size: int, *, is_write: bool
+    ) -> tuple[Form, int, Scatter]:
+        """Gives the selection as a twin makes it."""
         self.least_bytes = max(self.least_bytes, size)
+        self.moved_bytes += size
         self.written_bytes += size * is_write
-        if form.kind not in ("all", "none", "hyperslab") or len(form.counts) != len(self.shape):
+        scatter, array = Scatter(), self.array
+        is_fitting = len(form.counts) == len(self.shape)
+        if form.kind in ("points", "irregular") and is_fitting and self._may_scatter(form, size):
+            self.has_guessed_selections |= not form.cells
+            elements = size // array.element_size
+            form, origin, scatter = regular(form, origin, elements, array, self.present)
+            self.has_points |= scatter.points != NONE
+            self.is_flat |= scatter.points > _MOST_POINTS
+        elements, spans = _box(form)
+        if form.kind not in ("all", "none", "hyperslab") or not is_fitting:
             self.is_flat = True
         elif form.kind == "none" and not self.shape:
             # A scalar has no axis along which to select nothing.
             self.is_flat = True
-        elif elements * self.array.element_size != size:
+        elif scatter.points == NONE and elements * array.element_size != size:
             self.is_flat = self.has_variable_elements = True
         elif size:
             self.has_gaps |= prod(spans) != elements
-            self.grow(tuple(map(add, form.start(origin), spans)))
+            ends = tuple(map(add, form.start(origin), spans))
+            if any(map(gt, ends, self.present)):
+                self.extend(tuple(map(max, ends, self.present)))
+                self.is_fixed = True
+            if is_write and self.chunk_use and array.filters:
+                self.chunk_use.note_write(array.chunks, form, origin)
+        return form, origin, scatter
+
+    def _may_scatter(self, form: Form, size: int) -> bool:
+        is_plain = self.array.type_class in _FIXED_CLASSES and not element_of(self.array)[1]
+        is_box = bool(form.counts) and min(form.counts) > 0
+        return is_plain and is_box and size >= self.array.element_size > 0
+
+    def note_size(self, stored: int) -> None:
+        if self.chunk_use:
+            written = self.written_bytes if self.is_created else None
+            self.chunk_use.note_size(stored, self.array, self.present, written)
+
+    def note_chunk_sizes(self, sizes: list[int]) -> None:
+        """Where the whole was not measured."""
+        if self.chunk_use and not self.measure:
+            stored = sum(sizes) * chunks_in(self.present, self.array.chunks) // len(sizes)
+            self.chunk_use.note_size(stored, self.array, self.present, None)
+
+    @property
+    def measure(self) -> Measure | None:
+        return self.chunk_use.measure if self.chunk_use else None
+
+    @property
+    def may_grow(self) -> bool:
+        """In the twin."""
+        limit = self.array.storage.limit if self.array.storage else ()
+        fits = all(most == NONE or n <= most for n, most in zip(self.shape, limit, strict=False))
+        return bool(limit) and fits and not (self.is_fixed or self.is_flat)
+
+    @property
+    def storing(self) -> Storing:
+        if (storage := self.array.storage) is None:
+            return Storing()
+        # Filters see only the references to variable-length data.
+        filters = None if self.has_variable_elements else filters_of(storage, self.measure)
+        # A fill value is the program's data, and any other is written just the same.
+        fill = 0 if storage.has_fill else None
+        return Storing(filters, fill, storage.fill_time, storage.allocation, self.compressibility)
 
     @property
     def flat_bytes(self) -> int:
@@ -83,15 +173,28 @@ class Node:
     def definition(self, file: int) -> ArrayObject:
         (name, last), chunks = element_of(self.array), self.array.chunks
         shape, chunks = self.shape + last, chunks and chunks + last
+        chunk = prod(self.array.chunks) * self.array.element_size
         if self.is_flat:
-            chunk = prod(self.array.chunks) * self.array.element_size
             name, shape, chunks = "u8", (self.flat_bytes,), chunks and (chunk,)
         found_in = NONE if self.is_created else file
         element = cast(ElementType, name)
-        return ArrayObject(self.letters, self.numbers, element, shape, chunks, found_in)
+        one = ArrayObject(
+            self.letters, self.numbers, element, shape, chunks, found_in, self.storing
+        )
+        if self.may_grow and self.array.storage:
+            first, limit = self.array.shape + last, self.array.storage.limit + last
+            one = (
+                one
+                if first == limit == shape and not self.was_extended
+                else one._replace(first_shape=first, limit=limit)
+            )
+        measure, is_as_found = self.measure, not (self.written_bytes or self.is_flat)
+        if measure and is_as_found and not self.array.filters and measure.stored < measure.whole:
+            one = one._replace(filled=int(measure.stored) // chunk)
+        return one
 
     def selection(
-        self, form: Form, origin: int, size: int, *, is_collective: bool
+        self, form: Form, origin: int, size: int, scatter: Scatter, *, is_collective: bool
     ) -> tuple[int, Selection]:
         """In the array of `definition`: the row-major index of its start, and the rest."""
         if self.is_flat:
@@ -101,7 +204,13 @@ class Node:
         for coordinate, extent in zip(form.start(origin), self.shape, strict=True) if size else ():
             start = start * extent + coordinate
         # Ranks share a collective call, so if some have gaps, all need a stride and a block.
-        return start * prod(last), _selection(form, last, size > 0, is_collective and self.has_gaps)
+        slab = _selection(form, last, size > 0, is_collective and self.has_gaps)
+        if is_collective and self.has_points:
+            # For the same reason all give points, and in the same way.
+            scatter = Scatter(size // self.array.element_size)
+        if scatter.points != NONE:
+            slab = slab._replace(**scatter._asdict())
+        return start * prod(last), slab
 
 
 @lru_cache(maxsize=4096)
@@ -117,6 +226,20 @@ def _selection(form: Form, last: Numbers, selects: bool, is_strided: bool) -> Se
     counts = form.spans + last if selects else (0,) * (len(form.counts) + len(last))
     ones = (1,) * len(counts) * is_strided
     return Selection(counts, ones, ones)
+
+
+def settle_compression(nodes: list[Node]) -> None:
+    packed: dict[Packing, dict[Node, Measure]] = defaultdict(dict)
+    for node in nodes:
+        if node.measure and (filters := node.storing.filters) and filters.deflate:
+            array = node.array
+            size = 1 if node.is_flat or element_of(array)[1] else array.element_size
+            packing = Packing(filters, size, prod(array.chunks) * array.element_size)
+            packed[packing][node] = node.measure
+    for packing, measures in packed.items():
+        own = list(measures)
+        for at, compressibility in compressibilities(packing, list(measures.values())):
+            own[at].compressibility = compressibility
 
 
 @dataclass(eq=False)

@@ -6,6 +6,8 @@ from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
+from iotwin.workload.steps import Allocation, FillTime
+
 OBJECT_KINDS = ("unknown", "file", "group", "dataset", "attribute", "datatype")
 SELECTION_KINDS = ("unknown", "all", "none", "hyperslab", "irregular", "points")
 TYPE_CLASSES = (
@@ -13,6 +15,9 @@ TYPE_CLASSES = (
     *("enum", "vlen", "array", "complex"),
 )
 LAYOUTS = ("compact", "contiguous", "chunked", "virtual")
+FILL_TIMES: tuple[FillTime, ...] = ("allocation", "never", "if_set")
+# The first is HDF5's default, which it replaces before it creates a dataset.
+ALLOCATIONS: tuple[Allocation, ...] = ("late", "early", "late", "incremental")
 
 
 class Flag(IntEnum):
@@ -62,6 +67,18 @@ class Object(NamedTuple):
         return f"{self.name}@{self.attribute}" if self.kind == "attribute" else self.name
 
 
+class Storage(NamedTuple):
+    """How a dataset is stored. `limit` and the cache go with chunks; -1 is an unlimited axis."""
+
+    fill_time: FillTime
+    allocation: Allocation
+    has_fill: bool
+    cache: tuple[int, int]  # Bytes and slots.
+    deflate_level: int
+    limit: tuple[int, ...]
+    filters: tuple[int, ...]  # HDF5's numbers.
+
+
 class Array(NamedTuple):
     """A dataset or attribute, as one process created or first accessed it."""
 
@@ -73,6 +90,7 @@ class Array(NamedTuple):
     elements: int = 0
     shape: tuple[int, ...] = ()
     chunks: tuple[int, ...] = ()
+    storage: Storage | None = None  # Version 1 does not have it.
 
     @property
     def type_name(self) -> str:
@@ -90,6 +108,10 @@ class Form(NamedTuple):
     counts: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     blocks: tuple[int, ...] = ()
+    # A cell is a chunk, or else 64 KiB. Points pass into another `moves` times, and lie in so many
+    # `cells`. Both are 0 where they are not known.
+    moves: int = 0
+    cells: int = 0
 
     @property
     def elements(self) -> int:

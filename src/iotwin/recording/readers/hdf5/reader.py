@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import log
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -13,7 +14,7 @@ from iotwin.recording.readers import blocks
 from iotwin.recording.readers.blocks import Block, DamageError, Integers, Kind
 from iotwin.recording.readers.hdf5 import model
 from iotwin.recording.readers.hdf5.directory import declined_reasons, is_trace, process_files
-from iotwin.recording.readers.hdf5.model import Array, Flag, Form, Object, Process
+from iotwin.recording.readers.hdf5.model import Array, Flag, Form, Object, Process, Storage
 from iotwin.support.errors import InputError
 
 MAX_DIMENSIONS = 32
@@ -21,9 +22,9 @@ _COLUMNS = (
     *("operation", "flags", "object", "thread", "start", "duration", "nested", "overhead"),
     *("bytes", "form", "origin", "cause", "calls"),
 )
-FORMAT = blocks.Format("trace", b"IOTWINH5", 1, _COLUMNS)
+FORMAT = blocks.Format("trace", b"IOTWINH5", 2, _COLUMNS)
 
-_OBJECT, _ARRAY, _FORM, _NAMING = 1, 2, 3, 4
+_OBJECT, _ARRAY, _FORM, _NAMING, _STORAGE, _CHUNK_SAMPLE = range(1, 7)
 _NEVER_NEGATIVE = ("duration", "nested", "overhead", "bytes", "calls", "flags", "cause")
 
 Item = TypeVar("Item")
@@ -41,6 +42,8 @@ class _Numbering:
     objects: list[int] = field(default_factory=lambda: [0])
     arrays: list[int] = field(default_factory=lambda: [0])
     forms: list[int] = field(default_factory=lambda: [0])
+    # Arrays whose storage may follow.
+    described: dict[int, Array] = field(default_factory=dict)
     event_blocks: list[Block] = field(default_factory=list)
 
 
@@ -60,6 +63,8 @@ class Trace:
         self.empty_files = 0
         self.size = 0
         self.file_systems: dict[str, str] = {}
+        # By object, the stored sizes of some chunks that were read.
+        self.chunk_sizes: dict[int, list[int]] = {}
         self._numberings: list[_Numbering] = []
         self._operations: dict[str, int] = {}
         self._objects = {Object("", "", "", "unknown"): 0}
@@ -154,6 +159,7 @@ class Trace:
                 has_ended, open_files = struct.unpack("<II", last.read(file))
         is_whole = last.kind == Kind.STATUS and last.offset + last.size == path.stat().st_size
         self.processes.append(_process(path, header, is_whole and bool(has_ended), open_files))
+        numbering.described.clear()
         self._numberings.append(numbering)
 
     def _define(
@@ -175,7 +181,14 @@ class Trace:
                 numbering.objects.append(_position(self._objects, defined))
                 numbering.arrays.append(0)
             elif kind == _ARRAY:
-                numbering.arrays[values[0]] = _position(self._arrays, _array(values[1:]))
+                array = numbering.described[values[0]] = _array(values[1:])
+                numbering.arrays[values[0]] = _position(self._arrays, array)
+            elif kind == _STORAGE:
+                array = numbering.described.pop(values[0])
+                array = array._replace(storage=_storage(values[1:], len(array.chunks)))
+                numbering.arrays[values[0]] = _position(self._arrays, array)
+            elif kind == _CHUNK_SAMPLE:
+                self.chunk_sizes.setdefault(numbering.objects[values[0]], []).append(values[1])
             elif kind == _FORM:
                 numbering.forms.append(_position(self._forms, _form(values)))
             elif kind == _NAMING:
@@ -208,12 +221,34 @@ def _array(values: list[int]) -> Array:
     )
 
 
+def _storage(values: list[int], chunk_axes: int) -> Storage:
+    fill_time, allocation, has_fill, cache_bytes, cache_slots, level, axes, *rest = values
+    if axes not in (0, chunk_axes) or len(rest) < axes or (rest and not axes):
+        raise DamageError("a dataset's limit does not add up")
+    return Storage(
+        model.FILL_TIMES[fill_time],
+        model.ALLOCATIONS[allocation],
+        bool(has_fill),
+        (cache_bytes, cache_slots),
+        min(level, 9),
+        tuple(most - 1 for most in rest[:axes]),
+        tuple(rest[axes:]),
+    )
+
+
 def _form(values: list[int]) -> Form:
     kind, rank, *numbers = values
-    if rank > MAX_DIMENSIONS or len(numbers) != 4 * rank:
+    spread = numbers[4 * rank :]
+    if rank > MAX_DIMENSIONS or len(numbers) < 4 * rank or len(spread) not in (0, 3):
         raise DamageError("a selection's dimensions do not add up")
-    parts = (tuple(numbers[n * rank : (n + 1) * rank]) for n in range(4))
-    return Form(model.SELECTION_KINDS[kind], *parts)
+    extent, counts, strides, blocks = (tuple(numbers[n * rank :][:rank]) for n in range(4))
+    form = Form(model.SELECTION_KINDS[kind], extent, counts, strides, blocks)
+    if not spread:
+        return form
+    # Each cell set one of so many bits at random.
+    moves, marks, bits = spread
+    cells = round(-bits * log(1 - marks / bits)) if marks < bits else moves
+    return form._replace(moves=moves, cells=min(cells, moves))
 
 
 def _process(path: Path, header: dict[str, str], is_complete: bool, open_files: int) -> Process:
