@@ -1,5 +1,6 @@
 """What variants do, seen in Plans, in the engine's own list of calls, and on disk."""
 
+import tracemalloc
 from itertools import pairwise
 
 import h5py
@@ -450,3 +451,21 @@ def test_files_that_differ_only_in_their_suffix_stay_apart():
     text += "- {open: g, do: [define: {name: x, shape: [4]}]}\n"
     paths = [files.paths for files in variant(text, api="pnetcdf").plan.files]
     assert paths == [["mesh.h5"], ["mesh.nc"]]
+
+
+def test_a_team_for_each_rank_takes_no_quadratic_memory():
+    def held(ranks):
+        teams = "".join(f"  t{r}: {{from: {r}, count: 1}}\n" for r in range(ranks))
+        steps = "".join(f"- {{by: t{r}, open: 'f[{r}]', do: [write: 1]}}\n" for r in range(ranks))
+        given = workload(
+            f"ranks: {ranks}\nfiles: {{f: {{path: 'f{{i}}'}}}}\nteams:\n{teams}steps:\n{steps}"
+        )
+        tracemalloc.start()
+        try:
+            variant = transform(given, Change(api="mpiio"))
+            assert variant.plan.totals["mpiio"].writes == ranks
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    assert held(200) < 3 * held(80)

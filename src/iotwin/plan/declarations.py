@@ -53,7 +53,7 @@ def declare(workload: Workload, binding: Binding) -> Declarations:
             if not evaluate(scope.number(requirement.that), rank_lanes(ranks)).all():
                 raise InputError(requirement.otherwise)
 
-    teams = {"all": Team("all", constant(0), np.zeros(ranks, np.int64))}
+    teams = {"all": Team("all", constant(0), Table.of("all", np.zeros(ranks, np.int64)))}
     for name, team in workload.teams.items():
         with located(workload.place(("teams", name))):
             if name == "all":
@@ -228,7 +228,7 @@ def _team(name: str, team: written.Team, scope: Scope, ranks: int) -> Team:
     elif team.group is not None:
         group = scope.number(team.group)
     group = among_selected(group)
-    return Team(name, group, np.maximum(lanes.spread(evaluate(group, lanes)), -1))
+    return Team(name, group, Table.of(name, np.maximum(lanes.spread(evaluate(group, lanes)), -1)))
 
 
 def _spelt_place(family: written.FileFamily) -> str:

@@ -4,7 +4,7 @@ Fields that begin with an underscore serve the static checks and do not reach th
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from iotwin.workload.steps import Flag
 INDEX_SLOT = 1
 ALL_NOISE = 10**6
 NO_LIMIT = -1
+_RECENT_TEAMS = 16
 ELEMENT_BYTES = {f"{kind}{8 * size}": size for kind in "iuf" for size in (1, 2, 4, 8)}
 
 
@@ -26,31 +27,55 @@ class Team:
 
     name: str
     group: Term
-    _groups: Ints
+    _groups: Table
     communicates: bool = False
 
     @property
     def groups(self) -> Ints:
-        return self._groups
+        return self._by_rank.groups
+
+    @property
+    def seating(self) -> tuple[Ints, Ints, Ints]:
+        return self._by_rank.seating
+
+    @cached_property
+    def selected(self) -> Ints:
+        return np.flatnonzero(self._groups.entries() >= 0).astype(np.int64)
+
+    @cached_property
+    def is_solitary(self) -> bool:
+        return bool((self.seating[1][self.selected] == 1).all())
+
+    @property
+    def _by_rank(self) -> "Partition":
+        """A job may have a small team for each rank, whose columns would take quadratic memory."""
+        is_small = len(self.selected) * _RECENT_TEAMS < len(self._groups)
+        return _recent_groups(self._groups) if is_small else self._kept
+
+    @cached_property
+    def _kept(self) -> "Partition":
+        return Partition(self._groups.entries())
+
+
+@dataclass(frozen=True)
+class Partition:
+    groups: Ints
 
     @cached_property
     def seating(self) -> tuple[Ints, Ints, Ints]:
         """For each rank: its position in its group, the group's size and its first rank."""
-        order = np.argsort(self._groups, kind="stable")
-        _, starts, sizes = np.unique(self._groups[order], return_index=True, return_counts=True)
+        order = np.argsort(self.groups, kind="stable")
+        _, starts, sizes = np.unique(self.groups[order], return_index=True, return_counts=True)
         member, members, leader = np.empty((3, len(order)), dtype=np.int64)
         member[order] = np.arange(len(order)) - np.repeat(starts, sizes)
         members[order] = np.repeat(sizes, sizes)
         leader[order] = np.repeat(order[starts], sizes)
         return member, members, leader
 
-    @cached_property
-    def selected(self) -> Ints:
-        return np.flatnonzero(self._groups >= 0).astype(np.int64)
 
-    @cached_property
-    def is_solitary(self) -> bool:
-        return bool((self.seating[1][self.selected] == 1).all())
+@lru_cache(maxsize=_RECENT_TEAMS)
+def _recent_groups(groups: Table) -> Partition:
+    return Partition(groups.entries())
 
 
 @dataclass(eq=False)

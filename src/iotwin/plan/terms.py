@@ -45,6 +45,9 @@ class Table:
         total(np.abs(products))
         return np.append(0, np.cumsum(products))
 
+    def entries(self) -> Ints:
+        return np.repeat(self.values, self.repeats)
+
     def __len__(self) -> int:
         return int(self.starts[-1])
 

@@ -17,6 +17,7 @@ KeyPath = tuple[str | int, ...]
 MAX_NESTING = 100
 MAX_NODES = 5_000_000
 MAX_ALIASED_NODES = 100_000
+_ITEMS_AT_ONCE = 100
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
@@ -142,6 +143,10 @@ def _fits_one_line(value: Any) -> bool:
     return len(text) <= 90 and "\\n" not in text and "'do':" not in text
 
 
+class _TopLevel(dict[str, Any]):
+    """Never on one line."""
+
+
 class _Representer(SafeRepresenter):
     """Keeps keys in order, short collections on one line, and tables as blocks."""
 
@@ -155,7 +160,7 @@ class _Representer(SafeRepresenter):
         return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
     def mapping(self, value: dict[str, Any]) -> Any:
-        flow = _fits_one_line(value) and "iotwin" not in value
+        flow = _fits_one_line(value) and not isinstance(value, _TopLevel)
         flow &= len(value) != 1 or not isinstance(next(iter(value.values())), dict | list)
         return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), flow)
 
@@ -168,14 +173,27 @@ class _Representer(SafeRepresenter):
 
 _Representer.add_representer(str, _Representer.text)
 _Representer.add_representer(dict, _Representer.mapping)
+_Representer.add_representer(_TopLevel, _Representer.mapping)
 _Representer.add_representer(list, _Representer.sequence)
 
 
-def format_yaml(data: Any) -> str:
+def format_yaml(data: dict[str, Any]) -> str:
+    """Steps are written a few at a time, since the library takes a kilobyte for each value."""
+    texts = []
+    for key, value in data.items():
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            firsts = range(0, len(value), _ITEMS_AT_ONCE)
+            texts += [f"{key}:\n", *(_dumped(value[at : at + _ITEMS_AT_ONCE]) for at in firsts)]
+        else:
+            texts.append(_dumped(_TopLevel({key: value})))
+    # Such text is always in double quotes, and reading would turn the bare character into a space.
+    return "".join(texts).replace("\u00a0", "\\_")
+
+
+def _dumped(data: Any) -> str:
     yaml = YAML(typ="safe")
     yaml.Representer = _Representer
     yaml.width = 100
     text = io.StringIO()
     yaml.dump(data, text)
-    # Such text is always in double quotes, and reading would turn the bare character into a space.
-    return text.getvalue().replace("\u00a0", "\\_")
+    return re.sub(r"(?<=\n)\.\.\.\n\Z", "", text.getvalue())

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from iotwin.plan.program import Team
-from iotwin.plan.terms import Ints, constant
+from iotwin.plan.program import Partition, Team
+from iotwin.plan.terms import Ints
 from iotwin.support.yaml_text import KeyPath
 from iotwin.transform.draft import ByIndex, Draft
 from iotwin.workload import model
@@ -31,7 +31,7 @@ def team_named(draft: Draft, name: str) -> Team:
 
 def seating(groups: Ints) -> tuple[Ints, Ints, Ints]:
     """For each rank: its position in its group, the group's size and its first rank."""
-    return Team("", constant(0), groups).seating
+    return Partition(groups).seating
 
 
 def declare_team(draft: Draft, stem: str, groups: Ints) -> str:
