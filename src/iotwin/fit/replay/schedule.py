@@ -12,9 +12,9 @@ from iotwin.fit.replay import layers, meetings
 from iotwin.fit.replay.gaps import Clocks
 from iotwin.fit.replay.handles import Handles
 from iotwin.fit.replay.namespace import Namespace
-from iotwin.fit.replay.needs import Needs
 from iotwin.fit.replay.rows import appending_handles, are, have
 from iotwin.fit.replay.runs import merged
+from iotwin.fit.replay.threads.arranging import Threads
 from iotwin.fit.replay.words import translated
 from iotwin.fit.tree import names_of
 from iotwin.recording.calls import NONE, Flag, Rows
@@ -27,10 +27,6 @@ _UNORDERED = Lack(
     kind="meetings",
     sentence="The ranks' collective calls fit no single order, so the twin's ranks meet only "
     "where one needs another's file, and their waits count as compute.",
-)
-_IN_TURN = Lack(
-    kind="threads",
-    sentence="Threads or processes that ran side by side run one after another in the twin.",
 )
 _ASSUMED = [
     Fitted(
@@ -65,12 +61,13 @@ def _replayed(recording: Recording, schedule: Schedule, delay: float) -> Schedul
     for operation in views:
         operation.form, operation.file, operation.handle = Form("barrier"), NO_FILE, NONE
     operations = [op for op in operations if not (op in views and isinstance(op.ranks, int))]
+    threads = Threads(schedule, operations)
     namespace = Namespace(schedule, recording.files)
     operations = namespace.played(operations)
     for earlier, later in told:
         namespace.order.needs[later].append(earlier)
     schedule.existing = list(namespace.found)
-    operations, needs = _arranged(schedule, operations, namespace.order.needs)
+    operations, needs = threads.arranged(operations, namespace.order.needs)
     operations = Handles(schedule).settled(Clocks(schedule, delay).timed(operations, needs, views))
     operations = longest_first(merged(schedule, operations, appending_handles(table)))
     schedule.seal(operations)
@@ -132,22 +129,3 @@ def _operations(schedule: Schedule, recording: Recording) -> list[Operation]:
         operation.thread, operation.handle, to = own
         operation.to = None if to == NONE else file_of("posix", to)
     return operations
-
-
-def _arranged(
-    schedule: Schedule, operations: list[Operation], needs: Needs
-) -> tuple[list[Operation], Needs]:
-    return one_after_another(schedule, operations), needs
-
-
-def one_after_another(schedule: Schedule, operations: list[Operation]) -> list[Operation]:
-    calls = [op for op in operations if op.form.verb not in ("wait", "spawn", "join")]
-    reached: dict[int, tuple[float, int]] = {}
-    overlapping = 0
-    for call in calls:
-        if isinstance(call.ranks, int):
-            end, thread = reached.get(call.ranks, (0.0, call.thread))
-            overlapping += call.begin < end and call.thread != thread
-            reached[call.ranks] = max((end, thread), (call.end, call.thread))
-    schedule.lacks += [_IN_TURN] * (overlapping > 0)
-    return calls
