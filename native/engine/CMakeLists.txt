@@ -18,7 +18,7 @@ add_library(interpreter STATIC
   interpreter/evaluator.cpp interpreter/interpreter.cpp interpreter/open_files.cpp
   interpreter/payload.cpp interpreter/publications.cpp interpreter/transfers.cpp
   interpreter/gathering.cpp interpreter/thread_steps.cpp interpreter/threads.cpp
-  interpreter/verifier.cpp
+  interpreter/nonblocking.cpp interpreter/verifier.cpp
   plan/document.cpp plan/plan.cpp plan/table.cpp
   recording/record_files.cpp recording/recorder.cpp recording/watchdog.cpp
   support/process.cpp support/unseen.cpp)

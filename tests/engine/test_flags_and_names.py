@@ -65,6 +65,15 @@ def test_the_buffer_of_a_stream_sets_its_system_calls(tmp_path):
     assert [sum(f"at-{k}" in call for call in writes) for k in range(2)] == [128, 2]
 
 
+@pytest.mark.parametrize("api", ["posix", "mpiio"])
+def test_looking_at_the_cache_asks_nothing_of_the_storage(api, tmp_path):
+    files = f"f: {{path: at-f, api: {api}, origin: prepared}}"
+    calls = traced(job(files, "{open: f, do: [read: 64k]}"), tmp_path)
+    assert sum(call.startswith("open") for call in calls) == 1
+    assert sum("AT_STATX_DONT_SYNC" in call for call in calls) == 1
+    assert not any(re.match(r"(new)?fstat(at)?\(", call) for call in calls)
+
+
 def test_calls_on_names_are_made_once_each(tmp_path):
     files = (
         "d: {path: at-d, origin: directory}, e: {path: 'at-d/e{i}', origin: prepared, count: 3}, "

@@ -31,6 +31,21 @@ def test_unequal_ranks_write_and_read_what_was_planned(collective, tmp_path):
     assert execution.measurement.verified_bytes == 2 * (7 * 7500 + 9) + 100
 
 
+@pytest.mark.parametrize("collective", [False, True])
+@pytest.mark.parametrize("gather", ["", "gather: 2, ", "gather: all, "])
+def test_non_blocking_calls_keep_their_data_until_they_complete(collective, gather, tmp_path):
+    access = (
+        "{sizes: [[5000, 1 + 2*rank]], start: 40000*k + 5000*rank, stride: 10000, "
+        f"{gather}collective: {collective}, nonblocking: true}}"
+    )
+    write, read = (f"{{for: {{k: 2}}, {way}: {access}}}" for way in ("write", "read"))
+    plan = lower(on_one_file(f"{write}, compute: 1ms, complete: f, barrier: all, {read}"))
+    execution = execute(plan, RunSettings({"": tmp_path}, verify=True, stall_seconds=20), tmp_path)
+    assert execution.failure is None
+    assert execution.measurement.totals == plan.totals
+    assert execution.measurement.verified_bytes == 2 * 8 * 5000
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("sieving", "writes"), [("enable", 2), ("disable", 200)])
 def test_romio_sees_all_extents_of_a_call(sieving, writes, tmp_path):
@@ -39,6 +54,12 @@ def test_romio_sees_all_extents_of_a_call(sieving, writes, tmp_path):
     wrap = [peer("strace"), "-ff", "-y", "-e", "trace=pwrite64", "-o", str(tmp_path / "trace")]
     run_and_keep(made, tmp_path / "run", wrap=wrap)
     assert sum(path.read_text().count("f.dat>") for path in tmp_path.glob("trace.*")) == writes
+
+
+def test_another_interface_gets_blocking_calls():
+    step = "{for: {k: 3}, write: {bytes: 8, start: 16*k, gather: all, nonblocking: true}}"
+    variant = transform(on_one_file(f"{step}, complete: f"), Change(api="posix"))
+    assert variant.plan.totals["posix"].writes == 6 and "non-blocking" in str(variant.losses)
 
 
 def test_reading_beyond_the_end_fails(tmp_path):
@@ -53,6 +74,13 @@ def test_reading_beyond_the_end_fails(tmp_path):
     [
         ("write: {sizes: [[8, 4]], gather: 2}", "posix", "needs api mpiio"),
         ("write: {sizes: [[8, 4]], gather: 2}", "stdio", "needs api mpiio"),
+        ("write: {bytes: 8, nonblocking: true}", "posix", "needs api mpiio"),
+        ("{for: {k: 2}, write: {bytes: 1g, gather: all}}", "mpiio", "a call of"),
+        (
+            "write: {bytes: 8, gather: 1, nonblocking: true}, {if: rank, complete: f}",
+            "mpiio",
+            "deadlock",
+        ),
         ("write: {sizes: [[8, 4]], gather: 0}", "mpiio", "at least 1"),
         ("write: {sizes: [[8, 4]], gather: 2, stride: 7}", "mpiio", "overlap"),
         ("write: {sizes: [[8, 4]], gather: 2, stride: 8, block: 16}", "mpiio", "overlap"),

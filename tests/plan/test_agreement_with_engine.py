@@ -186,6 +186,28 @@ def test_an_appended_file_is_as_long_as_all_its_writes(accesses, index):
     assert list(sizes.values()) == plan.files[0].final_size.tolist()
 
 
+@settings(max_examples=15)
+@given(ACCESSES, st.sampled_from([0, 2, "rank + 1"]), st.booleans())
+def test_one_call_carries_the_transfers_of_all_its_loops(access, count, nonblocking):
+    access = {"sizes": access["sizes"], "stride": 6000, "start": "(j*4 + k) * 1m"}
+    files, loops = {"f": {"path": "f", "api": "mpiio"}}, {"j": count, "k": "j + 1"}
+    plain, plan = (
+        plan_of([{"open": "f", "do": [{"for": loops, "write": write}]}], 2, files=files)
+        for write in (access, access | {"gather": "all", "nonblocking": nonblocking})
+    )
+    made = []
+    for rank in range(2):
+        (call,) = calls(plan, rank)
+        extents = list(zip(call["offsets"], call["sizes"], strict=True))
+        assert extents == [(one["offset"], one["bytes"]) for one in calls(plain, rank)]
+        assert call.get("nonblocking", False) == nonblocking
+        made.append(call["bytes"])
+    totals = plan.totals["mpiio"]
+    assert totals.write_histogram == np.bincount(list(map(size_bin, made)), minlength=10).tolist()
+    assert totals.bytes_written == sum(made)
+    assert plan.files[0].final_size.tolist() == plain.files[0].final_size.tolist()
+
+
 def test_orders_visit_the_same_transfers():
     def offsets(order):
         write = {"sizes": [[10, 20], [30, 5]], "order": order}

@@ -90,6 +90,13 @@ class ByteFile : public File {
 
   // From here on several threads use the file; at the same time, unless it is a stream.
   virtual void share() {}
+  // For back ends with the ability `nonblocking`. While it is set, calls only begin, and their
+  // memory must stay until `complete`, which waits for them all and returns the bytes moved.
+  virtual void set_nonblocking(bool /*nonblocking*/) {
+    throw Failure("this back end has only blocking calls");
+  }
+  virtual Int complete() { return 0; }
+
   virtual void seek(Int offset) = 0;
   virtual Int size() = 0;
   virtual void truncate(Int size) = 0;

@@ -56,6 +56,12 @@ class MpiFile final : public ByteFile {
   }
 
   Int write(Int offset, const std::byte* data, Int size, bool collective) override {
+    if (nonblocking_) {
+      const auto begin = collective ? MPI_File_iwrite_at_all : MPI_File_iwrite_at;
+      check(collective ? "MPI_File_iwrite_at_all" : "MPI_File_iwrite_at",
+            begin(file_, offset, data, static_cast<int>(size), MPI_BYTE, new_request(size)));
+      return size;
+    }
     MPI_Status status{};
     const auto call = collective ? MPI_File_write_at_all : MPI_File_write_at;
     check(collective ? "MPI_File_write_at_all" : "MPI_File_write_at",
@@ -64,11 +70,30 @@ class MpiFile final : public ByteFile {
   }
 
   Int read(Int offset, std::byte* data, Int size, bool collective) override {
+    if (nonblocking_) {
+      const auto begin = collective ? MPI_File_iread_at_all : MPI_File_iread_at;
+      check(collective ? "MPI_File_iread_at_all" : "MPI_File_iread_at",
+            begin(file_, offset, data, static_cast<int>(size), MPI_BYTE, new_request(size)));
+      return size;
+    }
     MPI_Status status{};
     const auto call = collective ? MPI_File_read_at_all : MPI_File_read_at;
     check(collective ? "MPI_File_read_at_all" : "MPI_File_read_at",
           call(file_, offset, data, static_cast<int>(size), MPI_BYTE, &status));
     return size == 0 ? 0 : bytes_moved(status);
+  }
+
+  void set_nonblocking(bool nonblocking) override { nonblocking_ = nonblocking; }
+
+  Int complete() override {
+    Int moved = 0;
+    for (auto& [request, size] : requests_) {
+      MPI_Status status{};
+      check("MPI_Wait", MPI_Wait(&request, &status));
+      moved += std::min(size, bytes_moved(status));
+    }
+    requests_.clear();
+    return moved;
   }
 
   void announce(const std::vector<Extent>& coming) override {
@@ -123,6 +148,10 @@ class MpiFile final : public ByteFile {
   void close() override { check("MPI_File_close", MPI_File_close(&file_)); }
 
  private:
+  MPI_Request* new_request(Int size) {
+    return &requests_.emplace_back(MPI_REQUEST_NULL, size).first;
+  }
+
   void set_view(Int origin, MPI_Datatype layout) {
     check("MPI_File_set_view",
           MPI_File_set_view(file_, origin, MPI_BYTE, layout, "native", MPI_INFO_NULL));
@@ -132,6 +161,8 @@ class MpiFile final : public ByteFile {
   MPI_File file_ = MPI_FILE_NULL;
   // How many of the view's bytes have been moved.
   Int in_view_ = 0;
+  bool nonblocking_ = false;
+  std::vector<std::pair<MPI_Request, Int>> requests_;
   std::vector<int> lengths_;
   std::vector<MPI_Aint> offsets_;
 };

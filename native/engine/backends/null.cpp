@@ -1,6 +1,7 @@
 #include "backends/null.h"
 
 #include <array>
+#include <limits>
 
 namespace iotwin {
 namespace {
@@ -68,6 +69,13 @@ class NullBytes final : public NullFile<ByteFile> {
     return transfer("read", offset, std::clamp(size_ - offset, Int{0}, size), collective, size);
   }
 
+  void set_nonblocking(bool nonblocking) override { nonblocking_ = nonblocking; }
+
+  Int complete() override {
+    list("complete", [](JsonObject& /*event*/) {});
+    return std::numeric_limits<Int>::max();
+  }
+
   void announce(const std::vector<Extent>& /*coming*/) override {}
   void end_extents() override {}
 
@@ -98,6 +106,7 @@ class NullBytes final : public NullFile<ByteFile> {
   Int transfer(const char* operation, Int offset, Int size, bool collective, Int asked = 0) {
     list(operation, [&](JsonObject& event) {
       event.number("offset", offset).number("bytes", size);
+      if (nonblocking_) event.flag("nonblocking", true);
       if (asked > size) event.number("asked", asked);
       if (collective) event.flag("collective", true);
     });
@@ -115,6 +124,7 @@ class NullBytes final : public NullFile<ByteFile> {
       }
       event.number("offset", offsets.empty() ? 0 : offsets[0]).number("bytes", extents.bytes);
       event.numbers("offsets", offsets).numbers("sizes", sizes);
+      if (nonblocking_) event.flag("nonblocking", true);
       if (collective) event.flag("collective", true);
     });
     return extents.bytes;
@@ -122,6 +132,7 @@ class NullBytes final : public NullFile<ByteFile> {
 
   Int size_;
   bool is_stream_;
+  bool nonblocking_ = false;
   Int position_ = 0;
 };
 

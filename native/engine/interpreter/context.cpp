@@ -65,7 +65,11 @@ void locate_file(const Plan& plan, const Settings& settings, Evaluator& value, s
   if (files.origin != Origin::kScanned) {
     const auto root =
         files.root.empty() ? settings.roots.end() : settings.roots.find(value.render(files.root));
-    location.path += root == settings.roots.end() ? settings.directory : root->second;
+    if (root != settings.roots.end()) {
+      location.path += root->second;
+    } else if (!settings.is_inside) {
+      location.path += settings.directory;
+    }
     if (!location.path.empty()) location.path += '/';
   }
   const std::size_t root_length = location.path.size();

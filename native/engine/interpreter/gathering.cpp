@@ -2,7 +2,6 @@
 #include <cstring>
 
 #include "interpreter/transfers.h"
-#include "support/unseen.h"
 
 namespace iotwin {
 namespace {
@@ -16,52 +15,97 @@ Int divided_up(Int amount, Int each) { return amount == 0 ? 0 : (amount - 1) / e
 }  // namespace
 
 void Transfers::run_gathered(const step::Transfer& step, const Access& access, Int gather) {
-  const Int at_once =
-      access.collective ? gather : std::max(kExtentsAnnounced / gather, Int{1}) * gather;
-  const Int gap = step.pause ? context_.value.at_least(0, *step.pause, "'pause'") : 0;
   Int left = cursor_.transfers();
-  Int furthest = 0;
-  for (Int rounds = context_.peers(step.file.team).maximum(divided_up(left, at_once)); rounds > 0;
-       --rounds) {
+  Int at_once = access.collective ? gather : std::max(kExtentsAnnounced / gather, Int{1}) * gather;
+  Group& peers = context_.peers(step.file.team);
+  Int rounds = peers.maximum(divided_up(left, at_once));
+  // A view cannot change while calls are under way, so non-blocking ones all share one.
+  const Int calls_together = access.collective ? (access.nonblocking ? rounds : 1) : 0;
+  if (access.nonblocking) {
+    at_once = left;
+    rounds = 1;
+  }
+  const Int gap = step.pause ? context_.value.at_least(0, *step.pause, "'pause'") : 0;
+  for (extents_end_ = 0; rounds > 0; --rounds) {
     const Int count = std::min(left, at_once);
     left -= count;
+    extents_.clear();
     take_extents(count);
     access.bytes.announce(extents_);
     for (Int done = 0; done < count; done += gather) {
-      ExtentList list{&extents_[done], extents_.data() + done + std::min(gather, count - done)};
-      for (const Extent* extent = list.first; extent != list.last; ++extent) {
-        list.bytes += extent->size;
-        if (extent->size > 0) furthest = extent->offset + extent->size;
-      }
-      call_gathered(access, list);
+      call_through_view(access, &extents_[done], &extents_[done] + std::min(gather, count - done));
       if (gap > 0) pause(access, gap);
     }
-    if (count == 0 && access.collective) pad(access, 1);
+    pad(access, calls_together - divided_up(count, gather));
   }
-  access.bytes.end_extents();
+  leave_view(access);
+}
 
-  // MPI-IO reports a read through a view as whole, even beyond the end of the file.
-  if (access.writing || !data_.is_real) return;
-  if (const Int size = unseen::file_size(access.file.location.path).value_or(furthest);
-      size < furthest) {
-    throw Failure("the file ends at offset " + std::to_string(size) + ", but the access at " +
-                  std::to_string(furthest));
+void Transfers::run_in_one_call(const step::Transfer& step, const Access& access) {
+  extents_.clear();
+  extents_end_ = 0;
+  collect(step, access.file, 0);
+  if (extents_end_ > 0) {
+    const Int first = extents_.front().offset;
+    if (!access.writing) files_.sample_cache(access.file, first, first, extents_end_ - first);
+    context_.recorder.note_data_in(access.file.family, access.file.index);
+  }
+  access.bytes.announce(extents_);
+  call_through_view(access, extents_.data(), extents_.data() + extents_.size());
+  leave_view(access);
+}
+
+void Transfers::collect(const step::Transfer& step, OpenFile& file, std::size_t depth) {
+  if (depth == step.loops->size()) {
+    lay_out(step, file);
+    return take_extents(cursor_.transfers());
+  }
+  const auto& [slot, term] = (*step.loops)[depth];
+  const Int count = context_.value.at_least(0, term, "a loop's count");
+  for (Int index = 0; index < count; ++index) {
+    context_.value.slot(slot) = index;
+    collect(step, file, depth + 1);
   }
 }
 
 void Transfers::take_extents(Int count) {
-  extents_.resize(count);
-  Int end = 0;
-  for (Extent& extent : extents_) {
-    extent = cursor_.next();
+  for (; count > 0; --count) {
+    const Extent extent = extents_.emplace_back(cursor_.next());
     if (extent.size == 0) continue;
-    if (extent.offset < end) throw Failure("'gather' needs offsets that ascend without overlap");
-    end = extent.offset + extent.size;
+    if (extent.offset < extents_end_)
+      throw Failure("'gather' needs offsets that ascend without overlap");
+    extents_end_ = extent.offset + extent.size;
+  }
+}
+
+void Transfers::call_through_view(const Access& access, const Extent* first, const Extent* last) {
+  ExtentList list{first, last};
+  for (const Extent* extent = first; extent != last; ++extent) list.bytes += extent->size;
+  if (list.bytes > access.largest_call) throw Failure("'gather' makes too large a call");
+  if (access.nonblocking) return start(access, list, true);
+  call_gathered(access, list);
+}
+
+void Transfers::leave_view(const Access& access) {
+  const Int read_end = access.writing ? 0 : extents_end_;
+  if (!access.nonblocking) return end_view(access.file, read_end);
+  Pending& pending = pending_in(access);
+  pending.has_view = true;
+  pending.read_end = read_end;
+}
+
+void Transfers::end_view(OpenFile& file, Int read_end) const {
+  file.bytes->end_extents();
+  // MPI-IO reports a read through a view as whole, even beyond the end of the file.
+  if (!data_.is_real || read_end <= file.seen_size) return;
+  file.seen_size = file.bytes->size();
+  if (file.seen_size < read_end) {
+    throw Failure("the file ends at offset " + std::to_string(file.seen_size) +
+                  ", but the access at " + std::to_string(read_end));
   }
 }
 
 void Transfers::call_gathered(const Access& access, const ExtentList& list) {
-  if (list.bytes > access.largest_call) throw Failure("'gather' makes too large a call");
   const auto for_each_packed = [&](auto visit) {
     std::byte* packed = data_.incoming.data();
     for (const Extent* extent = list.first; extent != list.last; ++extent) {

@@ -41,6 +41,7 @@ class Interpreter {
   void run(const step::Close& step) { files_.run(step); }
   void run(const step::Sync& step) { files_.run(step); }
   void run(const step::Seek& step) { files_.run(step); }
+  void run(const step::Complete& step) { files_.run(step); }
   void run(const step::Truncate& step) { files_.run(step); }
   void run(const step::Publish& step) { publications_.run(step); }
   void run(const step::Transfer& step) { transfers_.run(step); }

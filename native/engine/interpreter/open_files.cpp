@@ -1,7 +1,5 @@
 #include "interpreter/open_files.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "support/unseen.h"
@@ -88,6 +86,7 @@ void OpenFiles::run(const step::Open& step) {
 }
 
 void OpenFiles::close(OpenFile& file) {
+  complete(file);
   if (!file.loan || --file.loan->holders == 0) {
     context_.recorder.timed(Action::kClose, state_of(file.family), [&] { any(file).close(); });
   }
@@ -132,6 +131,7 @@ void OpenFiles::borrow(std::vector<OpenFile> files) {
 void OpenFiles::run(const step::Sync& step) {
   OpenFile& file = find(step.file);
   const Api& api = context_.plan.families[file.family].api;
+  complete(file);
   if (!api.has_buffers && step.level == SyncLevel::kLibrary) return;
   context_.recorder.timed(Action::kSync, state_of(file.family),
                           [&] { any(file).sync(step.level); });
@@ -150,6 +150,8 @@ void OpenFiles::run(const step::Seek& step) {
 void OpenFiles::run(const step::Truncate& step) {
   OpenFile& file = find(step.file);
   const Int size = context_.value.at_least(0, step.size, "a size");
+  complete(file);
+  file.seen_size = 0;
   context_.recorder.timed(Action::kMeta, state_of(file.family),
                           [&] { bytes_of(file).truncate(size); });
   ++context_.recorder.row().metadata_calls;
@@ -175,9 +177,8 @@ void OpenFiles::sample_cache(OpenFile& file, Bits place, Int start, Int length) 
   last_sample_ = time;
   last_sampled_phase_ = row.phase;
 
-  std::optional<unseen::File> own;
   int descriptor = any(file).descriptor();
-  if (descriptor < 0) descriptor = own.emplace(file.location.path, O_RDONLY).descriptor();
+  if (descriptor < 0) descriptor = unseen::descriptor_of(file.location.path);
   const unseen::CacheSample sample = unseen::sample_page_cache(descriptor, start, length);
   row.sampled_pages += sample.pages;
   row.cached_pages += sample.cached;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <utility>
 
 #include "interpreter/context.h"
+#include "interpreter/payload.h"
 
 namespace iotwin {
 
@@ -12,6 +14,18 @@ namespace iotwin {
 struct Loan {
   std::atomic<Int> holders{1};
   std::mutex turn;
+};
+
+// The non-blocking calls on a file that have not been waited for.
+struct Pending {
+  std::vector<std::unique_ptr<Buffer>> buffers;
+  // Only if they are to be verified.
+  std::vector<std::pair<Extent, const std::byte*>> reads;
+  Int bytes = 0;
+  bool has_writes = false;
+  // A view must stay until its calls are complete.
+  bool has_view = false;
+  Int read_end = 0;
 };
 
 struct OpenFile {
@@ -24,6 +38,10 @@ struct OpenFile {
   std::shared_ptr<Loan> loan;
   // Where the next read, and the next write, without a start begins.
   std::array<Int, 2> position{};
+  std::shared_ptr<Pending> pending;
+  std::function<void()> complete;
+  // The file has been seen to be at least this long.
+  Int seen_size = 0;
   // Counts this rank's opens.
   Int serial = 0;
   // Where the first read began, and the phase and instance of the latest.
@@ -41,6 +59,7 @@ class OpenFiles {
   void run(const step::Sync& step);
   void run(const step::Seek& step);
   void run(const step::Truncate& step);
+  void run(const step::Complete& step) { complete(find(step.file)); }
   void run(const step::Meta& step);
   // In the order of their opening, which all ranks of a collective open share.
   void close_all();
@@ -53,6 +72,10 @@ class OpenFiles {
     const bool has_position =
         context_.plan.families[file.family].api.is_stream || !context_.storage.is_real();
     return has_position ? std::unique_lock(file.loan->turn) : std::unique_lock<std::mutex>();
+  }
+
+  static void complete(OpenFile& file) {
+    if (file.pending) file.complete();
   }
 
   OpenFile& find(const FileRef& file);

@@ -221,16 +221,25 @@ void Transfers::run(const step::Transfer& step) {
   Recorder& recorder = context_.recorder;
   const Access access{
       file,         files_.bytes_of(file), recorder.layer(family.api), family.api.largest_call,
-      step.writing, step.collective,       family.api.is_stream};
+      step.writing, step.collective,       family.api.is_stream,       step.nonblocking};
+  const bool needs_view = step.gather || step.loops;
+  if (needs_view) {
+    OpenFiles::complete(file);
+  } else if (file.pending && file.pending->has_view) {
+    throw Failure("a non-blocking access with 'gather' must 'complete' before one without");
+  }
+  if (step.nonblocking) access.bytes.set_nonblocking(true);
   const auto work = [&] {
     const auto turn = files_.take_turn(file);
+    if (step.loops) return run_in_one_call(step, access);
+    if (step.nonblocking) pending_in(access);
     lay_out(step, file);
     if (!step.writing) files_.sample_cache(file, start_, start_, cursor_.volume());
     if (step.gather) {
       return run_gathered(step, access, context_.value.at_least(1, *step.gather, "'gather'"));
     }
     const Int padding = step.padded ? missing_calls(step, access) : 0;
-    if (step.seeks || step.syncs || step.pause || step.may_be_short) {
+    if (step.seeks || step.syncs || step.pause || step.may_be_short || step.nonblocking) {
       run_with_extras(step, access);
     } else if (family.depth > 1 && ring_) {
       run_queued(access, family.depth);
@@ -239,10 +248,12 @@ void Transfers::run(const step::Transfer& step) {
     }
     pad(access, padding);
   };
-  const bool meets = family.api.is_collective && (step.collective || step.syncs || step.gather);
+  const bool meets = family.api.is_collective && (step.collective || step.syncs || needs_view);
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  meets ? State::kMeeting : State::kCalling, work);
-  if (cursor_.volume() > 0 && !step.may_be_short) recorder.note_data_in(file.family, file.index);
+  if (step.nonblocking) access.bytes.set_nonblocking(false);
+  if (cursor_.volume() > 0 && !step.may_be_short && !step.loops)
+    recorder.note_data_in(file.family, file.index);
 }
 
 void Transfers::run_with_extras(const step::Transfer& step, const Access& access) {
@@ -274,6 +285,8 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
     if (cursor_.transfers() > 0 && step.may_be_short) {
       const Int got = read_short(access, extent);
       if (is_adjacent) missed += extent.size - got;
+    } else if (cursor_.transfers() > 0 && step.nonblocking) {
+      start(access, {&extent, &extent + 1, extent.size}, false);
     } else if (cursor_.transfers() > 0) {
       transfer(access, extent);
     }

@@ -29,6 +29,7 @@ class Transfers {
     bool writing;
     bool collective;
     bool is_stream;
+    bool nonblocking;
   };
 
   void reserve(Int largest_read, Int largest_write);
@@ -44,8 +45,20 @@ class Transfers {
   void run_queued(const Access& access, Int depth);
   // In gathering.cpp.
   void run_gathered(const step::Transfer& step, const Access& access, Int gather);
+  void run_in_one_call(const step::Transfer& step, const Access& access);
+  void collect(const step::Transfer& step, OpenFile& file, std::size_t depth);
+  // Adds to `extents_`.
   void take_extents(Int count);
+  void call_through_view(const Access& access, const Extent* first, const Extent* last);
+  void leave_view(const Access& access);
+  void end_view(OpenFile& file, Int read_end) const;
   void call_gathered(const Access& access, const ExtentList& list);
+  // In nonblocking.cpp.
+  std::byte* hold_buffer(Pending& pending, Int size);
+  Pending& pending_in(const Access& access);
+  void start(const Access& access, const ExtentList& list, bool in_view);
+  void complete(OpenFile& file);
+
   void pause(const Access& access, Int duration);
   // Collective, and so asked before the first call.
   Int missing_calls(const step::Transfer& step, const Access& access);
@@ -61,6 +74,10 @@ class Transfers {
   Int start_ = 0;
   // The largest read and write that a thread has buffers for.
   std::array<Int, 2> reserved_{-1, -1};
+  // Of the last extent taken in this access.
+  Int extents_end_ = 0;
+  // By size.
+  std::multimap<Int, std::unique_ptr<Buffer>> spare_buffers_;
 };
 
 }  // namespace iotwin

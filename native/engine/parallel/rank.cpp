@@ -1,5 +1,6 @@
 #include "parallel/rank.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -63,7 +64,7 @@ class Rank {
            }) &&
            all_manage([&] { check_memory(plan_, options_, job_); }) && all_manage([&] {
              Storage& storage = options_.is_null ? static_cast<Storage&>(null_) : real_;
-             context_.emplace(plan_, rank_, options_.settings, job_, storage, recorder_.value());
+             context_.emplace(plan_, rank_, enter_directory(), job_, storage, recorder_.value());
              interpreter_.emplace(*context_, threads_.emplace(*context_, alarm())).prepare();
              start_watchdog(files_.value(), recorder_.value());
            });
@@ -75,6 +76,19 @@ class Rank {
       report(cause, &activity);
       _exit(kFailed);
     };
+  }
+
+  // Storage would count a lookup of each directory above the files whenever its lease ran out.
+  Settings enter_directory() {
+    Settings settings = options_.settings;
+    const auto is_absolute = [](const std::string& path) { return path.rfind('/', 0) == 0; };
+    settings.is_inside =
+        !options_.is_null && is_absolute(settings.directory) && is_absolute(options_.records);
+    for (const auto& root : settings.roots) settings.is_inside &= is_absolute(root.second);
+    if (!settings.is_inside) return settings;
+    home_.emplace(".", O_PATH);
+    if (::chdir(settings.directory.c_str()) != 0) fail_call("entering " + settings.directory);
+    return settings;
   }
 
   void start_watchdog(RecordFiles& files, Recorder& recorder) {
@@ -105,6 +119,8 @@ class Rank {
     }
     recorder.add_fact(FactKind::kVerified, interpreter_.value().verifier().checked() +
                                                threads_.value().verified_bytes());
+    // Tools that wrap the engine may write to relative paths when it ends.
+    if (home_ && ::fchdir(home_->descriptor()) != 0) fail_call("returning to the first directory");
     files_.value().flush();
     state.set(static_cast<Int>(State::kFinished));
     job_.world().barrier_patiently();
@@ -159,6 +175,7 @@ class Rank {
   Plan plan_;
   RealStorage real_;
   NullStorage null_{nullptr};
+  std::optional<unseen::File> home_;
   std::optional<RecordFiles> files_;
   std::optional<Recorder> recorder_;
   std::optional<Context> context_;

@@ -274,6 +274,7 @@ class Reader {
   [[nodiscard]] Step file_step(std::string_view kind, const Document& node,
                                const FileRef& file) const {
     if (kind == "open") return open(node, file);
+    if (kind == "complete") return step::Complete{file};
     if (kind == "truncate") return step::Truncate{file, term(node["size"])};
     if (kind == "close") return step::Close{file};
     if (kind == "publish") return step::Publish{file, node["together"].flag()};
@@ -313,6 +314,12 @@ class Reader {
     const auto run = [&](const Document& pair) {
       return std::pair(term(tuple(pair, 2)[0]), term(pair.list()[1]));
     };
+    decltype(step::Transfer::loops) loops;
+    if (!node["loops"].is_null()) {
+      loops = each(node["loops"], [&](const Document& pair) {
+        return std::pair(slot(tuple(pair, 2)[0]), term(pair.list()[1]));
+      });
+    }
     return step::Transfer{
         file,
         node["writing"].flag(),
@@ -330,7 +337,9 @@ class Reader {
         maybe(node["pause"]),
         maybe(node["gather"]),
         node["padded"].flag(),
-        node["may_be_short"].flag()};
+        node["may_be_short"].flag(),
+        node["nonblocking"].flag(),
+        loops};
   }
 
   [[nodiscard]] Step define(const Document& node, const FileRef& file) const {

@@ -252,6 +252,10 @@ struct Seek {
   Term offset;
 };
 
+struct Complete {
+  FileRef file;
+};
+
 struct Truncate {
   FileRef file;
   Term size;
@@ -281,6 +285,9 @@ struct Transfer {
   MaybeTerm gather;
   bool padded;
   bool may_be_short;
+  bool nonblocking;
+  // Slot and count of the loops whose transfers all go into one call.
+  std::optional<std::vector<std::pair<std::size_t, Term>>> loops;
 };
 
 struct Define {
@@ -352,8 +359,8 @@ struct Take {
 using Step =
     std::variant<step::By, step::Let, step::If, step::Phase, step::Turns, step::For, step::Await,
                  step::Open, step::Close, step::Publish, step::Sync, step::Seek, step::Truncate,
-                 step::Meta, step::Transfer, step::Define, step::Extend, step::Slab, step::Compute,
-                 step::Barrier, step::Spawn, step::Join, step::Put, step::Take>;
+                 step::Complete, step::Meta, step::Transfer, step::Define, step::Extend, step::Slab,
+                 step::Compute, step::Barrier, step::Spawn, step::Join, step::Put, step::Take>;
 
 struct Node {
   std::size_t site;

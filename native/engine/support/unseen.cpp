@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
+#include <filesystem>
 
 namespace iotwin::unseen {
 namespace {
@@ -15,6 +18,30 @@ constexpr Int kSampledPages = 16;
 
 bool look_up(int directory, const char* path, int flags, struct stat& status) {
   return syscall(SYS_newfstatat, directory, path, &status, flags) == 0;
+}
+
+// The kernel's statx, which older headers lack.
+struct ExtendedStatus {
+  std::array<std::uint32_t, 5> before_owner;
+  std::uint32_t owner;
+  std::array<std::uint64_t, 2> before_size;
+  std::uint64_t size;
+  std::array<std::uint64_t, 26> rest;
+};
+
+// Owner and size as this node remembers them: fstat may ask the file system's server.
+bool recall(int descriptor, struct stat& status) {
+#ifdef SYS_statx
+  constexpr int kDontSync = 0x4000;
+  constexpr unsigned kOwnerAndSize = 0x208;
+  ExtendedStatus known{};
+  if (syscall(SYS_statx, descriptor, "", AT_EMPTY_PATH | kDontSync, kOwnerAndSize, &known) == 0) {
+    status.st_uid = known.owner;
+    status.st_size = static_cast<off_t>(known.size);
+    return true;
+  }
+#endif
+  return look_up(descriptor, "", AT_EMPTY_PATH, status);
 }
 
 }  // namespace
@@ -92,10 +119,25 @@ std::optional<Int> file_size(const std::string& path) {
   return status.st_size;
 }
 
+int descriptor_of(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code gone;
+  const fs::path wanted = fs::absolute(path, gone);
+  // A symbolic link on the way leaves only the last name to go by.
+  int namesake = -1;
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd", gone)) {
+    const fs::path target = fs::read_symlink(entry.path(), gone);
+    if (target.filename() != wanted.filename()) continue;
+    namesake = std::stoi(entry.path().filename());
+    if (target == wanted) break;
+  }
+  return namesake;
+}
+
 CacheSample sample_page_cache(int descriptor, Int start, Int length) {
   struct stat status{};
   // For the files of others, mincore calls every page resident.
-  if (!look_up(descriptor, "", AT_EMPTY_PATH, status) ||
+  if (descriptor < 0 || !recall(descriptor, status) ||
       (status.st_uid != geteuid() && geteuid() != 0)) {
     return {};
   }

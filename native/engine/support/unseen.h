@@ -43,6 +43,8 @@ struct CacheSample {
 };
 
 // Looks at a few pages of a range. Finds none where the kernel would not tell the truth.
+// The one that a library holds for this file, or -1. Opening it again would cost a request.
+int descriptor_of(const std::string& path);
 CacheSample sample_page_cache(int descriptor, Int start, Int length);
 
 }  // namespace iotwin::unseen

@@ -170,6 +170,10 @@ class Actions:
             family, index = self.exact(step.publish, context)
             _refuse_change(family)
             return [nodes.Publish(self.site(), family, index, context.team)]
+        if step.complete is not None:
+            waiting = nodes.Complete(*self.target(step.complete, context))
+            _require_ability(waiting.family, "'complete'", "nonblocking")
+            return [waiting]
         if step.compute is not None:
             return [nodes.Compute(self.site(), context.scope.duration(step.compute))]
         if step.sync is not None:
@@ -219,6 +223,8 @@ class Actions:
             _require_ability(family, "'gather'", "extents")
             if direction == "write":
                 family.note_gathered_write()
+        if access.nonblocking:
+            _require_ability(family, "'nonblocking'", "nonblocking")
         if access.seeks is not None:
             _require_ability(family, "'seeks'", "seeks")
         if family.depth > 1 and (access.seeks, access.syncs, access.pause) != (None, None, None):
@@ -254,7 +260,8 @@ class Actions:
             collective=access.collective,
             seeks=optional(access.seeks),
             syncs=optional(access.syncs),
-            gather=optional(access.gather),
+            gather=None if access.gather == ALL else optional(access.gather),
+            nonblocking=access.nonblocking,
             may_be_short=access.short,
             pause=None if access.pause is None else context.scope.duration(access.pause),
         )

@@ -12,14 +12,27 @@ from iotwin.plan.ledger import Ledger, Where, at_least
 from iotwin.plan.program import ELEMENT_BYTES, NO_LIMIT, Family
 from iotwin.plan.resolver import descendants
 from iotwin.plan.scope import Template, render
-from iotwin.plan.spans import Span, clipped, gathered, measure
+from iotwin.plan.spans import Span, clipped, gathered, measure, require_ascending
 from iotwin.plan.tally import split_calls, weighted
-from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, add, constant, evaluate, ints, mix, multiply
+from iotwin.plan.terms import (
+    RANK_SLOT,
+    Ints,
+    Lanes,
+    Term,
+    add,
+    constant,
+    evaluate,
+    ints,
+    mix,
+    multiply,
+)
 from iotwin.support.errors import InputError
 from iotwin.support.units import INT64_MAX
 from iotwin.workload.backends import can
 
 DIRECT_ALIGNMENT = 512
+# The lane value that numbers the calls of `gather: all`; steps have no other use for this slot.
+_CALL = nodes.INDEX_SLOT
 # Room for a name of 256 bytes with its type and place, and for a named dimension.
 _DEFINITION_BYTES = 320
 _AXIS_BYTES = 48
@@ -45,6 +58,9 @@ class FileSteps:
         ]
         self.outlasting = {opening for body in blocks for opening in _left_open(body)}
         self.appending = _appending(ledger.nodes)
+        accesses = (node for node in ledger.nodes if isinstance(node, nodes.Transfer))
+        # Completing their calls ends a view, which the team that opened must do together.
+        self.viewers = {n.family: n.team for n in accesses if n.nonblocking and n.needs_view}
         for node in ledger.nodes:
             if isinstance(node, nodes.Transfer) and node.start is None:
                 ledger.footprint.continues(node.family, node.writing)
@@ -87,6 +103,9 @@ class FileSteps:
         elif isinstance(node, nodes.Truncate):
             end = at_least(0, node.size, lanes, "a size")
             self.ledger.footprint.move(family, index, True, ints(0), end)
+        elif isinstance(node, nodes.Complete) and family in self.viewers:
+            what = f"completing a 'gather' in '{family.name}'"
+            self.ledger.collective(what, node, self.viewers[family], lanes, where, index)
         elif isinstance(node, nodes.Seek):
             offset = at_least(0, node.offset, lanes, "an offset")
             for writing in (False, True):
@@ -130,16 +149,13 @@ class FileSteps:
 
     def transfer(self, node: nodes.Transfer, index: Ints, lanes: Lanes, where: Where) -> None:
         family = node.family
-        given = {
-            name: at_least(least, term, lanes, f"'{name}'")
-            for name, least in (_LEAST_OFFSETS | _LEAST_COUNTS).items()
-            if (term := getattr(node, name)) is not None
-        }
+        if node.loops is None:
+            given, runs = _layout(node, lanes)
+        else:
+            volume = np.zeros(lanes.size, np.int64)
+            self.collect(node, node.loops, lanes.bind({_CALL: np.arange(lanes.size)}), volume)
+            given, runs = {"gather": ints(1)}, [(volume, ints(1))]
         start = given.get("start", ints(0))
-        runs = [
-            (at_least(0, size, lanes, "a size"), at_least(0, count, lanes, "a count"))
-            for size, count in node.sizes
-        ]
         rest = ints(0)
         if node.meets_the_end and self.ledger.hindsight:
             rest = np.maximum(self.ledger.hindsight.file_sizes(family, index) - start, 0)
@@ -149,9 +165,10 @@ class FileSteps:
         if family.direct:
             _require_aligned(runs, given)
 
+        unsplit = "short" if node.may_be_short else "nonblocking" if node.nonblocking else None
+        if unsplit and any((size > family.call_limit).any() for size, _ in runs):
+            raise InputError(f"a '{unsplit}' call takes {family.call_limit:,} bytes at most")
         if node.may_be_short:
-            if any((size > family.call_limit).any() for size, _ in runs):
-                raise InputError(f"a 'short' read can ask for {family.call_limit:,} bytes at most")
             runs = clipped(runs, rest)
         span = measure(runs, given, node.order == "mixed")
         if "gather" in given:
@@ -176,7 +193,24 @@ class FileSteps:
             if node.collective:
                 self.pad(node, runs, calls, lanes)
 
-        self.reach(node, index, lanes, start, span)
+        if node.loops is None:
+            self.reach(node, index, lanes, start, span)
+
+    def collect(
+        self, node: nodes.Transfer, loops: list[tuple[int, Term]], lanes: Lanes, volume: Ints
+    ) -> None:
+        """Adds the bytes of all iterations to the call that each belongs to."""
+        if loops:
+            (slot, count), *inner = loops
+            counts = at_least(0, count, lanes, "a loop's count")
+            for inside, index in self.ledger.iterations(lanes, counts):
+                self.collect(node, inner, inside.bind({slot: index}), volume)
+            return
+        given, runs = _layout(node, lanes)
+        require_ascending(runs, given)
+        span = measure(runs, given, False)
+        np.add.at(volume, lanes.spread(lanes.values[_CALL]), lanes.spread(span.volume))
+        self.reach(node, evaluate(node.index, lanes), lanes, given.get("start", ints(0)), span)
 
     def reach(
         self, node: nodes.Transfer, index: Ints, lanes: Lanes, start: Ints, span: Span
@@ -267,6 +301,19 @@ class FileSteps:
         kind = node.writing, node.collective
         self.ledger.tally.transfer(node.family.api, where.phase, lanes, size, ints(1), kind)
         self.ledger.footprint.move(node.family, index, node.writing, weighted(lanes, size), ints(0))
+
+
+def _layout(node: nodes.Transfer, lanes: Lanes) -> tuple[dict[str, Ints], list[tuple[Ints, Ints]]]:
+    """The numeric keys that the access gives, and its sizes and counts."""
+    given = {
+        name: at_least(least, term, lanes, f"'{name}'")
+        for name, least in (_LEAST_OFFSETS | _LEAST_COUNTS).items()
+        if (term := getattr(node, name)) is not None
+    }
+    return given, [
+        (at_least(0, size, lanes, "a size"), at_least(0, count, lanes, "a count"))
+        for size, count in node.sizes
+    ]
 
 
 def _appending(program: list[nodes.Node]) -> set[nodes.Node]:

@@ -1,7 +1,7 @@
 """What a walk over a program finds out."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +19,9 @@ from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints
 from iotwin.plan.threads import QueueBalance
 from iotwin.plan.waits import WaitOrder
 from iotwin.support.errors import InputError
+
+MAX_LANES = 500_000_000
+LANES_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,26 @@ class Ledger:
         )
         self.uncertain: set[str] = set()
         self.ends_at_deadline = False
+        self.lanes_expanded = 0
+
+    def iterations(self, lanes: Lanes, count: Ints) -> Iterator[tuple[Lanes, Ints]]:
+        """A lane for each iteration of a loop, with its index, a bounded number at a time."""
+        count = lanes.spread(count)
+        self.lanes_expanded += int(count.sum(dtype=np.float64))
+        if self.lanes_expanded > MAX_LANES:
+            raise InputError(
+                f"more than {MAX_LANES:,} distinct iterations over all ranks",
+                remedy="Let one access make many calls, with 'sizes', 'stride' and 'block'.",
+            )
+        first = 0
+        while len(alive := np.flatnonzero(count > first)):
+            stop = first + max(1, LANES_AT_ONCE // len(alive))
+            lengths = np.minimum(count[alive], stop) - first
+            index = (
+                np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + first
+            )
+            yield lanes.select(np.repeat(alive, lengths)), index
+            first = stop
 
     def collective(
         self, what: str, node: Node, team: nodes.Team, lanes: Lanes, where: Where, *same: Ints

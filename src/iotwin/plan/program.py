@@ -262,6 +262,11 @@ class Seek(FileNode):
 
 
 @dataclass(eq=False)
+class Complete(FileNode):
+    pass
+
+
+@dataclass(eq=False)
 class Truncate(FileNode):
     size: Term
 
@@ -292,7 +297,14 @@ class Transfer(FileNode):
     pause: Term | None
     gather: Term | None
     may_be_short: bool
+    nonblocking: bool
+    # Slot and count of the loops whose transfers all go into one call.
+    loops: list[tuple[int, Term]] | None = None
     padded: bool = False
+
+    @property
+    def needs_view(self) -> bool:
+        return self.gather is not None or self.loops is not None
 
     @property
     def meets_the_end(self) -> bool:

@@ -100,6 +100,9 @@ class _Resolver:
             context = replace(context, phase=step.phase)
         if step.turns:
             enter(nodes.Turns(self.actions.site(), context.team))
+        if step.is_one_call:
+            body.append(self.one_call(step, context))
+            return after
         for name, count in (step.for_ or {}).items():
             with located(self.workload.place((*path, "for"))):
                 enter(loop := self.loop(step, count, context))
@@ -136,6 +139,17 @@ class _Resolver:
         spawn = nodes.Spawn(site, name, context.scope.number(workers))
         self.steps(step.do or [], (*path, "do"), context, spawn.body)
         return spawn
+
+    def one_call(self, step: Step, context: Context) -> Node:
+        loops = []
+        for name, count in (step.for_ or {}).items():
+            loops.append((self.new_slot(), context.scope.number(count)))
+            context = replace(context, scope=context.scope.define(name, slot(loops[-1][0])))
+        (call,) = self.actions.resolve(step, context)
+        assert isinstance(call, nodes.Transfer)
+        if not dict(loops).keys().isdisjoint(call.index.slots()):
+            raise InputError("'gather: all' makes one call, so its file cannot vary with its 'for'")
+        return replace(call, loops=loops)
 
     def team(self, name: str) -> nodes.Team:
         if name not in self.teams:

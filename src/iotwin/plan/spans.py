@@ -66,7 +66,7 @@ def gathered(
     runs: list[tuple[Ints, Ints]], layout: dict[str, Ints], call_limit: int
 ) -> list[tuple[Ints, Ints]]:
     """The sizes and counts of the calls that each carry `gather` of these transfers."""
-    _require_ascending(runs, layout)
+    require_ascending(runs, layout)
     each = layout["gather"]
     calls = []
     # The transfers and bytes of the call that earlier runs have begun.
@@ -88,7 +88,7 @@ def gathered(
     return calls
 
 
-def _require_ascending(runs: list[tuple[Ints, Ints]], layout: dict[str, Ints]) -> None:
+def require_ascending(runs: list[tuple[Ints, Ints]], layout: dict[str, Ints]) -> None:
     if "stride" not in layout:
         return
     following = ints(0)

@@ -22,10 +22,6 @@ from iotwin.plan.resolver import descendants
 from iotwin.plan.sample import Sample
 from iotwin.plan.scope import Part, located
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Term, evaluate, ints, mix, multiply
-from iotwin.support.errors import InputError
-
-MAX_LANES = 500_000_000
-LANES_AT_ONCE = 1_000_000
 
 Observer = Callable[[nodes.FileNode, Lanes, Where], object]
 
@@ -111,7 +107,6 @@ class _Walk:
         self.ledger = ledger
         self.on_file = on_file
         self.slots_used = {s for node in ledger.nodes for t in terms_of(node) for s in t.slots()}
-        self.lanes_expanded = 0
         self.reached: dict[int, Ints] = {}
 
     def run(self) -> None:
@@ -202,24 +197,9 @@ class _Walk:
             self.body(node.body, lanes.where(count > 0), where)
             return
 
-        count = lanes.spread(count)
-        self.lanes_expanded += int(count.sum(dtype=np.float64))
-        if self.lanes_expanded > MAX_LANES:
-            raise InputError(
-                f"more than {MAX_LANES:,} distinct iterations over all ranks",
-                remedy="Let one access make many calls, with 'sizes', 'stride' and 'block'.",
-            )
-        first = 0
-        while len(alive := np.flatnonzero(count > first)):
-            stop = first + max(1, LANES_AT_ONCE // len(alive))
-            lengths = np.minimum(count[alive], stop) - first
-            index = (
-                np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + first
-            )
-            inside = lanes.select(np.repeat(alive, lengths))
+        for inside, index in self.ledger.iterations(lanes, count):
             iteration = mix(mix(inside.values[ITERATION] ^ node.site) ^ index)
             self.body(node.body, inside.bind({node.slot: index, ITERATION: iteration}), where)
-            first = stop
 
     def deadline(self, node: nodes.For, count: Ints, lanes: Lanes, where: Where) -> Where:
         assert node.deadline is not None

@@ -29,6 +29,7 @@ _PLACELESS: tuple[Kind, ...] = (
     *("let", "block", "compute", "barrier", "open", "await", "publish", "close", "sync"),
     *THREAD_CALLS,
     *("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "lookup", "list", "link"),
+    "complete",
 )
 KEEP_BYTES: Changes = {"bytes": keep, "seek": keep, "truncate": keep}
 KEEP_ARRAYS: Changes = {"array": keep, "define": keep, "extend": keep}

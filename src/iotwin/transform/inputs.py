@@ -6,7 +6,7 @@ from iotwin.plan.plan import Plan
 from iotwin.support.errors import InputError
 from iotwin.transform.accesses import PAGE, number, on_access, on_seek, ungathered
 from iotwin.transform.draft import KEEP_ARRAYS, ByIndex, Draft
-from iotwin.workload.expressions import LATEST, Value, least
+from iotwin.workload.expressions import ALL, LATEST, Value, least
 from iotwin.workload.steps import Access
 from iotwin.workload.visitor import Site
 
@@ -73,7 +73,10 @@ def _short_files(draft: Draft) -> list[str]:
 def fold_sparse_reads(draft: Draft) -> None:
     """Brings reads together that lie so far apart that preparing their files would fill a disk."""
     lengths: dict[str, ByIndex] = {}
-    for files in draft.plan.files:
+    # These reads depend on where their file ends, or on the order of their offsets.
+    reads = ((site.family, site.step.read) for site in draft.sites())
+    fixed = {name for name, read in reads if read and (read.short or read.gather == ALL)}
+    for files in (f for f in draft.plan.files if fixed.isdisjoint(one.name for one in f.families)):
         held, read = int(files.initial_size.sum()), int(files.use.bytes_read.sum())
         if files.family.origin == "prepared" and held > _SPARSE_RATIO * read + _SPARSE_BYTES:
             pages = np.ones(files.use.index.max() + 1, np.int64)

@@ -34,6 +34,7 @@ from iotwin.workload.visitor import Site, keep
 
 # The keys of an access that only some back ends have.
 _ACCESS_OPTIONS: dict[str, Ability] = {
+    "nonblocking": "nonblocking",
     "collective": "collective",
     "seeks": "seeks",
     "release": "release",
@@ -47,6 +48,7 @@ _TITLES = {
     "alignment": "alignment of objects",
     "collective_metadata": "collective metadata",
     "collective": "collective calls",
+    "nonblocking": "non-blocking calls",
     "chunk_cache": "chunk cache",
     "chunk_slots": "slots of a chunk cache",
     "filling": "fill values or choice of when to allocate",
@@ -221,6 +223,7 @@ def _drop_options(draft: Draft, families: set[str], api: Api) -> None:
             "define": define,
             "extend": keep,
             "truncate": keep,
+            "complete": keep if can(api, "nonblocking") else lambda site: site.step.around(),
             "open": opened,
         },
         families,

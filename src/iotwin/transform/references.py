@@ -29,4 +29,4 @@ def reindex(draft: Draft, families: Collection[str], index: Callable[[str, Value
 
 def _naming(step: Step, file: Reference) -> Step:
     ((key, action),) = step.action().without("publish").given().items()
-    return step.but(**{key: file if step.close else action.but(file=file)})
+    return step.but(**{key: file if step.close or step.complete else action.but(file=file)})

@@ -132,6 +132,8 @@ class _Scale:
         return product if self.grain == 1 else product // self.grain * self.grain
 
     def access(self, access: Access) -> Access:
+        if access.gather == ALL:
+            raise InputError("the extents of 'gather: all' cannot follow a volume")
         factor, is_whole = self.factor, access.bytes == ALL
         calls = 0 if is_whole else calls_of(access)
         new: dict[str, Value] = {}

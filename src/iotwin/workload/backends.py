@@ -24,6 +24,7 @@ Ability = Literal[
     "write_flags",
     # Keys of a Workload, by their names.
     "seeks",
+    "nonblocking",
     "direct",
     "depth",
     "hints",
@@ -62,7 +63,9 @@ BACKENDS: dict[Api, Backend] = {
     ),
     "stdio": Backend("stdio", ("bytes", "seeks", "write_flags", "buffers", "stream")),
     "mpiio": Backend(
-        "MPI-IO", ("bytes", "collective", "buffers", "hints", "extents"), _LARGEST_SYSTEM_CALL
+        "MPI-IO",
+        ("bytes", "collective", "buffers", "hints", "extents", "nonblocking"),
+        _LARGEST_SYSTEM_CALL,
     ),
     "hdf5": Backend(
         "HDF5",

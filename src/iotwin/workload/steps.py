@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, cast, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from iotwin.workload.backends import Ability
-from iotwin.workload.expressions import OPTIONAL
+from iotwin.workload.expressions import ALL, OPTIONAL
 from iotwin.workload.fields import (
     Duration,
     FileReference,
@@ -37,7 +37,7 @@ ThreadCall = Literal["spawn", "join", "put", "take"]
 # `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
 Kind = Literal[
     "let", "block", "open", "await", "publish", "close", "define", "bytes", "array", "sync",
-    "compute", "barrier", "extend", ThreadCall, MetaCall
+    "compute", "barrier", "extend", "complete", ThreadCall, MetaCall
 ]  # fmt: skip
 META_CALLS: tuple[MetaCall, ...] = get_args(MetaCall)
 THREAD_CALLS: tuple[ThreadCall, ...] = get_args(ThreadCall)
@@ -50,6 +50,7 @@ ON_OPEN_FILES: tuple[Kind, ...] = (
     "sync",
     "seek",
     "truncate",
+    "complete",
 )
 ACTIONS = (
     "open",
@@ -58,6 +59,7 @@ ACTIONS = (
     "extend",
     "read",
     "write",
+    "complete",
     "sync",
     "meta",
     "compute",
@@ -98,6 +100,7 @@ class Access(Strict):
     order: Literal["sequential", "backward", "shuffled", "mixed"] = "sequential"
     collective: bool = False
     short: bool = False
+    nonblocking: bool = False
     seeks: Number | None = None
     syncs: Number | None = None
     pause: Duration | None = None
@@ -112,7 +115,7 @@ class Access(Strict):
         shaped = [self.start, self.stride, self.block]
         if self.name is not None:
             stray = [key for key in _BYTE_KEYS if getattr(self, key) is not None]
-            stray += ["short"] * self.short
+            stray += ["short"] * self.short + ["nonblocking"] * self.nonblocking
             shuffles_points = self.order == "shuffled" and self.points is not None
             if stray or not (self.order == "sequential" or shuffles_points):
                 raise ValueError(f"'{(stray or ['order'])[0]}' does not apply to a dataset")
@@ -142,6 +145,10 @@ class Access(Strict):
             raise ValueError("'block' needs 'stride', the distance from one block to the next")
         if self.gather is not None and (self.order != "sequential" or self.wrap is not None):
             raise ValueError("'gather' needs ascending offsets, so it takes no 'order' or 'wrap'")
+        if self.nonblocking and (self.short or self.syncs is not None):
+            raise ValueError("'nonblocking' takes neither 'short' nor 'syncs'")
+        if self.gather == ALL and (self.pause is not None or self.bytes == ALL):
+            raise ValueError("'gather: all' takes neither 'pause' nor 'bytes: all'")
         if self.gather is not None and self.short:
             raise ValueError("give 'gather' or 'short', not both")
         if self.gather is not None and self.syncs is not None:
@@ -270,6 +277,7 @@ class Step(Strict):
     found: Identifier | None = None
     publish: bool | FileReference = False
     close: FileReference | None = None
+    complete: FileReference | None = None
     define: Define | None = None
     extend: Extend | None = None
     read: Annotated[Access, _shorthand("bytes", Access)] | None = None
@@ -293,7 +301,16 @@ class Step(Strict):
             return self.meta.call
         if self.await_ or isinstance(self.publish, Reference):
             return "await" if self.await_ else "publish"
-        for action in ("open", "close", "define", "extend", "sync", "compute", "barrier"):
+        for action in (
+            "open",
+            "close",
+            "complete",
+            "define",
+            "extend",
+            "sync",
+            "compute",
+            "barrier",
+        ):
             if getattr(self, action) is not None:
                 return action
         for call in THREAD_CALLS:
@@ -304,6 +321,11 @@ class Step(Strict):
     @property
     def access(self) -> Access | None:
         return self.read or self.write
+
+    @property
+    def is_one_call(self) -> bool:
+        """Whether all iterations of its own `for` go into one call."""
+        return self.access is not None and self.access.gather == ALL
 
     @property
     def direction(self) -> Literal["read", "write"] | None:
@@ -317,7 +339,7 @@ class Step(Strict):
         if action := self.access or self.define or self.extend or self.sync or self.meta:
             return action.file
         published = self.publish if isinstance(self.publish, Reference) else None
-        return self.open or self.await_ or self.close or published
+        return self.open or self.await_ or self.close or self.complete or published
 
     @property
     def defined(self) -> list[str]:
@@ -363,6 +385,7 @@ class Step(Strict):
                 flags.isdisjoint(WRITING_FLAGS),
                 "'append', 'truncate' and 'exclusive' need a mode that writes",
             ),
+            (self.is_one_call, self.deadline is None, "'gather: all' takes no 'deadline'"),
             (bool(self.write and self.write.short), False, "only a read can be 'short'"),
             (bool(self.found), self.wait is not None, "'found' needs 'wait'"),
             (self.await_ is not None, self.wait is not None, "'await' needs 'wait'"),
