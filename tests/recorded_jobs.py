@@ -33,6 +33,7 @@ class Visit:
     sync_time: float = 0
     together: bool = False  # A collective open.
     collective: bool = False
+    counters: tuple = ()  # Pairs of a further counter and what to add to it.
 
     def timed(self):
         for number, call in enumerate(self.calls):
@@ -52,10 +53,12 @@ def _template():
 def _counters(visits):
     total, layer = Counter(), visits[0].layer
     by_rank, time_by_rank, sizes, times = Counter(), Counter(), Counter(), defaultdict(list)
+    strides = Counter()
     for visit in visits:
         total[
             ("COLL_OPENS" if visit.together else "INDEP_OPENS") if layer == "mpiio" else "OPENS"
         ] += 1
+        total.update(dict(visit.counters))
         total["SEEKS"] += visit.seeks
         total[{"posix": "FSYNCS", "mpiio": "SYNCS", "stdio": "FLUSHES"}[layer]] += visit.syncs
         total["F_WRITE_TIME"] += visit.sync_time
@@ -73,12 +76,14 @@ def _counters(visits):
             total[f"CONSEC_{way}S"] += offset == ends.get(way)
             total[f"SEQ_{way}S"] += offset >= ends.get(way, 1)
             total[f"F_{way}_TIME"] += visit.call_time
+            strides[offset - ends.get(way, offset)] += offset > ends.get(way, offset)
             ends[way] = offset + size
             times[way] += [start, end]
             by_rank[visit.rank] += size
             sizes[size] += size > 0
-    for number, (size, count) in enumerate(sizes.most_common(4), start=1):
-        total[f"ACCESS{number}_ACCESS"], total[f"ACCESS{number}_COUNT"] = size, count
+    for what, counts in (("ACCESS", sizes), ("STRIDE", strides)):
+        for number, (size, count) in enumerate(counts.most_common(4), start=1):
+            total[f"{what}{number}_{what}"], total[f"{what}{number}_COUNT"] = size, count
     for event, moments in times.items():
         total[f"F_{event}_START_TIMESTAMP"] = min(moments)
         total[f"F_{event}_END_TIMESTAMP"] = max(moments)
@@ -132,7 +137,9 @@ def _heatmap(visits, ranks, run_time):
     return Heatmap(BIN_WIDTH, np.arange(ranks), grids["read"], grids["write"])
 
 
-def record(visits, ranks, *, evidence="timestamps", reduce=True, tail=0.0, start=0.0, job_id=1):
+def record(
+    visits, ranks, *, evidence="timestamps", reduce=True, tail=0.0, start=0.0, job_id=1, names=None
+):
     """`evidence` is "timestamps", "heat" or "dxt"."""
     template = _template()
     run_time = max((visit.end for visit in visits), default=0) + tail
@@ -147,7 +154,7 @@ def record(visits, ranks, *, evidence="timestamps", reduce=True, tail=0.0, start
             run_time=run_time,
             job_id=job_id,
         ),
-        names={},
+        names=names or {},
         heatmaps={
             name: _heatmap(own, ranks, run_time)
             for name, own in layers.items()

@@ -43,13 +43,21 @@ def jobs(draw):
             "pause": draw(st.sampled_from([0, 0.15])),
             "collective": together and alike is not None and draw(st.booleans()),
         }
+        if layer == "posix" and draw(st.booleans()):
+            other = 10 * (3 - file) + len(layer)
+            renames = (("RENAME_SOURCES", 1),), (("RENAME_TARGETS", 1), ("RENAMED_FROM", other))
+            style["counters"] = draw(st.sampled_from(renames))
         name = 10 * file + len(layer) + (layer == "stdio") + 2 * (layer == "mpiio")
         for rank in sorted(users):
             own = draw(calls) if alike is None else alike
             visits.append(Visit(rank, name, clock, own, layer, together=together, **style))
-        clock = max(visit.end for visit in visits) + draw(st.sampled_from([0.001, 0.5]))
+        # Rounds that overlap are the work of threads.
+        lapses = [0.001, 0.5, *[-0.005] * (layer == "posix")]
+        clock = max(max(visit.end for visit in visits) + draw(st.sampled_from(lapses)), 0.01)
     evidence = draw(st.sampled_from(["timestamps", "heat", "dxt"]))
-    return visits, record(visits, ranks, evidence=evidence, reduce=draw(st.booleans()))
+    folders = st.sampled_from(["/job", "/job/a", "/job/a/b", "/job/c"])
+    names = {file: f"{draw(folders)}/{file}" for file in sorted({visit.file for visit in visits})}
+    return visits, record(visits, ranks, evidence=evidence, reduce=draw(st.booleans()), names=names)
 
 
 @given(jobs())
@@ -111,14 +119,18 @@ def test_no_rank_relies_on_another_between_barriers(job):
                     is_open[rank].remove(path)
                 elif kind == "stat":
                     assert path in view
+                elif kind == "rename":
+                    view[call["to"]] = view.pop(path)
                 elif kind == "seek":
-                    seeks[path.split("_")[0]] += 1
+                    seeks["stdio" * ("stdio" in path)] += 1
                 elif kind == "read" and call["bytes"]:
                     assert call["offset"] + call["bytes"] <= view[path]
                 elif kind == "write" and call["bytes"]:
                     view[path] = max(view[path], call["offset"] + call["bytes"])
+        gone = {path for view in views for path in settled if path not in view}
         for view in views:
             settled |= {path: max(size, settled.get(path, 0)) for path, size in view.items()}
+        settled = {path: size for path, size in settled.items() if path not in gone}
     assert seeks["stdio"] == sum(visit.seeks for visit in job[0] if visit.layer == "stdio")
     moved = sum(size for visit in job[0] for _, _, size in visit.calls)
     assert plan.disk_bytes <= 8 * moved + (256 << 20)

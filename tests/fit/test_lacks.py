@@ -52,7 +52,7 @@ def test_unseen_metadata_grows_with_the_files():
 
 def test_more_time_in_calls_than_passed_shows_threads():
     (lack,) = lacks_of([timed(n, 0.9, 0.5, 1.5) for n in (1, 2)])
-    assert (lack.kind, lack.seconds) == ("threads", pytest.approx(0.8))
+    assert (lack.kind, lack.seconds) == ("threads", pytest.approx(1.8))
     assert not lacks_of([timed(n, 0.4, 0.5, 1.5) for n in (1, 2)])
     synced = timed(1, 1.0, 0.5, 0.6, "WRITE", FSYNCS=1) | {"F_CLOSE_END_TIMESTAMP": 1.6}
     assert not lacks_of([synced])

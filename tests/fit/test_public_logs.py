@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -33,10 +34,14 @@ TRACED = ("treddy_h5d_no_h5f", "ior_hdf5_example", "ppc64-3.1.4")
 
 
 @pytest.mark.parametrize("name", public_logs(PUBLIC, [*LIGHT, "ppc64", "x86_64-3.0"]))
-def test_totals_are_exact(name):
-    plan = lower(twin_of(shared("darshan") / name))
+def test_totals_are_exact_and_compute_fits_beside_the_slowest_ranks_io(name):
+    recording = read_recording(shared("darshan") / name, single_calls=True)
+    plan = lower(parse_workload(twin_text(recording)))
     assert (plan.ranks, totals_json(plan.totals)) == (PUBLIC[name]["ranks"], PUBLIC[name]["totals"])
     assert not plan.uncertain
+    # A twin's times are rounded to three digits.
+    left = max(recording.job.run_time - recording.slowest_seconds / recording.calls.workers, 0)
+    assert plan.compute_seconds <= 1.005 * left + 0.002
 
 
 @pytest.mark.slow
@@ -72,7 +77,7 @@ def test_strace_sees_the_same_calls(name, tmp_path):
     (tmp_path / "data").mkdir()
     run(twin_of(shared("darshan") / name), tmp_path / "data", wrap=wrap)
     text = "".join(path.read_text() for path in tmp_path.glob("trace.*"))
-    seen = re.findall(r"^p?(read|write)\w*\(\d+<[^>]*/posix_\w+\.\d+>.* = (\d+)$", text, re.M)
+    seen = re.findall(r"^p?(read|write)\w*\(\d+<[^>]*posix_\w+\.\d+>.* = (\d+)$", text, re.M)
     expected = PUBLIC[name]["totals"]["posix"]
     for direction, total in (("read", "bytes_read"), ("write", "bytes_written")):
         sizes = [int(size) for call, size in seen if call == direction]
@@ -113,29 +118,39 @@ def test_the_logs_of_one_job_make_one_twin():
 def disguised(log):
     """The log with other names, ids, hosts and dates, and its records in another order."""
     generator = random.Random(1)
-    ids = {stream: stream for stream in STANDARD_STREAMS}
+    ids, new_words = {kept: kept for kept in (0, *STANDARD_STREAMS)}, {".": ".", "..": ".."}
 
     def new_id(old):
         return ids.setdefault(old, generator.getrandbits(64))
 
+    def new_path(path):
+        parts = path.split("/")
+        return "/".join(
+            part and new_words.setdefault(part, f"{generator.random()}") for part in parts
+        )
+
     def shuffled(records):
         words = records.words.copy()
-        words[:, 0] = np.array([new_id(i) for i in records.ids.tolist()], np.uint64).view(np.int64)
-        if "RENAMED_FROM" in records:
-            words[:, records.columns["RENAMED_FROM"]] = generator.getrandbits(60)
+        hashes = words.view(np.uint64)
+        at = {"POSIX": [0, records.columns.get("RENAMED_FROM")], "H5D": [0, 2]}
+        for column in at.get(records.module, [0]):
+            hashes[:, column] = np.array(list(map(new_id, hashes[:, column].tolist())), np.uint64)
         return replace(records, words=words[generator.sample(range(len(words)), len(words))])
 
     return replace(
         log,
         job=replace(log.job, job_id=7, user_id=8, command="other", metadata={}),
-        names={new_id(old): f"/elsewhere/{generator.random()}" for old in log.names},
-        mounts=(),
+        names={new_id(old): new_path(name) for old, name in log.names.items()},
+        mounts=tuple((new_path(path), "other") for path, _ in log.mounts),
         layouts={},
         traces={
             layer: [replace(t, file_id=new_id(t.file_id), host="other") for t in reversed(traces)]
             for layer, traces in log.traces.items()
         },
-        **{layer: shuffled(getattr(log, layer)) for layer in ("posix", "mpiio", "stdio")},
+        **{
+            layer: shuffled(getattr(log, layer))
+            for layer in ("posix", "mpiio", "stdio", "h5f", "h5d")
+        },
     )
 
 
@@ -183,7 +198,7 @@ def test_names_and_ids_leave_no_mark_on_twin_or_kit(name, own_words, tmp_path):
     log = read_log(shared("darshan") / name, traces=True)
     text = twin_text(recording_of(log))
     assert twin_text(recording_of(disguised(log))) == text
-    assert parse_workload(text).names == {}
+    assert re.fullmatch(r"((d\d+/)*f)*", "".join(chain(*parse_workload(text).names.values())))
     kit = kit_of(text, tmp_path / f"{log.path.stem}.yaml")
     assert not marks_of(log, text.encode() + kit, own_words)
 

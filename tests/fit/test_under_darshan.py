@@ -1,5 +1,6 @@
 """Real programs and their twins, both recorded by the real Darshan runtime."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from twins import run, twin_of
 from iotwin.features.compare.command import compare
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.engine import list_operations
 
 pytestmark = pytest.mark.slow
@@ -41,9 +43,13 @@ def recorder(log, mode):
 
 
 def record_both(program, mode, folder: Path):
-    original, copy = folder / "original.darshan", folder / "twin.darshan"
     name, *arguments = PROGRAMS[program].split()
-    command = [peer("mpiexec"), "-n", "4", *recorder(original, mode), peer(name), *arguments]
+    return record_command([peer(name), *arguments], 4, mode, folder)
+
+
+def record_command(words, ranks, mode, folder):
+    original, copy = folder / "original.darshan", folder / "twin.darshan"
+    command = [peer("mpiexec"), "-n", str(ranks), *recorder(original, mode), *words]
     subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=120)
     twin = twin_of(original)
     run(twin, folder, wrap=recorder(copy, mode))
@@ -89,3 +95,36 @@ def test_a_trace_keeps_every_offset_in_order(program, tmp_path):
             if call["operation"] in ("read", "write")
         ]
         assert replayed == [call[1:] for call in recorded]
+
+
+@pytest.fixture(scope="module")
+def odd_jobs(tmp_path_factory):
+    darshan_runtime()
+    built = tmp_path_factory.mktemp("built") / "odd_jobs"
+    command = [peer("mpicc"), "-w", Path(__file__).with_name("odd_jobs.c"), "-o", built]
+    subprocess.run(command, env=os.environ | {"MPICH_CC": "cc"}, check=True, timeout=120)
+    return built
+
+
+def posix_of(log):
+    """Of the job's files, and not those of the MPI library."""
+    usage = read_recording(log).usage.at("posix")
+    return usage.where(usage.write.bytes > 1000).totals()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_posix_calls_beside_mpiio_are_kept(odd_jobs, mode, tmp_path):
+    original, twin, copy = record_command([odd_jobs, "both-layers"], 2, mode, tmp_path)
+    assert posix_of(copy).bytes_written == 16_779_264
+    assert compare(original, twin).outcome == compare(original, copy).outcome == "match"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_view_is_sieved_as_in_the_job(odd_jobs, mode, tmp_path):
+    original, _, copy = record_command([odd_jobs, "view"], 2, mode, tmp_path)
+    job, twin = posix_of(original), posix_of(copy)
+    assert twin.writes == job.writes == 64
+    # A read that meets the end of the file is tried again, as the ranks' race decides.
+    assert 64 <= twin.reads <= 80
+    assert twin.bytes_written == pytest.approx(job.bytes_written, rel=0.01)
+    assert compare(original, copy).outcome == "match"

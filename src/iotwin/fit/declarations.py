@@ -1,18 +1,19 @@
 """A twin's file families and teams, named by what they are and numbered in order of use."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 
+from iotwin.fit.folders import path_in_folders
 from iotwin.fit.grids import progression
-from iotwin.fit.operations import NO_FILE, PLAIN, File, Operation
+from iotwin.fit.operations import NO_FILE, PLAIN, File, Operation, Variant
 from iotwin.fit.tree import Tree
 from iotwin.recording.calls import NONE, Flag, Ints
 from iotwin.workload.backends import BACKENDS, can
 from iotwin.workload.builder import EVERYONE, Builder
 from iotwin.workload.expressions import INDEX, RANK, size
 from iotwin.workload.model import FileFamily, Team
-from iotwin.workload.templates import template
+from iotwin.workload.templates import Template, template
 
 _ALONE = "alone"
 
@@ -23,8 +24,8 @@ class Declarations:
         self.job_ranks = job_ranks
         self.tree = Tree(builder)
         self.families: dict[File, dict[tuple[int, bool], str]] = defaultdict(dict)
-        self._names: dict[tuple[str, str, bool], str] = {}
-        self._file_counts: Counter[str] = Counter()
+        self._names: dict[tuple[str, str, bool, Variant], str] = {}
+        self._files: dict[str, list[File]] = defaultdict(list)
         # Each partition gives every rank the number of its communicator, or -1.
         self._partitions: dict[str, Ints] = {}
         self._team_of_ranks: dict[bytes, str] = {}
@@ -93,19 +94,20 @@ class Declarations:
             is_plain = variant == PLAIN and not team
             return self.tree.family(file.name, None if is_plain else (variant, team), settings)
         kind, has_bytes = _kind_of(file), can(file.layer, "bytes")
-        if (kind, team, together) not in self._names:
+        if (key := (kind, team, together, file.variant)) not in self._names:
             family = FileFamily(
                 path=template(kind, ".", INDEX, BACKENDS[file.layer].suffix),
                 api=file.layer,
                 origin="prepared" if file.prepared and has_bytes else "created",
                 collective_metadata=together,
+                hints=dict(file.variant.hints),
             )
             is_usual = team in ("", EVERYONE if file.shared else _ALONE)
             stem = kind if is_usual else f"{kind}_by_{team}"
             if not has_bytes:  # Far more steps name a file of arrays, so its name is short.
                 stem = {EVERYONE: "shared", _ALONE: "own"}.get(team, team) + "_in" * file.prepared
-            self._names[kind, team, together] = self.builder.family(stem, family).family
-        return self._names[kind, team, together]
+            self._names[key] = self.builder.family(stem, family).family
+        return self._names[key]
 
     def set_chunk_cache(self, length: int, slots: int) -> None:
         for name, family in self.builder.files.items():
@@ -116,10 +118,21 @@ class Declarations:
         if file.name:
             self.tree.use(file.name)
         elif file.index == NONE and file is not NO_FILE:
-            file.index = self._file_counts[_kind_of(file)]
-            self._file_counts[_kind_of(file)] += 1
+            file.index = len(alike := self._files[_kind_of(file)])
+            alike.append(file)
+
+    def declare_folders(self) -> None:
+        """Once all files have their numbers."""
+        paths: dict[str, Template] = {}
+        for (kind, *_), name in self._names.items():
+            family, files = self.builder.files[name], self._files[kind]
+            if kind not in paths and any(file.folder for file in files):
+                paths[kind] = path_in_folders(self.builder, files, family.path)
+            self.builder.files[name] = family.but(path=paths.get(kind, family.path))
 
 
 def _kind_of(file: File) -> str:
+    if file.is_directory:
+        return f"level{len(file.folder)}"
     users = ("_shared" if file.shared else "_own") * can(file.layer, "bytes")
     return f"{file.layer}{users}_{'in' if file.prepared else 'out'}"

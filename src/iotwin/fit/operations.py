@@ -31,7 +31,7 @@ from iotwin.workload.model import Fitted
 from iotwin.workload.totals import BIN_LIMITS
 
 # These have no neutral value, so calls with one share no step with calls without it.
-SHAPING = ("stride", "block", "wrap")
+SHAPING = ("stride", "block", "wrap", "gather")
 OPEN_FLAGS = Flag.CREATE | Flag.TRUNCATE | Flag.APPEND | Flag.EXCLUSIVE | Flag.SYNC | Flag.DATA_SYNC
 _OF_FORM = OPEN_FLAGS | Flag.COLLECTIVE | Flag.SHORT | Flag.GATHERED | Flag.NONBLOCKING
 
@@ -57,6 +57,9 @@ class File:
     shared: bool = False  # Several ranks use it.
     prepared: bool = False
     index: int = NONE  # Within its family.
+    # In the twin of a log: the number of each directory on its path.
+    folder: tuple[int, ...] = ()
+    is_directory: bool = False
     # Where the twin keeps the shape of the tree, its name says all of the above.
     name: Name | None = None
     variant: Variant = PLAIN
@@ -113,7 +116,7 @@ class Operation:
     @property
     def needs_file(self) -> bool:
         """Whether it fails unless the file has been made."""
-        return self.form.verb in ("read", "stat") or self.form.manner == "read"
+        return self.form.verb in ("read", "stat", "rename") or self.form.manner == "read"
 
 
 def all_within(operations: list[Operation]) -> Iterator[Operation]:
@@ -133,6 +136,9 @@ class Stage:
     # The opens and closes of files that stay open across stages.
     before: list[Operation] = field(default_factory=list)
     after: list[Operation] = field(default_factory=list)
+
+    def all_operations(self) -> list[Operation]:
+        return [*self.before, *self.operations, *self.after]
 
 
 class Schedule:
@@ -164,7 +170,7 @@ class Schedule:
         return len(self.calls.rows) + len(self._added) - 1
 
     def seal(self, operations: list[Operation]) -> None:
-        """Gives every operation rows, and the rows the operations' gaps."""
+        """Gives every operation rows, and those rows its gaps."""
         for operation in all_within(operations):
             if isinstance(operation.rows, int) and operation.rows == NONE:
                 rows = [self.add_row(rank) for rank in np.atleast_1d(operation.ranks).tolist()]
@@ -174,7 +180,8 @@ class Schedule:
             default = added[name][0]
             added[name] = [columns.get(name, default) for columns in self._added]
         self.calls = replace(self.calls, rows=np.concatenate([self.calls.rows, added]))
-        self.gaps, self.pauses = np.zeros((2, len(self.calls.rows)))
+        self.gaps, self.pauses = (np.pad(one, (0, len(added))) for one in (self.gaps, self.pauses))
+        self._added = []
         for operation in all_within(operations):
             self.gaps[operation.rows] = 0 if operation.gap is None else operation.gap
             self.pauses[operation.rows] = operation.pause
@@ -234,7 +241,7 @@ def _amounts(table: Rows, leads: Ints, firsts: Ints) -> list[NDArray[np.generic]
     extents = (starts + lengths) * ((lengths > 0) & ~(writes & falls_short))
     is_large = (own["size"] > BIN_LIMITS[2]) & (table["object"][leads] == NONE)
     return [
-        np.maximum.reduceat(calls, firsts),
+        np.maximum.reduceat(-(-calls // own["gather"].clip(1)), firsts),
         np.add.reduceat(np.where(writes, 1.0, -1.0) * volumes * own["ranks"], firsts),
         np.maximum.reduceat(extents, firsts),
         np.logical_or.reduceat(is_large, firsts),

@@ -48,7 +48,7 @@ def _follow(stages: list[Stage], inherited: Sizes, used: set[File]) -> Sizes:
     own: dict[tuple[File, int], int] = {}  # What one rank, or several at once, made of a file.
     for stage in stages:
         visible: Sizes = {}
-        for operation in (*stage.before, *stage.operations, *stage.after):
+        for operation in stage.all_operations():
             verb, file, ranks = operation.form.verb, operation.file, operation.ranks
             holder = file, ranks if isinstance(ranks, int) else _SEVERAL
             if verb == "barrier":
@@ -72,6 +72,9 @@ def _follow(stages: list[Stage], inherited: Sizes, used: set[File]) -> Sizes:
                 visible.setdefault(file, 0)
             elif verb == "write":
                 own[holder] = max(own.get(holder, 0), operation.extent)
+            if operation.to and not file.prepared:
+                size = max(own.get(holder, 0), settled.get(file, 0), inherited.get(file, 0))
+                own[operation.to, holder[1]] = visible[operation.to] = size
             # A stream may keep what it wrote in its buffer until it closes.
             if verb == "close" or (verb == "write" and file.layer != "stdio"):
                 visible[file] = max(visible.get(file, 0), own.get(holder, 0))

@@ -46,11 +46,12 @@ class _Wave(NamedTuple):
 
 def in_bursts(schedule: Schedule, operations: list[Operation], recording: Recording) -> None:
     job, quiet = recording.job, quiet_of(recording.job.run_time)
+    slowest = recording.slowest_seconds - _side_by_side(schedule, operations)
     waves, clock = _timed_waves(operations, schedule.first_rank + schedule.ranks, quiet)
     last = max(job.elapsed - clock, 0)
     # A burst hides what a library did in it, and a clock may run on past the job's end. What the
     # run leaves beside the slowest rank's I/O is the most that can have been compute.
-    left = max(job.run_time - recording.slowest_seconds, 0)
+    left = max(job.run_time - slowest, 0)
     pauses = last + sum(wave.pause for wave in waves)
     between = _fitting(pauses, left)
     within = _fitting(sum(wave.lead + wave.idle for wave in waves), left - pauses)
@@ -61,6 +62,15 @@ def in_bursts(schedule: Schedule, operations: list[Operation], recording: Record
     _lift_lasting_files(schedule, operations)
     schedule.final_gap = owed + last * between
     schedule.assumed += [_BARRIERS] * (schedule.ranks > 1 and bool(operations))
+
+
+def _side_by_side(schedule: Schedule, operations: list[Operation]) -> float:
+    """Shares the time of threads' calls among them, and returns what that saves a rank."""
+    beside = [operation for operation in operations if operation.flags & Flag.BESIDE]
+    workers = schedule.calls.workers
+    for operation in beside:
+        operation.busy /= workers
+    return _busiest(beside, schedule.first_rank + schedule.ranks) * (workers - 1)
 
 
 def _fitting(seconds: float, room: float) -> float:
@@ -119,6 +129,7 @@ def _waves(burst: list[Operation], ranks: int) -> list[list[Operation]]:
     wave_of_rank = np.zeros(ranks, np.int64)
     # The latest wave that writes each file, and who wrote it: one rank, or -1 for several.
     written: dict[File, tuple[int, int]] = {}
+    used: dict[File, int] = {}
     waves: list[list[Operation]] = [[]]
     for operation in burst:
         verb, file, own = operation.form.verb, operation.file, operation.ranks
@@ -130,8 +141,13 @@ def _waves(burst: list[Operation], ranks: int) -> list[list[Operation]]:
             waits = verb == "read" or (verb == "open" and (operation.needs_file or in_turn))
             if waits and (writer != rank or rank < 0):
                 wave = min(max(wave, last + 1), _MOST_WAVES - 1)
+            if verb == "rename":
+                wave = min(max(wave, used.get(file, -1) + 1), _MOST_WAVES - 1)
             if verb == "write":
                 written[file] = max(last, wave), rank if writer == rank else -1
+            used[file] = max(wave, used.get(file, 0))
+        if operation.to:
+            written[operation.to] = wave, rank
         wave_of_rank[own] = wave
         if wave == len(waves):
             waves.append([])
@@ -175,6 +191,7 @@ def _place_idle_time(schedule: Schedule, wave: list[Operation], idle: float, qui
         if (
             within >= quiet
             and operation.form.verb in ("read", "write")
+            and not operation.flags & Flag.BESIDE
             and (calls := operation.calls) > 1
         ):
             schedule.pauses[operation.rows] = pause = round(within / calls, 6)
@@ -192,13 +209,16 @@ def _lift_lasting_files(schedule: Schedule, operations: list[Operation]) -> None
         return {op: (op.file, most(op.ranks)) for op in operations if op.form.verb in verbs}
 
     opens = Counter(ends(operations, "open", "reopen").values())
+    renamed = {op.file for op in operations if op.to}
     for stage in schedule.stages:
         own = ends(stage.operations, "open", "close")
         within = Counter(own.values())
         lifted = {
             op
             for op, holder in own.items()
-            if opens[holder] == within[holder] == 1 and not schedule.gaps[op.rows].any()
+            if opens[holder] == within[holder] == 1
+            and op.file not in renamed
+            and not schedule.gaps[op.rows].any()
         }
         stage.before = [op for op in own if op in lifted and op.form.verb == "open"]
         stage.after = [op for op in own if op in lifted and op.form.verb == "close"]

@@ -8,14 +8,18 @@ from functools import cache
 import numpy as np
 
 from iotwin.fit.declarations import Declarations
+from iotwin.fit.folders import in_folders
 from iotwin.fit.jobs import eras_of
 from iotwin.fit.layers import driven
-from iotwin.fit.operations import File, Files, Operation, Schedule, Stage, operations_of
+from iotwin.fit.operations import File, Files, Operation, Schedule, Stage, Variant, operations_of
 from iotwin.fit.order import in_own_order
 from iotwin.fit.origins import mark_prepared, preparation
+from iotwin.fit.pools import hand_out
+from iotwin.fit.renames import drop_unsafe_renames, spare_inputs
 from iotwin.fit.stages import in_bursts
 from iotwin.fit.writing import Writer, gap
 from iotwin.recording.calls import NONE, Flag, most
+from iotwin.recording.files import File as Recorded
 from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import APIS, BACKENDS, Api
@@ -62,17 +66,27 @@ def fit_twin(recordings: Sequence[Recording]) -> Twin:
 
 def _fit(eras: list[list[Recording]]) -> Twin:
     files: dict[tuple[Api, int, int], File] = {}
+    recorded: dict[File, Recorded] = {}
 
     @cache
     def files_of(recording: Recording) -> Files:
         """A file that several Recordings know is one file of the twin."""
         ids = recording.files.ids.tolist()
-        return cache(lambda api, row, life: files.setdefault((api, ids[row], life), File(api)))
+
+        def file_of(api: Api, row: int, life: int) -> File:
+            file = files.setdefault((api, ids[row], life), File(api))
+            recorded[file] = recording.files[row]
+            return file
+
+        return cache(file_of)
 
     schedules = [
         [_schedule(one, era[:at], files_of(one)) for at, one in enumerate(era)] for era in eras
     ]
-    inputs = mark_prepared(schedules)
+    if all(one.source == "log" for era in eras for one in era):
+        inputs = _settled_logs(schedules, recorded)
+    else:
+        inputs = mark_prepared(schedules)
     builder = Builder()
     builder.ranks = ranks = max(sum(one.calls.ranks for one in era) for era in eras)
     declarations = Declarations(builder, ranks)
@@ -87,6 +101,7 @@ def _fit(eras: list[list[Recording]]) -> Twin:
                 prepare.stages = [Stage(operations)]
                 builder.prepare += Writer(prepare, declarations).program()
     declarations.declare_partitions()
+    declarations.declare_folders()
     declarations.tree.declare()
     if cache_of_chunks := max(one.calls.chunk_cache for era in eras for one in era):
         declarations.set_chunk_cache(*cache_of_chunks)
@@ -119,7 +134,7 @@ def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Sc
     job, calls = recording.job, driven(recording.calls)
     schedule = Schedule(calls, first_rank)
     operations = operations_of(schedule, files)
-    _mark_shared(operations)
+    _mark_files(schedule, operations, files)
     if operations and (calls.rows["flags"] & Flag.IN_ORDER).all():
         in_own_order(schedule, operations, job.elapsed)
     else:
@@ -132,11 +147,31 @@ def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Sc
     return schedule
 
 
-def _mark_shared(operations: list[Operation]) -> None:
+def _settled_logs(eras: list[list[Schedule]], recorded: dict[File, Recorded]) -> list[Fitted]:
+    """The passes that need to see all logs of the job."""
+    schedules = [schedule for era in eras for schedule in era]
+    drop_unsafe_renames(eras)
+    inputs = mark_prepared(eras)
+    spare_inputs(schedules, recorded)
+    in_folders(schedules, recorded)
+    for schedule in schedules:
+        hand_out(schedule)
+    return inputs
+
+
+def _mark_files(schedule: Schedule, operations: list[Operation], files: Files) -> None:
+    """With their hints, their new names, and whether several ranks use them."""
+    table, hints = schedule.calls.rows, schedule.calls.hints
     for operation in operations:
         file, rank = operation.file, most(operation.ranks)
-        file.first_user = rank if file.first_user == NONE else file.first_user
-        file.shared |= not isinstance(operation.ranks, int) or file.first_user != rank
+        if operation.form.verb == "rename":
+            operation.to = files(file.layer, *table[["to", "to_life"]][operation.rows].tolist())
+        elif hints and operation.form.verb == "open":
+            own = hints.get(int(np.max(table["handle"][operation.rows])), {})
+            file.variant = Variant(hints=tuple(own.items()))
+        for used in (file, operation.to) if operation.to else (file,):
+            used.first_user = rank if used.first_user == NONE else used.first_user
+            used.shared |= not isinstance(operation.ranks, int) or used.first_user != rank
 
 
 def _account(

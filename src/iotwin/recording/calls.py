@@ -77,6 +77,8 @@ class Flag(IntEnum):
     # The fitter's own: a read that may meet the end, and transfers that make one call.
     SHORT = 2**18
     GATHERED = 2**19
+    # Some thread made it, beside others. The source does not say which.
+    BESIDE = 2**24
 
 
 # Each column's type and default.
@@ -122,6 +124,7 @@ _COLUMNS: dict[str, tuple[str, float]] = {
     "stride": ("i8", NONE),
     "block": ("i8", NONE),
     "wrap": ("i8", NONE),
+    "gather": ("i4", NONE),
     "skip": ("i8", 0),
     "seeks": ("i8", 0),
     "syncs": ("i8", 0),
@@ -222,6 +225,8 @@ class Calls:
     patterns: Sequence[Ints] = ()
     # By handle, those of MPI-IO's hints that can hold no name.
     hints: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    # How many threads of a rank made the calls that are BESIDE.
+    workers: int = 1
     description: str = ""
     # How each quantity was obtained: observed, inferred or assumed.
     grounds: Sequence[Fitted] = ()

@@ -87,6 +87,9 @@ class Files:
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.intp]:
         return np.searchsorted(self.ids, ids)
 
+    def row_of(self, file_id: int) -> int:
+        return int(self.ids.searchsorted(np.uint64(file_id)))
+
     @cached_property
     def parents(self) -> list[str]:
         """Each file's directory, with a slash at its end."""

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from iotwin.recording.calls import Ints, most
+from iotwin.recording.calls import Ints
 from iotwin.recording.readers.darshan.calls.bursts import (
     MOST_BURSTS,
     Anchors,
@@ -16,7 +16,13 @@ from iotwin.recording.readers.darshan.calls.bursts import (
     evenly,
     is_sparse,
 )
-from iotwin.recording.readers.darshan.calls.offsets import Pattern, confine, pattern_of, place
+from iotwin.recording.readers.darshan.calls.offsets import (
+    Pattern,
+    confine,
+    end_of,
+    pattern_of,
+    place,
+)
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation, plain
 from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
 from iotwin.recording.readers.darshan.calls.shares import Load, own_loads, summed_loads
@@ -27,6 +33,7 @@ from iotwin.recording.readers.darshan.calls.usage import (
     is_together,
     usage_of,
 )
+from iotwin.recording.readers.darshan.calls.views import View, Views
 from iotwin.recording.readers.darshan.counters import SHARED
 from iotwin.recording.usage import Direction
 
@@ -88,18 +95,20 @@ class CountedFit:
         self.most_bursts = min(MOST_BURSTS, _MOST_SPLIT_TRANSFERS // max(sparse, 1))
 
     def transfers(
-        self, file: FileRecords, own: list[Cohort]
+        self, file: FileRecords, own: list[Cohort], views: Views
     ) -> list[tuple[Usage, list[Operation]]]:
         everything = file.records + file.beneath
         extents = {way: max(record.extent(way) for record in everything) for way in DIRECTIONS}
-        moved = sum(record.volume(way) for record in file.records for way in DIRECTIONS)
+        moved = sum(map(file.volume, DIRECTIONS))
         # MPI-IO's aggregators leave no clue to where each rank's own data went.
         unplaced = (
             file.layer == "mpiio"
             and len(own) > 1
             and any(record.collective_calls(way) for record in file.records for way in DIRECTIONS)
         )
-        too_sparse = max(extents.values()) > SPARSEST * moved + HOLE_ALLOWANCE
+        longest = SPARSEST * moved + HOLE_ALLOWANCE
+        too_sparse = max(extents.values()) > longest
+        is_shared_input = not extents["write"] and (file.is_summed or len(own) > 1)
         if too_sparse:
             file.marks.add("packed")
         fitted: list[tuple[Usage, list[Operation]]] = [(cohort.usage, []) for cohort in own]
@@ -109,9 +118,12 @@ class CountedFit:
             for cohort, (_, transfers) in zip(own, fitted, strict=True):
                 if not any(load.direction == direction for load in cohort.loads):
                     continue
-                pattern = self.pattern(file, cohort, direction)
+                pattern = self.pattern(file, cohort, direction, views[direction])
+                # Reads that jump about a shared file keep doing so, in a shorter one.
+                if shrinks := too_sparse and is_shared_input and pattern.jumps > 0:
+                    pattern = replace(pattern, extent=pattern.extent * longest // extents["read"])
                 packs = (
-                    too_sparse
+                    (too_sparse and not shrinks)
                     or unplaced
                     or not pattern.extent
                     or (len(own) == 1 and file.layer == "mpiio" and not pattern.is_observed)
@@ -120,15 +132,17 @@ class CountedFit:
                 for transfer in place(unplaced_transfers, pattern, end if packs else None):
                     if direction == "read" and written and extents["read"] <= extents["write"]:
                         confine(transfer, written)
-                    end = max(end, most(transfer.values["start"] + transfer.reach()))
+                    end = max(end, end_of(transfer))
                     transfers.append(transfer)
             written = end
         return fitted
 
-    def pattern(self, file: FileRecords, cohort: Cohort, direction: Direction) -> Pattern:
+    def pattern(
+        self, file: FileRecords, cohort: Cohort, direction: Direction, view: View
+    ) -> Pattern:
         calls = sum(load.calls for load in cohort.loads if load.direction == direction)
         passes = int(np.minimum(calls, self.openings(cohort)).sum())
-        pattern = pattern_of(file, cohort.records, direction, passes)
+        pattern = pattern_of(file, cohort.records, direction, passes, view)
         file.marks.add("patterned" if pattern.is_observed else "unpatterned")
         return pattern
 
@@ -185,6 +199,10 @@ class CountedFit:
         sparse, openings = is_sparse(window, self.quiet), self.openings(cohort)
         syncs = int((usage.counts["syncs"] + usage.counts["data_syncs"]).max())
         rewrites = pattern.extent and volume >= 1.5 * pattern.extent
+        # A rank that reads and writes by turns has a burst of each for every turn.
+        turns = cohort.records[0].count("RW_SWITCHES") // 2 * (len(usage.ranks) == 1)
+        if sparse and min(turns, limit) > 2 * max(openings, syncs):
+            return evenly(window, min(turns, limit))
         if 1 < openings <= limit and (sparse or rewrites):
             return evenly(common, openings)
         if sparse and direction == "write" and 1 < syncs <= limit:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from iotwin.recording.readers.darshan.calls.pools import Pool
 from iotwin.recording.readers.darshan.calls.suspicions import suspicions
 from iotwin.recording.readers.darshan.log import Log
 from iotwin.workload.lacks import Lack
@@ -20,7 +21,12 @@ def half_traced(files: int) -> list[Lack]:
     return [Lack(kind="untraced", sentence=sentence, files=files)] * bool(files)
 
 
-def lacks_of(log: Log) -> Iterator[Lack]:
+def unplaced_renames(count: int) -> list[Lack]:
+    sentence = "The log does not show when {requests} of the renames came, so the twin omits them."
+    return [Lack(kind="renames", sentence=sentence, requests=count)] * bool(count)
+
+
+def lacks_of(log: Log, pool: Pool) -> Iterator[Lack]:
     for module in ("POSIX", "MPI-IO", "STDIO"):
         if module in log.partial:
             yield Lack(
@@ -37,4 +43,4 @@ def lacks_of(log: Log) -> Iterator[Lack]:
     ):
         sentence = "The DXT trace was not read; its format may be newer than Darshan 3.5.0's."
         yield Lack(kind="untraced", sentence=sentence)
-    yield from suspicions(log)
+    yield from suspicions(log, pool)

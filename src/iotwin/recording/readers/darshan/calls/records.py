@@ -78,6 +78,13 @@ class FileRecords:
     def is_summed(self) -> bool:
         return self.records[0].rank == SHARED
 
+    def volume(self, direction: Direction) -> int:
+        return sum(record.volume(direction) for record in self.records)
+
+    @property
+    def has_views(self) -> bool:
+        return any(record.count("VIEWS") for record in self.records)
+
 
 def files_of(log: Log) -> list[FileRecords]:
     posix, is_beneath = log.posix_layer

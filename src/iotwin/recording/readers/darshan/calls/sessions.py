@@ -102,7 +102,7 @@ class Sessions:
         spent = self.untraced_write_time(transfers)
         if most(data_syncs) > len(writing):  # Only fsync can be spread among the calls.
             syncs, data_syncs = syncs + data_syncs, 0
-        of_all = all(transfer.width == len(self.usage.ranks) for transfer in transfers)
+        of_all = all(one.width == len(self.usage.ranks) and not one.piece for one in transfers)
         if most(syncs) > len(writing) and transfers and of_all:
             if self.usage.together:  # All ranks must sync equally often in each.
                 amounts = np.diff(np.arange(len(transfers) + 1) * syncs // len(transfers))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
+from math import sqrt
 
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS
 from iotwin.recording.readers.darshan.calls.records import Record
@@ -13,6 +14,7 @@ Runs = list[tuple[int, int]]
 """Sizes with their counts, largest first."""
 
 _SMALLEST = (0, *(limit + 1 for limit in BIN_LIMITS))
+_LONGEST_LINE, _FIELD = 256, 8
 
 
 class _Unexplained:
@@ -70,9 +72,39 @@ def _evenly(count: int, volume: int) -> Runs:
 
 def fit_sizes(record: Record) -> dict[Direction, Runs]:
     if record.layer == "stdio":
-        return {way: _evenly(record.calls(way), record.volume(way)) for way in DIRECTIONS}
+        return {way: _of_stream(record, way) for way in DIRECTIONS}
     sides = tuple((record.histogram(way), record.volume(way)) for way in DIRECTIONS)
-    return dict(zip(DIRECTIONS, _solve(sides, record.common("ACCESS")), strict=True))
+    written, read = _solve(sides, record.common("ACCESS"))
+    return {"write": written, "read": _with_ends(read) if record.layer == "posix" else read}
+
+
+def _of_stream(record: Record, direction: Direction) -> Runs:
+    """stdio has no histogram. Its calls are equal if they can be text, records or chunks.
+
+    Otherwise arrays are taken to alternate with small fields. There is at least one array for
+    each open and flush, and at most one for each call: the geometric mean is least far from both.
+    """
+    calls, volume = record.calls(direction), record.volume(direction)
+    mean = volume // max(calls, 1)
+    if mean <= _LONGEST_LINE or not volume % calls or (calls - 1) << mean.bit_length() < volume:
+        return _evenly(calls, volume)
+    fewest = max(record.opens, record.count("FLUSHES") * (direction == "write"), 1)
+    arrays = min(round(sqrt(fewest * calls)), calls)
+    fields = [(_FIELD, calls - arrays)] * (arrays < calls)
+    return _evenly(arrays, volume - _FIELD * (calls - arrays)) + fields
+
+
+def _with_ends(runs: Runs) -> Runs:
+    """A read at the end of a file asks storage and gets nothing, while one of 0 bytes does not ask.
+    So each such read takes a byte from the smallest others, within their bin."""
+    if len(runs) < 2 or runs[-1][0]:
+        return runs
+    *larger, (size, count), (_, empty) = runs
+    lenders = min(count, empty)
+    shorter = _evenly(lenders, size * lenders - empty)
+    if shorter[-1][0] < max(_SMALLEST[size_bin(size)], 1):
+        return sorted([*_with_ends([*larger, runs[-1]]), runs[-2]], reverse=True)
+    return [*larger, *[(size, count - lenders)] * (count > lenders), *shorter, (1, empty)]
 
 
 @lru_cache(maxsize=4096)

@@ -1,12 +1,14 @@
 """What Darshan does not record, and a log's reasons to think that it matters for this job."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.recording.readers.darshan.counters import SHARED, Records, horizon_of
+from iotwin.recording.readers.darshan.calls.pools import Pool
+from iotwin.recording.readers.darshan.counters import SHARED, Records
 from iotwin.recording.readers.darshan.log import STANDARD_STREAMS, Log
 from iotwin.workload.lacks import Lack, weight
 
@@ -21,8 +23,8 @@ _MANY_INPUTS = 16
 _SHORT_JOB_SECONDS = 5
 
 
-def suspicions(log: Log) -> Iterator[Lack]:
-    sized = (_names, _renames, _flags, _threads, _views, _offsets, _buffers, _ends, _streams)
+def suspicions(log: Log, pool: Pool) -> Iterator[Lack]:
+    sized = (_names, _flags, partial(_threads, pool), _views, _offsets, _buffers, _streams)
     least = _LEAST_SHARE * log.job.run_time
     for lack in (lack for reason in sized for lack in reason(log)):
         if weight(lack, _busy_ranks(log)) > least:
@@ -89,12 +91,6 @@ def _names(log: Log) -> Iterator[Lack]:
         )
 
 
-def _renames(log: Log) -> Iterator[Lack]:
-    if renames := int(log.posix.total("RENAME_SOURCES").sum()):
-        sentence = "The job renamed files, and the twin does not."
-        yield Lack(kind="renames", sentence=sentence, requests=renames)
-
-
 def _flags(log: Log) -> Iterator[Lack]:
     posix, stdio = log.driven()["posix"], log.driven()["stdio"]
     reopenings = 0
@@ -111,17 +107,18 @@ def _flags(log: Log) -> Iterator[Lack]:
         )
 
 
-def _threads(log: Log) -> Iterator[Lack]:
+def _threads(pool: Pool, log: Log) -> Iterator[Lack]:
     posix = log.driven()["posix"]
     own = posix.where(posix.ranks != SHARED)
     inputs = own.where((own.bytes("READ") > 0) & (own.bytes("WRITE") == 0))
-    if overlap := max(_beyond_the_span(log, posix), _traced_overlap(log)):
+    if pool.files:
+        pooled = posix.where(np.isin(posix.ids, np.fromiter(pool.files, np.uint64)))
         yield Lack(
             kind="threads",
-            sentence="Calls of one rank overlap in time, so it had threads. The twin makes them "
-            "one after another, and hides none behind compute.",
-            requests=int(_calls(posix).sum() + _opens(posix).sum()),
-            seconds=min(overlap, log.job.run_time),
+            sentence="A rank's threads did I/O side by side. The twin has as many as were seen at "
+            "once, but the job may have had more, or have waited for them more or less.",
+            requests=int(_calls(pooled).sum() + _opens(pooled).sum()),
+            seconds=_slowest(log, pooled, pooled.total("F_READ_TIME", "F_WRITE_TIME")),
         )
     elif np.bincount(inputs.ranks).max(initial=0) >= _MANY_INPUTS:
         evidence = "several at a time" if _are_open_together(inputs) else "one after another"
@@ -131,45 +128,6 @@ def _threads(log: Log) -> Iterator[Lack]:
             "compute, which Darshan does not record, the twin waits where the job did not.",
             requests=int(_calls(inputs).sum() + _opens(inputs).sum()),
         )
-
-
-def _beyond_the_span(log: Log, posix: Records) -> float:
-    """The most by which a rank's time in calls exceeds that from its first to its last."""
-    seconds = posix.total("F_READ_TIME", "F_WRITE_TIME") / _members(log, posix)
-    begins, ends = (
-        np.stack([posix[f"F_{call}_{side}_TIMESTAMP"] for call in (*_WAYS, outer)])
-        for side, outer in (("START", "OPEN"), ("END", "CLOSE"))
-    )
-    begins, ends = np.where(begins > 0, begins, np.inf).min(axis=0), ends.max(axis=0)
-    # A sync counts as write time, but only a close after it moves the end.
-    is_timed = (ends > begins) & (posix["F_CLOSE_END_TIMESTAMP"] >= ends)
-    ranks, rank = np.unique(posix.ranks[is_timed], return_inverse=True)
-    first, last = np.full(len(ranks), np.inf), np.zeros(len(ranks))
-    np.minimum.at(first, rank, begins[is_timed])
-    np.maximum.at(last, rank, ends[is_timed])
-    spent, span = np.bincount(rank, seconds[is_timed], len(ranks)), last - first
-    return float((spent - span)[spent > 1.05 * span + 1e-3].max(initial=0))
-
-
-def _traced_overlap(log: Log) -> float:
-    """The most time that a rank's calls spent beside earlier ones."""
-    traces = log.traces.get("posix", [])
-    parts = [(one.rank, part) for one in traces for part in (one.reads, one.writes) if len(part)]
-    if not parts:
-        return 0.0
-    rank = np.repeat([rank for rank, _ in parts], [len(part) for _, part in parts])
-    limit = horizon_of(log.job)
-    # Each rank gets a stretch of one time line to itself.
-    start, end = (
-        np.nan_to_num(np.concatenate([part[side] for _, part in parts])).clip(0, limit)
-        + rank * (limit + 1)
-        for side in ("start", "end")
-    )
-    order = np.argsort(start, kind="stable")
-    start, end = start[order], end[order]
-    beside = np.minimum(np.maximum.accumulate(end)[:-1], end[1:]) - start[1:]
-    beside *= beside > 1e-5
-    return float(np.bincount(rank[order][1:].clip(0), beside).max(initial=0))
 
 
 def _are_open_together(inputs: Records) -> bool:
@@ -237,21 +195,6 @@ def _buffers(log: Log) -> Iterator[Lack]:
             sentence="Darshan records neither the sizes of stdio calls nor their buffers, so the "
             "twin's bytes may reach storage in more or fewer requests.",
             requests=requests,
-        )
-
-
-def _ends(log: Log) -> Iterator[Lack]:
-    """Darshan's commonest sizes leave out reads that got nothing."""
-    posix = log.driven()["posix"]
-    tiny = posix.histogram("READ")[:, 0].astype(float)
-    for slot in "1234":
-        tiny -= posix.total(f"ACCESS{slot}_COUNT") * (posix[f"ACCESS{slot}_ACCESS"] <= 100)
-    if (count := int(np.minimum(tiny, _opens(posix)).clip(0).sum())) > _FEWEST_REQUESTS:
-        yield Lack(
-            kind="empty_reads",
-            sentence="Reads at the end of a file got nothing, and Darshan does not record what "
-            "they asked for. The twin's may never reach storage.",
-            requests=count,
         )
 
 

@@ -3,19 +3,25 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-import numpy as np
-
 from iotwin.recording.calls import NONE, Calls, Collector, Flag
 from iotwin.recording.files import Files
 from iotwin.recording.readers.darshan.calls import account
 from iotwin.recording.readers.darshan.calls.bursts import Heat
 from iotwin.recording.readers.darshan.calls.counted import CountedFit, cohorts_of
-from iotwin.recording.readers.darshan.calls.lacks import IRREGULAR, half_traced, lacks_of
+from iotwin.recording.readers.darshan.calls.lacks import (
+    IRREGULAR,
+    half_traced,
+    lacks_of,
+    unplaced_renames,
+)
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation
+from iotwin.recording.readers.darshan.calls.pools import pool_of
 from iotwin.recording.readers.darshan.calls.records import FileRecords, files_of
+from iotwin.recording.readers.darshan.calls.renames import Close, add_renames, renames_of
 from iotwin.recording.readers.darshan.calls.sessions import Sessions
 from iotwin.recording.readers.darshan.calls.traced import is_wholly_traced, traced_transfers
 from iotwin.recording.readers.darshan.calls.usage import Usage
+from iotwin.recording.readers.darshan.calls.views import Views, hints_of, views_of
 from iotwin.recording.readers.darshan.counters import horizon_of
 from iotwin.recording.readers.darshan.log import Log
 from iotwin.recording.spans import quiet_of
@@ -25,54 +31,77 @@ Uses = list[tuple[Usage, list[Operation]]]
 
 
 def read_calls(log: Log, files: Files) -> Calls:
-    """POSIX records beneath MPI-IO give no rows; they only help to place the calls above them."""
-    collector, lacks, quiet = Collector(), list(lacks_of(log)), quiet_of(log.job.run_time)
-    for file, uses in _transfers(log, quiet, lacks):
-        row = int(files.rows_of(np.array([file.id], np.uint64))[0])
-        flags = Flag.IN_TURNS * _is_written_in_turns(file)
-        if file.layer == "mpiio" and any(
+    """POSIX records beneath MPI-IO give no rows; they only help to shape the calls above them."""
+    pool, renames = pool_of(log), renames_of(log)
+    collector, lacks, quiet = Collector(), list(lacks_of(log, pool)), quiet_of(log.job.run_time)
+    hints: dict[int, dict[str, str]] = {}
+    closes: dict[int, list[Close]] = {}
+    for file, views, uses in _transfers(log, quiet, lacks):
+        file.marks.update(view.kind for view in views.values())
+        if any(
             0 < record.collective_calls(way) < record.calls(way)
             for record in file.records
             for way in DIRECTIONS
         ):
             file.marks.add("mixed")
+        if file.id in renames:
+            closes.setdefault(file.id, [])
+        handle, row = NONE, files.row_of(file.id)
+        if own_hints := hints_of(views):
+            hints[handle := len(hints)] = own_hints
+        threads = pool.files.get(file.id, 0) * (file.layer == "posix")
+        file.marks.update(["threads"] * bool(threads))
         of_transfers, of_others = account.basis_of(*file.marks), account.basis_of("placed")
+        in_turns = Flag.IN_TURNS * _is_written_in_turns(file)
         for usage, transfers in uses:
             team = collector.team(usage.ranks) if usage.together else NONE
+            if threads > 1:
+                transfers = [part for whole in transfers for part in whole.among(threads)]
             for call in Sessions(file.layer, usage, transfers, quiet).operations():
+                runs, values = call.extents()
+                is_beside = threads == 1 or (threads > 1 and call.is_transfer)
                 collector.add(
-                    *(file.layer, call.verb, call.ranks, call.runs, call.manner),
+                    *(file.layer, call.verb, call.ranks, runs, call.manner),
                     file=row,
+                    handle=handle,
                     team=NONE if call.is_lone else team,
-                    flags=flags | Flag.COLLECTIVE * call.collective,
+                    flags=in_turns | Flag.COLLECTIVE * call.collective | Flag.BESIDE * is_beside,
                     begin=call.begin,
                     end=call.end,
                     busy=call.busy,
                     turn=call.turn,
                     basis=of_transfers if call.is_transfer else of_others,
-                    **call.values,
+                    **values,
                 )
+                if file.id in closes and call.verb in ("close", "reopen"):
+                    closes[file.id].append((file, call))
+    lacks += unplaced_renames(add_renames(collector, files, renames, closes))
     return Calls(
         collector.rows(),
         log.job.ranks,
         collector.teams,
+        hints=hints,
+        workers=pool.workers,
         description=account.DESCRIPTION,
         grounds=account.GROUNDS,
         lacks=lacks,
     )
 
 
-def _transfers(log: Log, quiet: float, lacks: list[Lack]) -> Iterator[tuple[FileRecords, Uses]]:
+def _transfers(
+    log: Log, quiet: float, lacks: list[Lack]
+) -> Iterator[tuple[FileRecords, Views, Uses]]:
     ranks = log.job.ranks
     traced: list[FileRecords] = []
     counted: list[FileRecords] = []
     for file in files_of(log):
         (traced if is_wholly_traced(file, ranks) else counted).append(file)
     lacks += half_traced(sum(bool(file.traces) for file in counted))
-    if traced and (kept := traced_transfers(traced, ranks, horizon_of(log.job), quiet)):
-        for file, uses in zip(traced, kept, strict=True):
+    views = [views_of(file, ranks) for file in traced]
+    if traced and (kept := traced_transfers(traced, views, ranks, horizon_of(log.job), quiet)):
+        for file in traced:
             file.marks.add("traced")
-            yield file, uses
+        yield from zip(traced, views, kept, strict=True)
     elif traced:
         lacks.append(IRREGULAR)
         counted += traced
@@ -81,7 +110,8 @@ def _transfers(log: Log, quiet: float, lacks: list[Lack]) -> Iterator[tuple[File
     for file, own in zip(counted, cohorts, strict=True):
         if any(cohort.loads for cohort in own):
             file.marks.update(["counted", "summed" if file.is_summed else "own", file.layer])
-        yield file, fit.transfers(file, own)
+        own_views = views_of(file, ranks)
+        yield file, own_views, fit.transfers(file, own, own_views)
 
 
 def _is_written_in_turns(file: FileRecords) -> bool:

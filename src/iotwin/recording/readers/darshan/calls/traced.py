@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.recording.calls import Ints, listed
+from iotwin.recording.calls import Ints, listed, most
 from iotwin.recording.readers.darshan.calls.counted import SPARSEST
 from iotwin.recording.readers.darshan.calls.operations import DIRECTIONS, Operation, deal, plain
 from iotwin.recording.readers.darshan.calls.records import FileRecords, Record
 from iotwin.recording.readers.darshan.calls.usage import Usage, cohorts, is_together, usage_of
+from iotwin.recording.readers.darshan.calls.views import Views, in_pieces
 from iotwin.recording.readers.darshan.counters import SHARED
 from iotwin.recording.readers.darshan.log import Trace
 from iotwin.recording.usage import Direction
@@ -27,8 +28,8 @@ CALL = np.dtype(
     [
         *((name, "i8") for name in ("file", "rank", "offset", "length")),
         *((name, "f8") for name in ("start", "end")),
-        *((name, "?") for name in ("writes", "collective")),
-        # Which of its file's collective calls this is, if ranks must meet in it.
+        *((name, "?") for name in ("writes", "collective", "viewed")),
+        # Which of its file's calls this is, if ranks must meet in it or to set its view.
         ("meeting", "i8"),
     ]
 )
@@ -64,14 +65,16 @@ def is_wholly_traced(file: FileRecords, job_ranks: int) -> bool:
 
 
 def traced_transfers(
-    files: list[FileRecords], job_ranks: int, horizon: float, quiet: float
+    files: list[FileRecords], views: list[Views], job_ranks: int, horizon: float, quiet: float
 ) -> Iterator[list[tuple[Usage, list[Operation]]]] | None:
     """For each file, its users and their transfers; None if the trace is too irregular to keep."""
     usages, by_file = [], []
     for number, file in enumerate(files):
         calls = _calls(file, number, horizon)
-        _repair_offsets(file, calls)
-        usages.append([_usage(cohort, calls, job_ranks) for cohort in cohorts(file)])
+        usages.append([_usage(cohort, calls, job_ranks, views[number]) for cohort in cohorts(file)])
+        _repair_offsets(file, calls, views[number])
+        if file.layer == "posix":
+            _reach_ends(calls)
         by_file.append(calls)
     calls = np.concatenate(by_file)
     calls = calls[np.lexsort((calls["start"], calls["rank"]))]
@@ -84,16 +87,18 @@ def traced_transfers(
     order = np.argsort(runs[0]["file"], kind="stable")
     of_file = np.split(order, np.flatnonzero(np.diff(runs[0]["file"][order])) + 1)
     return (
-        _of_users(users, listed(*(column[own] for column in runs)))
-        for users, own in zip(usages, of_file, strict=True)
+        _of_users(users, listed(*(column[own] for column in runs)), own_views)
+        for users, own, own_views in zip(usages, of_file, views, strict=True)
     )
 
 
-def _of_users(usages: list[Usage], runs: Iterator[Any]) -> list[tuple[Usage, list[Operation]]]:
+def _of_users(
+    usages: list[Usage], runs: Iterator[Any], views: Views
+) -> list[tuple[Usage, list[Operation]]]:
     own: dict[int, list[Operation]] = defaultdict(list)
-    meetings: dict[tuple[bool, int], list[Operation]] = defaultdict(list)
+    meetings: dict[tuple[Direction, int], list[Operation]] = defaultdict(list)
     for first, count, last_offset, end, busy in runs:
-        _, rank, offset, size, begin, _, writes, collective, meeting = first
+        _, rank, offset, size, begin, _, writes, collective, viewed, meeting = first
         verb: Direction = "write" if writes else "read"
         transfer = Operation(verb, rank, begin, end, busy, begin, [(size, count)])
         step = abs(last_offset - offset) // (count - 1) if count > 1 else size
@@ -101,12 +106,19 @@ def _of_users(usages: list[Usage], runs: Iterator[Any]) -> list[tuple[Usage, lis
         transfer.values |= {"skip": step - size} if step >= size else {"stride": step}
         transfer.manner = "backward" if last_offset < offset else ""
         transfer.collective = collective
-        (own[rank] if meeting < 0 else meetings[writes, meeting]).append(transfer)
+        if meeting >= 0:
+            meetings[verb, meeting].append(transfer)
+        else:
+            own[rank] += in_pieces(transfer, views[verb]) if viewed else [transfer]
     fitted = []
     for usage in usages:
         ranks = usage.ranks.tolist()
         if usage.together:
-            joint = list(map(_as_one, meetings.values()))
+            joint = [
+                transfer
+                for (verb, _), parts in meetings.items()
+                for transfer in in_pieces(_as_one(parts, usage.ranks), views[verb])
+            ]
             fitted.append((usage, joint + [op for rank in ranks for op in own[rank]]))
         else:
             fitted += [(usage.of_rank(at), own[rank]) for at, rank in enumerate(ranks)]
@@ -136,19 +148,22 @@ def _covered(calls: Traced) -> tuple[Ints, Ints]:
     return order, np.maximum(offsets - np.append(0, ends[:-1]), 0)
 
 
-def _repair_offsets(file: FileRecords, calls: Traced) -> None:
+def _repair_offsets(file: FileRecords, calls: Traced, views: Views) -> None:
     """Replaces offsets that are missing or hidden by a view, and shrinks a huge input's holes."""
     unusable = not 0 <= calls["offset"].min() <= calls["offset"].max() < 1 << 60
     written = calls[calls["writes"]]
-    if not unusable and len(written) and any(record.count("VIEWS") for record in file.records):
+    if not unusable and len(written) and file.has_views and views["write"].kind == "plain":
         extent = max((record.extent("write") for record in file.beneath), default=0)
         touched = (written["offset"] + written["length"]).max() - _covered(written)[1].sum()
         unusable = touched < 0.9 * min(written["length"].sum(), extent)
-    if unusable:
-        file.marks.add("unpatterned")
-        for side in (calls["writes"], ~calls["writes"]):
-            calls["offset"][side] = np.cumsum(calls["length"][side]) - calls["length"][side]
-        return
+    for direction, view in views.items():
+        own = np.flatnonzero(calls["writes"] == (direction == "write"))
+        own = own[np.argsort(calls["meeting"][own], kind="stable")]
+        if unusable:
+            file.marks.add("unpatterned")
+            calls["offset"][own] = np.cumsum(calls["length"][own]) - calls["length"][own]
+        if file.has_views and view.kind == "aggregated" and view.spread >= 1:
+            _pool(calls, own[calls["meeting"][own] >= 0], view.spread)
     extent = (calls["offset"] + calls["length"]).max()
     if len(written) < len(calls) and extent > SPARSEST * calls["length"].sum() + _HOLE_ALLOWANCE:
         file.marks.add("packed")
@@ -156,7 +171,28 @@ def _repair_offsets(file: FileRecords, calls: Traced) -> None:
         calls["offset"][order] -= np.cumsum(holes // _HOLE_UNIT * _HOLE_UNIT)
 
 
-def _usage(records: list[Record], calls: Traced, job_ranks: int) -> Usage:
+def _pool(calls: Traced, rows: Ints, spread: float) -> None:
+    """DXT has only the first offset of a call through a view. Aggregators move the same bytes if
+    the ranks' blocks follow one another from the lowest."""
+    for own in np.split(rows, np.flatnonzero(np.diff(calls["meeting"][rows])) + 1):
+        slots = (calls["length"][own] * spread).astype(np.int64)
+        if slots.any():
+            calls["offset"][own] = calls["offset"][own][slots > 0].min() + np.cumsum(slots) - slots
+
+
+def _reach_ends(calls: Traced) -> None:
+    """A read at the end of a file asks storage and gets nothing, while one of 0 bytes does not ask.
+    So it takes the last byte of the read before it."""
+    before, after = calls[:-1], calls[1:]
+    follows = (after["length"] == 0) & (after["offset"] == before["offset"] + before["length"])
+    follows &= (after["rank"] == before["rank"]) & ~after["writes"] & ~before["writes"]
+    follows &= (before["length"] > 1) & ~np.isin(before["length"] - 1, BIN_LIMITS)
+    before["length"] -= follows
+    after["length"] += follows
+    after["offset"] -= follows
+
+
+def _usage(records: list[Record], calls: Traced, job_ranks: int, views: Views) -> Usage:
     """Also marks the cohort's collective calls. DXT does not, so they are the largest ones."""
     summed, together = records[0].rank == SHARED, is_together(records, job_ranks)
     ranks = np.array([record.rank for record in records])
@@ -184,13 +220,19 @@ def _usage(records: list[Record], calls: Traced, job_ranks: int) -> Usage:
                 calls["collective"][chosen] = True
                 if together and len(ranks) > 1:
                     calls["meeting"][chosen] = np.arange(count)
+            if views[direction].has_pieces:
+                viewed = own[views[direction].covers(calls["length"][own])]
+                calls["viewed"][viewed] = True
+                if together and len(ranks) > 1:
+                    viewed = viewed[~calls["collective"][viewed]]
+                    calls["meeting"][viewed] = count + np.arange(len(viewed))
     return usage_of(records, job_ranks, ranks, made)
 
 
 def _runs(calls: Traced, quiet: float) -> tuple[Ints, Ints]:
     """The first call and the length of each run of like calls at a constant distance."""
     before, after = calls[:-1], calls[1:]
-    alike = (after["start"] - before["end"] <= quiet) & (after["meeting"] < 0)
+    alike = (after["start"] - before["end"] <= quiet) & (after["meeting"] < 0) & ~after["viewed"]
     for name in ("file", "rank", "length", "writes", "collective", "meeting"):
         alike &= before[name] == after[name]
     steps = after["offset"] - before["offset"]
@@ -208,16 +250,19 @@ def _runs(calls: Traced, quiet: float) -> tuple[Ints, Ints]:
     return firsts, np.diff(firsts, append=len(calls))
 
 
-def _as_one(transfers: list[Operation]) -> Operation:
-    """One collective call of all ranks. Until the last has arrived, the others only wait."""
+def _as_one(transfers: list[Operation], ranks: Ints) -> Operation:
+    """One call of all ranks, or of some. Until the last has arrived, the others only wait."""
     begin, end = max(op.begin for op in transfers), max(op.end for op in transfers)
+    sizes, counts, starts = columns = np.zeros((3, len(ranks)), np.int64)
+    seats = np.searchsorted(ranks, [most(op.ranks) for op in transfers])
+    columns[:, seats] = np.array([(*op.runs[0], op.values["start"]) for op in transfers]).T
     return replace(
         transfers[0],
-        ranks=np.array([op.ranks for op in transfers]),
+        ranks=ranks,
         begin=begin,
         end=end,
         busy=end - begin,
         turn=begin,
-        runs=[(plain(np.array([op.runs[0][0] for op in transfers])), 1)],
-        values={"start": plain(np.array([op.values["start"] for op in transfers]))},
+        runs=[(plain(sizes), plain(counts))],
+        values={"start": plain(starts)},
     )
