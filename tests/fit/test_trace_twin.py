@@ -1,5 +1,6 @@
 """Traces of Workloads, and twins of traces."""
 
+import re
 import shlex
 
 import polars as pl
@@ -119,6 +120,26 @@ def test_traces_of_presets_show_what_they_call_for(tmp_path, preset, ranks):
     columns = ("shape", "start", "count", "collective_asked")
     assert by_dataset(run_twin(tmp_path, trace), *columns) == by_dataset(trace, *columns)
     assert events_of(trace, *MOVES).filter(pl.col("collective_used").is_null()).is_empty()
+
+
+def test_ranks_that_differ_in_one_collective_call_share_a_step(tmp_path):
+    (tmp_path / "job.yaml").write_text("""
+iotwin: 1
+ranks: 2
+files: {f: {path: f.h5, api: hdf5}}
+steps:
+- open: f
+  do:
+  - define: {name: x, shape: [0], limit: [unlimited], chunks: [9000], filters: {deflate: 1}}
+  - extend: {name: x, shape: [18000]}
+  - write: {name: x, start: [9000*rank], count: [9000], collective: true, compressibility: 0.5}
+  - read: {name: x, count: [18000], points: 50*rank, collective: true, compressibility: 0.5}
+""")
+    trace = run_traced_workload(tmp_path, "trace", tmp_path / "job.yaml")
+    columns = ("selection", "collective_asked")
+    assert by_dataset(run_twin(tmp_path, trace), *columns) == by_dataset(trace, *columns)
+    text = (tmp_path / "twin.yaml").read_text()
+    assert "extend" in text and re.search(r"compressibility: 0\.(49|5)", text)
 
 
 @given(st.lists(st.tuples(st.text("abc", min_size=1, max_size=4), st.integers(1, 5))))

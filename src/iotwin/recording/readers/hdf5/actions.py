@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from iotwin.recording.calls import Verb
+from iotwin.recording.calls import NONE, Verb
 from iotwin.recording.readers.hdf5.contents import File, Node
 from iotwin.recording.readers.hdf5.model import Array, Flag, Form
 from iotwin.recording.readers.hdf5.reader import Trace
@@ -41,6 +41,9 @@ class Session:
     # The datasets that were closed, and those of them that were since the latest access.
     released: set[Node] = field(default_factory=set)
     just_released: list[Node] = field(default_factory=list)
+    # By rank, its collective accesses so far; and by ordinal, points that some rank gave in one.
+    collectives: Counter[int] = field(default_factory=Counter)
+    scatters: dict[int, Scatter] = field(default_factory=dict)
 
 
 # A session, an object's name, an attribute's name, and how often that has been created.
@@ -61,6 +64,8 @@ class Action(NamedTuple):
     size: int = 0
     scatter: Scatter = Scatter()
     releases: bool = False
+    # Among the rank's collective accesses in the session, from 1.
+    ordinal: int = 0
 
 
 @dataclass
@@ -247,8 +252,13 @@ class _Builder:
             closed.needs_release |= closed.written_bytes > 0
         is_collective = session.is_parallel and bool(event["flags"] & Flag.COLLECTIVE_ASKED)
         verb: Verb = "write" if is_write else "read"
+        session.collectives[rank] += is_collective
+        ordinal = session.collectives[rank] * is_collective
+        if is_collective and scatter.points != NONE:
+            session.scatters[ordinal] = scatter
+        selection = form, origin, size, scatter
         return Action(
-            verb, session, start, outside, node, is_collective, form, origin, size, scatter
+            verb, session, start, outside, node, is_collective, *selection, False, ordinal
         )
 
     def _close_dataset(self, rank: int, event: dict[str, int]) -> None:

@@ -12,6 +12,7 @@ from iotwin.recording.readers.hdf5.actions import Action, Replay, Session, repla
 from iotwin.recording.readers.hdf5.compression import has_stand_in
 from iotwin.recording.readers.hdf5.contents import File, Node, element_of, settle_compression
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.scatter import Scatter
 from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 
@@ -91,9 +92,12 @@ def read_calls(trace: Trace, files: Files, origin: int, seconds: float) -> Calls
             shape = Selection(action.form.counts + element_of(node.array)[1])
             columns["selection"] = selections.setdefault(shape, len(selections))
         elif node and verb != "define":
-            is_collective = action.is_collective
+            is_collective, scatter = action.is_collective, action.scatter
+            if shared := session.scatters.get(action.ordinal):
+                # Ranks share a collective call's step, so all give points, and in the same way.
+                scatter = Scatter(action.size // node.array.element_size, shared.is_shuffled)
             columns["start"], selection = node.selection(
-                action.form, action.origin, action.size, action.scatter, is_collective=is_collective
+                action.form, action.origin, action.size, scatter, is_collective=is_collective
             )
             if action.releases and node.needs_release:
                 selection = selection._replace(releases=True)

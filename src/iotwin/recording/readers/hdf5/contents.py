@@ -55,7 +55,6 @@ class Node:
     is_fixed: bool = False
     was_extended: bool = False
     has_gaps: bool = False
-    has_points: bool = False
     has_guessed_selections: bool = False
     # Whether it matters to the storage when it is closed.
     needs_release: bool = False
@@ -108,7 +107,6 @@ class Node:
             self.has_guessed_selections |= not form.cells
             elements = size // array.element_size
             form, origin, scatter = regular(form, origin, elements, array, self.present)
-            self.has_points |= scatter.points != NONE
             self.is_flat |= scatter.points > _MOST_POINTS
         elements, spans = _box(form)
         if form.kind not in ("all", "none", "hyperslab") or not is_fitting:
@@ -205,9 +203,6 @@ class Node:
             start = start * extent + coordinate
         # Ranks share a collective call, so if some have gaps, all need a stride and a block.
         slab = _selection(form, last, size > 0, is_collective and self.has_gaps)
-        if is_collective and self.has_points:
-            # For the same reason all give points, and in the same way.
-            scatter = Scatter(size // self.array.element_size)
         if scatter.points != NONE:
             slab = slab._replace(**scatter._asdict())
         return start * prod(last), slab
