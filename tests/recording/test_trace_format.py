@@ -85,11 +85,12 @@ def test_a_cut_off_trace_is_a_prefix_and_incomplete(scratch, length):
     assert events.equals(trace_events(FIXTURE).head(events.height))
 
 
+@pytest.mark.parametrize("trace", [FIXTURE, FIXTURES / "trace-v2" / "mixture.h5trace"])
 @given(st.data())
-def test_nonsense_under_a_valid_checksum_is_refused_or_read(scratch, data):
-    with FIXTURE.open("rb") as file:
+def test_nonsense_under_a_valid_checksum_is_refused_or_read(scratch, trace, data):
+    with trace.open("rb") as file:
         block = data.draw(st.sampled_from(list(blocks.whole_blocks(file, FORMAT))))
-    content = bytearray(FIXTURE.read_bytes())
+    content = bytearray(trace.read_bytes())
     content[block.offset + data.draw(st.integers(0, block.size - 1))] = data.draw(
         st.integers(0, 255)
     )
