@@ -17,9 +17,9 @@ from iotwin.fit.replay.threads.strands import (
     Cover,
     Span,
     Strand,
-    most_at_once,
     side_by_side,
     strands_of,
+    window_of,
 )
 from iotwin.recording.calls import NONE
 from iotwin.workload.backends import can
@@ -86,6 +86,7 @@ class Threads:
         }
         self.calls: dict[int, list[Operation]] = defaultdict(list)
         self.moments: dict[Operation, tuple[float, int]] = {}
+        self._roles: dict[object, int] = {}
         self.sequence = Sequence({}, self.moments)
 
     def arranged(self, operations: list[Operation], needs: Needs) -> tuple[list[Operation], Needs]:
@@ -238,30 +239,28 @@ class Threads:
     def _children(self, parent: Strand, depth: int, explained: list[Span]) -> list[Unit]:
         # A thread without calls, such as one of OpenMP's, is part of its spawner's compute.
         groups, background = side_by_side([c for c in parent.children if c.has_io or c.is_process])
-        named = [(group, "children") for group in groups] + [
-            ([c], "background") for c in background
-        ]
+        named = [(group, "child") for group in groups] + [([c], "background") for c in background]
         named = [(group, stem) for group, stem in named if any(child.has_io for child in group)]
         units = []
         for group, stem in named:
             units += self._group(group, stem, depth)
-        spans = [(g[0].begin, max(c.end for c in g)) for g, stem in named if stem == "children"]
+        spans = [(g[0].begin, max(c.end for c in g)) for g, stem in named if stem == "child"]
         behind = {n for child in background if child.has_io for n in child.threads}
         explained += Cover(spans).within((wait.begin, wait.end) for wait in parent.waits)
         explained += [(w.begin, w.end) for w in parent.waits if w.peer in behind]
         return units
 
     def _group(self, group: list[Strand], stem: str, depth: int) -> list[Unit]:
-        at_once = most_at_once(child.span for child in group)
-        workers = at_once if at_once < len(group) else None
-        name = _name(stem, depth, workers)
-        tasks: dict[Strand, Unit] = {}
+        workers = window_of(group)
         spans = {child: _transfers(child) for child in group}
         piped = {c for c in group if not workers and any(wait.kind in PIPES for wait in c.waits)}
+        common = self._role(stem, group) if workers else ""
+        tasks: dict[Strand, Unit] = {}
         for child in (child for child in group if child.has_io or workers):
             streaming = Cover([spans[child]] * (child in piped))
             waits = ((wait.begin, wait.end) for wait in child.waits if wait.kind in PIPES)
             body = self._arranged(child, depth + 1, list(streaming.within(waits)))[1]
+            name = _name(common or self._role(stem, [child]), depth, workers)
             tasks[child] = self._task(name, workers, child.begin, body)
         for child in piped & tasks.keys():
             tasks[child].after = [
@@ -270,21 +269,28 @@ class Threads:
                 if other.begin < child.begin and spans[other][1] <= spans[child][0]
             ]
         units = list(tasks.values())
-        joins = [child.joined for child in group if child.joined]
-        if joins:
-            units.append(self._join(name, max(*joins, *(c.end for c in group)), list(units)))
         if len(group) > 1 and (piped or len(tasks) < len(group)):
             self._assume("pipes")
-            units += self._rest_of(group, _name("others", depth, None), max(joins, default=None))
-        return units
+            units.append(self._rest_of(group, _name("others", depth, None)))
+        named: dict[str, list[Unit]] = defaultdict(list)
+        for unit in units if any(child.joined for child in group) else ():
+            named[unit.operation.form.manner].append(unit)
+        end = max(child.span[1] for child in group)
+        joins = [self._join(name, end, own) for name, own in named.items()]
+        return [self._until(group[0].begin), *units, *joins]
 
-    def _rest_of(self, group: list[Strand], name: str, joined: float | None) -> list[Unit]:
+    def _role(self, stem: str, group: list[Strand]) -> str:
+        """Children that make the same kinds of call share a name, and so a step."""
+        calls = (call for child in group for one in child.family() for call in one.calls)
+        kinds = frozenset(call.form[:2] for call in calls if call.form.verb != "close")
+        return f"{stem}{self._roles.setdefault(kinds, len(self._roles) + 1)}"
+
+    def _rest_of(self, group: list[Strand], name: str) -> Unit:
         """Stands for the compute of all stages: however fast the storage, the group takes this."""
         begin, end = group[0].begin, max(child.end for child in group)
         busy = max(sum(c.busy for one in child.family() for c in one.calls) for child in group)
         body = [self._control("compute", begin), self._control("compute", max(end - busy, begin))]
-        task = self._task(name, None, begin, body)
-        return [task] if joined is None else [task, self._join(name, max(joined, end), [task])]
+        return self._task(name, None, begin, body)
 
 
 def _name(stem: str, depth: int, workers: int | None) -> str:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from iotwin.fit.operations import Operation
 from iotwin.fit.replay.threads.strands import PIPES, Strand, Wait, most_at_once
-from iotwin.recording.calls import NONE
+from iotwin.recording.calls import NONE, Flag
 
 _SLEEPS = ("semaphore", "condition", "futex")
 _TRANSFERS = ("read", "write")
@@ -172,14 +172,14 @@ def _items(burst: Item, openings: set[tuple[str, str]]) -> Iterator[Item]:
 
 
 def _share_directories(pool: Pool) -> None:
-    """Else all items that use a directory would wait for the whole of the one that made it."""
-    users: dict[object, set[Item]] = defaultdict(set)
+    """An item that finds a directory made would wait for the whole of the item that made it."""
+    found: set[object] = set()
     for item in pool.items:
-        for name in {call.file.name for call in item.calls}:
-            for above in name.path()[:-1] if name else ():
-                users[above].add(item)
+        made = {call.file.name for call in item.calls if call.form.verb == "mkdir"}
+        for name in {call.file.name for call in item.calls if call.form.verb != "lookup"}:
+            found.update(above for above in (name.path()[:-1] if name else ()) if above not in made)
     for item in pool.items:
-        made = [c for c in item.calls if c.form.verb == "mkdir" and len(users[c.file.name]) > 1]
-        if 0 < len(made) < len(item.calls):
-            item.calls = [call for call in item.calls if call not in made]
-            pool.shared += [Item([call], call.begin, call.end) for call in made]
+        makes = (c for c in item.calls if c.form.verb == "mkdir" and not c.flags & Flag.FAILED)
+        if 0 < len(first := [c for c in makes if c.file.name in found]) < len(item.calls):
+            item.calls = [call for call in item.calls if call not in first]
+            pool.shared += [Item([call], call.begin, call.end) for call in first]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ PIPES = ("pipe_read", "pipe_write")
 _LOCKS = ("interpreter", "mutex", "launch")
 # A parent that computes less than this while a child runs has only waited for it.
 _BRIEF_SECONDS = 0.02
+# One that mostly does so may at times be kept from its core for this long.
+_HELD_UP_SECONDS = 0.25
 # A child that outlasts this many others, for each that runs at once, runs in the background.
 _OUTLASTED = 4
 
@@ -136,13 +139,14 @@ def _take_in_lone_children(parent: Strand) -> None:
     """A process that runs while its parent only waits is part of the parent."""
     waiting = Cover((wait.begin, wait.end) for wait in parent.waits)
     moments = np.sort([call.begin for call in parent.calls])
-    lone = []
+    beside: dict[Strand, float] = {}
     for child, *others in side_by_side([one for one in parent.children if one.is_process])[0]:
         first, last = np.searchsorted(moments, (child.begin, child.end))
-        computed = child.end - child.begin - waiting.seconds(child.begin, child.end)
-        is_awaited = child.joined is not None and computed < _BRIEF_SECONDS
-        if not others and first == last and is_awaited:
-            lone.append(child)
+        if not others and first == last and child.joined is not None:
+            beside[child] = child.end - child.begin - waiting.seconds(child.begin, child.end)
+    is_habit = bool(beside) and median_low(beside.values()) < _BRIEF_SECONDS
+    limit = _HELD_UP_SECONDS if is_habit else _BRIEF_SECONDS
+    lone = [child for child, computed in beside.items() if computed < limit]
     lives, gone = Cover(child.span for child in lone), set(lone)
     parent.waits = [w for w in parent.waits if 2 * lives.seconds(w.begin, w.end) <= w.end - w.begin]
     parent.children = [child for child in parent.children if child not in gone]
@@ -178,7 +182,28 @@ def side_by_side(children: list[Strand]) -> tuple[list[list[Strand]], list[Stran
         is_long = (outlasted - np.arange(len(group)) > many).tolist()
         background += [child for child, long in zip(group, is_long, strict=True) if long]
         groups += _overlapping([c for c, long in zip(group, is_long, strict=True) if not long])
-    return groups, background
+    return _in_windows(groups), background
+
+
+def window_of(group: list[Strand]) -> int | None:
+    """How many ran at once, if some had to wait for others to end."""
+    at_once = most_at_once(child.span for child in group)
+    return at_once if at_once < len(group) else None
+
+
+def _in_windows(groups: list[list[Strand]]) -> list[list[Strand]]:
+    """Where a parent keeps several children running, as xargs and make do, it is by chance that
+    all of them end together."""
+    if 2 * sum(len(group) for group in groups if window_of(group)) <= sum(map(len, groups)):
+        return groups
+    merged: list[list[Strand]] = []
+    reached = -np.inf
+    for group in groups:
+        if group[0].begin > reached + _BRIEF_SECONDS:
+            merged.append([])
+        merged[-1] += group
+        reached = max(child.span[1] for child in group)
+    return merged
 
 
 def _overlapping(children: list[Strand]) -> list[list[Strand]]:
