@@ -86,6 +86,7 @@ class Threads:
         }
         self.calls: dict[int, list[Operation]] = defaultdict(list)
         self.moments: dict[Operation, tuple[float, int]] = {}
+        self._known: dict[object, int] = {}
         self._roles: dict[object, int] = {}
         self.sequence = Sequence({}, self.moments)
 
@@ -180,6 +181,26 @@ class Threads:
                 call.begin = call.end = item.released
                 yield Unit(call, (item.released, _SHARED), floats=True)
 
+    def _steadied(self, items: list[Item], workers: int) -> list[Item]:
+        """Workers overtake each other by chance. Where that is all the disorder there is, items
+        follow the order in which the twin came to know their names, and then their offsets."""
+        starts = self.schedule.calls.rows["start"]
+
+        def place(item: Item) -> tuple[list[int], int]:
+            last = item.calls[-1]
+            name = (last.to or last.file).name
+            known = (
+                [self._known.setdefault(one, len(self._known)) for one in name.path()]
+                if name
+                else []
+            )
+            return known, int(starts[last.rows])
+
+        places = list(map(place, items))
+        order = np.array(sorted(range(len(items)), key=places.__getitem__))
+        is_by_chance = workers > 1 and np.abs(order - np.arange(len(items))).mean() <= workers
+        return [items[at] for at in order] if is_by_chance else items
+
     def _body(self, item: Item, queue: str = "") -> list[Operation]:
         last = self._control("put" if queue else "compute", item.end, queue)
         body = [self._control("compute", item.begin), *self.calls[item.thread], last]
@@ -208,7 +229,11 @@ class Threads:
                 stem = "writers" if any(item.kind[0] for item in batch.items) else "readers"
                 name = _name(stem, depth, pool.workers)
             units.append(self._until(batch.released))
-            tasks = [self._task(name, pool.workers, i.released, self._body(i)) for i in batch.items]
+            items = self._steadied(batch.items, pool.workers)
+            tasks = [
+                self._task(name, pool.workers, seen.released, self._body(item))
+                for seen, item in zip(batch.items, items, strict=True)
+            ]
             units += tasks
             if demand.is_awaited or batch.is_awaited:
                 units.append(self._join(name, batch.done, tasks))
@@ -229,7 +254,8 @@ class Threads:
         for epoch in epochs:
             units.append(self._until(begin := epoch.items[0].released))
             units += [
-                self._task(name, pool.workers, begin, self._body(i, name)) for i in epoch.items
+                self._task(name, pool.workers, begin, self._body(i, name))
+                for i in self._steadied(epoch.items, pool.workers)
             ]
             for moment, following in pairwise([*epoch.takes, epoch.end]):
                 units.append(Unit(self._control("take", moment, name), (moment, _TAKE)))
