@@ -11,6 +11,7 @@ from twins import run, twin_text
 from iotwin.features.compare.differences import compare_profiles
 from iotwin.features.compare.planned import workload_profile
 from iotwin.features.compare.recorded import recorded_profile
+from iotwin.features.workflow.inference import Job, join_jobs
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import lower
 from iotwin.recording.usage import Usage
@@ -72,14 +73,16 @@ def columns(way, rank, piece, size, count):
 @both_kinds
 @pytest.mark.parametrize("way", ["read", "write"])
 @pytest.mark.parametrize("collective", [False, True])
-def test_pieces_that_reached_storage_one_by_one_do_so_again(evidence, way, collective):
-    jobs = [columns(way, rank, 256, 16 * KIB, 4) for rank in range(2)]
+@pytest.mark.parametrize("piece", [8, 256])
+def test_pieces_that_reached_storage_one_by_one_do_so_again(evidence, way, collective, piece):
+    jobs = [columns(way, rank, piece, 64 * piece, 4) for rank in range(2)]
     style = {"counters": VIEWED, "collective": collective}
     visits = [one for rank, job in enumerate(jobs) for one in through_mpiio(rank, *job, **style)]
     plan = plan_of(log := record(visits, 2, evidence=evidence))
-    assert hints_of(plan) == {f"romio_cb_{way}": "disable", f"romio_ds_{way}": "disable"}
+    switches = ["ds", *["cb"] * collective]
+    assert hints_of(plan) == {f"romio_{switch}_{way}": "disable" for switch in switches}
     text = twin_text(log)
-    assert "gather: 64" in text and "sizes: [[256, " in text and "rank*256" in text
+    assert "gather: 64" in text and f"sizes: [[{piece}, " in text and f"rank*{piece}" in text
     assert matches(log, plan)
 
 
@@ -92,7 +95,6 @@ def test_bytes_that_only_sieving_explains_are_no_calls_of_the_program(evidence):
         visits += through_mpiio(rank, above, tuple(spans), counters=VIEWED)
     plan = plan_of(log := record(visits, 2, evidence=evidence))
     assert hints_of(plan) == {
-        "romio_cb_write": "disable",
         "romio_ds_write": "enable",
         "ind_wr_buffer_size": str(MIB),
     }
@@ -275,3 +277,15 @@ def test_time_inside_hdf5_is_no_compute():
     rows.append({"layer": "posix", "file": log.usage.file, "write.seconds": 1.0})
     log = replace(log, read_usage=lambda: Usage.of(rows))
     assert plan_of(log).compute_seconds == pytest.approx(3, rel=0.01)
+
+
+def test_a_workflow_takes_a_job_with_threads_directories_and_renames(tmp_path):
+    visits = [read(n, 1 + n * 0.0026, call_time=0.01) for n in range(3, 40)]
+    visits += [written(1, 2, counters=SOURCE), written(2, 3)]
+    names = {visit.file: f"/job/{min(visit.file, 3)}/{visit.file}" for visit in visits}
+    twin = fit_twin([record(visits, 1, names=names)], renames=False)
+    files = {key: names[file] for key, file in twin.record_ids.items()}
+    joined = join_jobs([Job("1", twin.workload, files, 0, 4)]).workload
+    assert "renames" in {lack.kind for lack in joined.lacks}
+    totals = run(joined, tmp_path).manifest.repeats[0].totals["posix"]
+    assert (totals.reads, totals.writes) == (37, 2)

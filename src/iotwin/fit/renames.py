@@ -2,7 +2,7 @@
 its own, so calls that followed each other in the job may meet otherwise in the twin."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,10 @@ _UNSAFE = Lack(
     kind="renames",
     sentence="Files were used again under a name that they had lost, in an order that the log "
     "does not show. The twin omits {requests} of the renames.",
+)
+_UNWANTED = Lack(
+    kind="renames",
+    sentence="A workflow knows each file by one name, so the twin omits {requests} renames.",
 )
 
 
@@ -44,11 +48,19 @@ def drop_unsafe_renames(eras: Sequence[Sequence[Schedule]]) -> None:
                 if operation.needs_file:
                     needed[file] = era, schedule, at
     for _, schedule in schedules if unsafe else ():
-        for stage in schedule.stages:
-            kept = [operation for operation in stage.operations if operation not in unsafe]
-            if dropped := len(stage.operations) - len(kept):
-                schedule.lacks.append(_UNSAFE.but(requests=dropped))
-            stage.operations = kept
+        _drop(schedule, unsafe.__contains__, _UNSAFE)
+
+
+def drop_renames(schedule: Schedule) -> None:
+    _drop(schedule, lambda operation: operation.to is not None, _UNWANTED)
+
+
+def _drop(schedule: Schedule, is_dropped: Callable[[Operation], bool], lack: Lack) -> None:
+    for stage in schedule.stages:
+        kept = [operation for operation in stage.operations if not is_dropped(operation)]
+        if dropped := len(stage.operations) - len(kept):
+            schedule.lacks.append(lack.but(requests=dropped))
+        stage.operations = kept
 
 
 def _is_by(rename: Operation, opening: Operation) -> bool:

@@ -15,7 +15,7 @@ from iotwin.fit.operations import File, Files, Operation, Schedule, Stage, Varia
 from iotwin.fit.order import in_own_order
 from iotwin.fit.origins import mark_prepared, preparation
 from iotwin.fit.pools import hand_out
-from iotwin.fit.renames import drop_unsafe_renames, spare_inputs
+from iotwin.fit.renames import drop_renames, drop_unsafe_renames, spare_inputs
 from iotwin.fit.stages import in_bursts
 from iotwin.fit.writing import Writer, gap
 from iotwin.recording.calls import NONE, Flag, most
@@ -47,13 +47,13 @@ class Twin:
     record_ids: dict[tuple[str, int], int]
 
 
-def fit_twin(recordings: Sequence[Recording]) -> Twin:
+def fit_twin(recordings: Sequence[Recording], *, renames: bool = True) -> Twin:
     """The twin of one job. Read its Recordings with their single calls, if they have any."""
     # A long trace makes a great many small objects, which the collector would scan again and again.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        return _fit(eras_of(recordings))
+        return _fit(eras_of(recordings), renames)
     except OverflowError:
         raise InputError("has sizes beyond 64 bits", place=recordings[0].path) from None
     except InputError as error:
@@ -64,7 +64,7 @@ def fit_twin(recordings: Sequence[Recording]) -> Twin:
             gc.enable()
 
 
-def _fit(eras: list[list[Recording]]) -> Twin:
+def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
     files: dict[tuple[Api, int, int], File] = {}
     recorded: dict[File, Recorded] = {}
 
@@ -84,7 +84,7 @@ def _fit(eras: list[list[Recording]]) -> Twin:
         [_schedule(one, era[:at], files_of(one)) for at, one in enumerate(era)] for era in eras
     ]
     if all(one.source == "log" for era in eras for one in era):
-        inputs = _settled_logs(schedules, recorded)
+        inputs = _settled_logs(schedules, recorded, renames)
     else:
         inputs = mark_prepared(schedules)
     builder = Builder()
@@ -147,9 +147,13 @@ def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Sc
     return schedule
 
 
-def _settled_logs(eras: list[list[Schedule]], recorded: dict[File, Recorded]) -> list[Fitted]:
+def _settled_logs(
+    eras: list[list[Schedule]], recorded: dict[File, Recorded], renames: bool
+) -> list[Fitted]:
     """The passes that need to see all logs of the job."""
     schedules = [schedule for era in eras for schedule in era]
+    for schedule in () if renames else schedules:
+        drop_renames(schedule)
     drop_unsafe_renames(eras)
     inputs = mark_prepared(eras)
     spare_inputs(schedules, recorded)

@@ -111,7 +111,7 @@ def _join(logs: list[Recording]) -> "JoinedJobs":
     for job_id, own in by_id.items():
         eras = eras_of(own)
         for step, era in enumerate(eras):
-            twin = fit_twin(era)
+            twin = fit_twin(era, renames=False)
             names = {
                 i: name
                 for log in era

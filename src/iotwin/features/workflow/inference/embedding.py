@@ -32,6 +32,7 @@ LISTED_FILES = FileFamily(
 # The phase that each kind of step counts towards. That of an access is its direction.
 _WORK: dict[Kind, str | None] = {
     **dict.fromkeys(("let", "block", "await", "publish", "barrier", "bytes", "array")),
+    **dict.fromkeys(("spawn", "join")),
     **dict.fromkeys(("open", "close", "complete", *META_CALLS), OTHER_IO),
     **dict.fromkeys(("sync", "define", "extend"), WRITE),
     "compute": COMPUTE,

@@ -78,7 +78,8 @@ def _names(log: Log) -> Iterator[Lack]:
     stats = log.posix.total("STATS").sum()
     seen = stats + sum(_opens(records).sum() for records in (log.posix, log.stdio))
     spent = sum(_slowest(log, one, one["F_META_TIME"]) for one in (log.posix, log.stdio))
-    if unseen > _FEWEST_REQUESTS:
+    cost = weight(Lack(kind="metadata", sentence="", requests=unseen), _busy_ranks(log))
+    if unseen > _FEWEST_REQUESTS or cost > 0.05 * log.job.run_time:
         # With glibc 2.33 and later, it wraps none of the functions that programs call for a stat.
         also = "" if stats else ", and it saw no stats"
         yield Lack(
@@ -160,8 +161,8 @@ def _views(log: Log) -> Iterator[Lack]:
         yield Lack(
             kind="views",
             sentence=f"File views, data sieving or aggregation turned {asked:,.0f} MPI-IO calls "
-            f"into {_calls(beneath).sum():,.0f} POSIX calls. Darshan records no view, so what the "
-            "twin's calls become may differ.",
+            f"into {_calls(beneath).sum():,.0f} POSIX calls. The twin's views and hints are "
+            "inferred from those, so what its own calls become may differ.",
             requests=calls,
             bytes=volume,
         )

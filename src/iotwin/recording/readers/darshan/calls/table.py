@@ -47,7 +47,7 @@ def read_calls(log: Log, files: Files) -> Calls:
         if file.id in renames:
             closes.setdefault(file.id, [])
         handle, row = NONE, files.row_of(file.id)
-        if own_hints := hints_of(views):
+        if own_hints := hints_of(file, views):
             hints[handle := len(hints)] = own_hints
         threads = pool.files.get(file.id, 0) * (file.layer == "posix")
         file.marks.update(["threads"] * bool(threads))

@@ -6,7 +6,7 @@ it passes every piece down, it sieves the whole span, or a few ranks move the da
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from math import gcd
+from math import ceil, gcd
 from typing import Literal
 
 import numpy as np
@@ -57,11 +57,11 @@ def views_of(file: FileRecords, job_ranks: int) -> Views:
     return {way: _view(file, way, job_ranks) if file.beneath else View() for way in DIRECTIONS}
 
 
-def hints_of(views: Views) -> dict[str, str]:
+def hints_of(file: FileRecords, views: Views) -> dict[str, str]:
     """ROMIO's. They leave the number of aggregators to the system that runs the twin."""
     hints = {}
     for way, view in views.items():
-        if view.kind != "plain":
+        if view.kind != "plain" and any(record.collective_calls(way) for record in file.records):
             hints[f"romio_cb_{way}"] = "enable" if view.kind == "aggregated" else "disable"
         if view.has_pieces:
             hints[f"romio_ds_{way}"] = "enable" if view.kind == "sieved" else "disable"
@@ -86,29 +86,30 @@ def _view(file: FileRecords, way: Direction, job_ranks: int) -> View:
     new = [size for size, _ in sent.most_common() if size not in unchanged]
     size = next(iter(new), 0)
     buffer = size * (size >= _LEAST_BUFFER and size.bit_count() == 1)
-    if _is_aggregated(file, way, job_ranks):
-        # Aggregators move the gaps between the ranks' bytes too, and common bytes only once.
-        is_unlike = max(moved / volume, volume / moved) > _MORE_BYTES
-        return View("aggregated", moved / volume if is_unlike else 1, buffer=buffer)
-
-    if not file.has_views:
-        return View()
     runs = [run for one in above for run in fit_sizes(one)[way] if run[0] not in unchanged]
     calls, rest = sum(count for _, count in runs), sum(size * count for size, count in runs)
-    if rest < 0.01 * volume:
+    has_views = file.has_views and rest > 0.01 * volume
+    requests = max(_calls(below, way) - _calls(above, way) + calls, 1)
+    is_split = requests > max(_MORE_CALLS * calls, calls + 0.1 * _calls(above, way))
+    # A library's buffers are large, so many small calls are the view's own pieces.
+    if not (has_views and is_split and moved < _LEAST_BUFFER * requests):
+        if _is_aggregated(file, way, job_ranks):
+            # Aggregators move the gaps between the ranks' bytes too, and common bytes only once.
+            is_unlike = max(moved / volume, volume / moved) > _MORE_BYTES
+            return View("aggregated", moved / volume if is_unlike else 1, buffer=buffer)
+        least = max(rest // max(calls, 1) // 4, _SIEVED_PIECES)
+        viewed = sum(size * count for size, count in runs if size >= least)
+        if has_views and viewed and moved > _MORE_BYTES * volume:
+            spread = 1 + (moved - volume) / viewed
+            return View("sieved", spread, _SIEVED_PIECE, buffer, least, unchanged)
+    if not (has_views and is_split):
         return View()
-    least = max(rest // calls // 4, _SIEVED_PIECES)
-    viewed = sum(size * count for size, count in runs if size >= least)
-    if viewed and moved > _MORE_BYTES * volume:
-        spread = 1 + (moved - volume) / viewed
-        return View("sieved", spread, _SIEVED_PIECE, buffer, least, unchanged)
-    requests = _calls(below, way) - _calls(above, way) + calls
-    if requests > _MORE_CALLS * calls and requests - calls > 0.1 * _calls(above, way):
-        mean = max(round(rest / requests), 1)
-        piece = next((size for size in new if mean / 1.25 <= size <= mean * 1.25), mean)
-        gap = next((gap for gap, _ in _common(below, "STRIDE").most_common()), piece)
-        return View("scattered", 1 + gap / piece, piece, 0, 2 * piece, unchanged)
-    return View()
+    mean = max(round(rest / requests), 1)
+    piece = next((size for size in new if mean / 1.25 <= size <= mean * 1.25), mean)
+    gap = next((gap for gap, _ in _common(below, "STRIDE").most_common()), piece)
+    # No call spans more than the file.
+    widest = ceil(max(record.extent(way) for record in below) / max(runs)[0])
+    return View("scattered", min(1 + gap / piece, max(widest, 2)), piece, 0, 2 * piece, unchanged)
 
 
 def _volume(records: list[Record], way: Direction) -> int:
