@@ -1,10 +1,12 @@
 """What the tests of twins share."""
 
 import json
+import os
 
 import pytest
 from support import ROOT, SHARED_DATA, shared
 
+from iotwin.features.record.command import record_environment
 from iotwin.fit import fit_twin
 from iotwin.plan.declarations import Binding
 from iotwin.recording.reading import read_recording
@@ -50,3 +52,11 @@ def twin_of(path):
 def run(workload, directory, **settings):
     settings = RunSettings({"": directory}, time_scale=0, **settings)
     return run_and_store(workload, Binding(), settings, None)
+
+
+def calls_made_by(workload, folder):
+    """The Recording of its measured launch."""
+    (directory := folder / "storage").mkdir()
+    variables = record_environment(folder / "recording of the twin", os.environ)
+    run(workload, directory, wrap=["env", *map("=".join, variables.items())])
+    return read_recording(folder / "recording of the twin", only=[directory])

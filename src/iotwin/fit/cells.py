@@ -9,6 +9,7 @@ import numpy as np
 from iotwin.fit.folding import Column
 from iotwin.fit.grids import Grid, Loops
 from iotwin.fit.operations import Form, Schedule
+from iotwin.fit.views import gathering
 from iotwin.recording.calls import NONE, ArrayObject, Flag, Ints, Numbers, each_rank
 from iotwin.workload.builder import Builder
 from iotwin.workload.expressions import (
@@ -26,6 +27,7 @@ from iotwin.workload.steps import Flag as OpenFlag
 from iotwin.workload.templates import Reference, Template, template
 
 Fields = dict[str, Any]
+_WAYS = {"collective": Flag.COLLECTIVE, "short": Flag.SHORT, "nonblocking": Flag.NONBLOCKING}
 _OPEN_FLAGS: dict[OpenFlag, Flag] = {
     "append": Flag.APPEND,
     "truncate": Flag.TRUNCATE,
@@ -83,10 +85,15 @@ class Cells:
         verb, manner = self.model.form.verb, self.model.form.manner
         file = Reference(family, self.grid.number("file", self.files))
         flags = _open_flags(self.model.form) or None if self.model.file.name else None
+        ways: Fields = {name: bool(self.model.form.flags & bit) for name, bit in _WAYS.items()}
+        if self.model.form.flags & Flag.GATHERED:
+            start = self.grid.number("start", self._starts(), is_size=True)
+            patterns = self.calls.patterns
+            loop, fields = gathering(self.grid, patterns, self["pattern"], self["size"], start)
+            return {"for_": loop, verb: Access(file=file, **ways, **fields)}
         if verb in ("read", "write"):
             fields = self._selection() if self.model.form.outline else self._bytes()
-            is_collective = bool(self.model.flags & Flag.COLLECTIVE)
-            return {verb: Access(file=file, collective=is_collective, **fields)}
+            return {verb: Access(file=file, **ways, **fields)}
         if verb in ("lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link"):
             to = Reference(target, self.grid.number("file", self.targets)) if target else None
             return {"meta": Meta.model_validate({verb: file, "to": to})}
@@ -95,6 +102,7 @@ class Cells:
             "truncate": lambda: {"meta": Meta(truncate=self._sized("size"), file=file)},
             "reopen": lambda: {"open": file, "mode": manner, "do": []},
             "close": lambda: {"close": file},
+            "complete": lambda: {"complete": file},
             "define": lambda: {"define": Define(file=file, **self._definition())},
             "extend": lambda: {"extend": Extend(file=file, **self._extension())},
             "sync": lambda: {"sync": Sync(file=file).but(to=manner)},
@@ -121,9 +129,6 @@ class Cells:
         access: Fields = {"sizes": sizes, "start": number("start", starts, is_size=True)}
         for name in self.model.form.shaping:
             access[name] = self._sized(name)
-        if self.model.form.flags & Flag.GATHERED:
-            access["gather"] = sizes[0][1]
-        access["short"] = bool(self.model.form.flags & Flag.SHORT)
         for name in ("skip", "seeks", "syncs"):
             if (values := self[name]).any():
                 access[name] = number(name, values, is_size=name == "skip")

@@ -14,7 +14,7 @@ from iotwin.fit.operations import File, Form, Operation, Schedule
 from iotwin.fit.replay.needs import Dependencies, actor_of
 from iotwin.fit.replay.rows import appending_handles
 from iotwin.fit.tree import Name, join_labels
-from iotwin.recording.calls import NONE, Flag, Verb
+from iotwin.recording.calls import NONE, Flag, Verb, most
 from iotwin.recording.files import Files
 from iotwin.workload.lacks import Lack
 
@@ -68,7 +68,7 @@ class Namespace:
                 file = operation.file
                 self._longest_read[file] = max(self._longest_read[file], operation.extent)
         done: list[Operation] = []
-        for operation in operations:
+        for operation in self._when_possible(operations):
             verb, name = operation.form.verb, operation.file.name
             if name and verb not in _LOOKS and operation.form.manner != "read":
                 name.is_changed = ((operation.to or operation.file).name or name).is_changed = True
@@ -84,6 +84,34 @@ class Namespace:
         join_labels([(old, new) for old, new, node in self._moved if node.entries is not None])
         self.schedule.lacks += [_UNSEEN.but(requests=self._mended)] * (self._mended > 0)
         return done
+
+    def _when_possible(self, operations: list[Operation]) -> Iterator[Operation]:
+        """A call took effect at some moment of its span. That may be after another thread's call
+        which began later, and made its directory or freed its name."""
+        early: list[Operation] = []
+        for call in operations:
+            while over := [one for one in early if one.end <= call.turn or call.thread in (one.thread, NONE)]:
+                early.remove(over[0])
+                yield over[0]
+            early.append(call)
+            while ready := [one for one in early if self._is_possible(one)]:
+                early.remove(ready[0])
+                yield ready[0]
+        yield from early
+
+    def _is_possible(self, call: Operation) -> bool:
+        name = (call.to or call.file).name
+        if not name or call.turn >= call.end or call.thread == NONE:
+            return True
+        top, *parts = name.path()
+        node = self.found.get(top)
+        for part in parts:
+            if not node or node.entries is None or (node.origin and part.leaf not in node.entries):
+                existed = self.files.existed
+                return part is name or part.row == NONE or existed is None or existed[part.row]
+            if not (node := node.entries.get(part.leaf)):
+                return part is name
+        return not (call.form.verb in ("mkdir", "link") or call.form.flags & Flag.EXCLUSIVE)
 
     def _play(self, call: Operation, name: Name) -> Iterable[Operation]:
         verb = call.form.verb
@@ -216,21 +244,24 @@ class Namespace:
         self, call: Operation, name: Name, node: _Node, size: int
     ) -> Iterator[Operation]:
         """Through a handle of its own. If the name has gone, the read takes what there is."""
-        if self._find(name, call, False) is not node or call.file.layer != "posix":
-            call.form = call.form._replace(flags=call.form.flags | Flag.SHORT)
+        is_strict = call.form.flags & (Flag.GATHERED | Flag.NONBLOCKING)
+        if self._find(name, call, False) is not node or (call.file.layer != "posix" and not is_strict):
+            call.form = call.form._replace(flags=call.form.flags | Flag.SHORT * (not is_strict))
             return
         handle, self._mended = next(self._handles), self._mended + 2
         opening, cut, close = (self._beside(call, v, handle) for v in ("open", "truncate", "close"))
         opening.form = Form("open", "write")
         cut.rows = self.schedule.add_row(call.ranks, size=size)
         self._cut(node, size, cut)
+        self.order.use(node, call)
         yield from (opening, cut, close)
 
     def _beside(self, call: Operation, verb: Verb, handle: int) -> Operation:
         file = File("posix", name=call.file.name)
         moment = call.end if verb == "unlink" else call.begin
-        made = Operation(Form(verb), file, call.ranks, begin=moment, end=moment, turn=call.turn)
-        return replace(made, thread=call.thread, handle=handle)
+        made = Operation(Form(verb), file, rank := most(call.ranks), begin=moment, end=moment)
+        thread = rank - self.schedule.first_rank if call.thread == NONE else call.thread
+        return replace(made, thread=thread, handle=handle)
 
     def _cut(self, node: _Node, size: int, call: Operation) -> None:
         self.order.change(node, call, in_any_order=node.size == size)

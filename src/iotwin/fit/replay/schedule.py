@@ -55,7 +55,7 @@ def _replayed(recording: Recording, schedule: Schedule, delay: float) -> Schedul
     told = [(parts[earlier], parts[later]) for earlier, later in meetings.messages(table)]
     kept = [op for op in parts if op.form.verb not in ("collective", "send", "receive")]
     del parts
-    joined = joined_calls(kept, Flag.COLLECTIVE | Flag.GATHERED)
+    joined = joined_calls(kept, layers.TOGETHER)
     operations = list(in_one_order(kept, joined, {})) if schedule.ranks > 1 else kept
     views = {operation for operation in operations if operation.form.verb == "view"}
     for operation in views:
@@ -93,7 +93,7 @@ def _table(recording: Recording, first_rank: int, *, with_meetings: bool) -> Sch
         lowered, added = (rows["layer"] == layers.MPIIO) & (rows["handle"] != NONE), rows[:0]
         schedule.lacks.append(_UNORDERED)
     schedule.lacks += layers.lack_of(rows, lowered)
-    rows = layers.single_calls(calls, rows[~layers.replaced(rows, lowered)])
+    rows = layers.single_calls(rows[~layers.replaced(rows, lowered)])
     rows = _in_turns(translated(schedule, rows), added)
     rows["team"], rows["batch"] = same[rows["team"]], np.arange(len(rows))
     schedule.calls = replace(schedule.calls, rows=rows)
@@ -128,4 +128,7 @@ def _operations(schedule: Schedule, recording: Recording) -> list[Operation]:
     for operation, own in zip(operations, table[["thread", "handle", "to"]].tolist(), strict=True):
         operation.thread, operation.handle, to = own
         operation.to = None if to == NONE else file_of("posix", to)
+    for at in np.flatnonzero(table["pattern"] != NONE).tolist():
+        offset, length, count, stride = schedule.calls.patterns[table["pattern"][at]][-1].tolist()
+        operations[at].extent = int(table["start"][at]) + offset + (count - 1) * stride + length
     return operations

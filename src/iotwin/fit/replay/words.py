@@ -3,6 +3,7 @@
 import numpy as np
 
 from iotwin.fit.operations import Schedule
+from iotwin.fit.replay.layers import MPIIO
 from iotwin.fit.replay.rows import Mask, are, have, of_open, without
 from iotwin.fit.replay.runs import SCATTERED, scattered
 from iotwin.recording.calls import MANNERS, NONE, VERBS, Flag, Rows, Verb
@@ -13,6 +14,7 @@ _LEFT_OUT = {
     "failed": "The twin leaves out {requests} calls on open files that failed.",
 }
 _CHANGES = "{requests} calls that set times, modes or owners are lookups in the twin."
+_BLOCKING = "The twin waits for {requests} POSIX calls that the job only began."
 _LINKS = "{requests} symbolic links are empty files in the twin."
 
 
@@ -22,7 +24,7 @@ def translated(schedule: Schedule, rows: Rows) -> Rows:
     for kind, where in dropped.items():
         _report(schedule, kind, _LEFT_OUT[kind], rows, where)
     _report(schedule, "changes", _CHANGES, rows, are(rows, "change"))
-    unsent = are(rows, "complete") | (has_handle & are(rows, "stat") & _are(rows, "statfs", "end"))
+    unsent = has_handle & are(rows, "stat") & _are(rows, "statfs", "end")
     # A directory that is opened only to be looked into is merely looked up.
     of_folder = of_open(rows, have(rows, Flag.DIRECTORY), 0).astype(bool)
     of_folder &= ~np.isin(rows["handle"], rows["handle"][are(rows, "sync")])
@@ -55,7 +57,7 @@ def _settle_opens(rows: Rows) -> None:
     makes = have(rows, Flag.CREATE | Flag.TRUNCATE)
     rows["manner"][reads] = np.where(makes[reads], MANNERS.index("update"), MANNERS.index("read"))
     # MPI-IO's append only places its pointer, and every offset is known.
-    rows["flags"][opens & ((reads & ~makes) | (rows["layer"] != 0))] &= ~np.uint32(Flag.APPEND)
+    rows["flags"][opens & ((reads & ~makes) | (rows["layer"] == MPIIO))] &= ~np.uint32(Flag.APPEND)
     rows["flags"][opens & ~have(rows, Flag.CREATE)] &= ~np.uint32(Flag.EXCLUSIVE)
     # A handle that reached another rank, as a script's output may, stays with its opener.
     for column in ("thread", "first_rank"):
@@ -72,7 +74,9 @@ def _settle_transfers(schedule: Schedule, rows: Rows) -> None:
     rows["flags"][short] |= np.uint32(Flag.SHORT)
     rows["size"][short] = rows["asked"][short].clip(max=2**30)
     rows["stride"][short & (rows["count"] > 1)] = 0
-    rows["flags"][moves] &= ~np.uint32(Flag.NONBLOCKING)
+    begun = moves & have(rows, Flag.NONBLOCKING) & (rows["layer"] != MPIIO)
+    _report(schedule, "overlap", _BLOCKING, rows, begun)
+    rows["flags"][begun] &= ~np.uint32(Flag.NONBLOCKING)
     appends = are(rows, "write") & of_open(rows, have(rows, Flag.APPEND), 0).astype(bool)
     rows["start"][appends], rows["manner"][appends] = 0, 0
     rows["stride"][appends] = rows["wrap"][appends] = NONE

@@ -39,7 +39,7 @@ _WORDS: dict[str, tuple[Verb, str]] = {
     "thread_join": ("join", ""),
 }
 _NAMELESS_HINT = re.compile(
-    r"((?:romio|cb|ind|striping|collective)_[a-z_]{1,30})=(\d+|enable|disable|automatic|true|false)"
+    r"((?:romio|cb|ind|striping|collective)_[a-z_]{1,30})=(\d+|\*:[\d*]+|enable|disable|automatic|true|false)"
 )
 _OTHER_HINTS = "{} hints to MPI-IO may hold names, and are left out."
 _REORDERED = "The job made so many calls that {} transfers are grouped by file, out of their order."
