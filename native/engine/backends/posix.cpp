@@ -137,6 +137,9 @@ void call_on_path(MetaCall call, const std::string& path, const std::string& to)
         fail_call("stat");
       return;
     case MetaCall::kList: return list_directory(path);
+    case MetaCall::kTouch:
+      if (::utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0) fail_call("utimensat");
+      return;
     case MetaCall::kLink:
       if (::link(path.c_str(), to.c_str()) != 0) fail_call("link to " + to);
       return;

@@ -74,13 +74,14 @@ enum class MetaCall : std::uint8_t {
   kRename,
   kLink,
   kLookup,
-  kList
+  kList,
+  kTouch
 };
 enum class Flag : std::uint8_t { kAppend, kTruncate, kExclusive, kSync, kDataSync, kExisting };
 
 // The words of the Plan and of listings, in the order of the enumerations.
 constexpr std::array kMetaCallNames{"stat",   "mkdir", "rmdir",  "unlink", "evict",
-                                    "rename", "link",  "lookup", "list"};
+                                    "rename", "link",  "lookup", "list",   "touch"};
 constexpr std::array kFlagNames{"append", "truncate", "exclusive", "sync", "data_sync", "existing"};
 
 struct OpenOptions {

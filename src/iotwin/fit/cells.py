@@ -94,6 +94,8 @@ class Cells:
         if verb in ("read", "write"):
             fields = self._selection() if self.model.form.outline else self._bytes()
             return {verb: Access(file=file, **ways, **fields)}
+        if verb == "change":
+            return {"meta": Meta(touch=file)}
         if verb in ("lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link"):
             to = Reference(target, self.grid.number("file", self.targets)) if target else None
             return {"meta": Meta.model_validate({verb: file, "to": to})}

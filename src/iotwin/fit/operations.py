@@ -180,7 +180,8 @@ class Schedule:
             default = added[name][0]
             added[name] = [columns.get(name, default) for columns in self._added]
         self.calls = replace(self.calls, rows=np.concatenate([self.calls.rows, added]))
-        self.gaps, self.pauses = (np.pad(one, (0, len(added))) for one in (self.gaps, self.pauses))
+        more = 0, len(self.calls.rows) - len(self.gaps)
+        self.gaps, self.pauses = np.pad(self.gaps, more), np.pad(self.pauses, more)
         self._added = []
         for operation in all_within(operations):
             self.gaps[operation.rows] = 0 if operation.gap is None else operation.gap

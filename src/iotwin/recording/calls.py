@@ -74,6 +74,8 @@ class Flag(IntEnum):
     TEMPORARY = 2**16
     # An open from before the job or a close at a process's end, which no call of the job made.
     IMPLIED = 2**17
+    # An open found the file there. Its `start`, like a stat's, is the size that the file had.
+    EXISTED = 2**20
     # The fitter's own: a read that may meet the end, and transfers that make one call.
     SHORT = 2**18
     GATHERED = 2**19

@@ -28,7 +28,7 @@ ByIndex = Callable[[Value], Value]
 _PLACELESS: tuple[Kind, ...] = (
     *("let", "block", "compute", "barrier", "open", "await", "publish", "close", "sync"),
     *THREAD_CALLS,
-    *("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "lookup", "list", "link"),
+    *("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "lookup", "list", "link", "touch"),
     "complete",
 )
 KEEP_BYTES: Changes = {"bytes": keep, "seek": keep, "truncate": keep}

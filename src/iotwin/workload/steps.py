@@ -31,7 +31,7 @@ FLAG_ABILITIES: dict[Flag, Ability] = {
 WRITING_FLAGS: frozenset[Flag] = frozenset(("append", "truncate", "exclusive"))
 MetaCall = Literal[
     "stat", "lookup", "list", "mkdir", "rmdir", "unlink", "evict", "rename", "link", "seek",
-    "truncate"
+    "truncate", "touch"
 ]  # fmt: skip
 ThreadCall = Literal["spawn", "join", "put", "take"]
 # `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
@@ -220,6 +220,7 @@ class Meta(Strict):
     stat: FileReference | None = None
     lookup: FileReference | None = None
     list: FileReference | None = None
+    touch: FileReference | None = None
     mkdir: FileReference | None = None
     rmdir: FileReference | None = None
     unlink: FileReference | None = None

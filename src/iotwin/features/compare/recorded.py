@@ -135,9 +135,9 @@ def _other_counts(recording: Recording, posix: Usage, is_kept: Mask) -> dict[str
         rows = recording.calls.rows
         rows = rows[(rows["layer"] == APIS.index("posix")) & is_kept[rows["file"]]]
         made = np.bincount(rows["verb"], rows["count"] * rows["ranks"], len(VERBS))
-        counts |= {
-            NAME_CALLS[v]: int(n) for v, n in zip(VERBS, made, strict=True) if v in NAME_CALLS
-        }
+        counts |= dict.fromkeys(NAME_CALLS.values(), 0)
+        for verb, name in NAME_CALLS.items():
+            counts[name] += sum(int(n) for v, n in zip(VERBS, made, strict=True) if v == verb)
     return counts
 
 

@@ -12,7 +12,8 @@ SPARE_REQUESTS = 12
 VOLUMES = ("bytes_read", "bytes_written")
 NAME_CALLS = {
     "stat": "stats",
-    "lookup": "failed_lookups",
+    # A twin looks up whatever its job found or missed, since storage is asked alike.
+    "lookup": "stats",
     "list": "listings",
     "mkdir": "mkdirs",
     "rmdir": "rmdirs",
@@ -22,7 +23,7 @@ NAME_CALLS = {
     "truncate": "truncations",
 }
 _TOTALS = ("reads", "writes", *VOLUMES, "opens", "syncs")
-QUANTITIES = (*_TOTALS, "jumps", *NAME_CALLS.values())
+QUANTITIES = (*_TOTALS, "jumps", *dict.fromkeys(NAME_CALLS.values()))
 _STDIO_BUFFER = 4096
 
 Judgement = Literal["same", "differs", "unknown"]

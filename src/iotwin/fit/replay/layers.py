@@ -49,7 +49,9 @@ def unrepeatable(calls: Calls, rows: Rows) -> Mask:
     made: dict[tuple[int, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     own = rows[is_mpi & together & ~np.isin(rows["file"], [*files])]
     kinds = own["verb"] + (own["flags"] & (Flag.COLLECTIVE | Flag.NONBLOCKING)) * len(VERBS)
-    for file, team, rank, count, kind in listed(*(own[name] for name in _WHOSE), own["count"], kinds):
+    for file, team, rank, count, kind in listed(
+        *(own[name] for name in _WHOSE), own["count"], kinds
+    ):
         made[file, team][rank] += [kind] * count
     for (file, team), by_rank in made.items():
         if len(by_rank) < len(calls.teams[team]) or len(set(map(tuple, by_rank.values()))) > 1:

@@ -90,7 +90,9 @@ class Namespace:
         which began later, and made its directory or freed its name."""
         early: list[Operation] = []
         for call in operations:
-            while over := [one for one in early if one.end <= call.turn or call.thread in (one.thread, NONE)]:
+            while over := [
+                one for one in early if one.end <= call.turn or call.thread in (one.thread, NONE)
+            ]:
                 early.remove(over[0])
                 yield over[0]
             early.append(call)
@@ -107,8 +109,7 @@ class Namespace:
         node = self.found.get(top)
         for part in parts:
             if not node or node.entries is None or (node.origin and part.leaf not in node.entries):
-                existed = self.files.existed
-                return part is name or part.row == NONE or existed is None or existed[part.row]
+                return part is name or self._was_there(part)
             if not (node := node.entries.get(part.leaf)):
                 return part is name
         return not (call.form.verb in ("mkdir", "link") or call.form.flags & Flag.EXCLUSIVE)
@@ -121,12 +122,29 @@ class Namespace:
             return self._on_handle(call, name, self._open[call.handle])
         if verb == "lookup":
             if not call.flags & Flag.FAILED:
-                self._find(name, call, is_directory=bool(call.flags & Flag.DIRECTORY))
+                is_folder = bool(call.flags & Flag.DIRECTORY)
+                self._measure(self._find(name, call, is_directory=is_folder), call)
             return [call]
         if not self._on_name(call, name):
             self._mended += 1
             call.form, call.to = Form("lookup"), None
         return [call]
+
+    def _was_there(self, name: Name) -> bool:
+        return name.row == NONE or self.files.existed is None or bool(self.files.existed[name.row])
+
+    def _measure(self, node: _Node | None, call: Operation) -> None:
+        """An input has the size that was first seen, unless the job had changed it by then."""
+        if (
+            node
+            and node.origin
+            and node.entries is None
+            and not (node.size or node.is_cut or call.form.flags & Flag.TRUNCATE)
+        ):
+            size = int(np.max(self._table["start"][call.rows]))
+            if call.file.layer != "posix" and node.origin is call.file.name:
+                size = max(int(self.files.sizes[node.origin.row]), 0)
+            node.size = node.origin.size = node.reached[None] = size
 
     def _on_name(self, call: Operation, name: Name) -> bool:
         """Whether it can succeed."""
@@ -174,7 +192,10 @@ class Namespace:
     def _opening(self, call: Operation, name: Name) -> Iterator[Operation]:
         flags, mode = call.form.flags, call.form.manner
         creates, is_folder = bool(flags & Flag.CREATE), bool(call.flags & Flag.DIRECTORY)
-        node = self._find(name, call, not creates, is_directory=is_folder, may_create=creates)
+        is_there = not creates or bool(call.flags & Flag.EXISTED)
+        is_there |= call.file.layer != "posix" and self._was_there(name)
+        is_there &= not flags & Flag.EXCLUSIVE
+        node = self._find(name, call, is_there, is_directory=is_folder, may_create=creates)
         if node is None or (node.entries is not None and mode != "read"):
             if node or not creates:
                 self._mended += 1
@@ -189,6 +210,7 @@ class Namespace:
             self._mended += 1
             call.form = call.form._replace(flags=flags & ~Flag.EXCLUSIVE)
         self._open |= dict.fromkeys(self.schedule.handles_of(call), node)
+        self._measure(node, call)
         if node.origin:
             self._furthest[node.origin] += 0
         if flags & Flag.TRUNCATE:
@@ -245,7 +267,9 @@ class Namespace:
     ) -> Iterator[Operation]:
         """Through a handle of its own. If the name has gone, the read takes what there is."""
         is_strict = call.form.flags & (Flag.GATHERED | Flag.NONBLOCKING)
-        if self._find(name, call, False) is not node or (call.file.layer != "posix" and not is_strict):
+        if self._find(name, call, False) is not node or (
+            call.file.layer != "posix" and not is_strict
+        ):
             call.form = call.form._replace(flags=call.form.flags | Flag.SHORT * (not is_strict))
             return
         handle, self._mended = next(self._handles), self._mended + 2
@@ -285,14 +309,9 @@ class Namespace:
         folder = self._find(name.parent, call, is_directory=True)
         if folder is None or folder.entries is None:
             return None
-        if name.leaf not in folder.entries and folder.origin:
-            origin, files = folder.origin.child(name.leaf), self.files
-            if name.row != NONE and files.existed is not None:
-                is_there = is_there or (files.existed[name.row] and call.form.verb == "open")
-                origin.size = max(int(files.sizes[name.row]), 0)
-            if is_there:
-                folder.entries[name.leaf] = self._discover(origin)
-                folder.unnamed = folder.unnamed and folder.unnamed - 1
+        if name.leaf not in folder.entries and folder.origin and is_there:
+            folder.entries[name.leaf] = self._discover(folder.origin.child(name.leaf))
+            folder.unnamed = folder.unnamed and folder.unnamed - 1
         if name.leaf in folder.entries and may_create:
             self.order.use_or_make((folder, name.leaf), call)
         elif name.leaf in folder.entries:

@@ -13,7 +13,6 @@ _LEFT_OUT = {
     "locks": "The twin leaves out {requests} calls that take or release a lock.",
     "failed": "The twin leaves out {requests} calls on open files that failed.",
 }
-_CHANGES = "{requests} calls that set times, modes or owners are lookups in the twin."
 _BLOCKING = "The twin waits for {requests} POSIX calls that the job only began."
 _LINKS = "{requests} symbolic links are empty files in the twin."
 
@@ -23,14 +22,13 @@ def translated(schedule: Schedule, rows: Rows) -> Rows:
     dropped = {"locks": are(rows, "lock"), "failed": has_handle & have(rows, Flag.FAILED)}
     for kind, where in dropped.items():
         _report(schedule, kind, _LEFT_OUT[kind], rows, where)
-    _report(schedule, "changes", _CHANGES, rows, are(rows, "change"))
     unsent = has_handle & are(rows, "stat") & _are(rows, "statfs", "end")
     # A directory that is opened only to be looked into is merely looked up.
     of_folder = of_open(rows, have(rows, Flag.DIRECTORY), 0).astype(bool)
     of_folder &= ~np.isin(rows["handle"], rows["handle"][are(rows, "sync")])
     unsent |= of_folder & are(rows, "close")
-    _say(rows, are(rows, "stat", "change") | (of_folder & are(rows, "open")), "lookup")
-    rows["handle"][are(rows, "lookup")] = NONE
+    _say(rows, are(rows, "stat") | (of_folder & are(rows, "open")), "lookup")
+    rows["handle"][are(rows, "lookup", "change")] = NONE
     rows["manner"][are(rows, "lookup")] = 0
     _settle_opens(rows)
     _settle_transfers(schedule, rows)

@@ -58,7 +58,7 @@ static void together(void) {
   MPI_Info info;
   MPI_Info_create(&info);
   MPI_Info_set(info, "cb_buffer_size", "65536");
-  MPI_Info_set(info, "cb_config_list", "*:1");
+  MPI_Info_set(info, "cb_config_list", "nowhere:1,*:1");
   for (int n = 0; n < 500; ++n) MPI_Barrier(MPI_COMM_WORLD);
   MPI_File_open(MPI_COMM_WORLD, "shared", MPI_MODE_CREATE | MPI_MODE_WRONLY, info, &file);
   if (rank == 1) MPI_Recv(data, 1, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

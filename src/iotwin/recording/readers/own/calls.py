@@ -140,7 +140,10 @@ def _columns(job: Observed, frame: pl.DataFrame, handles: pl.Series) -> dict[str
             where(is_any("list", "truncate", "allocate", "mpi_truncate", "mpi_allocate"), "size"),
         ),
         "asked": where(moves & (failed | (pl.col("size") > pl.col("result"))), "size"),
-        "start": where(moves | is_any("allocate", "collective"), "offset"),
+        "start": pl.coalesce(
+            where(moves | is_any("allocate", "collective"), "offset"),
+            where(is_any("open", "stat") & ~failed & (pl.col("size") > 0), "size"),
+        ),
         "stride": where(is_stepped & ~scattered, "stride"),
         "wrap": where(scattered, pl.col("reach") - pl.col("offset")),
         "seeks": where(is_any("read", "write"), "other"),
