@@ -12,6 +12,7 @@ from workflow_support import imported_text
 from iotwin.features.tune.sweeps import read_sweeps
 from iotwin.plan.plan import lower
 from iotwin.recording.readers import blocks
+from iotwin.recording.readers.hdf5.reader import FORMAT
 from iotwin.recording.reading import read_recording
 from iotwin.support.errors import InputError
 
@@ -63,7 +64,7 @@ def test_an_absurd_count_in_ior_output_gives_no_absurd_setting(tmp_path, field, 
 @pytest.mark.parametrize("claim", ["size", "events"])
 def test_an_absurd_count_in_a_trace_is_refused(tmp_path, claim):
     with TRACE.open("rb") as file:
-        block = next(b for b in blocks.whole_blocks(file) if b.kind == blocks.Kind.EVENTS)
+        block = next(b for b in blocks.whole_blocks(file, FORMAT) if b.kind == blocks.Kind.EVENTS)
     content = bytearray(TRACE.read_bytes())
     struct.pack_into("<I", content, block.offset - 8 * (claim == "size"), 2**32 - 1)
     checksum = zlib.crc32(content[block.offset : block.offset + block.size])

@@ -20,7 +20,7 @@ from iotwin.support.output import output_directory
 
 DIES_MID_RUN = """
 import os, pathlib, sys
-from iotwin.launch.workspace import records_directory
+from iotwin.running.workspace import records_directory
 with records_directory(pathlib.Path(sys.argv[1])) as records:
     (records / "run").mkdir()
     (records / "run" / "rows.0").touch()
