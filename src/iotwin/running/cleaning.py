@@ -8,7 +8,7 @@ from pathlib import Path
 
 from iotwin.running import run_directory
 from iotwin.running.workspace import is_records, records_in
-from iotwin.support.errors import InputError, RunError
+from iotwin.support.errors import InputError, RunError, os_errors_as
 
 
 @dataclass
@@ -57,10 +57,8 @@ def _claimed(directories: list[Path]) -> list[Path]:
 
 def _remove(directory: Path) -> list[Path]:
     """Returns what others had put there."""
-    try:
+    with os_errors_as(RunError, "cannot be removed", directory):
         if not is_records(directory):
             return run_directory.remove(directory)
         shutil.rmtree(directory)
-    except OSError as error:
-        raise RunError(f"cannot be removed: {error.strerror}", place=directory) from None
     return []

@@ -24,7 +24,7 @@ from iotwin.running.results.records import Measurement, read_measurement
 from iotwin.running.scratch import Scratch, bytes_by_directory, check_roots, scratch_for
 from iotwin.running.supervisor import LOG, Supervisor
 from iotwin.running.workspace import note_directory, records_directory
-from iotwin.support.errors import InputError, RunError
+from iotwin.support.errors import InputError, RunError, os_errors_as
 from iotwin.workload.backends import BACKENDS
 from iotwin.workload.totals import moved_bytes
 
@@ -163,12 +163,10 @@ def _launch(
     measured: bool,
 ) -> None:
     environment = settings.launcher.environment(plan.ranks)
-    try:
+    with os_errors_as(RunError, "cannot be written", records):
         records.mkdir()
         (records / "plan").write_bytes(encode_program(plan.program))
         (records / "darshan.conf").write_text(darshan_configuration(plan, scratch.roots.values()))
-    except OSError as error:
-        raise RunError(f"cannot be written: {error.strerror}", place=records) from None
     if measured:
         environment.setdefault("DARSHAN_CONFIG_PATH", str(records / "darshan.conf"))
     else:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from iotwin.support.errors import RunError
+from iotwin.support.errors import RunError, os_errors_as
 
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 2
@@ -24,19 +24,16 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """In a session of its own, so that Ctrl-C reaches only iotwin; it ends if iotwin is killed."""
     prctl = ctypes.CDLL(None).prctl
-    try:
-        with log.open("wb") as output:
-            return subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
-            )
-    except OSError as error:
-        raise RunError(f"cannot be started: {error.strerror}", place=command[0]) from None
+    with os_errors_as(RunError, "cannot be started", command[0]), log.open("wb") as output:
+        return subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
+        )
 
 
 class LocalRanks:

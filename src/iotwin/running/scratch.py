@@ -4,14 +4,14 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from iotwin.plan.plan import Plan
 from iotwin.running import run_directory
 from iotwin.running.handover import Handover, external_files
-from iotwin.support.errors import InputError, did_you_mean
+from iotwin.support.errors import InputError, did_you_mean, os_errors_as
 
 
 @dataclass
@@ -129,16 +129,9 @@ def _leave(scratch: Scratch, own: list[Path], handover: Handover | None, *, shar
             scratch.remove(directory)
 
 
-@contextmanager
-def _writing_to(directory: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot be written: {error.strerror}",
-            place=directory.parent,
-            remedy="Give --dir a writable directory with free space.",
-        ) from None
+def _writing_to(directory: Path) -> AbstractContextManager[None]:
+    remedy = "Give --dir a writable directory with free space."
+    return os_errors_as(InputError, "cannot be written", directory.parent, remedy)
 
 
 def _enter(directory: Path, paths: list[str], *, shared: bool) -> run_directory.Claim:

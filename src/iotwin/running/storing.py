@@ -10,7 +10,7 @@ from iotwin.plan.declarations import Binding
 from iotwin.running.execution import Progress, RunSettings, ignore_progress
 from iotwin.running.results.stored import Results, write_results
 from iotwin.running.runs import run_workload
-from iotwin.support.errors import InputError, IotwinError, RunError
+from iotwin.support.errors import InputError, IotwinError, RunError, os_errors_as
 from iotwin.support.output import check_output_directory, output_directory
 from iotwin.workload.model import Workload
 
@@ -61,8 +61,6 @@ def _workspace(output: Path | None, settings: RunSettings) -> Path:
     """Where the ranks leave their records, which all nodes must reach."""
     if output is None:
         return Path(tempfile.gettempdir()) if settings.launcher.is_local() else Path.cwd()
-    try:
+    with os_errors_as(InputError, "cannot be written", output):
         output.resolve().parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}", place=output) from None
     return output.resolve().parent

@@ -5,11 +5,11 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from iotwin.running import run_directory
-from iotwin.support.errors import RunError
+from iotwin.support.errors import RunError, os_errors_as
 
 _PREFIX = ".iotwin-records-"
 _MADE = "directories.jsonl"
@@ -34,16 +34,9 @@ def is_records(directory: Path) -> bool:
     return directory.name.startswith(_PREFIX)
 
 
-@contextmanager
-def _writing_to(workspace: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"the run's records cannot be written: {error.strerror}",
-            place=workspace,
-            remedy="Give -o a place that is writable and has free space.",
-        ) from None
+def _writing_to(workspace: Path) -> AbstractContextManager[None]:
+    remedy = "Give -o a place that is writable and has free space."
+    return os_errors_as(RunError, "the run's records cannot be written", workspace, remedy)
 
 
 def note_directory(records: Path, made: Path) -> None:

@@ -1,6 +1,7 @@
 """The two ways in which a command fails, each with its exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -28,6 +29,17 @@ class InputError(IotwinError):
 
 class RunError(IotwinError):
     """A run that started, or should have, and did not finish."""
+
+
+@contextmanager
+def os_errors_as(
+    kind: type[IotwinError], cause: str, place: object, remedy: str = ""
+) -> Iterator[None]:
+    """The system's own reason follows `cause`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{cause}: {error.strerror or error}", place=place, remedy=remedy) from None
 
 
 def refuse_newer(what: str, version: object, known: int, place: object) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from iotwin.support.errors import InputError, RunError
+from iotwin.support.errors import InputError, RunError, os_errors_as
 
 # Lists, one to a line, what iotwin put into an output directory.
 INVENTORY = ".iotwin-files"
@@ -72,10 +72,8 @@ def output_directory(path: Path, *, force: bool) -> Iterator[Path]:
     check_output_directory(path, force=force)
     path = path.resolve()
     draft = _sibling(path, "draft")
-    try:
+    with os_errors_as(InputError, "cannot be written", path):
         draft.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}", place=path) from None
     try:
         yield draft
         _publish_or_keep(draft, path, force)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from iotwin.support.errors import InputError
+from iotwin.support.errors import InputError, os_errors_as
 from iotwin.support.units import format_bytes
 
 MAX_TEXT_BYTES = 512 * 2**20
@@ -16,11 +16,8 @@ _PACKED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with any line ends made "\\n"."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", place=path) from None
+    with os_errors_as(InputError, "cannot be read", path), path.open("rb") as file:
+        data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"is larger than the limit of {format_bytes(limit)}", place=path)
     for encoding in ("utf-16",) if _unicode(data) == "utf-16" else ("utf-8-sig", "cp1252"):

@@ -2,8 +2,8 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from iotwin.running import run_directory
 from iotwin.running.placement.assignment import Assignment, File, own_files, striper_for
 from iotwin.running.placement.layout import Layout, Placement, Striper
 from iotwin.running.scratch import Scratch
-from iotwin.support.errors import InputError
+from iotwin.support.errors import InputError, os_errors_as
 
 _COLUMNS: dict[str, pl.DataType] = {
     "family": pl.String(),
@@ -94,7 +94,7 @@ class Placer(ExitStack):
                     probe.unlink()
 
     def _link(self, files: list[File], target: str, directory: Path) -> None:
-        try:
+        with os_errors_as(InputError, "cannot be written", directory.parent):
             directory.mkdir()
             self.callback(self._leave, directory)
             claim = run_directory.claim(directory, (file.path for file in files))
@@ -104,10 +104,6 @@ class Placer(ExitStack):
                 real.touch(exist_ok=False)
                 (self._scratch.directory_of(file.root) / file.path).symlink_to(real)
                 self._layouts[file.root, file.path] = Layout(1, None, (target,))
-        except OSError as error:
-            raise InputError(
-                f"cannot be written: {error.strerror}", place=directory.parent
-            ) from None
 
     def _leave(self, directory: Path) -> None:
         if self._keep:
@@ -143,16 +139,9 @@ class Placer(ExitStack):
         return pl.DataFrame([key + row for key, row in rows.items()], _COLUMNS, orient="row")
 
 
-@contextmanager
-def _asking(striper: Striper, wanted: Layout, directory: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"{striper.name} refused {wanted}: {error.strerror}",
-            place=directory.parent,
-            remedy="Check that the targets exist, and that the site lets users set layouts.",
-        ) from None
+def _asking(striper: Striper, wanted: Layout, directory: Path) -> AbstractContextManager[None]:
+    remedy = "Check that the targets exist, and that the site lets users set layouts."
+    return os_errors_as(InputError, f"{striper.name} refused {wanted}", directory.parent, remedy)
 
 
 def _confirm(striper: Striper, path: Path, wanted: Layout) -> Layout:
