@@ -69,6 +69,12 @@ class Execution:
     # The layouts that were read back, where the file system has any.
     placement: pl.DataFrame | None = None
 
+    def checked(self) -> "Execution":
+        """For callers that have no use for part of a run."""
+        if self.failure is not None:
+            raise self.failure
+        return self
+
     def crowding(self, ranks_per_node: int | None) -> str | None:
         """srun follows an uneven allocation's counts, whatever it is told for each node."""
         counts = self.measurement.rows.group_by("node").agg(pl.col("rank").n_unique())

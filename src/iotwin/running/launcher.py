@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,6 +70,10 @@ class Launcher:
 
     def is_local(self) -> bool:
         return not self._own_words() and "SLURM_JOB_ID" not in os.environ
+
+    def workspace(self) -> Path:
+        """For records that all ranks must reach: other nodes cannot see this one's /tmp."""
+        return Path(tempfile.gettempdir()) if self.is_local() else Path.cwd()
 
     def oversubscribes(self, ranks: int) -> bool:
         knows_cores = self.is_local() or "SLURM_JOB_ID" in os.environ

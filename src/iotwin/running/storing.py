@@ -1,7 +1,6 @@
 """Running a Workload into a results directory."""
 
 import secrets
-import tempfile
 from pathlib import Path
 
 from polars.exceptions import PolarsError
@@ -60,7 +59,7 @@ def _store(results: Results, output: Path, force: bool) -> None:
 def _workspace(output: Path | None, settings: RunSettings) -> Path:
     """Where the ranks leave their records, which all nodes must reach."""
     if output is None:
-        return Path(tempfile.gettempdir()) if settings.launcher.is_local() else Path.cwd()
+        return settings.launcher.workspace()
     with os_errors_as(InputError, "cannot be written", output):
         output.resolve().parent.mkdir(parents=True, exist_ok=True)
     return output.resolve().parent

@@ -77,9 +77,6 @@ def measure_files(workload: Workload) -> dict[str, int]:
 
     with tempfile.TemporaryDirectory(prefix="iotwin-") as temporary:
         settings = RunSettings({"": Path(temporary)}, time_scale=0, keep=True)
-        execution = execute(lower(workload), settings, Path(temporary))
-        if execution.failure is not None:
-            raise execution.failure
-        root = execution.scratch.roots[""]
+        root = execute(lower(workload), settings, Path(temporary)).checked().scratch.roots[""]
         names = (str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
         return {name: (root / name).stat().st_size for name in names if name[0] != "."}

@@ -1,7 +1,6 @@
 """Measures a diagnosis's remedies on the job's twin."""
 
 import random
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -55,13 +54,8 @@ class _Variant:
     seconds: list[float] = field(default_factory=list)
 
     def run(self) -> float:
-        # The ranks' records need a place that all nodes reach.
-        is_local = self.settings.launcher.is_local()
-        workspace = Path(tempfile.gettempdir()) if is_local else Path.cwd()
-        execution = execute(self.plan, self.settings, workspace)
-        if execution.failure is not None:
-            raise execution.failure
-        return execution.measurement.seconds
+        workspace = self.settings.launcher.workspace()
+        return execute(self.plan, self.settings, workspace).checked().measurement.seconds
 
 
 def try_remedies(

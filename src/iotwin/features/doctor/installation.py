@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,13 +116,11 @@ def _trial(apis: list[Api]) -> Workload:
 
 
 def _try(apis: list[Api], launcher: Launcher, directory: Path | None) -> None:
-    # Other nodes cannot see this one's temporary directory.
-    base = Path(tempfile.gettempdir()) if launcher.is_local() else Path.cwd()
+    base = launcher.workspace()
     settings = RunSettings(
         {"": directory or base}, launcher, verify=True, stall_seconds=_PATIENCE_SECONDS
     )
-    if failure := execute(lower(_trial(apis)), settings, base).failure:
-        raise failure
+    execute(lower(_trial(apis)), settings, base).checked()
 
 
 def _darshan_reader() -> Check:

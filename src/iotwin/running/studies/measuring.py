@@ -42,9 +42,7 @@ def measure(
         binding = replace(binding, node_of=probe_nodes(shape.ranks, settings, run.directory))
     plan = lower(workload, binding)
     started = now()
-    execution = execute(plan, settings, run.directory)
-    if execution.failure is not None:
-        raise execution.failure
+    execution = execute(plan, settings, run.directory).checked()
     _check_nodes(execution, shape)
 
     layouts = execution.placement
