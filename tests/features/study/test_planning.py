@@ -56,7 +56,7 @@ def test_a_workload_keeps_its_ranks_unless_the_study_sizes_it(write, tmp_path):
 
 def test_an_option_fixes_what_the_file_varies(write):
     proposal = read_study(write(SWEEP), {"params": {"burst": "7"}, "ranks_per_node": 3})
-    assert [(s.params, s.ranks_per_node) for s in proposal.settings] == [({"burst": "7"}, 3)]
+    assert [(s.params, s.shape.ranks_per_node) for s in proposal.settings] == [({"burst": "7"}, 3)]
 
 
 def test_rounds_are_shuffled_by_seed_and_each_target_comes_first_equally_often(write):
@@ -153,8 +153,8 @@ def test_each_template_fits_a_lustre_cluster(name, tmp_path, monkeypatch):
     site = {"dir": tmp_path, "targets": ["0-5"], "map": tmp_path / "map.csv", "ranks_per_node": 4}
     sizes = {"weak-scaling": {"scale": "0.001"}}.get(name)
     proposal = read_study(name, site | ({"params": sizes} if sizes else {}))
-    assert max(setting.nodes for setting in proposal.settings) <= 8
-    assert max(setting.ranks_per_node for setting in proposal.settings) <= 4
+    assert max(setting.shape.nodes for setting in proposal.settings) <= 8
+    assert max(setting.shape.ranks_per_node for setting in proposal.settings) <= 4
     largest = {key: values[-1:] for key, values in proposal.vary.items()}
     if "burst" in largest:
         largest["burst"] = ["1MiB"]
@@ -181,4 +181,4 @@ def test_a_users_text_stays_text_in_the_batch_script():
 @pytest.mark.parametrize("name", ["slow-targets", "many-pairs", "time-series", "xgc"])
 def test_a_template_keeps_within_the_ranks_that_it_is_given(write, name):
     proposal = read_study(write(f"template: {name}\ntargets: [a, b, c, d]"), {"ranks_per_node": 2})
-    assert max(setting.ranks_per_node for setting in proposal.settings) == 2
+    assert max(setting.shape.ranks_per_node for setting in proposal.settings) == 2

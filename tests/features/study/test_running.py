@@ -18,11 +18,12 @@ from iotwin.page.report_kinds import ReportOptions
 from iotwin.running.studies.driver import run_study
 from iotwin.running.studies.lease import holder_of, lease
 from iotwin.running.studies.planning import Setting, design, plan_run
-from iotwin.running.studies.spec import Schedule, Site
+from iotwin.running.studies.spec import Schedule, Shape, Site
 from iotwin.running.studies.store import Attempt, Study, make_manifest, now, open_study
 from iotwin.running.studies.tables import read_tables
 from iotwin.support.errors import InputError, RunError
 
+TWO_RANKS = Shape(ranks_per_node=2)
 TWO_FILES = """
 ranks: 1
 files: {f: {path: "f{i}"}}
@@ -52,10 +53,10 @@ def site(tmp_path):
 
 def test_appended_runs_become_tables(tmp_path, site):
     study = create_study(tmp_path / "study", site, name="t")
-    add_run(study, [Setting("burst", params={"burst": 700}, ranks_per_node=2)], rounds=2)
+    add_run(study, [Setting("burst", params={"burst": 700}, shape=TWO_RANKS)], rounds=2)
     run_study(study)
     with pytest.raises(InputError):
-        add_run(study, [Setting("burst"), Setting("burst", stripes=2)])
+        add_run(study, [Setting("burst"), Setting("burst", shape=Shape(stripes=2))])
     assert add_run(study, [Setting(workload(TWO_FILES), name="two")]) == 2
     run_study(study)
 
@@ -254,7 +255,7 @@ def test_an_export_says_which_instance_each_row_is(stored, tmp_path):
 
 def test_a_study_that_moves_no_data_reports_times_and_rates(tmp_path, stored):
     study = create_study(tmp_path / "md", Site(dir=tmp_path), name="t")
-    settings = [Setting("mdtest", params={"files": n}, ranks_per_node=2) for n in (10, 5)]
+    settings = [Setting("mdtest", params={"files": n}, shape=TWO_RANKS) for n in (10, 5)]
     add_run(study, settings, rounds=2)
     with pytest.raises(InputError, match="has no finished instance"):
         report_page([study.directory], ReportOptions())

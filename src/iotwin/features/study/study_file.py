@@ -190,5 +190,5 @@ def _settings(
         if not is_sized:
             shaping["ranks_per_node"] = str(own_ranks(manifest, workload, given.params | chosen))
         shape = validate(Shape, given.part(Shape) | shaping, source, in_vary)
-        settings.append(Setting(workload, params=given.params | chosen, **dict(shape)))
+        settings.append(Setting(workload, params=given.params | chosen, shape=shape))
     return settings

@@ -13,7 +13,7 @@ from iotwin.features.tune.search import MAX_SETTINGS
 from iotwin.running.placement.directory_layout import DirectoryLayout
 from iotwin.running.placement.lustre import active_targets
 from iotwin.running.studies.planning import Setting, design
-from iotwin.running.studies.spec import doublings
+from iotwin.running.studies.spec import Shape, doublings
 from iotwin.running.studies.store import Manifest
 from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError, IotwinError, did_you_mean
@@ -21,6 +21,7 @@ from iotwin.transform.layout import parse_layout
 from iotwin.transform.variant import Change, transform
 from iotwin.workload.backends import Api
 from iotwin.workload.model import Workload
+from iotwin.workload.validation import validate
 
 DEFAULT = "default"
 _USUAL_MOST_STRIPES = 32
@@ -140,7 +141,7 @@ def _setting(
 ) -> Setting:
     given = {name: value for name, value in chosen.items() if value != DEFAULT}
     nodes, density = (int(given.pop(name, 1)) for name in ("nodes", "ranks_per_node"))
-    stripes, stripe_size = given.pop("stripes", None), given.pop("stripe_size", None)
+    striping = {name: given.pop(name, None) for name in ("stripes", "stripe_size")}
     changes = {k: v for k, v in given.items() if k in _TRANSFORMS or k.startswith(_HINT)}
     params = {**space.params, **{k: v for k, v in given.items() if k not in changes}}
     key = (str(nodes * density), *(f"{name}={value}" for name, value in given.items()))
@@ -153,8 +154,8 @@ def _setting(
             remedy = did_you_mean(phase, variant.plan.phases)
             raise InputError(f"has no phase '{phase}'", place=space.workload, remedy=remedy)
         variants[key] = variant.workload
-    name = " ".join([space.workload, *key[1:]])
-    return Setting(variants[key], name, {}, nodes, density, stripes, stripe_size)
+    shape = validate(Shape, {"nodes": nodes, "ranks_per_node": density, **striping}, "")
+    return Setting(variants[key], " ".join([space.workload, *key[1:]]), shape=shape)
 
 
 def _preset_ranks(space: Space, ranks: int) -> int | None:

@@ -15,23 +15,16 @@ from iotwin.running.workloads import load_workload
 from iotwin.support.errors import InputError
 from iotwin.workload.file import format_workload
 from iotwin.workload.model import Workload
-from iotwin.workload.validation import validate
 
 
 @dataclass(frozen=True)
 class Setting:
-    """`name` stands for the Workload in tables. `Shape` describes the fields after `params`."""
+    """`name` stands for the Workload in tables."""
 
     workload: str | Workload
     name: str | None = None
     params: Mapping[str, object] = field(default_factory=dict)
-    nodes: int = 1
-    ranks_per_node: int = 1
-    stripes: int | str | None = None
-    stripe_size: int | str | None = None
-    start_target: int | None = None
-    target_count: int | None = None
-    spread: str = "in-order"
+    shape: Shape = field(default_factory=Shape)
 
 
 @dataclass(frozen=True)
@@ -47,12 +40,11 @@ def design(manifest: Manifest, settings: Sequence[Setting]) -> Design:
     conditions, workloads = [], {}
     lowered: dict[object, tuple[Plan, str, bool]] = {}
     for setting in settings:
-        shape = validate(Shape, {key: getattr(setting, key) for key in Shape.model_fields}, "")
         params = {
             name: str(value).lower() if isinstance(value, bool) else str(value)
             for name, value in setting.params.items()
         }
-        source = setting.workload
+        source, shape = setting.workload, setting.shape
         named = source if isinstance(source, str) else source.source
         identity = source if isinstance(source, str) else id(source)
         key = (identity, *params.items(), shape.nodes, shape.ranks_per_node)
