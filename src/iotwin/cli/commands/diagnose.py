@@ -51,16 +51,10 @@ def command(
 
         if directory is None:
             raise InputError("needs --dir, the storage to run on", place="--try")
-        trial = TrialSettings(
-            directory,
-            ranks,
-            TrialSettings.max_bytes
-            if max_bytes is None
-            else options.parsed(parse_size, max_bytes, "--max-bytes"),
-            repeat or TrialSettings.repeat,
-            launcher,
-            TrialSettings.seed if seed is None else seed,
-        )
+        most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
+        given = {"max_bytes": most, "repeat": repeat, "seed": seed}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        trial = TrialSettings(directory, ranks, launcher=launcher, **chosen)
     check_page_output(output, force=force, inputs=inputs)
     check_table_outputs(export or (), force=force, inputs=inputs)
     with progress_bar(in_bytes=False) as progress:

@@ -23,16 +23,18 @@ from iotwin.running.studies.tables import StudyTables, nothing_measured, read_ta
 from iotwin.support.errors import InputError
 from iotwin.support.paths import distinct
 
-# Columns of a study that are coordinates of a trend, bookkeeping or results, and so no options.
-_NOT_OPTIONS = frozenset(
-    (
-        *("run", "instance", "round", "setting", "nodes", "ranks_per_node", "ranks", "stripes"),
-        *("stripe_count", "stripe_size_asked", "target_count", "phase"),
-        *("start", "cached", "left_out"),
-        *("bytes", "bytes_read", "bytes_written", "seconds", "slowest_rank_seconds"),
-        *("mean_rank_seconds", "bytes_per_second"),
-    )
+_COORDINATES = ("nodes", "ranks", "stripe_count")
+_FIGURES = (
+    *("bytes", "seconds", "slowest_rank_seconds", "mean_rank_seconds"),
+    *("bytes_per_second", "cached"),
 )
+# Columns of a study that are coordinates of a trend, bookkeeping or results, and so no options.
+_NOT_OPTIONS = {
+    *_COORDINATES,
+    *_FIGURES,
+    *("run", "instance", "round", "setting", "ranks_per_node", "stripes", "stripe_size_asked"),
+    *("target_count", "phase", "start", "left_out", "bytes_read", "bytes_written"),
+}
 _UNSET = {("targets_asked", "all"), ("spread", "in-order")}
 
 
@@ -47,28 +49,13 @@ class Sweeps:
 
     def table(self) -> pl.DataFrame:
         """A row for each measurement, with the column names of a study's instances."""
-        rows = [
-            {"source": one.source, "phase": one.operation}
-            | {name: getattr(one, name) or None for name in ("nodes", "ranks", "stripe_count")}
-            | {
-                name: getattr(one, name)
-                for name in (
-                    "bytes",
-                    "seconds",
-                    "slowest_rank_seconds",
-                    "mean_rank_seconds",
-                    "bytes_per_second",
-                    "cached",
-                )
-            }
-            for one in self.measurements
-        ]
-        options = [one.options for one in self.measurements]
-        merged = [
-            row | {k: v for k, v in given.items() if k not in row}
-            for row, given in zip(rows, options, strict=True)
-        ]
-        return pl.DataFrame(merged, infer_schema_length=None)
+        rows = []
+        for one in self.measurements:
+            row: dict[str, object] = {"source": one.source, "phase": one.operation}
+            row |= {name: getattr(one, name) or None for name in _COORDINATES}
+            row |= {name: getattr(one, name) for name in _FIGURES}
+            rows.append(row | {k: v for k, v in one.options.items() if k not in row})
+        return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def is_sweep(path: Path) -> bool:

@@ -1,10 +1,8 @@
 """All that the report of a workflow says."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
-from iotwin.features.workflow.replay import PathStep, Replay, Saving
+from iotwin.features.workflow.replay import Replay
 from iotwin.features.workflow.spans import median_repeat, spans_of, stage_figures, task_times
 from iotwin.plan.declarations import Binding
 from iotwin.plan.graph.bulk import in_bulk
@@ -13,22 +11,28 @@ from iotwin.plan.graph.structure import Structure, structure_of
 from iotwin.running.results.stored import Results
 
 
-@dataclass(frozen=True)
 class WorkflowSummary:
     """`stages` covers all repeats; the rest is of the one numbered `repeat`."""
 
-    structure: Structure
-    stages: pl.DataFrame
-    repeat: int
-    spans: pl.DataFrame
-    tasks: pl.DataFrame
-    seconds: float
-    path: list[PathStep]
-    path_seconds: float
-    savings: list[Saving]
-    # Of non-strict reads.
-    found: int
-    skipped: int
+    def __init__(self, results: Results, structure: Structure, every: pl.DataFrame) -> None:
+        self.structure = structure
+        self.stages = stage_figures(every)
+        self.repeat = median_repeat(every)
+        self.spans = every.filter(pl.col("repeat") == self.repeat)
+        self.tasks = task_times(self.spans)
+        self.seconds: float = self.spans.select(pl.max("end")).item()
+        # Of non-strict reads.
+        self.found, self.skipped = int(self.spans["hits"].sum()), int(self.spans["misses"].sum())
+        binding = Binding(ranks=results.manifest.ranks, params=results.manifest.params)
+        settings, _ = graph_settings(results.workload, binding)
+        replay = Replay(
+            self.spans,
+            structure,
+            whole_tasks=bool(results.workload.steps),
+            await_feedback=settings.await_feedback,
+        )
+        self.path, self.path_seconds = replay.critical_path(), replay.seconds
+        self.savings = replay.savings()
 
 
 @in_bulk()
@@ -38,29 +42,4 @@ def summarise_workflow(results: Results) -> WorkflowSummary | None:
         return None
     structure = structure_of(results.workload)
     every = spans_of(results.rows, structure)
-    if every.is_empty():
-        return None
-    repeat = median_repeat(every)
-    spans = every.filter(pl.col("repeat") == repeat)
-    binding = Binding(ranks=results.manifest.ranks, params=results.manifest.params)
-    settings, _ = graph_settings(results.workload, binding)
-    replay = Replay(
-        spans,
-        structure,
-        whole_tasks=bool(results.workload.steps),
-        await_feedback=settings.await_feedback,
-    )
-    seconds, found, skipped = spans.select(pl.max("end"), pl.sum("hits", "misses")).row(0)
-    return WorkflowSummary(
-        structure=structure,
-        stages=stage_figures(every),
-        repeat=repeat,
-        spans=spans,
-        tasks=task_times(spans),
-        seconds=seconds,
-        path=replay.critical_path(),
-        path_seconds=replay.seconds,
-        savings=replay.savings(),
-        found=found,
-        skipped=skipped,
-    )
+    return None if every.is_empty() else WorkflowSummary(results, structure, every)

@@ -1,6 +1,5 @@
 """A kit's description, and the results directory that its run.sh writes."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,19 +44,12 @@ class _Conditions(BaseModel):
     checksums: Literal["match", "differ", "unchecked"] = "unchecked"
 
 
-@dataclass(frozen=True)
-class KitRun:
-    """`manifest` holds the fields of a results manifest, but for the repeats' totals."""
-
-    manifest: dict[str, Any]
-    measurements: list[Measurement]
-
-
 def is_kit_results(path: Path) -> bool:
     return (path / DESCRIPTION).is_file() and (path / CONDITIONS).is_file()
 
 
-def read_kit_results(directory: Path) -> KitRun:
+def read_kit_results(directory: Path) -> tuple[dict[str, Any], list[Measurement]]:
+    """The fields of a results manifest, but for the repeats' totals; and the repeats."""
     kit = _description(directory / DESCRIPTION)
     lines = (line.partition("=") for line in read_text(directory / CONDITIONS).splitlines())
     given = validate(
@@ -98,7 +90,7 @@ def read_kit_results(directory: Path) -> KitRun:
         "warnings": warnings,
         "repeats": [],
     }
-    return KitRun(manifest, measurements)
+    return manifest, measurements
 
 
 def _description(path: Path) -> KitDescription:

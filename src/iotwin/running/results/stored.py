@@ -86,16 +86,7 @@ def assemble_results(
     manifest: Manifest, workload: Workload, measurements: Sequence[Measurement]
 ) -> Results:
     """Join the measurements of the repeats of one run, and enter them in its manifest."""
-    repeats = [
-        Repeat(
-            seconds=one.seconds,
-            totals=one.totals,
-            verified_bytes=one.verified_bytes,
-            peak_memory=one.peak_memory,
-        )
-        for one in measurements
-        if one.engine
-    ]
+    repeats = [Repeat.model_validate(vars(one)) for one in measurements if one.engine]
     return Results(
         manifest.model_copy(update={"repeats": repeats}),
         workload,
@@ -126,9 +117,9 @@ def write_results(results: Results, directory: Path) -> None:
 def read_results(directory: Path) -> Results:
     """Of `iotwin run`, or of a kit's run.sh."""
     if is_kit_results(directory):
-        run = read_kit_results(directory)
-        manifest = validate(Manifest, run.manifest, str(directory))
-        return assemble_results(manifest, read_workload(directory / WORKLOAD), run.measurements)
+        fields, measurements = read_kit_results(directory)
+        manifest = validate(Manifest, fields, str(directory))
+        return assemble_results(manifest, read_workload(directory / WORKLOAD), measurements)
     data = _manifest_data(directory)
     if data.get("format") != "iotwin-results":
         raise InputError(f"holds no readable {MANIFEST} of an iotwin run", place=directory)

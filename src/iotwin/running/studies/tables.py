@@ -29,6 +29,7 @@ _DOUBTS = {
     "unsynced": "Some phases wrote without a sync, and may show the page cache's speed.",
     "in_memory": IN_MEMORY,
 }
+_OBSERVED = ("stripe_count", "stripe_size", "started", *_DOUBTS)
 _HEADER = pl.Schema(
     dict.fromkeys(("run", "instance", "round", "nodes", "ranks_per_node", "ranks"), pl.Int64())
     | dict.fromkeys(("stripe_count", "stripe_size", "target_count"), pl.Int64())
@@ -134,24 +135,18 @@ def _headers(study: Study) -> tuple[pl.DataFrame, list[str], int]:
             )
             label = " ".join(f"{name}={text[name]}" for name in varied if name in text)
             part = attempts.index(outcome.attempt) + 1
-            records.append(
-                text
-                | {
-                    "run": number,
-                    "instance": position,
-                    "round": instance.round,
-                    "allocation": f"{number}.{part}" if part > 1 else str(number),
-                    "setting": label or text["workload"],
-                    "nodes": shape.nodes,
-                    "ranks_per_node": shape.ranks_per_node,
-                    "ranks": shape.ranks,
-                    "stripe_count": outcome.stripe_count,
-                    "stripe_size": outcome.stripe_size,
-                    "target_count": len(outcome.targets) or None,
-                    "started": outcome.started,
-                }
-                | {flag: getattr(outcome, flag) for flag in _DOUBTS}
-            )
+            own = {
+                "run": number,
+                "instance": position,
+                "round": instance.round,
+                "allocation": f"{number}.{part}" if part > 1 else str(number),
+                "setting": label or text["workload"],
+                "nodes": shape.nodes,
+                "ranks_per_node": shape.ranks_per_node,
+                "ranks": shape.ranks,
+                "target_count": len(outcome.targets) or None,
+            }
+            records.append(text | own | {name: getattr(outcome, name) for name in _OBSERVED})
     schema = pl.Schema(dict.fromkeys(names, pl.String()) | dict(_HEADER))
     expected = sum(len(plan.instances) for plan in plans.values())
     return pl.DataFrame(records, schema), varied, expected
