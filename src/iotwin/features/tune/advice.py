@@ -10,6 +10,7 @@ import numpy as np
 from iotwin.features.tune.measurements import Place, Point, Series
 from iotwin.features.tune.model import Estimate, Trend, paper_peak
 from iotwin.support.errors import InputError
+from iotwin.support.grouping import grouped
 
 NEARLY_AS_GOOD = 0.9
 MAX_POINTS = 1500
@@ -63,11 +64,7 @@ class Advice:
 
 def usable_points(series: Series) -> list[Point]:
     """Those with a stripe count, without volumes so small that most of their runs hit a cache."""
-    by_volume: dict[int, list[Point]] = defaultdict(list)
-    for point in series.points:
-        if point.place.stripe_count:
-            by_volume[point.place.bytes].append(point)
-    groups = list(by_volume.values())
+    groups = grouped((p for p in series.points if p.place.stripe_count), lambda p: p.place.bytes)
     clean = [points for points in groups if 2 * sum(p.cached for p in points) <= len(points)]
     return [point for points in clean or groups for point in points]
 

@@ -1,9 +1,8 @@
 """Which of the paper's rules the measurements bear out. No prior and no model takes part."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
 from math import ceil
 from typing import Literal
 
@@ -14,6 +13,7 @@ from iotwin.features.tune.advice import usable_points
 from iotwin.features.tune.measurements import Point, Series
 from iotwin.features.tune.search import ratio_of_means
 from iotwin.page.findings import Finding
+from iotwin.support.grouping import grouped
 
 # The `kind` of a rule's Finding.
 Status = Literal["holds", "fails", "mixed", "undecided"]
@@ -33,13 +33,6 @@ class Transfer:
     settings: int
     rank_correlation: float | None
     share_of_best: float
-
-
-def grouped(points: Sequence[Point], key: Callable[[Point], Hashable]) -> list[list[Point]]:
-    groups: dict[Hashable, list[Point]] = defaultdict(list)
-    for point in points:
-        groups[key(point)].append(point)
-    return list(groups.values())
 
 
 def volume_key(points: Sequence[Point]) -> Callable[[Point], int]:
@@ -75,6 +68,7 @@ def check_rules(series: Series) -> list[Finding]:
     volume = volume_key(points)
     curves = grouped(points, lambda p: (p.place.nodes, p.place.ranks_per_node, volume(p)))
     curves = [curve for curve in curves if len(curve) > 2 and curve[0].place.stripe_count]
+    families = grouped(curves, lambda c: (c[0].place.ranks_per_node, volume(c[0])))
     by_nodes = grouped(points, lambda p: (p.place.stripe_count, p.place.ranks_per_node, volume(p)))
     by_density = grouped(points, lambda p: (p.place.stripe_count, p.ranks, p.place.bytes))
     few_aggregators = [
@@ -89,19 +83,12 @@ def check_rules(series: Series) -> list[Finding]:
 
     findings = [
         _peaks(curves),
-        _peak_rises([g for g in _families(curves, volume) if len(g) > 1]),
+        _peak_rises([g for g in families if len(g) > 1]),
         _faster("More nodes are faster at a fixed stripe count", ends(by_nodes)),
         _faster("The same ranks are faster on more nodes", ends(by_density)),
         _faster("More stripes are faster below four aggregators a node", few_aggregators),
     ]
     return [finding for finding in findings if finding is not None]
-
-
-def _families(curves: list[list[Point]], volume: Callable[[Point], int]) -> list[list[list[Point]]]:
-    families: dict[Hashable, list[list[Point]]] = defaultdict(list)
-    for curve in curves:
-        families[curve[0].place.ranks_per_node, volume(curve[0])].append(curve)
-    return list(families.values())
 
 
 def _side(first: Point, second: Point) -> int:
@@ -193,22 +180,16 @@ def _common(first: Series, second: Series) -> list[tuple[Point, Point]]:
 def check_collective_rule(series: Sequence[Series]) -> Finding | None:
     """Over the pairs of series that differ only in being collective."""
     random, shifts = np.random.default_rng(0), []
-    for one in series:
-        for other in series:
-            alike = dict(one.options, collective="") == dict(other.options, collective="")
-            if (
-                alike
-                and one.operation == other.operation
-                and one.is_collective > other.is_collective
-            ):
-                pairs = [pair for pair in _common(one, other) if pair[0].place.stripe_count]
-                for key in {(p.place.nodes, p.ranks) for p, _ in pairs}:
-                    curve = [pair for pair in pairs if (pair[0].place.nodes, pair[0].ranks) == key]
-                    if len(curve) > 2:
-                        left, right = (
-                            _resampled_peaks(side, random) for side in zip(*curve, strict=True)
-                        )
-                        shifts.append(left - right)
+    for one, other in permutations(series, 2):
+        alike = dict(one.options, collective="") == dict(other.options, collective="")
+        if alike and one.operation == other.operation and one.is_collective > other.is_collective:
+            pairs = [pair for pair in _common(one, other) if pair[0].place.stripe_count]
+            for key in {(p.place.nodes, p.ranks) for p, _ in pairs}:
+                curve = [pair for pair in pairs if (pair[0].place.nodes, pair[0].ranks) == key]
+                if len(curve) > 2:
+                    sides = zip(*curve, strict=True)
+                    left, right = (_resampled_peaks(side, random) for side in sides)
+                    shifts.append(left - right)
     if not shifts:
         return None
     return Finding(

@@ -1,7 +1,7 @@
 """Gives a run's files their layouts, and reads back what they got."""
 
 import secrets
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import islice
@@ -15,6 +15,7 @@ from iotwin.running.placement.assignment import Assignment, File, own_files, str
 from iotwin.running.placement.layout import Layout, Placement, Striper
 from iotwin.running.scratch import Scratch
 from iotwin.support.errors import InputError, os_errors_as
+from iotwin.support.grouping import grouped
 
 _COLUMNS: dict[str, pl.DataType] = {
     "family": pl.String(),
@@ -54,10 +55,8 @@ class Placer(ExitStack):
         if assignment.default is not None:
             self._set_defaults(assignment.default)
         elif assignment.in_directories:
-            by_target = defaultdict(list)
-            for file in assignment.files:
-                by_target[file.wanted.targets[0]].append(file)
-            for target, files in by_target.items():
+            for files in grouped(assignment.files, lambda file: file.wanted.targets[0]):
+                target = files[0].wanted.targets[0]
                 home = placement.directory_of(target)
                 on_made(directory := home / (run_directory.PREFIX + secrets.token_hex(4)))
                 self._link(files, target, directory)

@@ -1,7 +1,6 @@
 """The targets and nodes of one instance."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
@@ -12,6 +11,7 @@ from iotwin.running.placement.layout import Placement
 from iotwin.running.studies.spec import Shape
 from iotwin.running.studies.store import Manifest
 from iotwin.support.errors import InputError
+from iotwin.support.grouping import grouped
 
 
 def turns_of(manifest: Manifest, shape: Shape) -> int:
@@ -79,7 +79,4 @@ def _by_server(manifest: Manifest) -> list[list[str]]:
         )
     if not targets:
         raise InputError("'spread' needs a list of targets", remedy="Give --target.")
-    groups = defaultdict(list)
-    for target in targets:
-        groups[manifest.servers[target]].append(target)
-    return list(groups.values())
+    return grouped(targets, manifest.servers.get)

@@ -22,6 +22,7 @@ from iotwin.page.blocks import (
     Toned,
 )
 from iotwin.page.words import listed, shortened
+from iotwin.support.grouping import grouped
 from iotwin.support.units import counted, format_seconds
 
 if TYPE_CHECKING:
@@ -144,9 +145,7 @@ def _target_blocks(targets: Sequence[TargetScore]) -> list[Block]:
         for score in accused
     ]
     normal = sum(score.verdict == "normal" for score in targets)
-    systems: dict[str, list[TargetScore]] = defaultdict(list)
-    for score in targets:
-        systems[score.file_system].append(score)
+    systems = grouped(targets, lambda score: score.file_system)
     return [
         *[Table(("Target", "Jobs", "Slow in", "Median LEB", "Median PEB", "Verdict"), rows)]
         * bool(rows),
@@ -154,7 +153,7 @@ def _target_blocks(targets: Sequence[TargetScore]) -> list[Block]:
         f"{len(targets) - len(accused) - normal:,} with too few or too varied measures to say. "
         "LEB is a target's rate over the best in the same job, and PEB over the best in any like "
         "job.",
-        *(_score_chart(name, systems[name]) for name in list(systems)[:_CHARTED_SYSTEMS]),
+        *(_score_chart(scores[0].file_system, scores) for scores in systems[:_CHARTED_SYSTEMS]),
     ]
 
 

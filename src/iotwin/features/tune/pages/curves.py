@@ -10,9 +10,10 @@ from iotwin.features.tune.advice import Advice, usable_points
 from iotwin.features.tune.measurements import Point, Series
 from iotwin.features.tune.model import Estimate, Trend
 from iotwin.features.tune.pages.words import place_text
-from iotwin.features.tune.rules import grouped, volume_key
+from iotwin.features.tune.rules import volume_key
 from iotwin.page.axes import byte_unit, plain_log_labels
 from iotwin.page.blocks import PALETTE, Chart
+from iotwin.support.grouping import grouped
 from iotwin.support.units import counted, format_bytes
 
 if TYPE_CHECKING:
