@@ -1,6 +1,6 @@
 """What a report says, apart from how it is shown. All text is plain, never markup."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -35,6 +35,19 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str | Toned]]
     terminal_rows: int = 25
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, str | Toned]], terminal_rows: int = 25) -> "Table":
+        """From rows that each give their cells by the title of the column."""
+        columns = list(rows[0]) if rows else []
+        return cls(columns, [[row[title] for title in columns] for row in rows], terminal_rows)
+
+    @classmethod
+    def side_by_side(cls, columns: Mapping[str, Mapping[str, str]]) -> "Table":
+        """From columns that each give their cells by the name of the row, or lack some."""
+        names = dict.fromkeys(name for cells in columns.values() for name in cells)
+        rows = [[name, *(cells.get(name, "-") for cells in columns.values())] for name in names]
+        return cls(["", *columns], rows)
 
     def numeric_columns(self) -> list[bool]:
         def is_numeric(cell: str | Toned) -> bool:

@@ -19,19 +19,16 @@ def plan_page(plan: Plan) -> Page:
         if plan.totals
         else f"{workload.source}: no I/O, on {counted(plan.ranks, 'rank')}"
     )
-    phases = Table(
-        ("Phase", "Read", "Reads", "Written", "Writes"),
-        [
-            (
-                name,
-                format_bytes(p.bytes_read),
-                f"{p.reads:,}",
-                format_bytes(p.bytes_written),
-                f"{p.writes:,}",
-            )
-            for name, p in plan.phases.items()
-        ],
-    )
+    phases = [
+        {
+            "Phase": name,
+            "Read": format_bytes(phase.bytes_read),
+            "Reads": f"{phase.reads:,}",
+            "Written": format_bytes(phase.bytes_written),
+            "Writes": f"{phase.writes:,}",
+        }
+        for name, phase in plan.phases.items()
+    ]
     of_threads = ", summed over threads" if plan.program.threads else ""
     needs = Facts(
         [
@@ -45,7 +42,7 @@ def plan_page(plan: Plan) -> Page:
         Section("About", list(filter(None, (workload.description, *workload.notes)))),
         lacks_section(workload.lacks, said=workload.notes),
         Section("Totals", [totals_table(plan.totals)] if plan.totals else []),
-        Section("Phases", [phases] if plan.phases else []),
+        Section("Phases", [Table.of(phases)] if phases else []),
         Section("Needs", [needs]),
         Section("Fit", [fit] if workload.fit else []),
     ]

@@ -7,19 +7,18 @@ from iotwin.workload.totals import Totals
 
 
 def totals_table(totals: Totals) -> Table:
-    columns = ("Layer", "Files", "Read", "Reads", "Written", "Writes", "Opens", "Seeks", "Syncs")
     rows = [
-        (
-            LAYER_TITLES[layer],
-            f"{counts.files:,}",
-            format_bytes(counts.bytes_read),
-            f"{counts.reads:,}",
-            format_bytes(counts.bytes_written),
-            *(
-                f"{number:,}"
-                for number in (counts.writes, counts.opens, counts.seeks, counts.syncs)
-            ),
-        )
+        {
+            "Layer": LAYER_TITLES[layer],
+            "Files": f"{counts.files:,}",
+            "Read": format_bytes(counts.bytes_read),
+            "Reads": f"{counts.reads:,}",
+            "Written": format_bytes(counts.bytes_written),
+            "Writes": f"{counts.writes:,}",
+            "Opens": f"{counts.opens:,}",
+            "Seeks": f"{counts.seeks:,}",
+            "Syncs": f"{counts.syncs:,}",
+        }
         for layer, counts in totals.items()
     ]
-    return Table(columns, rows)
+    return Table.of(rows)

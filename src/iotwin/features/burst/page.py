@@ -26,11 +26,11 @@ def burst_page(
         }
         for name, mode in modes.items()
     }
-    shortest = bursts.shortest_interval(wanted)
+    shortest, goal = bursts.shortest_interval(wanted), f"{wanted * 100:g}%"
     advice = "No interval gives 100% efficiency: every burst stalls"
     if shortest is not None:
         gap = format_seconds(shortest)
-        advice = f"For {wanted * 100:g}% efficiency, compute at least {gap} between bursts"
+        advice = f"For {goal} efficiency, compute at least {gap} between bursts"
     verdict = Toned(advice)
     if interval is not None:
         reached = bursts.efficiency(interval)
@@ -49,24 +49,20 @@ def burst_page(
         axes.legend()
 
     rows = [
-        (
-            name.capitalize(),
-            format_seconds(stall_time),
-            "-" if share is None else f"{share:.1%}",
-            format_seconds(least),
-        )
-        for name, values in figures.items()
-        for stall_time, share, least in [values.values()]
+        {
+            "Writes": name.capitalize(),
+            "Stall": format_seconds(own["stall_seconds"]),
+            "Efficiency": "-" if own["efficiency"] is None else f"{own['efficiency']:.1%}",
+            f"Shortest interval for {goal}": format_seconds(own["shortest_interval_seconds"]),
+        }
+        for name, own in figures.items()
     ]
     facts = [
         ("Burst", format_bytes(bursts.size)),
         ("Bandwidth", f"{format_rate(bursts.bytes_per_second)}, {source}"),
         ("Buffer", format_bytes(bursts.buffer)),
     ]
-    table = Table(
-        ("Writes", "Stall", "Efficiency", f"Shortest interval for {wanted * 100:g}%"), rows
-    )
-    section = Section("Model", [table, Facts(facts), Chart("In the steady state.", draw)])
+    section = Section("Model", [Table.of(rows), Facts(facts), Chart("In the steady state.", draw)])
     data: dict[str, Any] = {
         "bytes": bursts.size,
         "bytes_per_second": bursts.bytes_per_second,

@@ -45,8 +45,7 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
         for name, run in runs.items()
         if (first := run.rows.filter(pl.col("repeat") == 0))["bytes_written"].sum()
     }
-    facts = zip(*(setting(run.manifest) for run in runs.values()), strict=True)
-    settings = Table(["", *runs], [[row[0][0], *(value for _, value in row)] for row in facts])
+    settings = Table.side_by_side({name: dict(setting(r.manifest)) for name, r in runs.items()})
     repeat = which_repeat(run.manifest for run in runs.values())
     sections = [
         Section("Time and bandwidth, with standard errors", overview),

@@ -119,23 +119,18 @@ def _stages(summary: WorkflowSummary, repeats: int) -> list[Block]:
 def _savings(summary: WorkflowSummary) -> list[Block]:
     if not summary.savings:
         return ["No single data item would shorten the critical path."]
-    rows = []
-    for saving in summary.savings[:_TOP]:
-        datum = summary.structure.data[saving.datum]
-        rows.append(
-            (
-                datum.id,
-                format_seconds(saving.io_seconds),
-                f"{format_seconds(saving.seconds)} ({saving.seconds / summary.seconds:.1%})",
-                f"--dir {shlex.quote(datum.root)}=PATH",
-            )
-        )
+    data = summary.structure.data
+    rows = [
+        {
+            "Data item": data[one.datum].id,
+            "Its I/O, all ranks": format_seconds(one.io_seconds),
+            "Saves at most": f"{format_seconds(one.seconds)} ({one.seconds / summary.seconds:.1%})",
+            "To move it": f"--dir {shlex.quote(data[one.datum].root)}=PATH",
+        }
+        for one in summary.savings[:_TOP]
+    ]
     return [
-        Table(
-            ("Data item", "Its I/O, all ranks", "Saves at most", "To move it"),
-            rows,
-            terminal_rows=5,
-        ),
+        Table.of(rows, 5),
         "Each saving is for that item alone, on storage that takes no time; they do not add up.",
     ]
 

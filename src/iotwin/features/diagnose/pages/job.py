@@ -91,34 +91,24 @@ def _target_map(job: Diagnosis, activity: Activity) -> list[Block]:
 
 
 def _layers(activity: Activity) -> list[Block]:
+    def mean(volume: int, calls: int) -> str:
+        return format_bytes(volume / calls) if calls else "-"
+
     layers = detail.layer_costs(activity)
-    columns = [
-        (
-            f"{totals.files:,}",
-            format_bytes(totals.bytes_read),
-            f"{totals.reads:,}",
-            format_bytes(totals.bytes_read / totals.reads) if totals.reads else "-",
-            format_bytes(totals.bytes_written),
-            f"{totals.writes:,}",
-            format_bytes(totals.bytes_written / totals.writes) if totals.writes else "-",
-            format_seconds(seconds),
-        )
-        for totals, seconds in ((layer.totals, layer.seconds) for layer in layers)
-    ]
-    names = (
-        "Files",
-        "Read",
-        "Reads",
-        "Mean read",
-        "Written",
-        "Writes",
-        "Mean write",
-        "Slowest rank",
-    )
-    table = Table(
-        ("", *(LAYER_TITLES[layer.layer] for layer in layers)),
-        list(zip(names, *columns, strict=True)),
-    )
+    columns = {
+        LAYER_TITLES[cost.layer]: {
+            "Files": f"{cost.totals.files:,}",
+            "Read": format_bytes(cost.totals.bytes_read),
+            "Reads": f"{cost.totals.reads:,}",
+            "Mean read": mean(cost.totals.bytes_read, cost.totals.reads),
+            "Written": format_bytes(cost.totals.bytes_written),
+            "Writes": f"{cost.totals.writes:,}",
+            "Mean write": mean(cost.totals.bytes_written, cost.totals.writes),
+            "Slowest rank": format_seconds(cost.seconds),
+        }
+        for cost in layers
+    }
+    table = Table.side_by_side(columns)
     stacked = sum(layer.layer != "stdio" for layer in layers) > 1
     return [table, *["A layer passes its work to the next, so do not add them up."] * stacked]
 

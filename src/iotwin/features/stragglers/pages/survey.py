@@ -25,7 +25,6 @@ _TONES: dict[str, Tone] = {
     "normal": "good",
 }
 _FEW = 16
-_AGGREGATE_COLUMNS = ("Setting", "Instances", "Aggregate", "Quartiles")
 
 
 def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
@@ -69,65 +68,54 @@ def _component_section(kind: str, table: pl.DataFrame) -> Section:
     """All of a few components; of many, the worst of those accused."""
     shown = table if len(table) <= _FEW else table.filter(pl.col("verdict").is_in(ACCUSED))
     shown = shown.sort(pl.col("verdict").cast(pl.Enum([*_TONES])), "speed", maintain_order=True)
-    rows: list[list[str | Toned]] = [
-        [
-            row["id"],
-            Toned(row["verdict"], _TONES[row["verdict"]]),
-            _share(row["speed"]),
-            _between(row["speed_low"], row["speed_high"]),
-            "-" if row["low_share"] is None else f"{row['low_share']:.0%}",
-            _share(row["leb_median"]),
-            _share(row["peb_median"]),
-            f"{row['measures']:,}",
-            row["note"],
-        ]
+    rows = [
+        {
+            kind.capitalize(): row["id"],
+            "Verdict": Toned(row["verdict"], _TONES[row["verdict"]]),
+            "Speed": _share(row["speed"]),
+            "Interval": _between(row["speed_low"], row["speed_high"]),
+            "Low": "-" if row["low_share"] is None else f"{row['low_share']:.0%}",
+            "LEB": _share(row["leb_median"]),
+            "PEB": _share(row["peb_median"]),
+            "Measures": f"{row['measures']:,}",
+            "": row["note"],
+        }
         for row in shown.head(_FEW).iter_rows(named=True)
     ]
-    columns = (
-        kind.capitalize(),
-        "Verdict",
-        "Speed",
-        "Interval",
-        "Low",
-        "LEB",
-        "PEB",
-        "Measures",
-        "",
-    )
     blocks: list[Block] = [charts.speeds(table, kind)] if table["speed"].count() else []
-    blocks += [Table(columns, rows)] if rows and len(table) > 1 else []
+    blocks += [Table.of(rows)] if rows and len(table) > 1 else []
     if len(shown) > _FEW:
         blocks.append(f"These are the worst {_FEW} of {len(shown):,}; --json lists all.")
     blocks += [charts.scores(table, kind)] if len(table) > 1 else []
     return Section(f"{kind.capitalize()}s", blocks)
 
 
-def _aggregate_cells(row: dict[str, Any]) -> tuple[str, ...]:
-    return (
-        row["setting"],
-        f"{row['instances']:,}",
-        format_rate(row["bytes_per_second"]),
-        f"{format_rate(row['lower_quartile'])} to {format_rate(row['upper_quartile'])}",
-    )
+def _aggregate_cells(row: dict[str, Any]) -> dict[str, str]:
+    low, high = format_rate(row["lower_quartile"]), format_rate(row["upper_quartile"])
+    return {
+        "Setting": row["setting"],
+        "Instances": f"{row['instances']:,}",
+        "Aggregate": format_rate(row["bytes_per_second"]),
+        "Quartiles": f"{low} to {high}",
+    }
 
 
 def _reads(survey: Survey) -> list[Block]:
     rows = list(map(_aggregate_cells, survey.read_settings.to_dicts()))
-    return [Table(_AGGREGATE_COLUMNS, rows), "All other figures are of writes."] if rows else []
+    return [Table.of(rows), "All other figures are of writes."] if rows else []
 
 
 def _settings(survey: Survey) -> list[Block]:
     rows = [
-        (
-            *_aggregate_cells(row),
-            format_rate(row["node_bytes_per_second"]),
-            _share(row["eb"]),
-            _share(row["eab"]),
-        )
+        {
+            **_aggregate_cells(row),
+            "Per node": format_rate(row["node_bytes_per_second"]),
+            "EB": _share(row["eb"]),
+            "EAB": _share(row["eab"]),
+        }
         for row in survey.settings.iter_rows(named=True)
     ]
-    columns = (*_AGGREGATE_COLUMNS, "Per node", "EB", "EAB")
-    blocks: list[Block] = [Table(columns, rows), charts.boxes(survey)]
+    blocks: list[Block] = [Table.of(rows), charts.boxes(survey)]
     if survey.peak is not None:
         source = (
             "from the map"
@@ -165,26 +153,18 @@ def _stragglers(survey: Survey) -> list[Block]:
 
 def _sequences(survey: Survey) -> list[Block]:
     rows = [
-        (
-            f"{t:g}",
-            "low" if low else "normal",
-            f"{count:,}",
-            f"{median:g}",
-            f"{most:,}",
-            *map(format_seconds, times),
-        )
-        for t, low, count, median, most, *times in survey.sequence_summary.rows()
+        {
+            "Quantile": f"{row['threshold']:g}",
+            "Kind": "low" if row["low"] else "normal",
+            "Sequences": f"{row['count']:,}",
+            "Median measures": f"{row['median_measures']:g}",
+            "Longest": f"{row['longest_measures']:,}",
+            "Median time": format_seconds(row["median_seconds"]),
+            "90% within": format_seconds(row["p90_seconds"]),
+        }
+        for row in survey.sequence_summary.iter_rows(named=True)
     ]
-    columns = (
-        "Quantile",
-        "Kind",
-        "Sequences",
-        "Median measures",
-        "Longest",
-        "Median time",
-        "90% within",
-    )
-    return [Table(columns, rows), charts.sequences(survey)] if rows else []
+    return [Table.of(rows), charts.sequences(survey)] if rows else []
 
 
 def _locality(survey: Survey) -> list[Block]:

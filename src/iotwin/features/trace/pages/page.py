@@ -109,22 +109,21 @@ def _operation_blocks(summary: Summary, figures: dict[str, Any]) -> list[Block]:
     operations = tables.operation_table(summary)
     data, metadata = figures["data_seconds"], figures["metadata_seconds"]
     total = max(data + metadata, 1e-12)
-    table = Table(
-        ("Operation", "Calls", "Failed", "Bytes", "Time", "Share", "Median", "99%", "Slowest"),
-        [
-            (
-                row["operation"],
-                f"{row['count']:,}",
-                f"{row['failures']:,}" if row["failures"] else "-",
-                format_bytes(row["bytes"]) if row["bytes"] else "-",
-                format_seconds(row["seconds"]),
-                f"{row['seconds'] / total:.1%}",
-                *(format_seconds(row[name]) for name in ("median", "p99", "longest")),
-            )
-            for row in operations.iter_rows(named=True)
-        ],
-        terminal_rows=charts.MOST_OPERATIONS,
-    )
+    rows = [
+        {
+            "Operation": row["operation"],
+            "Calls": f"{row['count']:,}",
+            "Failed": f"{row['failures']:,}" if row["failures"] else "-",
+            "Bytes": format_bytes(row["bytes"]) if row["bytes"] else "-",
+            "Time": format_seconds(row["seconds"]),
+            "Share": f"{row['seconds'] / total:.1%}",
+            "Median": format_seconds(row["median"]),
+            "99%": format_seconds(row["p99"]),
+            "Slowest": format_seconds(row["longest"]),
+        }
+        for row in operations.iter_rows(named=True)
+    ]
+    table = Table.of(rows, charts.MOST_OPERATIONS)
     split = (
         f"Data took {format_seconds(data)} ({data / total:.0%}) and metadata "
         f"{format_seconds(metadata)} ({metadata / total:.0%}), summed over processes."
@@ -139,24 +138,20 @@ def _rank_blocks(summary: Summary) -> list[Block]:
         return []
     processes = summary.trace.processes
     slowest = ranks.sort("seconds", descending=True).head(_MOST_RANKS)
-    table = Table(
-        ("Slowest first", "Host", "Calls", "Read", "Written", "Data", "Metadata"),
-        [
-            (
-                processes[row["process"]].label,
-                processes[row["process"]].host,
-                f"{row['calls']:,}",
-                format_bytes(row["bytes_read"]),
-                format_bytes(row["bytes_written"]),
-                format_seconds(row["data_seconds"]),
-                format_seconds(row["metadata_seconds"]),
-            )
-            for row in slowest.iter_rows(named=True)
-        ],
-        terminal_rows=4,
-    )
+    rows = [
+        {
+            "Slowest first": processes[row["process"]].label,
+            "Host": processes[row["process"]].host,
+            "Calls": f"{row['calls']:,}",
+            "Read": format_bytes(row["bytes_read"]),
+            "Written": format_bytes(row["bytes_written"]),
+            "Data": format_seconds(row["data_seconds"]),
+            "Metadata": format_seconds(row["metadata_seconds"]),
+        }
+        for row in slowest.iter_rows(named=True)
+    ]
     has_ranks = any(process.rank is not None for process in processes)
-    return [charts.rank_times(ranks, "Rank" if has_ranks else "Process"), table]
+    return [charts.rank_times(ranks, "Rank" if has_ranks else "Process"), Table.of(rows, 4)]
 
 
 def _who(processes: Sequence[Process]) -> str:

@@ -49,33 +49,25 @@ def traces_page(summaries: Sequence[Summary]) -> Page:
         f"{format_seconds(slowest['io_seconds'])} in {slowest['trace']}"
     )
     cautions = [f"{trace['trace']}: {text}" for trace in traces for text in trace["cautions"]]
-    sections = [Section("Traces", [_overview(traces)]), Section("Operations", blocks)]
+    overview = Table.of(list(map(_overview, traces)))
+    sections = [Section("Traces", [overview]), Section("Operations", blocks)]
     return Page("HDF5 traces side by side", verdict, sections, cautions, {"traces": traces})
 
 
-def _overview(traces: list[dict[str, Any]]) -> Table:
-    return Table(
-        (
-            *("Trace", "Storage", "Ranks", "Calls", "Read", "Written"),
-            *("Data", "Metadata", "Slowest rank", "Tracer's time", "Trace size"),
-        ),
-        [
-            (
-                trace["trace"],
-                trace["storage"],
-                f"{trace['ranks']:,}",
-                f"{trace['events']:,}",
-                format_bytes(trace["totals"]["hdf5"]["bytes_read"]),
-                format_bytes(trace["totals"]["hdf5"]["bytes_written"]),
-                format_seconds(trace["data_seconds"]),
-                format_seconds(trace["metadata_seconds"]),
-                format_seconds(trace["io_seconds"]),
-                format_seconds(trace["tracer"]["seconds"]),
-                format_bytes(trace["tracer"]["bytes"]),
-            )
-            for trace in traces
-        ],
-    )
+def _overview(trace: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Trace": trace["trace"],
+        "Storage": trace["storage"],
+        "Ranks": f"{trace['ranks']:,}",
+        "Calls": f"{trace['events']:,}",
+        "Read": format_bytes(trace["totals"]["hdf5"]["bytes_read"]),
+        "Written": format_bytes(trace["totals"]["hdf5"]["bytes_written"]),
+        "Data": format_seconds(trace["data_seconds"]),
+        "Metadata": format_seconds(trace["metadata_seconds"]),
+        "Slowest rank": format_seconds(trace["io_seconds"]),
+        "Tracer's time": format_seconds(trace["tracer"]["seconds"]),
+        "Trace size": format_bytes(trace["tracer"]["bytes"]),
+    }
 
 
 def _operation_table(traces: list[dict[str, Any]], names: list[str]) -> Table:

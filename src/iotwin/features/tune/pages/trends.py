@@ -58,19 +58,18 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
     across = [finding] if (finding := check_collective_rule(series)) else []
     carried = transfers(series)
     rows = [
-        (t.other, t.probe, str(t.settings), _figure(t.rank_correlation), f"{t.share_of_best:.0%}")
-        for t in carried
+        {
+            "Application": one.other,
+            "Probe": one.probe,
+            "Settings": str(one.settings),
+            "Rank correlation": _figure(one.rank_correlation),
+            "Of its best, at the probe's": f"{one.share_of_best:.0%}",
+        }
+        for one in carried
     ]
-    columns = (
-        "Application",
-        "Probe",
-        "Settings",
-        "Rank correlation",
-        "Of its best, at the probe's",
-    )
     sections += [
         Section("Independent and collective", [_rules(across)] if across else []),
-        Section("From probe to application", [Table(columns, rows)] if rows else []),
+        Section("From probe to application", [Table.of(rows)] if rows else []),
     ]
     data = {
         "series": described,
@@ -89,6 +88,10 @@ def _headline(series: Series) -> Toned:
         f"{highest} mean {series.operation} bandwidth is {format_rate(best.mean)}{where}",
         "caution" if best.cached else "plain",
     )
+
+
+def _count(value: int | None) -> str:
+    return f"{value:,}" if value else "-"
 
 
 def _figure(value: float | None) -> str:
@@ -119,15 +122,12 @@ def _points_table(series: Series) -> Table:
     for point in series.points:
         data = _point_data(point, series)
         low, _, high = data["bytes_per_second"].values()
-        counts = {
-            "Nodes": "nodes",
-            "Ranks": "ranks",
-            "Stripes": "stripe_count",
-            "Repeats": "repeats",
-        }
         rows.append(
-            {title: f"{data[key]:,}" if data[key] else "-" for title, key in counts.items()}
-            | {
+            {
+                "Nodes": _count(data["nodes"]),
+                "Ranks": _count(data["ranks"]),
+                "Stripes": _count(data["stripe_count"]),
+                "Repeats": _count(data["repeats"]),
                 "Volume": format_bytes(data["bytes"]),
                 "Bandwidth": format_rate(point.mean),
                 "±90%": "-" if low is None else f"±{high / point.mean - 1:.0%}",
