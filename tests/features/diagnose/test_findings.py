@@ -10,11 +10,12 @@ from support import shared
 from iotwin.features.diagnose import fleet
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.change import explain_change
-from iotwin.features.diagnose.detail import heat_maps, spread_over_bins
+from iotwin.features.diagnose.detail import heat_maps
 from iotwin.features.diagnose.job import diagnose_activity, diagnose_recording
 from iotwin.features.diagnose.pages.job import job_page
 from iotwin.page.html import render_html
 from iotwin.recording.reading import read_recording
+from iotwin.support.bins import spread_over_bins
 
 
 def public(pattern):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from iotwin.features.compare.profile import Profile, Spans
-from iotwin.features.diagnose.offer import spread_over_bins
 from iotwin.page.blocks import READ_COLOUR, WRITE_COLOUR, Chart
 from iotwin.page.words import short_path
 from iotwin.recording.model import Recording
 from iotwin.recording.usage import DIRECTIONS, Floats
+from iotwin.support.bins import spread_over_bins
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,7 +1,6 @@
-"""For other features: why a job's I/O time changed, and its I/O over time."""
+"""For other features: why a job's I/O time changed."""
 
 from iotwin.features.diagnose.change import explain_change
-from iotwin.features.diagnose.detail import spread_over_bins
 from iotwin.features.diagnose.pages.change import change_json, change_section
 
-__all__ = ["change_json", "change_section", "explain_change", "spread_over_bins"]
+__all__ = ["change_json", "change_section", "explain_change"]

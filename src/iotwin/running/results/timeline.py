@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from iotwin.running.results.bandwidth import MOVED, bandwidths, rate_error, rate_of
+from iotwin.support.bins import spread_over_bins
 
 TIME_BINS = 900
 RANK_BINS = 256
@@ -57,18 +58,9 @@ def cumulative_bytes(rows: pl.DataFrame, column: str) -> pl.DataFrame:
     moving = rows.filter(pl.col(column) > 0)
     times = np.linspace(0, max(float(rows["end"].to_numpy().max()), 1e-9), TIME_BINS)
     start, end, volume = (moving[name].to_numpy() for name in ("start", "end", column))
-    pace = volume / np.maximum(end - start, 1e-9)
-    moved = np.zeros(TIME_BINS)
-    # A row adds pace * (t - start) while it lasts, and its whole volume from its end on.
-    for moments, slope, offset in (
-        (start, pace, -pace * start),
-        (end, -pace, pace * start + volume),
-    ):
-        first = np.searchsorted(times, moments)
-        slopes, offsets = (
-            np.bincount(first, w, TIME_BINS + 1)[:-1].cumsum() for w in (slope, offset)
-        )
-        moved += slopes * times + offsets
+    first, last = (np.minimum(edge / times[1], TIME_BINS - 1) for edge in (start, end))
+    slices = spread_over_bins(np.zeros(len(volume), int), first, last, volume, (1, TIME_BINS - 1))
+    moved = np.append(0, slices.cumsum())
     return pl.DataFrame({"seconds": times, "bytes": moved.clip(0, volume.sum())})
 
 
