@@ -2,7 +2,8 @@ import pytest
 from support import shared, workload
 from workflow_support import moved, run
 
-from iotwin.features.workflow.inference import Job, join_jobs
+from iotwin.features.workflow.inference.dataflow import Job
+from iotwin.features.workflow.inference.joining import join_jobs
 from iotwin.features.workflow.page import workflow_report
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import lower

@@ -1,6 +1,7 @@
 """The files of a kit."""
 
 import hashlib
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -49,19 +50,13 @@ def kit_plan(workload: Workload, binding: Binding, ranks_per_node: int | None) -
             remedy="Give --ranks-per-node.",
         )
     for name, family in workload.files.items():
+        refusal = partial(InputError, place=workload.place(("files", name)))
         if family.origin in ("scanned", "external"):
-            cause, remedy = (
-                f"'{name}' needs files that a kit cannot make",
-                "Use 'origin: prepared'.",
-            )
-        elif family.place is not None:
-            cause, remedy = (
-                f"a kit cannot place '{name}'",
-                "Leave out 'place'; stripe its directory.",
-            )
-        else:
-            continue
-        raise InputError(cause, place=workload.place(("files", name)), remedy=remedy)
+            cause = f"'{name}' needs files that a kit cannot make"
+            raise refusal(cause, remedy="Use 'origin: prepared'.")
+        if family.place is not None:
+            cause = f"a kit cannot place '{name}'"
+            raise refusal(cause, remedy="Leave out 'place'; stripe its directory.")
 
     layout = Binding(node_of=nodes if depends_on_layout(workload) else None)
     text = format_workload(bound(workload, binding))

@@ -27,7 +27,10 @@ def disclosure(plan: Plan) -> str:
     data = plan.workload.to_dict()
     free_text = [plan.workload.description, *plan.workload.notes]
     free_text += [lack.sentence for lack in plan.workload.lacks]
-    kinds = [lack | {"sentence": ""} for lack in data.get("lacks", [])]
+    data |= {"description": "", "notes": []}
+    if data.get("lacks"):
+        data["lacks"] = [lack | {"sentence": ""} for lack in data["lacks"]]
+    words = sorted(set(_words(data)))
     sections = {
         "The job": [
             counted(plan.ranks, "rank"),
@@ -45,19 +48,7 @@ def disclosure(plan: Plan) -> str:
             f"{family.path} ({LAYER_TITLES[family.api]})" for family in plan.workload.files.values()
         ],
         "Free text": list(filter(None, dict.fromkeys(free_text))),
-        "Every other word in workload.yaml, those of its language included": [
-            " ".join(
-                sorted(
-                    set(
-                        _words(
-                            data
-                            | {"description": "", "notes": []}
-                            | ({"lacks": kinds} if kinds else {})
-                        )
-                    )
-                )
-            )
-        ],
+        "Every other word in workload.yaml, those of its language included": [" ".join(words)],
     }
     return _PREFACE + "".join(_section(title, lines) for title, lines in sections.items())
 

@@ -1,7 +1,6 @@
 """A search as a study: each batch is a run, and `tune.json` says which."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
@@ -10,7 +9,7 @@ from pydantic import BaseModel, model_validator
 
 from iotwin.features.tune.measurements import Place
 from iotwin.features.tune.search import Batch, Budget, Search, Trial
-from iotwin.running.execution import Progress, ignore_progress
+from iotwin.running.execution import Progress
 from iotwin.running.results.bandwidth import rate_of
 from iotwin.running.studies.driver import run_study
 from iotwin.running.studies.lease import lease
@@ -75,44 +74,37 @@ def read_state(directory: Path) -> TuneState:
     return validate(TuneState, data, str(directory / STATE))
 
 
-@dataclass
-class Tuning:
-    study: Study
-    progress: Progress = ignore_progress
+def finish_search(study: Study, progress: Progress) -> None:
+    """Carries on from wherever the search stopped."""
+    with lease(study.directory / _LEASE):
+        state = read_state(study.directory)
 
-    def finish(self) -> None:
-        """Carries on from wherever the search stopped."""
-        directory = self.study.directory
-        with lease(directory / _LEASE):
-            state = read_state(directory)
+        def measure(batch: Batch) -> Sequence[Trial]:
+            # Recorded first, so that a batch is never chosen twice.
+            state.batches.append(batch)
+            write_state(study.directory, state)
+            return _catch_up(study, state, progress)[-len(batch.settings) * batch.repeats :]
 
-            def measure(batch: Batch) -> Sequence[Trial]:
-                # Recorded first, so that a batch is never chosen twice.
-                state.batches.append(batch)
-                write_state(directory, state)
-                return self._catch_up(state)[-len(batch.settings) * batch.repeats :]
+        state.search().run(measure, _catch_up(study, state, progress))
+        state.is_finished = True
+        write_state(study.directory, state)
 
-            state.search().run(measure, self._catch_up(state))
-            state.is_finished = True
-            write_state(directory, state)
 
-    def _catch_up(self, state: TuneState) -> list[Trial]:
-        for number, batch in enumerate(state.batches, start=1):
-            if number not in self.study.runs():
-                conditions = [state.candidates[setting].condition for setting in batch.settings]
-                plan = plan_run(self.study.manifest, conditions, number, batch.repeats)
-                self.study.add(
-                    plan, {one.digest: state.workloads[one.digest] for one in conditions}
-                )
-        if not state.batches:
-            return []
-        stage = "Confirming" if state.batches[-1].confirms else f"Batch {len(state.batches)}"
-        try:
-            run_study(self.study, lambda _, done, expected: self.progress(stage, done, expected))
-        except RunError as error:
-            error.remedy = error.remedy.replace("iotwin study resume", "iotwin tune --resume")
-            raise
-        return recorded_trials(self.study, state)
+def _catch_up(study: Study, state: TuneState, progress: Progress) -> list[Trial]:
+    for number, batch in enumerate(state.batches, start=1):
+        if number not in study.runs():
+            conditions = [state.candidates[setting].condition for setting in batch.settings]
+            plan = plan_run(study.manifest, conditions, number, batch.repeats)
+            study.add(plan, {one.digest: state.workloads[one.digest] for one in conditions})
+    if not state.batches:
+        return []
+    stage = "Confirming" if state.batches[-1].confirms else f"Batch {len(state.batches)}"
+    try:
+        run_study(study, lambda _, done, expected: progress(stage, done, expected))
+    except RunError as error:
+        error.remedy = error.remedy.replace("iotwin study resume", "iotwin tune --resume")
+        raise
+    return recorded_trials(study, state)
 
 
 def recorded_trials(study: Study, state: TuneState) -> list[Trial]:

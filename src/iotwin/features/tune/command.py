@@ -6,7 +6,7 @@ from pathlib import Path
 
 from iotwin.features.tune.as_study import (
     TuneState,
-    Tuning,
+    finish_search,
     read_state,
     recorded_trials,
     write_state,
@@ -75,7 +75,7 @@ def start_tuning(
 def finish_tuning(directory: Path, progress: Progress = ignore_progress) -> Page:
     """Runs what is left of a search; of a finished one, nothing."""
     read_state(directory)
-    Tuning(open_study(directory), progress).finish()
+    finish_search(open_study(directory), progress)
     return tuning_result(directory)
 
 

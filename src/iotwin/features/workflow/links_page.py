@@ -4,7 +4,7 @@ from dataclasses import asdict
 from os.path import commonpath, dirname
 from typing import Any
 
-from iotwin.features.workflow.inference import JoinedJobs
+from iotwin.features.workflow.inference.joining import JoinedJobs
 from iotwin.page.blocks import Block, Facts, Section, Table
 
 
