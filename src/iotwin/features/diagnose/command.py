@@ -20,7 +20,7 @@ from iotwin.support.paths import distinct
 if TYPE_CHECKING:
     from iotwin.features.diagnose.trials import TrialSettings
 
-# As in launch.execution, whose imports would slow the diagnosis of one log.
+# As in running.execution, whose imports would slow the diagnosis of one log.
 Progress = Callable[[str, int, int], None]
 
 
