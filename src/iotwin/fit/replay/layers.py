@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from iotwin.fit.replay.rows import Mask, are, have, of_open
+from iotwin.fit.replay.rows import Mask, are, have, of_open, one_by_one
 from iotwin.recording.calls import NONE, VERBS, Calls, Flag, Ints, Rows, listed
 from iotwin.workload.backends import APIS, BACKENDS
 from iotwin.workload.lacks import Lack
@@ -105,17 +105,7 @@ def replaced(rows: Rows, lowered: Mask) -> Mask:
 
 def single_calls(rows: Rows) -> Rows:
     """A row for each call that a team makes together."""
-    is_run = have(rows, TOGETHER) & are(rows, "read", "write") & (rows["count"] > 1)
-    if is_run.any():
-        times = np.where(is_run, rows["count"], 1)
-        place = np.arange(times.sum()) - np.repeat(np.cumsum(times) - times, times)
-        rows, is_run, times = rows.repeat(times), is_run.repeat(times), times.repeat(times)
-        rows["start"] += place * np.maximum(rows["stride"], rows["size"])
-        length = (rows["end"] - rows["begin"]) / times
-        rows["busy"] /= times
-        rows["begin"] += place * length
-        rows["end"][is_run] = (rows["begin"] + rows["busy"])[is_run]
-        rows["count"][is_run], rows["stride"][is_run] = 1, NONE
+    rows = one_by_one(rows, have(rows, TOGETHER) & are(rows, "read", "write"))
     # All of a team's calls have one form, so beside a view even a contiguous one is gathered.
     numbers: Counter[tuple[int, ...]] = Counter()
     meetings = defaultdict(list)

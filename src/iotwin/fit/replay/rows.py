@@ -46,3 +46,19 @@ def without(rows: Rows, dropped: Mask) -> Rows:
     kept["begin"] -= spent[~dropped]
     kept["busy"] += spent[~dropped]
     return kept
+
+
+def one_by_one(rows: Rows, chosen: Mask) -> Rows:
+    """With a row for each transfer of the chosen runs, which must ascend."""
+    if not (is_run := chosen & (rows["count"] > 1)).any():
+        return rows
+    times = np.where(is_run, rows["count"], 1)
+    place = np.arange(times.sum()) - np.repeat(np.cumsum(times) - times, times)
+    rows, is_run, times = rows.repeat(times), is_run.repeat(times), times.repeat(times)
+    rows["start"] += place * np.maximum(rows["stride"], rows["size"])
+    length = (rows["end"] - rows["begin"]) / times
+    rows["busy"] /= times
+    rows["begin"] += place * length
+    rows["end"][is_run] = (rows["begin"] + rows["busy"])[is_run]
+    rows["count"][is_run], rows["stride"][is_run] = 1, NONE
+    return rows

@@ -15,6 +15,7 @@ from iotwin.fit.replay.namespace import Namespace
 from iotwin.fit.replay.rows import appending_handles, are, have
 from iotwin.fit.replay.runs import merged
 from iotwin.fit.replay.threads.arranging import Threads
+from iotwin.fit.replay.threads.pools import with_single_items
 from iotwin.fit.replay.words import translated
 from iotwin.fit.tree import names_of
 from iotwin.recording.calls import NONE, Flag, Rows
@@ -94,7 +95,7 @@ def _table(recording: Recording, first_rank: int, *, with_meetings: bool) -> Sch
         schedule.lacks.append(_UNORDERED)
     schedule.lacks += layers.lack_of(rows, lowered)
     rows = layers.single_calls(rows[~layers.replaced(rows, lowered)])
-    rows = _in_turns(translated(schedule, rows), added)
+    rows = _in_turns(translated(schedule, with_single_items(calls, rows)), added)
     rows["team"], rows["batch"] = same[rows["team"]], np.arange(len(rows))
     schedule.calls = replace(schedule.calls, rows=rows)
     return schedule

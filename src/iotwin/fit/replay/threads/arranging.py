@@ -105,7 +105,7 @@ class Threads:
             mains = np.atleast_1d(operation.ranks) - self.schedule.first_rank if is_joint else None
             for thread in [operation.thread] if mains is None else mains.tolist():
                 self.calls[thread].append(operation)
-        self.sequence.bind_between_ranks(operations)
+        self.sequence.bind_between_ranks(operations, self.schedule.ranks)
         # Each operation comes before the next of its rank's that has a place in the whole.
         before: dict[Operation | None, list[Operation]] = defaultdict(list)
         moved: set[Operation] = set()

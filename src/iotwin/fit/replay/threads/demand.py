@@ -13,6 +13,7 @@ from iotwin.fit.replay.threads.strands import Cover, Span, Wait
 _REST = 0.002
 # A batch fills the queue anew if it is nearly as large as the first, and well above the usual.
 _NEARLY, _WELL_ABOVE = 0.7, 1.5
+_AT_TIMES = 0.1
 
 
 @dataclass(eq=False)
@@ -52,8 +53,12 @@ class Demand:
         self.explained: list[Span] = list(busy.within((wait.begin, wait.end) for wait in waits))
         self._explained = Cover(self.explained)
         self.batches = self._batches()
-        awaited = [batch for batch in self.batches if batch.is_awaited]
-        self.is_awaited = 2 * len(awaited) >= len(self.batches)
+        awaited = [batch.is_awaited for batch in self.batches]
+        # Only the first batch of a queue fills it. Without that sign, a few waits show a habit.
+        sizes = [len(batch.items) for batch in self.batches]
+        fills_queue = sizes[0] > _WELL_ABOVE * median_low(sizes)
+        is_seen_later = not fills_queue and sum(awaited[1:]) > _AT_TIMES * len(awaited)
+        self.is_awaited = 2 * sum(awaited) >= len(awaited) or is_seen_later
         working = float(busy.totals[-1])
         beside = working - sum(end - begin for begin, end in self.explained)
         reads = 2 * sum(item.kind[0] for item in pool.items) < len(pool.items)

@@ -6,14 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+import numpy as np
+
 from iotwin.fit.operations import Operation
+from iotwin.fit.replay.rows import are, have, of_open, one_by_one
 from iotwin.fit.replay.threads.strands import PIPES, Strand, Wait, most_at_once
-from iotwin.recording.calls import NONE, Flag
+from iotwin.recording.calls import NONE, Calls, Flag, Rows
+from iotwin.workload.backends import APIS
 
 _SLEEPS = ("semaphore", "condition", "futex")
 _TRANSFERS = ("read", "write")
 # A kind of call begins items if this share of a pool's bursts begin with it.
 _USUAL = 0.1
+# A handle with this many runs serves many items, and a run longer than this is no row of items.
+_MANY_RUNS, _LONGEST_RUN = 8, 256
 
 
 @dataclass(eq=False)
@@ -40,6 +46,18 @@ class Pool:
     items: list[Item] = field(default_factory=list)
     # Single calls that many items rely on, which the spawner makes for them.
     shared: list[Item] = field(default_factory=list)
+
+
+def with_single_items(calls: Calls, rows: Rows) -> Rows:
+    """On fast storage, one worker may take several items in a row, which look like a run."""
+    is_thread = np.array([not thread.is_process for thread in calls.threads])[rows["thread"]]
+    moves = is_thread & are(rows, "read", "write")
+    is_foreign = of_open(rows, rows["thread"], NONE) != rows["thread"]
+    handles, runs = np.unique(rows["handle"][moves], return_counts=True)
+    chosen = moves & (is_foreign | np.isin(rows["handle"], handles[runs >= _MANY_RUNS]))
+    chosen &= (rows["wrap"] == NONE) & ((rows["stride"] == NONE) | (rows["stride"] >= rows["size"]))
+    chosen &= (rows["count"] <= _LONGEST_RUN) & (rows["layer"] == APIS.index("posix"))
+    return one_by_one(rows, chosen & ~have(rows, Flag.STREAM))
 
 
 def take_pools(parent: Strand, numbers: Iterator[int]) -> list[Pool]:

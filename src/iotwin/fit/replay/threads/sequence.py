@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 
+import numpy as np
+
 from iotwin.fit.operations import NO_FILE, Form, Operation, all_within
 from iotwin.fit.replay.needs import Needs
 
@@ -43,13 +45,24 @@ class Sequence:
         self._awaited: set[Operation] = set()
         self._ready: dict[Operation, tuple[float, int]] = {}
 
-    def bind_between_ranks(self, operations: list[Operation]) -> None:
-        """Ranks meet in their main threads, and so before a spawn or not at all."""
+    def bind_between_ranks(self, operations: list[Operation], ranks: int) -> None:
+        """Ranks meet in their main threads: before a spawn, or after a join."""
+        barrier = None
         for later in operations:
-            for needed in self.needs.get(later, ()):
-                if needed in self.moments and _are_apart(later, needed):
+            if later.form.verb == "barrier" and np.size(later.ranks) == ranks:
+                barrier = later
+            for needed in list(self.needs.get(later, ())):
+                if needed not in self.moments or not _are_apart(later, needed):
+                    continue
+                self._ready[later] = max(self._ready.get(later, (0, 0)), self.moments[needed])
+                if (
+                    barrier
+                    and barrier is not later
+                    and self.moments[barrier] > self.moments[needed]
+                ):
+                    self.needs.setdefault(barrier, []).append(needed)
+                else:
                     self._awaited.add(needed)
-                    self._ready[later] = max(self._ready.get(later, (0, 0)), self.moments[needed])
 
     def of(
         self, units: list[Unit], rank: int, queues: set[str]
@@ -95,7 +108,7 @@ class Sequence:
     def _is_bound(self, unit: Unit) -> bool:
         return unit.floats and any(
             call in self._awaited or self._ready.get(call, unit.moment) > unit.moment
-            for call in (unit.calls if self._awaited else ())
+            for call in (unit.calls if self._ready else ())
         )
 
     @staticmethod
