@@ -65,7 +65,11 @@ void Threads::join(Context& caller, const Children& children, std::optional<std:
 void Threads::put(Context& caller, std::size_t queue) {
   const Queue& declared = main_.plan.queues[queue];
   Waiter waiter;
-  waiter.attempt = [&] { return queued_[queue] < declared.capacity && ++queued_[queue] > 0; };
+  waiter.attempt = [&] {
+    if (queued_[queue] >= declared.capacity) return false;
+    ++queued_[queue];
+    return true;
+  };
   waiter.describe = [&] { return "to put into the full queue '" + declared.name + "'"; };
   wait(caller, waiter);
 }
@@ -73,7 +77,11 @@ void Threads::put(Context& caller, std::size_t queue) {
 void Threads::take(Context& caller, std::size_t queue) {
   const Queue& declared = main_.plan.queues[queue];
   Waiter waiter;
-  waiter.attempt = [&] { return queued_[queue] > 0 && --queued_[queue] >= 0; };
+  waiter.attempt = [&] {
+    if (queued_[queue] == 0) return false;
+    --queued_[queue];
+    return true;
+  };
   waiter.describe = [&] { return "to take from the empty queue '" + declared.name + "'"; };
   wait(caller, waiter);
 }
