@@ -11,7 +11,7 @@ from twins import run, twin_text
 from iotwin.features.compare.differences import compare_profiles
 from iotwin.features.compare.planned import workload_profile
 from iotwin.features.compare.recorded import recorded_profile
-from iotwin.features.workflow.inference import Job, join_jobs
+from iotwin.features.workflow.offer import Job, join_jobs
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import lower
 from iotwin.recording.usage import Usage
@@ -103,17 +103,18 @@ def test_bytes_that_only_sieving_explains_are_no_calls_of_the_program(evidence):
 
 
 @both_kinds
-def test_the_blocks_of_an_aggregated_call_adjoin(evidence):
+@pytest.mark.parametrize("gap", [0, 4096])
+def test_the_blocks_of_an_aggregated_call_adjoin(evidence, gap):
     size, visits = 300 * KIB, []
     for rank in range(2):
-        below = in_a_row("write", 0, 2 * size, 5) if rank == 0 else ()
-        above = columns("write", rank, 256, size, 5)[0]
+        below = in_a_row("write", 0, 2 * size, 5, 2 * size + gap) if rank == 0 else ()
+        above = in_a_row("write", rank * 256, size, 5, 2 * size + gap)
         visits += through_mpiio(rank, above, below, counters=VIEWED, collective=True)
     plan = plan_of(record(visits, 2, evidence=evidence))
     assert hints_of(plan) == {"romio_cb_write": "enable"}
     for rank in range(2):
         offsets = [call["offset"] for call in calls_of(plan, "write", rank=rank)]
-        assert offsets == [(2 * n + rank) * size for n in range(5)]
+        assert offsets == [(2 * n + rank) * size + n * gap for n in range(5)]
 
 
 @settings(max_examples=40)

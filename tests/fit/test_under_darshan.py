@@ -128,3 +128,12 @@ def test_a_view_is_sieved_as_in_the_job(odd_jobs, mode, tmp_path):
     assert 64 <= twin.reads <= 80
     assert twin.bytes_written == pytest.approx(job.bytes_written, rel=0.01)
     assert compare(original, copy).outcome == "match"
+
+
+@pytest.mark.parametrize("mode", ["counters", "dxt"])
+def test_a_view_that_was_not_sieved_reaches_storage_in_pieces(odd_jobs, mode, tmp_path):
+    (tmp_path / "hints").write_text("romio_ds_write disable\n")
+    command = ["env", f"ROMIO_HINTS={tmp_path}/hints", odd_jobs, "view"]
+    original, _, copy = record_command(command, 2, mode, tmp_path)
+    assert posix_of(copy).write_histogram == posix_of(original).write_histogram
+    assert posix_of(copy).writes == 65_536

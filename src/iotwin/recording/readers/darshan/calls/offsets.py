@@ -15,6 +15,8 @@ from iotwin.recording.usage import Direction
 # A size is laid out by itself if it has this share of a transfer's calls or bytes.
 _NOTABLE = 0.1
 _MOST_ROUNDS = 16
+# Left out between large collective calls whose aggregators jumped.
+_PAGE = 4096
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,11 @@ def _arrange(transfer: Operation, pattern: Pattern, spread: float) -> int:
         return _in_columns(transfer, pattern)
     if _is_pooled(transfer, pattern):
         # The blocks of one call adjoin, unless the aggregators also moved gaps.
-        return _interleave(transfer, most(transfer.calls), pattern.view.spread, np.inf)
+        length = _interleave(transfer, most(transfer.calls), pattern.view.spread, np.inf)
+        gap = _PAGE * (pattern.view.jumps and length > 16 * _PAGE * most(transfer.calls))
+        if "stride" in transfer.values:
+            transfer.values["stride"] = transfer.values["stride"] + gap
+        return length + gap * most(transfer.calls)
     calls = most(transfer.calls)
     segments = round(1 + pattern.jumps * (calls - 1))
     if transfer.width > 1:

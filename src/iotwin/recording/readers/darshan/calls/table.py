@@ -38,43 +38,15 @@ def read_calls(log: Log, files: Files) -> Calls:
     closes: dict[int, list[Close]] = {}
     for file, views, uses in _transfers(log, quiet, lacks):
         file.marks.update(view.kind for view in views.values())
-        if any(
-            0 < record.collective_calls(way) < record.calls(way)
-            for record in file.records
-            for way in DIRECTIONS
-        ):
-            file.marks.add("mixed")
-        if file.id in renames:
-            closes.setdefault(file.id, [])
-        handle, row = NONE, files.row_of(file.id)
+        columns = {"file": files.row_of(file.id), "handle": NONE}
         if own_hints := hints_of(file, views):
-            hints[handle := len(hints)] = own_hints
+            columns["handle"] = len(hints)
+            hints[len(hints)] = own_hints
         threads = pool.files.get(file.id, 0) * (file.layer == "posix")
-        file.marks.update(["threads"] * bool(threads))
-        of_transfers, of_others = account.basis_of(*file.marks), account.basis_of("placed")
-        in_turns = Flag.IN_TURNS * _is_written_in_turns(file)
-        for usage, transfers in uses:
-            team = collector.team(usage.ranks) if usage.together else NONE
-            if threads > 1:
-                transfers = [part for whole in transfers for part in whole.among(threads)]
-            for call in Sessions(file.layer, usage, transfers, quiet).operations():
-                runs, values = call.extents()
-                is_beside = threads == 1 or (threads > 1 and call.is_transfer)
-                collector.add(
-                    *(file.layer, call.verb, call.ranks, runs, call.manner),
-                    file=row,
-                    handle=handle,
-                    team=NONE if call.is_lone else team,
-                    flags=in_turns | Flag.COLLECTIVE * call.collective | Flag.BESIDE * is_beside,
-                    begin=call.begin,
-                    end=call.end,
-                    busy=call.busy,
-                    turn=call.turn,
-                    basis=of_transfers if call.is_transfer else of_others,
-                    **values,
-                )
-                if file.id in closes and call.verb in ("close", "reopen"):
-                    closes[file.id].append((file, call))
+        own_closes = _add_calls(collector, file, uses, threads, quiet, columns)
+        if file.id in renames:
+            closes.setdefault(file.id, []).extend((file, close) for close in own_closes)
+        uses.clear()  # Sorting the rows needs the room.
     lacks += unplaced_renames(add_renames(collector, files, renames, closes))
     return Calls(
         collector.rows(),
@@ -86,6 +58,48 @@ def read_calls(log: Log, files: Files) -> Calls:
         grounds=account.GROUNDS,
         lacks=lacks,
     )
+
+
+def _add_calls(
+    collector: Collector,
+    file: FileRecords,
+    uses: Uses,
+    threads: int,
+    quiet: float,
+    columns: dict[str, int],
+) -> list[Operation]:
+    """`threads` of a pool share each opening of the file, if any do. Returns its closes."""
+    file.marks.update(["threads"] * bool(threads))
+    if any(
+        0 < record.collective_calls(way) < record.calls(way)
+        for record in file.records
+        for way in DIRECTIONS
+    ):
+        file.marks.add("mixed")
+    of_transfers, of_others = account.basis_of(*file.marks), account.basis_of("placed")
+    in_turns, closes = Flag.IN_TURNS * _is_written_in_turns(file), []
+    for usage, transfers in uses:
+        team = collector.team(usage.ranks) if usage.together else NONE
+        if threads > 1:
+            transfers = [part for whole in transfers for part in whole.among(threads)]
+        for call in Sessions(file.layer, usage, transfers, quiet).operations():
+            runs, values = call.extents()
+            is_beside = threads == 1 or (threads > 1 and call.is_transfer)
+            collector.add(
+                *(file.layer, call.verb, call.ranks, runs, call.manner),
+                team=NONE if call.is_lone else team,
+                flags=in_turns | Flag.COLLECTIVE * call.collective | Flag.BESIDE * is_beside,
+                begin=call.begin,
+                end=call.end,
+                busy=call.busy,
+                turn=call.turn,
+                basis=of_transfers if call.is_transfer else of_others,
+                **columns,
+                **values,
+            )
+            if call.verb in ("close", "reopen"):
+                closes.append(call)
+    return closes
 
 
 def _transfers(

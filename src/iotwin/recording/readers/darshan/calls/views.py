@@ -40,6 +40,8 @@ class View:
     # Calls of less than `least` bytes, or of one of these sizes, went down as they were.
     least: int = 0
     unchanged: tuple[int, ...] = ()
+    # Whether most of the aggregators' calls began elsewhere than the one before had ended.
+    jumps: bool = False
 
     @property
     def has_pieces(self) -> bool:
@@ -96,7 +98,11 @@ def _view(file: FileRecords, way: Direction, job_ranks: int) -> View:
         if _is_aggregated(file, way, job_ranks):
             # Aggregators move the gaps between the ranks' bytes too, and common bytes only once.
             is_unlike = max(moved / volume, volume / moved) > _MORE_BYTES
-            return View("aggregated", moved / volume if is_unlike else 1, buffer=buffer)
+            onward = sum(record.count(f"CONSEC_{way.upper()}S") for record in below)
+            jumps = 2 * onward < _calls(below, way) - _busy_ranks(below, job_ranks)
+            return View(
+                "aggregated", moved / volume if is_unlike else 1, buffer=buffer, jumps=jumps
+            )
         least = max(rest // max(calls, 1) // 4, _SIEVED_PIECES)
         viewed = sum(size * count for size, count in runs if size >= least)
         if has_views and viewed and moved > _MORE_BYTES * volume:
