@@ -31,8 +31,11 @@ def wait(begin, end):
 def test_a_consumer_that_never_blocked_takes_items_at_the_pace_of_its_producers():
     # In each second, 48 items pass a queue of 8, four at a time, and a checkpoint follows.
     releases = [(epoch + 0.05 * n, 4 if n else 16) for epoch in (0, 1) for n in range(9)]
-    demand = Demand(pool_of(releases), [])
-    epochs = demand.epochs([0.6, 1.6], [2.0])
+    pool = pool_of(releases)
+    # The workers of each epoch end while the queue is still full.
+    pool.members = [Strand([], epoch, epoch + 0.41, False, 0) for epoch in (0.0, 1.0)]
+    demand = Demand(pool, [])
+    epochs = demand.epochs([0.6, 1.6], 2.0)
     assert demand.reads_ahead
     assert capacity_of(epochs, 4) == 8
     for number, epoch in enumerate(epochs):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 
 LONGEST_BODY = 512
 DEEPEST_NEST = 8
+_SHORT = 64
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -30,9 +32,14 @@ def fold(keys: Sequence[Key], is_beginning: Callable[[Key], bool]) -> list[Loop 
     """The sequence as loops over runs of equal keys, innermost first. None is one item. Where
     a loop could start at several items, it starts at one that `is_beginning`."""
     numbers: dict[Key, int] = {}
-    sequence = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
-    nodes: list[Loop | None] = [None] * len(numbers)
-    beginnings = {number for key, number in numbers.items() if is_beginning(key)}
+    sequence = tuple(numbers.setdefault(key, len(numbers)) for key in keys)
+    beginnings = frozenset(number for key, number in numbers.items() if is_beginning(key))
+    return list((_fold_short if len(keys) <= _SHORT else _fold)(sequence, beginnings))
+
+
+def _fold(numbers: tuple[int, ...], beginnings: frozenset[int]) -> list[Loop | None]:
+    sequence = np.array(numbers, np.int64)
+    nodes: list[Loop | None] = [None] * (max(numbers, default=-1) + 1)
     loops: dict[tuple[int, ...], int] = {}
 
     def number_of(count: int, body: list[int]) -> int | None:
@@ -63,3 +70,7 @@ def fold(keys: Sequence[Key], is_beginning: Callable[[Key], bool]) -> list[Loop 
                 kept[first + 1 : reached] = False
         sequence, period = sequence[kept], 1 if reached else period + 1
     return [nodes[number] for number in sequence]
+
+
+# The items of a pool bring the same few sequences a great many times.
+_fold_short = lru_cache(maxsize=1024)(_fold)

@@ -243,13 +243,7 @@ class Threads:
     def _read_ahead(self, strand: Strand, demand: Demand, name: str, own: list[Unit]) -> list[Unit]:
         self._assume("ahead")
         pool, units = demand.pool, []
-        ends = sorted(
-            [
-                strand.end,
-                *(max(m.span[1] for m in group) for group in side_by_side(pool.members)[0]),
-            ]
-        )
-        epochs = demand.epochs(sorted(unit.moment[0] for unit in own), ends)
+        epochs = demand.epochs(sorted(unit.moment[0] for unit in own), strand.end)
         self.schedule.queues.setdefault(name, capacity_of(epochs, pool.workers))
         for epoch in epochs:
             units.append(self._until(begin := epoch.items[0].released))

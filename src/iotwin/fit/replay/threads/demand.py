@@ -7,7 +7,7 @@ from statistics import median, median_low
 import numpy as np
 
 from iotwin.fit.replay.threads.pools import Item, Pool
-from iotwin.fit.replay.threads.strands import Cover, Span, Wait
+from iotwin.fit.replay.threads.strands import Cover, Span, Wait, side_by_side
 
 # In seconds: a pool that rests for less is still at the same batch.
 _REST = 0.002
@@ -98,8 +98,12 @@ class Demand:
             return item.kind != batch.items[-1].kind
         return rest > _REST or self._waited(batch.released, item.released)
 
-    def epochs(self, moments: list[float], ends: list[float]) -> list[Epoch]:
-        """The spawner does something else at the `moments`, and must have all items at `ends`."""
+    def epochs(self, moments: list[float], end: float) -> list[Epoch]:
+        """The spawner does something else at the `moments`, until its `end`."""
+        # Workers end with items still in the queue, but it is empty before they are replaced.
+        crews = side_by_side(sorted(self.pool.members, key=lambda one: one.begin))[0]
+        ends = [end, *(float(np.nextafter(crew[0].begin, 0)) for crew in crews[1:])]
+        ends = sorted(ends + [max(one.joined or 0 for one in crew) or end for crew in crews])
         sizes = [len(batch.items) for batch in self.batches]
         usual, runs = median_low(sizes), [[self.batches[0]]]
         rests = np.diff([batch.released for batch in self.batches])
