@@ -1,10 +1,12 @@
 """Folds what repeats only roughly. Passes of a loop may skip steps, and inner loops may differ in
 length."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 from difflib import SequenceMatcher
 from itertools import groupby, pairwise
+
+import numpy as np
 
 from iotwin.fit import repeats
 from iotwin.fit.folding import (
@@ -19,10 +21,11 @@ from iotwin.fit.folding import (
 )
 
 # What a step costs in the twin's text, against an entry of a table.
-_STEP_COST = 16
+_STEP_COST = 24
 _LONGEST_PASS = 400
 _MOST_KINDS_OF_PASS = 2000
-_BEGINNINGS_TRIED = 12
+_BEGINNINGS_TRIED = 40
+_FEWEST_PASSES = 2
 
 
 def fold_roughly(columns: list[Column]) -> list[Item]:
@@ -81,39 +84,54 @@ def _without_repeats(items: list[Item]) -> list[Item]:
 
 
 def _in_passes(items: list[Item]) -> list[Item]:
-    """One loop whose passes begin at each item of some shape; empty if none makes it shorter."""
+    """With loops whose passes begin at each item of some shape; empty if none is worth it."""
     numbers: dict[Hashable, int] = {}
     shapes = [numbers.setdefault(item.shape, len(numbers)) for item in items]
-    weights = {shape: steps_in([item]) for shape, item in zip(shapes, items, strict=True)}
-    by_count: dict[int, list[int]] = {}
-    for shape, count in Counter(shapes).most_common():
-        if count > 1:
-            by_count.setdefault(count, []).append(shape)
-    # A count that many shapes have is likely that of a loop.
-    likely = sorted(by_count.items(), key=lambda pair: -pair[0] * len(pair[1]))
-    least, best = 0.8 * _STEP_COST * steps_in(items), []
-    for _, (beginning, *_) in likely[:_BEGINNINGS_TRIED]:
-        cuts = [at for at, shape in enumerate(shapes) if shape == beginning]
-        # What follows the last beginning is a pass only as far as the others reach.
-        reach = max(b - a for a, b in pairwise(cuts))
-        cuts.append(min(cuts[-1] + reach, len(shapes)))
-        passes = Counter(tuple(shapes[a:b]) for a, b in pairwise(cuts))
-        if reach > _LONGEST_PASS or len(passes) > _MOST_KINDS_OF_PASS:
-            continue
-        slots = _covering([one for one, _ in passes.most_common()], 2 * _LONGEST_PASS)
-        if not slots or len(slots) * len(cuts) > MOST_CELLS:
-            continue
-        taken: Counter[int] = Counter()
-        for one, count in passes.items():
-            taken.update(dict.fromkeys(_places(one, slots), count))
-        outside = shapes[: cuts[0]] + shapes[cuts[-1] :]
-        cost: float = _STEP_COST * sum(weights[shape] for shape in (*slots, *outside))
-        cost += sum(2 * min(n, len(cuts) - 1 - n) + n / 2 for n in taken.values())
-        if cost < least:
-            least, best = cost, cuts
-    if not best:
-        return []
-    return [*items[: best[0]], _loop([items[a:b] for a, b in pairwise(best)]), *items[best[-1] :]]
+    weights = [steps_in([item]) for item in items]
+    places = defaultdict(list)
+    for at, shape in enumerate(shapes):
+        places[shape].append(at)
+    likely = sorted(places.values(), key=len, reverse=True)[:_BEGINNINGS_TRIED]
+    savings = [
+        (_saving(shapes, weights, cuts), cuts)
+        for own in likely
+        for cuts in _stretches(own, len(items))
+    ]
+    taken, chosen = np.zeros(len(items), bool), []
+    for saving, cuts in sorted(savings, reverse=True):
+        if saving > 0 and not taken[cuts[0] : cuts[-1]].any():
+            taken[cuts[0] : cuts[-1]] = True
+            chosen.append(cuts)
+    parted = list(items)
+    for cuts in sorted(chosen, reverse=True):
+        parted[cuts[0] : cuts[-1]] = [_loop([items[a:b] for a, b in pairwise(cuts)])]
+    return parted if chosen else []
+
+
+def _stretches(places: list[int], end: int) -> Iterator[list[int]]:
+    """Of places at roughly even distances, each with the end of its last pass."""
+    distances = np.diff(places)
+    usual = int(np.percentile(distances, 75)) if len(distances) else 0
+    far = np.flatnonzero(distances > min(3 * usual + 4, _LONGEST_PASS)) + 1
+    for own in np.split(places, far):
+        if len(own) > _FEWEST_PASSES:
+            yield [*own.tolist(), min(int(own[-1] + np.diff(own).min()), end)]
+
+
+def _saving(shapes: list[int], weights: list[int], cuts: list[int]) -> float:
+    """In entries of tables. A small saving is not worth a loop that is harder to read."""
+    passes = Counter(tuple(shapes[a:b]) for a, b in pairwise(cuts))
+    if len(passes) > _MOST_KINDS_OF_PASS:
+        return 0
+    slots = _covering([one for one, _ in passes.most_common()], _LONGEST_PASS)
+    if not slots or len(slots) * len(cuts) > MOST_CELLS:
+        return 0
+    taken: Counter[int] = Counter()
+    for one, count in passes.items():
+        taken.update(dict.fromkeys(_places(one, slots), count))
+    weight = dict(zip(shapes[cuts[0] : cuts[-1]], own := weights[cuts[0] : cuts[-1]], strict=True))
+    entries = sum(2 * min(n, len(cuts) - 1 - n) + n / 2 for n in taken.values())
+    return _STEP_COST * (sum(own) - 2 * sum(map(weight.__getitem__, slots))) - entries
 
 
 def _places(sequence: tuple[int, ...], slots: list[int]) -> list[int]:

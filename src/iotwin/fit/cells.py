@@ -8,6 +8,7 @@ import numpy as np
 
 from iotwin.fit.folding import Column
 from iotwin.fit.grids import Grid, Loops
+from iotwin.fit.noise import EVENED, mean_sizes
 from iotwin.fit.operations import Form, Schedule
 from iotwin.fit.views import gathering
 from iotwin.recording.calls import NONE, ArrayObject, Flag, Ints, Numbers, each_rank
@@ -47,6 +48,7 @@ class Cells:
         job_ranks: int,
     ) -> None:
         self.calls, self.table = schedule.calls, schedule.calls.rows
+        self.assumed = schedule.assumed
         operations = [operation for column in columns for operation in column.operations]
         self.model = operations[0]
         own = [op.rows for op in operations]
@@ -87,9 +89,10 @@ class Cells:
         flags = _open_flags(self.model.form) or None if self.model.file.name else None
         ways: Fields = {name: bool(self.model.form.flags & bit) for name, bit in _WAYS.items()}
         if self.model.form.flags & Flag.GATHERED:
-            start = self.grid.number("start", self._starts(), is_size=True)
             patterns = self.calls.patterns
-            loop, fields = gathering(self.grid, patterns, self["pattern"], self["size"], start)
+            loop, fields = gathering(
+                self.grid, patterns, self["pattern"], self["size"], self._start()
+            )
             return {"for_": loop, verb: Access(file=file, **ways, **fields)}
         if verb in ("read", "write"):
             fields = self._selection() if self.model.form.outline else self._bytes()
@@ -116,6 +119,9 @@ class Cells:
     def _sized(self, column: str) -> Value:
         return self.grid.number(column, self[column], is_size=True)
 
+    def _start(self) -> Value:
+        return self.grid.number("start", self._starts(), is_size=True)
+
     def _starts(self) -> Ints:
         return np.asarray(self["start"] + self.positions * self["start_step"])
 
@@ -123,12 +129,16 @@ class Cells:
         number, table, starts = self.grid.number, self.table, self._starts()
         sizes: list[tuple[Value, Value]] = []
         rows, present = self.rows, np.ones(self.rows.shape, bool)
+        is_onward = self.model.form.flags & Flag.ONWARD
         while present.any():
             lengths, counts = table["size"][rows] * present, table["count"][rows] * present
+            if is_onward and not self.model.file.variant.is_direct:
+                given, lengths = lengths, mean_sizes(lengths, counts * self.taken)
+                self.assumed += [EVENED] * (lengths is not given)
             sizes.append((number("size", lengths, is_size=True), number("count", counts)))
             rows = np.minimum(rows + 1, len(table) - 1)
             present &= table["part"][rows] == len(sizes)
-        access: Fields = {"sizes": sizes, "start": number("start", starts, is_size=True)}
+        access: Fields = {"sizes": sizes, "start": None if is_onward else self._start()}
         for name in self.model.form.shaping:
             access[name] = self._sized(name)
         for name in ("skip", "seeks", "syncs"):

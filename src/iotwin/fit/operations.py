@@ -106,7 +106,6 @@ class Operation:
     # Only in the schedule of a recording.
     thread: int = NONE
     handle: int = NONE
-    is_lent: bool = False  # Its handle is a spawner's.
     to: File | None = None
     body: "list[Operation] | None" = None  # Of a spawn.
     # Until the schedule is sealed: the compute before it, by rank, and after each of its calls.

@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iotwin.fit.aligning import aligned, fold_roughly
 from iotwin.fit.cells import Cells, Fields
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folding import Column, Item, Loop, Phase, fold, fold_columns, line_up, steps_in
 from iotwin.fit.grids import Grid, Loops, Ragged
+from iotwin.fit.noise import JITTER, LEAST_GAP, even_gaps
 from iotwin.fit.operations import NO_FILE, Operation, Schedule
 from iotwin.fit.phases import phased
 from iotwin.fit.shuffles import SHUFFLED, in_shuffled_order
-from iotwin.recording.calls import NONE, Ints, most
+from iotwin.recording.calls import NONE, most
 from iotwin.support.errors import InputError
 from iotwin.workload.builder import EVERYONE, Builder
 from iotwin.workload.expressions import Value, all_of, duration, variable
@@ -24,13 +25,9 @@ from iotwin.workload.steps import Step
 from iotwin.workload.templates import Reference
 
 MAX_STEPS = 100_000
-# A sleep overshoots by about 0.1 ms, so shorter gaps than this are saved up, or are noise.
-_LEAST_GAP = 0.001
-_JITTER = 0.02
 _WAITING = ("barrier", "put", "take")
 _INDICES = "tkjmnpqu"
 
-Floats = NDArray[np.float64]
 Takers = tuple[str | None, Value | None]
 """A step's `by` and `if`."""
 Written = tuple[list[Step], dict[Takers, float]]
@@ -57,7 +54,7 @@ class Writer:
         for stage in self.schedule.stages:
             items += self._folded(stage.before)
             body = self._folded(stage.operations)
-            is_bare = not stage.name and stage.gap < _LEAST_GAP
+            is_bare = not stage.name and stage.gap < LEAST_GAP
             items += body if is_bare else [Phase.of(stage.name, stage.gap, body)]
             if stage.after:
                 items.append(Phase.of("", 0, self._folded(stage.after)))
@@ -109,13 +106,15 @@ class Writer:
                 made, short = self._column([i for i in instances if isinstance(i, Column)], loops)
             for (by, test), seconds in short.items():
                 saved[by, test] += seconds
-                if saved[by, test] >= _LEAST_GAP:
+                if saved[by, test] >= LEAST_GAP:
                     steps += _slept([], {(by, test): saved.pop((by, test))})
             steps += made
+        waits = any(step.kind in _WAITING for step in steps)
+        steps = _grouped(_nested(steps)) if self.is_replay else _nested(steps)
         # What a loop saves up is slept before it, which is too early where others wait for it.
-        if loops and self.is_replay and any(step.kind in _WAITING for step in steps):
-            return _slept(_nested(steps), saved), {}
-        return _nested(steps), saved
+        if loops and self.is_replay and waits:
+            return _slept(steps, saved), {}
+        return steps, saved
 
     def _loop(self, instances: list[Loop], loops: Loops) -> Written:
         name = _INDICES[self._depth] if self._depth < len(_INDICES) else f"k{self._depth}"
@@ -140,7 +139,7 @@ class Writer:
     def _phase(self, instances: list[Phase], loops: Loops) -> Written:
         steps: list[Step] = []
         gaps = np.reshape([phase.gap for phase in instances], (*loops.values(), 1))
-        if gaps.max() >= _LEAST_GAP:
+        if gaps.max() >= LEAST_GAP:
             steps.append(Step(compute=self._grid(loops).duration("gap", gaps)))
         body, short = self._steps([phase.body for phase in instances], loops)
         steps += [Step(phase=instances[0].name, do=body)] if instances[0].name and body else body
@@ -160,14 +159,14 @@ class Writer:
         test = _condition(all_of(among, grid.number("taken", cells.taken.astype(np.int64))))
         gaps, short = schedule.gaps[cells.rows], {}
         if schedule.has_jitter:
-            kept = _evened(gaps, cells.taken, _LEAST_GAP / 2 if self.is_replay else _JITTER)
+            kept = even_gaps(gaps, cells.taken, LEAST_GAP / 2 if self.is_replay else JITTER)
             short[by, _condition(among)] = ((gaps - kept) * cells.taken).mean()
             gaps = kept
         steps = []
         if gaps.any():
             length = grid.duration("gap", gaps, 0.02 if self.is_replay else 0.25)
             steps.append(Step(by=by, if_=test, compute=length))
-            self._long_gaps |= {length} if gaps[cells.taken].mean() >= _JITTER else set()
+            self._long_gaps |= {length} if gaps[cells.taken].mean() >= JITTER else set()
         if model.file is NO_FILE:
             action = self._control(columns, loops, team)
         else:
@@ -187,30 +186,8 @@ def _slept(steps: list[Step], short: dict[Takers, float]) -> list[Step]:
     return steps + [
         Step(by=by, if_=test, compute=duration(round(float(f"{seconds:.3g}"), 6)))
         for (by, test), seconds in short.items()
-        if seconds >= _LEAST_GAP / 20
+        if seconds >= LEAST_GAP / 20
     ]
-
-
-def _evened(gaps: Floats, taken: NDArray[np.bool_], rank_jitter: float) -> Floats:
-    """Measured gaps without their jitter, and without what is too short to sleep. Passes that are
-    alike get their mean, and then so do ranks."""
-    flat, weights = gaps.reshape(-1, gaps.shape[-1]), taken.reshape(-1, gaps.shape[-1])
-    bands = np.zeros(len(flat), np.int64)
-    if gaps.max() > 2 * gaps[taken].mean() + _JITTER:
-        bands = _bands(flat.max(axis=1), 1.5, _JITTER / 4)
-    evened = np.empty(flat.shape)
-    for band in range(bands.max() + 1):
-        own = bands == band
-        sums, counts = (flat[own] * weights[own]).sum(axis=0), weights[own].sum(axis=0)
-        alike = _bands(sums / counts.clip(1), 1.02, rank_jitter)
-        evened[own] = (np.bincount(alike, sums) / np.bincount(alike, counts).clip(1))[alike]
-    return np.where(evened >= _LEAST_GAP, evened, 0).reshape(gaps.shape)
-
-
-def _bands(values: Floats, factor: float, margin: float) -> Ints:
-    """Numbers the runs of values in which each lies close above the one before."""
-    distinct, places = np.unique(values, return_inverse=True)
-    return np.append(0, np.cumsum(distinct[1:] > factor * distinct[:-1] + margin))[places]
 
 
 def _condition(test: Value) -> Value | None:
@@ -238,6 +215,17 @@ def _nested(steps: Sequence[Step]) -> list[Step]:
             done[at:] = [opening.but(do=[_within(inner, step) for inner in done[at + 1 :]])]
         else:
             done.append(step)
+    return done
+
+
+def _grouped(steps: list[Step]) -> list[Step]:
+    """Says once who takes several steps in a row."""
+    done = []
+    for (by, test), group in groupby(steps, lambda step: (step.by, step.if_)):
+        own = list(group)
+        if len(own) > 2 and test is not None:
+            own = [Step(by=by, if_=test, do=[step.but(by=None, if_=None) for step in own])]
+        done += own
     return done
 
 

@@ -79,6 +79,8 @@ class Flag(IntEnum):
     # The fitter's own: a read that may meet the end, and transfers that make one call.
     SHORT = 2**18
     GATHERED = 2**19
+    # Writes that go on from each other, in a file that nothing reads.
+    ONWARD = 2**21
     # Some thread made it, beside others. The source does not say which.
     BESIDE = 2**24
 

@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.workload.builder import Builder
-from iotwin.workload.expressions import Value, size
+from iotwin.workload.expressions import Value, least, size
 
 Ints = NDArray[np.int64]
+# A shorter table is plainer than the formula that would replace it.
+_WORTH_A_TERM = 6
+_WORTH_A_CYCLE = 32
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,13 @@ def formula(
             if step > 0 and (length := axes[at].length) is not None:
                 whole = length, grid.shape[at], step
             grid = grid.take([0], axis=at) - step * axes[at].origin
+    for at, axis in enumerate(axes):
+        if grid.shape[at] >= _WORTH_A_TERM and not np.diff(grid, 2, axis=at).any():
+            # It grows evenly along this axis, at a rate that depends on the others.
+            rates = np.diff(grid.take([0, 1], axis=at), axis=at)
+            rate = formula(builder, stem, rates, axes, is_size=is_size)
+            terms.append((axis.position * rate, 1))
+            grid = grid.take([0], axis=at) - rates * axis.origin
     if (grid != (first := int(grid.flat[0]))).any():
         terms.insert(0, (_irregular(builder, stem, grid, axes, spelt), 1))
     else:
@@ -67,6 +77,10 @@ def _irregular(
     period = int(returns[0]) + run if len(returns) else len(values)
     if period < len(values) and np.array_equal(values, values[positions % period]):
         values, positions, index = values[:period], positions[:period], index % period
+    elif found := _settles(values):
+        lead, period = found
+        index = least(index, lead + (index + (-lead) % period) % period)
+        return builder.table(stem, values[: lead + period].tolist())[index]
     step = int(values[run]) - first
     if len(values) > 2 * run and np.array_equal(values, first + positions // run * step):
         stairs = index // run * spelt(abs(step))
@@ -77,3 +91,18 @@ def _irregular(
         # Offsets of packed blocks: the blocks' lengths repeat, and the offsets never do.
         return first + builder.table(stem, [*lengths.tolist(), int(lengths[-1])]).before(index)
     return builder.table(stem, values.tolist())[index]
+
+
+def _settles(values: Ints) -> tuple[int, int] | None:
+    """Where the values fall into a cycle that fills most of them, and its length."""
+    if np.count_nonzero(np.diff(values)) < _WORTH_A_CYCLE:
+        return None
+    tail = values[len(values) // 3 :]
+    for period in (
+        np.flatnonzero(tail[1 : len(tail) // 2] == tail[0])[:_WORTH_A_CYCLE] + 1
+    ).tolist():
+        if np.array_equal(tail[period:], tail[:-period]):
+            return int(
+                np.flatnonzero(values[period:] != values[:-period]).max(initial=-1)
+            ) + 1, period
+    return None

@@ -12,7 +12,7 @@ from iotwin.recording.calls import NONE, Flag
 
 Floats = NDArray[np.float64]
 # What the engine takes to start and to end, in which a program does the same, or computes.
-LAUNCH_SECONDS = 0.03
+LAUNCH_SECONDS = 0.06
 # Less compute than this among the calls of one run goes before the run.
 _SPREAD_SECONDS = 0.05
 

@@ -39,7 +39,12 @@ class Handles:
         for operation in all_within(operations):
             if operation.form.verb == "open":
                 self._opens |= dict.fromkeys(self.schedule.handles_of(operation), operation)
-        return self._thread(operations, {}, 0)
+        operations = self._thread(operations, {}, 0)
+        # Threads that share a handle have no common position to go on from.
+        for call in all_within(operations):
+            if call.form.flags & Flag.ONWARD and call.file.variant.lender:
+                call.form = call.form._replace(flags=call.form.flags & ~Flag.ONWARD)
+        return operations
 
     def _thread(
         self, operations: list[Operation], given: dict[Operation, File], depth: int
@@ -76,7 +81,6 @@ class Handles:
                 operation = replace(operation, form=Form("compute"), file=NO_FILE)
             elif opening:
                 operation.file = own.get(opening) or given[opening]
-                operation.is_lent = opening not in own
             elif operation.body:
                 visible = given | {one: own[one] for one in own if one in lent}
                 operation.body = self._thread(operation.body, visible, depth + 1)

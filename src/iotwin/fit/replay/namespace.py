@@ -29,9 +29,9 @@ _UNSEEN = Lack(
 
 
 @dataclass(eq=False, slots=True)
-class _Node:
+class Node:
     # None for a file. An entry of None has been removed.
-    entries: "dict[object, _Node | None] | None"
+    entries: "dict[object, Node | None] | None"
     # Its name before the job, if it was there.
     origin: Name | None = None
     size: int = 0
@@ -40,6 +40,9 @@ class _Node:
     reached: dict[object, int] = field(default_factory=dict)
     is_appended: bool = False
     is_cut: bool = False
+    # Its reads and writes, and whether its size was cut after a read, or set to more than 0.
+    transfers: list[Operation] = field(default_factory=list)
+    is_resized: bool = False
     # No call has shown yet whether it is a file.
     may_be_directory: bool = False
     # How many entries a listing found that no call has named.
@@ -51,12 +54,12 @@ class Namespace:
         self.schedule, self.files = schedule, files
         self.order = Dependencies(schedule.ranks)
         # What is there before the job, in the order in which it was found.
-        self.found: dict[Name, _Node] = {}
-        self._open: dict[int, _Node] = {}
+        self.found: dict[Name, Node] = {}
+        self.opened: dict[int, Node] = {}
         self._temporary: set[int] = set()
         self._furthest: Counter[Name] = Counter()
         self._mended = 0
-        self._moved: list[tuple[Name, Name, _Node]] = []
+        self._moved: list[tuple[Name, Name, Node]] = []
         self._table = table = schedule.calls.rows
         self._handles = iter(range(table["handle"].max(initial=0) + 1, 2**31))
         self._longest_read: Counter[File] = Counter()
@@ -119,7 +122,7 @@ class Namespace:
         if verb == "open":
             return self._opening(call, name)
         if call.handle != NONE:
-            return self._on_handle(call, name, self._open[call.handle])
+            return self._on_handle(call, name, self.opened[call.handle])
         if verb == "lookup":
             if not call.flags & Flag.FAILED:
                 is_folder = bool(call.flags & Flag.DIRECTORY)
@@ -133,7 +136,7 @@ class Namespace:
     def _was_there(self, name: Name) -> bool:
         return name.row == NONE or self.files.existed is None or bool(self.files.existed[name.row])
 
-    def _measure(self, node: _Node | None, call: Operation) -> None:
+    def _measure(self, node: Node | None, call: Operation) -> None:
         """An input has the size that was first seen, unless the job had changed it by then."""
         if (
             node
@@ -155,7 +158,7 @@ class Namespace:
             return node is not None and node.entries is not None
         if verb == "mkdir":
             name.label.final().is_directory = True
-            return not self._find(name, call, False) and self._set(name, _Node({}), call)
+            return not self._find(name, call, False) and self._set(name, Node({}), call)
         if not (node := self._find(name, call, is_directory=verb in ("list", "rmdir"))):
             return False
         if node.entries is None and verb in ("list", "rmdir"):
@@ -172,7 +175,7 @@ class Namespace:
             return self._move(call, name, call.to.name, node)
         return verb != "rmdir"
 
-    def _move(self, call: Operation, old: Name, new: Name, node: _Node) -> bool:
+    def _move(self, call: Operation, old: Name, new: Name, node: Node) -> bool:
         there, is_link = self._find(new, call, False), call.form.verb == "link"
         if there and node.may_be_directory and there.entries is not None:
             self._find(old, call, is_directory=True)
@@ -200,7 +203,7 @@ class Namespace:
             if node or not creates:
                 self._mended += 1
                 call.form = call.form._replace(manner="update", flags=flags | Flag.CREATE)
-            is_taken, node = node is not None, _Node(None)
+            is_taken, node = node is not None, Node(None)
             if is_taken or not self._set(name, node, call, not flags & Flag.EXCLUSIVE):
                 # A file at the top stands in for one that cannot be made here.
                 call.file = File(call.file.layer, name=(spare := name.path()[0].child(call)))
@@ -209,7 +212,7 @@ class Namespace:
         elif flags & Flag.EXCLUSIVE:
             self._mended += 1
             call.form = call.form._replace(flags=flags & ~Flag.EXCLUSIVE)
-        self._open |= dict.fromkeys(self.schedule.handles_of(call), node)
+        self.opened |= dict.fromkeys(self.schedule.handles_of(call), node)
         self._measure(node, call)
         if node.origin:
             self._furthest[node.origin] += 0
@@ -221,7 +224,7 @@ class Namespace:
             self.order.change(call.handle, call)
         yield call
 
-    def _on_handle(self, call: Operation, name: Name, node: _Node) -> Iterator[Operation]:
+    def _on_handle(self, call: Operation, name: Name, node: Node) -> Iterator[Operation]:
         verb, actor = call.form.verb, actor_of(call)
         if call.file.layer == "posix":
             (self.order.change if verb == "close" else self.order.use)(call.handle, call)
@@ -233,6 +236,7 @@ class Namespace:
             self._cut(node, int(np.max(self._table["size"][call.rows])), call)
         elif verb in ("read", "write"):
             self.order.use(node, call)
+            node.transfers.append(call)
             end = call.extent
             if verb == "write" and call.handle in self._appending:
                 end, node.is_appended = node.size + int(call.volume), True
@@ -248,7 +252,7 @@ class Namespace:
         if verb == "close" and call.handle in self._temporary:
             yield from self._play(self._beside(call, "unlink", NONE), name)
 
-    def _reading(self, call: Operation, name: Name, node: _Node) -> Iterator[Operation]:
+    def _reading(self, call: Operation, name: Name, node: Node) -> Iterator[Operation]:
         end = call.extent
         is_unsized = node.origin and not (node.origin.size or node.growth or node.is_cut)
         if end > node.size and node.origin and is_unsized:
@@ -263,7 +267,7 @@ class Namespace:
                 self.order.follow(call, {actor_of(op): op for _, op in writers}.values())
 
     def _lengthened(
-        self, call: Operation, name: Name, node: _Node, size: int
+        self, call: Operation, name: Name, node: Node, size: int
     ) -> Iterator[Operation]:
         """Through a handle of its own. If the name has gone, the read takes what there is."""
         is_strict = call.form.flags & (Flag.GATHERED | Flag.NONBLOCKING)
@@ -287,11 +291,12 @@ class Namespace:
         thread = rank - self.schedule.first_rank if call.thread == NONE else call.thread
         return replace(made, thread=thread, handle=handle)
 
-    def _cut(self, node: _Node, size: int, call: Operation) -> None:
+    def _cut(self, node: Node, size: int, call: Operation) -> None:
         self.order.change(node, call, in_any_order=node.size == size)
         if node.origin:
             self._furthest[node.origin] = max(self._furthest[node.origin], size)
         node.size, node.growth, node.reached = size, [], {None: size}
+        node.is_resized |= size > 0 or any(one.form.verb == "read" for one in node.transfers[-1:])
         node.is_cut, node.is_appended = True, False
 
     def _find(
@@ -302,7 +307,7 @@ class Namespace:
         *,
         is_directory: bool = False,
         may_create: bool = False,
-    ) -> _Node | None:
+    ) -> Node | None:
         """What `is_there` for the call, and was not made by the job, was there before."""
         if name.parent is None:
             return self.found.get(name) or self._discover(name)
@@ -324,14 +329,14 @@ class Namespace:
             node.may_be_directory = not node.origin.is_directory and call.handle == NONE
         return node
 
-    def _discover(self, name: Name) -> _Node:
+    def _discover(self, name: Name) -> Node:
         name.existed = True
-        node = _Node({} if name.is_directory else None, name, name.size, reached={None: name.size})
+        node = Node({} if name.is_directory else None, name, name.size, reached={None: name.size})
         node.may_be_directory = not name.is_directory
         return self.found.setdefault(name, node)
 
     def _set(
-        self, name: Name, node: _Node | None, call: Operation, in_any_order: bool = False
+        self, name: Name, node: Node | None, call: Operation, in_any_order: bool = False
     ) -> bool:
         """Whether there is a directory to hold it."""
         folder = name.parent and self._find(name.parent, call, is_directory=True)

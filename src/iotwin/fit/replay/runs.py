@@ -53,7 +53,7 @@ def _goes_on(last: Operation, operation: Operation) -> bool:
         operation.form.verb in ("read", "write")
         and (last.handle, last.form) == (operation.handle, operation.form)
         and not (operation.form.flags & _KEPT_APART or operation.form.shaping)
-        and not (operation.pause or last.pause)
+        and not (operation.pause or last.pause or operation.file.variant.is_direct)
         and float(operation.gap or 0) < _LONGEST_GAP
     )
 

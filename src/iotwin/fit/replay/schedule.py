@@ -14,6 +14,7 @@ from iotwin.fit.replay.handles import Handles
 from iotwin.fit.replay.namespace import Namespace
 from iotwin.fit.replay.rows import appending_handles, are, have
 from iotwin.fit.replay.runs import merged
+from iotwin.fit.replay.sizes import even_sizes
 from iotwin.fit.replay.threads.arranging import Threads
 from iotwin.fit.replay.threads.pools import with_single_items
 from iotwin.fit.replay.words import translated
@@ -67,6 +68,7 @@ def _replayed(recording: Recording, schedule: Schedule, delay: float) -> Schedul
     operations = namespace.played(operations)
     for earlier, later in told:
         namespace.order.needs[later].append(earlier)
+    even_sizes(schedule, dict.fromkeys(namespace.opened.values()))
     schedule.existing = list(namespace.found)
     operations, needs = threads.arranged(operations, namespace.order.needs)
     operations = Handles(schedule).settled(Clocks(schedule, delay).timed(operations, needs, views))

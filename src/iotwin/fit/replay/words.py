@@ -19,7 +19,9 @@ _LINKS = "{requests} symbolic links are empty files in the twin."
 
 def translated(schedule: Schedule, rows: Rows) -> Rows:
     has_handle = rows["handle"] != NONE
-    dropped = {"locks": are(rows, "lock"), "failed": has_handle & have(rows, Flag.FAILED)}
+    # Storage is asked for a change even if it then refuses.
+    failed = has_handle & have(rows, Flag.FAILED) & ~are(rows, "change")
+    dropped = {"locks": are(rows, "lock"), "failed": failed}
     for kind, where in dropped.items():
         _report(schedule, kind, _LEFT_OUT[kind], rows, where)
     unsent = has_handle & are(rows, "stat") & _are(rows, "statfs", "end")
