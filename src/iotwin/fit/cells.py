@@ -68,6 +68,7 @@ class Cells:
         chosen = cells[nearest].reshape(self.taken.shape)
         self.rows, self.positions = rows[places[chosen]], positions[chosen]
         self.files = np.array([op.file.number for op in operations])[sources[chosen]]
+        self._calls = np.array([op.calls for op in operations])[sources[chosen]]
         if self.model.to:
             targets = [op.to.number for op in operations if op.to]
             self.targets = np.array(targets)[sources[chosen]]
@@ -76,7 +77,7 @@ class Cells:
             self.pauses = np.full(self.pauses.shape, self._mean_pause())
 
     def _mean_pause(self) -> float:
-        calls = self["count"] * self.taken
+        calls = self._calls * self.taken
         return float((self.pauses * calls).sum() / max(calls.sum(), 1))
 
     def __getitem__(self, column: str) -> Ints:

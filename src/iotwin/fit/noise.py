@@ -9,6 +9,7 @@ from iotwin.workload.model import Fitted
 Floats = NDArray[np.float64]
 # A sleep overshoots by about 0.1 ms, so shorter gaps than this are saved up, or are noise.
 LEAST_GAP = 0.001
+LEAST_PAUSE = 0.0001  # After each call of a run. A twin says times to the microsecond.
 JITTER = 0.02
 FEWEST_EVENED = 16  # Different sizes.
 EVENED = Fitted(

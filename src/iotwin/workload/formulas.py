@@ -77,32 +77,37 @@ def _irregular(
     period = int(returns[0]) + run if len(returns) else len(values)
     if period < len(values) and np.array_equal(values, values[positions % period]):
         values, positions, index = values[:period], positions[:period], index % period
-    elif found := _settles(values):
-        lead, period = found
-        index = least(index, lead + (index + (-lead) % period) % period)
-        return builder.table(stem, values[: lead + period].tolist())[index]
     step = int(values[run]) - first
     if len(values) > 2 * run and np.array_equal(values, first + positions // run * step):
         stairs = index // run * spelt(abs(step))
         return spelt(first) + stairs if step > 0 else spelt(first) - stairs
     lengths = np.diff(values)
     changes = np.count_nonzero(np.diff(lengths))
-    if lengths.min() >= 0 and 4 * changes + 16 < np.count_nonzero(lengths):
+    if np.count_nonzero(lengths) >= _WORTH_A_CYCLE:
+        if period := _period(lengths):
+            rise = int(values[period]) - first
+            cycle = (
+                _irregular(builder, stem, values[:period], [Axis(index % period)], spelt)
+                if np.ptp(values[:period])
+                else spelt(first)
+            )
+            stairs = index // period * spelt(abs(rise))
+            return cycle + stairs if rise >= 0 else cycle - stairs
+        if period := _period(values[len(values) // 3 :]):
+            # A cycle that the first values do not follow yet.
+            lead = int(np.flatnonzero(values[period:] != values[:-period]).max(initial=-1)) + 1
+            index = least(index, lead + (index + -lead % period) % period)
+            return builder.table(stem, values[: lead + period].tolist())[index]
+    if lengths.min() >= 0 and 1.5 * changes + 16 < np.count_nonzero(lengths):
         # Offsets of packed blocks: the blocks' lengths repeat, and the offsets never do.
         return first + builder.table(stem, [*lengths.tolist(), int(lengths[-1])]).before(index)
     return builder.table(stem, values.tolist())[index]
 
 
-def _settles(values: Ints) -> tuple[int, int] | None:
-    """Where the values fall into a cycle that fills most of them, and its length."""
-    if np.count_nonzero(np.diff(values)) < _WORTH_A_CYCLE:
-        return None
-    tail = values[len(values) // 3 :]
-    for period in (
-        np.flatnonzero(tail[1 : len(tail) // 2] == tail[0])[:_WORTH_A_CYCLE] + 1
-    ).tolist():
-        if np.array_equal(tail[period:], tail[:-period]):
-            return int(
-                np.flatnonzero(values[period:] != values[:-period]).max(initial=-1)
-            ) + 1, period
-    return None
+def _period(values: Ints) -> int:
+    """The length of a cycle that the values go through at least twice, or 0."""
+    lengths = np.arange(1, len(values) // 2 + 1)
+    for at in range(min(len(lengths), 4 * _WORTH_A_CYCLE)):
+        lengths = lengths[values[lengths + at] == values[at]]
+    likely = lengths[:_WORTH_A_CYCLE].tolist()
+    return next((n for n in likely if np.array_equal(values[n:], values[:-n])), 0)

@@ -5,10 +5,11 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
+from iotwin.fit.noise import LEAST_PAUSE
 from iotwin.fit.operations import NO_FILE, Form, Operation, Schedule
 from iotwin.fit.replay.needs import Needs
 from iotwin.fit.replay.rows import are
-from iotwin.recording.calls import NONE, Flag
+from iotwin.recording.calls import NONE
 
 Floats = NDArray[np.float64]
 # What the engine takes to start and to end, in which a program does the same, or computes.
@@ -83,10 +84,9 @@ class Clocks:
         return done
 
     def _alone(self, operation: Operation, rank: int) -> None:
-        gap = _gap_before(operation, self.reached[rank]) + self.owed[rank]
-        operation.gap, self.owed[rank] = max(gap, 0), min(gap, 0)
+        self.owed[rank] = _time(operation, self.reached[rank], self.owed[rank])
         self.reached[rank] = max(self.reached[rank], operation.end)
-        self.computed[rank] += operation.gap
+        self.computed[rank] += operation.gap or 0
         self.has_called[rank] = True
 
     def _gaps(self, operation: Operation) -> Floats:
@@ -126,16 +126,19 @@ class Clocks:
         return barrier
 
 
-def _gap_before(operation: Operation, reached: float) -> float:
-    """Also times the body of a thread, and the pauses within a run."""
-    if body := operation.body:
-        clock = body[0].begin
-        for inner in body:
-            inner.gap, clock = _gap_before(inner, clock), max(clock, inner.end)
+def _time(operation: Operation, reached: float, owed: float) -> float:
+    """Sets its gap, its pause and those in its body. Returns what later gaps must make up for."""
+    clock, inner_owed = operation.body[0].begin if operation.body else 0.0, 0.0
+    for inner in operation.body or ():
+        inner_owed, clock = _time(inner, clock, inner_owed), max(clock, inner.end)
     gap = max(operation.begin - reached, 0) if operation.gap is None else float(operation.gap)
-    if operation.calls > 1 and not operation.flags & Flag.GATHERED:
-        within = max(operation.end - operation.begin - operation.busy, 0)
-        if within < _SPREAD_SECONDS:
-            return gap + within
-        operation.pause = within / operation.calls
-    return gap
+    gap += owed
+    if operation.calls > 1:
+        # Runs that were grouped by file overlap, and each one's span holds the others' I/O.
+        start = operation.begin if operation.gap is not None else max(operation.begin, reached)
+        within = max(operation.end - start, 0) - operation.busy + min(gap, 0)
+        is_spread = within >= max(_SPREAD_SECONDS, LEAST_PAUSE * operation.calls)
+        gap = max(gap, 0) + within * (not is_spread)
+        operation.pause = within * is_spread / operation.calls
+    operation.gap = max(gap, 0)
+    return min(gap, 0)

@@ -7,8 +7,9 @@ from itertools import groupby
 
 import numpy as np
 
+from iotwin.fit.noise import LEAST_PAUSE
 from iotwin.fit.operations import Operation, Schedule
-from iotwin.recording.calls import Flag, Rows
+from iotwin.recording.calls import NONE, Flag, Rows
 from iotwin.workload.model import Fitted
 
 # More compute than this parts two runs.
@@ -63,14 +64,8 @@ def _runs(schedule: Schedule, group: list[Operation], appending: set[int]) -> It
     starts, ends = rows["start"], rows["start"] + rows["size"] * rows["count"]
     jumps = np.flatnonzero((starts[1:] != ends[:-1]) & (group[0].handle not in appending)) + 1
     is_irregular = len(np.unique(np.diff(starts))) > len(jumps) / 8 >= _FEWEST_SCATTERED / 8
-    if is_irregular and len(jumps) >= 0.96 * rows["count"].sum():
-        schedule.assumed.append(SCATTERED)
-        calls, low, high = int(rows["count"].sum()), int(starts.min()), int(ends.max())
-        size = round((ends - starts).sum() / calls)
-        layout = scattered(size, calls, low, high)
-        whole = _as_one(group, schedule.add_row(group[0].ranks, size=size, count=calls, **layout))
-        shaping = tuple(name for name in layout if name != "start")
-        yield replace(whole, form=whole.form._replace(manner="shuffled", shaping=shaping))
+    if is_irregular and 2 * len(jumps) >= rows["count"].sum():
+        yield from _shuffled(schedule, group, rows, len(jumps))
         return
     for first, end in zip([0, *jumps], [*jumps, len(group)], strict=True):
         if end - first == 1:
@@ -81,6 +76,32 @@ def _runs(schedule: Schedule, group: list[Operation], appending: set[int]) -> It
             for part, (size, count) in enumerate(_sizes(schedule, rows[first:end]))
         ]
         yield _as_one(group[first:end], parts[0])
+
+
+def _shuffled(
+    schedule: Schedule, group: list[Operation], rows: Rows, jumps: int
+) -> Iterator[Operation]:
+    """As many calls jump as in the job, and the others follow them in a row."""
+    schedule.assumed.append(SCATTERED)
+    volumes, whole = rows["size"] * rows["count"], _as_one(group, NONE)
+    low, high = int(rows["start"].min()), int((rows["start"] + volumes).max())
+    size = round(volumes.sum() / whole.calls)
+    rest = whole.calls - jumps
+    if rest < 0.04 * whole.calls or rest * size > high - low:
+        jumps, rest = whole.calls, 0
+    layout = scattered(size, jumps, low, high)
+    shaping = tuple(name for name in layout if name != "start")
+    row = schedule.add_row(whole.ranks, size=size, count=jumps, **layout)
+    yield replace(
+        whole, form=whole.form._replace(manner="shuffled", shaping=shaping), rows=row, calls=jumps
+    )
+    if rest:
+        yield replace(
+            whole,
+            rows=schedule.add_row(whole.ranks, size=size, count=rest, start=low),
+            gap=0.0,
+            calls=rest,
+        )
 
 
 def scattered(size: int, calls: int, low: int, high: int) -> dict[str, int]:
@@ -95,7 +116,7 @@ def scattered(size: int, calls: int, low: int, high: int) -> dict[str, int]:
 def _as_one(group: list[Operation], row: int) -> Operation:
     gap, calls = sum(float(op.gap or 0) for op in group), sum(op.calls for op in group)
     within = gap - float(group[0].gap or 0)
-    spread = within * (within > 2.5 * _LONGEST_GAP)
+    spread = within * (within > max(2.5 * _LONGEST_GAP, LEAST_PAUSE * calls))
     return replace(group[0], rows=row, gap=gap - spread, pause=spread / calls, calls=calls)
 
 

@@ -42,7 +42,10 @@ _NAMELESS_HINT = re.compile(
     r"((?:romio|cb|ind|striping|collective)_[a-z_]{1,30})=(\d+|\*:[\d*]+|enable|disable|automatic|true|false)"
 )
 _OTHER_HINTS = "{} hints to MPI-IO may hold names, and are left out."
-_REORDERED = "The job made so many calls that {} transfers are grouped by file, out of their order."
+_REORDERED = (
+    "The job made so many calls that {} transfers are grouped by file, out of their order. "
+    "Adjacent ones of many sizes have their mean size."
+)
 _SCATTERED = "The job made so many calls that {} transfers keep only the range of their offsets."
 _PARTIAL = "The recording is incomplete, so the job did more than this twin does."
 _GROUNDS = [

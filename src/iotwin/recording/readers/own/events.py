@@ -27,6 +27,7 @@ MOST_ROWS = 1_000_000
 
 _LONGEST_PAUSE = 1_000_000  # Nanoseconds, within a run.
 _WINDOW = 2**14  # Calls, among which order may be given up.
+_MOST_CHANGES_OF_SIZE = 64
 _ALIKE = ("thread", "operation", "flags", "handle", "size", "result", "detail")
 _NARROW = {"operation": "u1", "flags": "i4", "thread": "i4", "file": "i4", "image": "i4"}
 
@@ -140,6 +141,7 @@ def _fold(columns: Columns, share: float) -> Columns:
     if count - joins.sum() <= allowed:
         return _runs(columns, order, joins)
     windows = np.cumsum(~moves & (columns["file"] >= 0)) + np.arange(count) // _WINDOW
+    _even_out(columns, moves, windows)
     order = np.lexsort([columns[name] for name in _ALIKE[::-1]] + [windows])
     together = np.diff(windows[order], prepend=-1) == 0
     joins, mark = _joins(columns, order, moves, None) & together, Mark.REORDERED
@@ -148,6 +150,29 @@ def _fold(columns: Columns, share: float) -> Columns:
     folded = _runs(columns, order, joins)
     folded["flags"] |= mark * (folded["count"] > 1)
     return folded
+
+
+def _even_out(columns: Columns, moves: Integers, windows: Integers) -> None:
+    """Gives a long run of adjacent transfers of many sizes two sizes, with the same bytes."""
+    keys = [columns[name] for name in ("handle", "flags", "operation", "thread")] + [windows]
+    order = np.lexsort(keys)
+    offsets, sizes = columns["offset"][order], columns["result"][order]
+    joins = (moves & (columns["size"] == columns["result"]))[order].astype(bool)
+    joins &= np.roll(joins, 1) & (offsets == np.roll(offsets + sizes, 1))
+    for key in keys:
+        joins &= np.diff(key[order], prepend=-1) == 0
+    firsts = np.flatnonzero(~joins)
+    counts = np.diff(firsts, append=len(order))
+    changes = np.add.reduceat(joins & (sizes != np.roll(sizes, 1)), firsts, dtype=np.int64)
+    mean, larger = np.divmod(np.add.reduceat(sizes, firsts), counts)
+    runs = np.repeat(np.arange(len(firsts)), counts)
+    place = np.arange(len(order)) - firsts[runs]
+    beyond = place - (counts - larger)[runs]
+    chosen = changes[runs] > _MOST_CHANGES_OF_SIZE
+    evened = offsets[firsts][runs] + place * mean[runs] + beyond.clip(0)
+    columns["offset"][order[chosen]] = evened[chosen]
+    for name in ("size", "result"):
+        columns[name][order[chosen]] = (mean[runs] + (beyond >= 0))[chosen]
 
 
 def _are_alike(columns: Columns, order: Integers, moves: Mask) -> Mask:
