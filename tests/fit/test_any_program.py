@@ -71,7 +71,8 @@ def story(recording):
         is_bare = call.handle in folders and call.verb == "open"
         if call.name in ("", "work") or call.name.startswith("iotwin-run"):
             continue
-        if is_bare or call.verb in ("stat", "lookup"):
+        is_refused = call.verb == "mkdir" and call.flags & Flag.FAILED
+        if is_bare or is_refused or call.verb in ("stat", "lookup"):
             told.append(("lookup", number(call.file), 0))
         elif call.handle >= 0 and (call.flags & Flag.FAILED or call.handle in folders):
             continue

@@ -22,21 +22,38 @@ from iotwin.fit.folding import (
 
 # What a step costs in the twin's text, against an entry of a table.
 _STEP_COST = 24
+_CHANGE_COST = 3
+_MOST_COLUMNS_TRIED = 50_000
 _LONGEST_PASS = 400
 _MOST_KINDS_OF_PASS = 2000
-_BEGINNINGS_TRIED = 40
+_BEGINNINGS_TRIED = 64
 _FEWEST_PASSES = 2
 
 
 def fold_roughly(columns: list[Column]) -> list[Item]:
-    items = fold(columns)
-    if steps_in(items) > MOST_STEPS:
-        items = _by_shape(items)
-    while steps_in(items) > MOST_STEPS and (parted := _in_passes(items)):
-        items = parted
-    as_table = len({column.shape for column in columns}) * _STEP_COST + 3 * len(columns)
-    is_long = steps_in(items) > MOST_STEPS and steps_in(items) * _STEP_COST > as_table
-    return (is_long and as_one_loop(columns)) or items
+    if steps_in(exact := fold(columns)) <= MOST_STEPS:
+        return exact
+    # Inner loops that are found first may differ among passes in ways that hide the outer one.
+    ways = [_parted(_by_shape(exact)), as_one_loop(columns)]
+    ways += [_parted(list(columns))] if len(columns) <= _MOST_COLUMNS_TRIED else []
+    return min(filter(None, ways), key=lambda items: _cost([items]))
+
+
+def _parted(items: list[Item]) -> list[Item]:
+    while steps_in(items) > MOST_STEPS and (fewer := _in_passes(items)):
+        items = fewer
+    return items
+
+
+def _cost(passes: list[list[Item]]) -> int:
+    """Of their text, in entries of tables. A step that comes and goes needs several."""
+    cost = 0
+    for instances in zip(*passes, strict=True):
+        own = [one for item in instances if isinstance(item, Loop) for one in item.iterations]
+        counts = [len(_passes_of(item)) for item in instances]
+        cost += _cost(own) if own else _STEP_COST
+        cost += _CHANGE_COST * sum(one != other for one, other in pairwise(counts))
+    return cost
 
 
 def _loop(passes: list[list[Item]]) -> Loop:
@@ -130,7 +147,7 @@ def _saving(shapes: list[int], weights: list[int], cuts: list[int]) -> float:
     for one, count in passes.items():
         taken.update(dict.fromkeys(_places(one, slots), count))
     weight = dict(zip(shapes[cuts[0] : cuts[-1]], own := weights[cuts[0] : cuts[-1]], strict=True))
-    entries = sum(2 * min(n, len(cuts) - 1 - n) + n / 2 for n in taken.values())
+    entries = sum(2 * _CHANGE_COST * min(n, len(cuts) - 1 - n) + n / 2 for n in taken.values())
     return _STEP_COST * (sum(own) - 2 * sum(map(weight.__getitem__, slots))) - entries
 
 

@@ -129,7 +129,7 @@ class Namespace:
                 self._measure(self._find(name, call, is_directory=is_folder), call)
             return [call]
         if not self._on_name(call, name):
-            self._mended += 1
+            self._mended += not call.flags & Flag.FAILED
             call.form, call.to = Form("lookup"), None
         return [call]
 

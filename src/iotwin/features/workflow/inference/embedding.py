@@ -99,8 +99,11 @@ class Embedding:
     def family(self, name: str, family: FileFamily) -> FileFamily:
         family = self.moved(family, hidden=INDEX.name)
         if name in self.listed:
-            return family.without("origin", "size", "place").but(**LISTED_FILES.given())
-        return family.but(path=template(self.name, "/", family.path))
+            return family.without("origin", "size", "count", "place", "root").but(
+                **LISTED_FILES.given()
+            )
+        is_top = str(family.path) == "."
+        return family.but(path=template(self.name, *() if is_top else ("/", family.path)))
 
     def moved(self, part: _Part, hidden: str = "") -> _Part:
         """In the names of the whole. A step's body is left out."""

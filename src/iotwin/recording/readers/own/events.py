@@ -152,7 +152,7 @@ def _fold(columns: Columns, share: float) -> Columns:
     return folded
 
 
-def _even_out(columns: Columns, moves: Integers, windows: Integers) -> None:
+def _even_out(columns: Columns, moves: np.typing.NDArray[np.bool_], windows: Integers) -> None:
     """Gives a long run of adjacent transfers of many sizes two sizes, with the same bytes."""
     keys = [columns[name] for name in ("handle", "flags", "operation", "thread")] + [windows]
     order = np.lexsort(keys)
