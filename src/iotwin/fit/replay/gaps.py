@@ -81,7 +81,13 @@ class Clocks:
         for rank, thread in zip(self.everyone.tolist(), self.threads, strict=True):
             done.append(Operation(Form("compute"), NO_FILE, rank, begin=thread.end))
             self._alone(done[-1], rank)
-        return done
+        # In a workflow another job follows on the same ranks, so no thread may outlast this one.
+        last = {(op.ranks, op.form.manner): op for op in done if op.form.verb in ("spawn", "join")}
+        return done + [
+            Operation(Form("join", name), NO_FILE, rank, gap=0.0)
+            for (rank, name), operation in last.items()
+            if operation.form.verb == "spawn"
+        ]
 
     def _alone(self, operation: Operation, rank: int) -> None:
         self.owed[rank] = _time(operation, self.reached[rank], self.owed[rank])
