@@ -69,7 +69,8 @@ def test_the_buffer_of_a_stream_sets_its_system_calls(tmp_path):
 def test_looking_at_the_cache_asks_nothing_of_the_storage(api, tmp_path):
     files = f"f: {{path: at-f, api: {api}, origin: prepared}}"
     calls = traced(job(files, "{open: f, do: [read: 64k]}"), tmp_path)
-    assert sum(call.startswith("open") for call in calls) == 1
+    # Open MPI also opens a file of its own beside it, to try a lock.
+    assert sum(call.startswith("open") and 'at-f"' in call for call in calls) == 1
     assert sum("AT_STATX_DONT_SYNC" in call for call in calls) == 1
     assert not any(re.match(r"(new)?fstat(at)?\(", call) for call in calls)
 

@@ -11,7 +11,12 @@ from support import darshan_runtime, peer, workload
 
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.darshan import read_log
+from iotwin.running.engine import describe_engine
 from iotwin.running.execution import RunSettings, execute
+
+pytestmark = pytest.mark.skipif(
+    not describe_engine()["hdf5"], reason="the engine was built without HDF5"
+)
 
 
 def written(dataset):

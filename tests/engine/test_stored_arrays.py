@@ -9,9 +9,13 @@ from kept_runs import run_and_keep
 from support import workload
 
 from iotwin.plan.plan import lower
-from iotwin.running.engine import list_operations
+from iotwin.running.engine import describe_engine, list_operations
 from iotwin.support.errors import InputError
 from iotwin.transform.variant import Change, transform
+
+pytestmark = pytest.mark.skipif(
+    not describe_engine()["hdf5"], reason="the engine was built without HDF5"
+)
 
 GROWING = """
 ranks: 2
