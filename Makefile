@@ -48,7 +48,7 @@ test-pip: install build/openmpi-env/bin/mpicc
 	IOTWIN_TEST_OPENMPI=$(CURDIR)/build/openmpi-env pytest -q -m slow tests/installation/test_pip.py
 
 test-cluster: install
-	python benchmarks/fidelity.py --install zarr
+	python benchmarks/fidelity.py --install loader fortran
 	python tests/bed run --slurm -- pytest -q -m cluster
 
 # The engine's tests, against a build with AddressSanitizer and UBSan.

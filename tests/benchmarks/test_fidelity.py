@@ -10,8 +10,8 @@ from bed.fixtures import current_bed
 
 pytestmark = pytest.mark.cluster
 
-# One environment serves them all. `make test-cluster` installs it before it enters the bed.
-PROGRAMS = ["netcdf-collective", "netcdf-independent", "pnetcdf", "zarr", "loader", "pipeline"]
+# `make test-cluster` installs their environments before it enters the bed.
+PROGRAMS = ["netcdf-collective", "netcdf-independent", "pnetcdf", "fortran", "loader", "pipeline"]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
