@@ -11,8 +11,6 @@ Floats = NDArray[np.float64]
 LEAST_GAP = 0.001
 LEAST_PAUSE = 0.0001  # After each call of a run. A twin says times to the microsecond.
 JITTER = 0.02
-# Ranks that meet in every pass take its longest gap, so a mean over unlike passes would add time.
-JITTER_IN_STEP = 0.004
 FEWEST_EVENED = 16  # Different sizes.
 EVENED = Fitted(
     quantity="sizes",
@@ -36,14 +34,17 @@ def mean_sizes(sizes: Ints, counts: Ints) -> Ints:
 
 
 def even_gaps(
-    gaps: Floats, taken: NDArray[np.bool_], rank_jitter: float, pass_jitter: float = JITTER
+    gaps: Floats, taken: NDArray[np.bool_], rank_jitter: float, *, in_step: bool = False
 ) -> Floats:
     """Measured gaps without their jitter, and without what is too short to sleep. Passes that are
     alike get their mean, and then so do ranks."""
     flat, weights = gaps.reshape(-1, gaps.shape[-1]), taken.reshape(-1, gaps.shape[-1])
     bands = np.zeros(len(flat), np.int64)
-    if gaps.max() > 2 * gaps[taken].mean() + pass_jitter:
-        bands = _bands(flat.max(axis=1), 1.5, pass_jitter / 4)
+    if in_step:
+        # Ranks that meet in a pass take its longest gap, so a mean over unlike ones would add time.
+        bands = _bands(flat.max(axis=1), 1.5, LEAST_GAP)
+    elif gaps.max() > 2 * gaps[taken].mean() + JITTER:
+        bands = _bands(flat.max(axis=1), 1.5, JITTER / 4)
     evened = np.empty(flat.shape)
     for band in range(bands.max() + 1):
         own = bands == band

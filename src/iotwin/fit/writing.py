@@ -11,7 +11,7 @@ from iotwin.fit.cells import Cells, Fields
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folding import Column, Item, Loop, Phase, fold, fold_columns, line_up, steps_in
 from iotwin.fit.grids import Grid, Loops, Ragged
-from iotwin.fit.noise import JITTER, JITTER_IN_STEP, LEAST_GAP, even_gaps
+from iotwin.fit.noise import JITTER, LEAST_GAP, even_gaps
 from iotwin.fit.operations import NO_FILE, Operation, Schedule
 from iotwin.fit.phases import phased
 from iotwin.fit.shuffles import SHUFFLED, in_shuffled_order
@@ -160,8 +160,8 @@ class Writer:
         gaps, short = schedule.gaps[cells.rows], {}
         if schedule.has_jitter:
             of_ranks = LEAST_GAP / 2 if self.is_replay else JITTER
-            of_passes = JITTER_IN_STEP if self.is_replay and schedule.ranks > 1 else JITTER
-            kept = even_gaps(gaps, cells.taken, of_ranks, of_passes)
+            in_step = self.is_replay and schedule.ranks > 1
+            kept = even_gaps(gaps, cells.taken, of_ranks, in_step=in_step)
             short[by, _condition(among)] = ((gaps - kept) * cells.taken).mean()
             gaps = kept
         steps = []
