@@ -1,7 +1,8 @@
 """What commands print: results on standard output, progress and warnings on standard error."""
 
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,3 +100,11 @@ def progress_bar(*, in_bytes: bool = True) -> Iterator[Callable[[str, int, int],
             )
 
         yield advance
+
+
+def print_exports(variables: Callable[[], Mapping[str, str]], force: bool) -> None:
+    """For --print-env. The options are checked before the variables are worked out."""
+    if force:
+        raise InputError("does not apply with --print-env", place="--force")
+    for name, value in variables().items():
+        print(f"export {name}={shlex.quote(value)}")

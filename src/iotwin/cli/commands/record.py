@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from iotwin.cli import options
-from iotwin.cli.printing import say
-from iotwin.support.errors import InputError
+from iotwin.cli.printing import print_exports, say
 from iotwin.support.units import counted
 
 
@@ -23,10 +22,7 @@ def command(
     from iotwin.features.record.command import record, record_environment
 
     if print_env:
-        if force:
-            raise InputError("does not apply with --print-env", place="--force")
-        for name, value in record_environment(output, os.environ).items():
-            print(f"export {name}={shlex.quote(value)}")
+        print_exports(lambda: record_environment(output, os.environ), force)
         return
 
     recorded = record(words or (), output, force=force)

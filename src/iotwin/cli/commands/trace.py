@@ -1,12 +1,12 @@
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from iotwin.cli import options
-from iotwin.cli.printing import say
-from iotwin.support.errors import InputError
+from iotwin.cli.printing import print_exports, say
 from iotwin.support.units import counted
 
 
@@ -26,10 +26,7 @@ def command(
     from iotwin.features.trace.command import trace, trace_environment
 
     if print_env:
-        if force:
-            raise InputError("does not apply with --print-env", place="--force")
-        for name, value in trace_environment(output, level=level, command=words or ()).items():
-            print(f"export {name}={shlex.quote(value)}")
+        print_exports(partial(trace_environment, output, level=level, command=words or ()), force)
         return
 
     traced = trace(words or (), output, level=level, force=force)
