@@ -18,13 +18,16 @@ add_library(interpreter STATIC
   interpreter/evaluator.cpp interpreter/interpreter.cpp interpreter/open_files.cpp
   interpreter/payload.cpp interpreter/publications.cpp interpreter/transfers.cpp
   interpreter/gathering.cpp interpreter/thread_steps.cpp interpreter/threads.cpp
-  interpreter/nonblocking.cpp interpreter/verifier.cpp
+  interpreter/nonblocking.cpp interpreter/verifier.cpp interpreter/caching.cpp interpreter/ledger.cpp
   plan/document.cpp plan/plan.cpp plan/table.cpp
   recording/record_files.cpp recording/recorder.cpp recording/watchdog.cpp
-  support/process.cpp support/unseen.cpp)
+  support/process.cpp support/slurm.cpp support/unseen.cpp)
 target_compile_features(interpreter PUBLIC cxx_std_17)
 target_include_directories(interpreter PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(interpreter PUBLIC Threads::Threads)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 9)
+  target_link_libraries(interpreter PUBLIC stdc++fs)
+endif()
 # Fortified builds call __read_chk and the like, which Darshan does not see.
 target_compile_options(interpreter PUBLIC -U_FORTIFY_SOURCE -Wall -Wextra)
 

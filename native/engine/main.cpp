@@ -38,6 +38,7 @@ int run_under_mpi(const Options& options) {
   } else {
     status = run_rank(options, job);
   }
+  job.neighbours().free_shared_memory();
   MPI_Finalize();
   return status;
 }

@@ -7,7 +7,8 @@ namespace {
 
 constexpr const char* kUsage = R"(usage:
   iotwin-engine run PLAN --dir DIR --records DIR [--root NAME DIR]... [--time-scale F]
-                         [--stall-timeout SECONDS] [--verify] [--null]
+                         [--stall-timeout SECONDS] [--home DIR]... [--gate DIR]
+                         [--durable] [--verify] [--null]
   iotwin-engine list PLAN --rank R     one rank's operations, without MPI
   iotwin-engine layout FILE            writes which ranks share a node
   iotwin-engine about                  what this engine was built with)";
@@ -59,6 +60,12 @@ Options parse_options(const std::vector<std::string>& arguments) {
       options.rank = static_cast<Int>(non_negative(next()));
     } else if (flag == "--verify") {
       options.settings.verify = true;
+    } else if (flag == "--durable") {
+      options.is_durable = true;
+    } else if (flag == "--gate") {
+      options.gate = next();
+    } else if (flag == "--home") {
+      options.homes.push_back(next());
     } else if (flag == "--null") {
       options.is_null = true;
     } else {

@@ -19,6 +19,11 @@ struct Options {
   Int rank = 0;
   Int stall_limit = 600 * kSecond;
   bool is_null = false;
+  bool is_durable = false;
+  // The directory of a Gate, in a mix.
+  std::string gate;
+  // Where the data lies, if not in the directories of the settings.
+  std::vector<std::string> homes;
   Settings settings;
 };
 

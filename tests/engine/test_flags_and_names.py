@@ -165,6 +165,12 @@ def test_a_file_is_open_twice_unlinked_and_made_again(tmp_path):
         ("posix", "meta: {lookup: out}", "does not stay inside"),
         ("posix", "{open: f, flags: [append]}", "'verify' cannot follow .* 'append'"),
         ("posix", "meta: {link: f, to: 'f[1]'}", "'verify' cannot follow .* linked"),
+        (
+            "hdf5",
+            "{open: f, do: [define: {name: d, type: f64, shape: [4]}, write: {name: d, count: [4]},"
+            " read: {name: d, type: f32, count: [4]}]}",
+            "'verify' cannot follow 'd', which is moved as another type",
+        ),
     ],
 )
 def test_refused_before_any_io(api, steps, words):
@@ -192,3 +198,21 @@ def test_transforms_keep_the_keys_or_say_what_is_lost():
     ]:
         with pytest.raises(InputError, match=f"'{key}'"):
             variant(step, **change)
+
+
+def test_parents_are_made_where_they_are_missing(tmp_path):
+    steps = "{for: {k: 3}, meta: {mkdir: 'd[k//2]', parents: true}}, {open: f, do: []}"
+    calls = traced(job("d: {path: 'at-a/b/c{i}'}, f: {path: at-a/f}", steps), tmp_path)
+    made = re.findall(r'mkdir\w*\("at-(.*)".*= (?:-1 )?(\w+)', "\n".join(calls))
+    assert made == [
+        *(("a/b/c0", "ENOENT"), ("a/b", "ENOENT"), ("a", "0"), ("a/b", "0"), ("a/b/c0", "0")),
+        *(("a/b/c0", "EEXIST"), ("a/b/c1", "0")),
+    ]
+
+
+def test_looking_at_the_cache_ends_no_mapping_before_the_close(tmp_path):
+    """That would make FUSE write out what the file has cached."""
+    steps = "{open: f, do: [write: 8k, read: {bytes: 8k, start: 0}, write: 77]}"
+    run(job("f: {path: f}", steps), tmp_path, wrap=[peer("strace"), "-o", str(tmp_path / "trace")])
+    calls = re.findall(r"^(mincore|munmap|pwrite64)", (tmp_path / "trace").read_text(), re.M)
+    assert calls[calls.index("mincore") :][:4] == ["mincore", "mincore", "pwrite64", "munmap"]

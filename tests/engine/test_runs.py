@@ -227,7 +227,7 @@ steps:
 - {{open: f, do: [{write}]}}
 - {{open: f, do: [{{phase: first, do: [{read}]}}, {{phase: again, do: [{again}]}}]}}"""
     results = run(tmp_path, text)
-    phases = {p.name: p for p in summarise_phases(results.rows, results.latency)}
+    phases = {p.name: p for p in summarise_phases(results)}
     assert phases["again"].cached_share == 1
 
 
@@ -265,7 +265,7 @@ steps:
 - {phase: cold, open: f, do: [read: all]}
 - {phase: prepared, open: input, do: [read: 2MiB]}"""
     results = run(tmp_path, text)
-    phases = {p.name: p for p in summarise_phases(results.rows, results.latency)}
+    phases = {p.name: p for p in summarise_phases(results)}
     assert [phases[name].cached_share for name in ("warm", "cold", "prepared")] == [1, 0, 0]
     assert phases["cold"].latency["read"]["median"] > 0
 
@@ -387,3 +387,44 @@ steps: [{{open: f, do: [{define}write: {access}, read: {access}]}}]"""
     counted = run(tmp_path, text, verify=True).manifest.repeats[0]
     assert totals_json(counted.totals) == totals_json(lower(workload(text)).totals)
     assert counted.verified_bytes == 2 * size
+
+
+@pytest.mark.parametrize(
+    ("amount", "expected"),
+    [
+        ("64MiB", 2**26),
+        ("{bytes: 32MiB, per: rank}", 2**26),
+        ("1%", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 100),
+    ],
+)
+def test_memory_is_held_and_recorded(tmp_path, amount, expected):
+    text = f"ranks: 2\nhold_memory: {amount}\nsteps: [compute: 1ms]"
+    (repeat,) = run(tmp_path, text).manifest.repeats
+    assert repeat.held_memory == [pytest.approx(expected, abs=16)]
+    assert repeat.peak_memory > expected / 2
+
+
+def test_more_memory_than_a_node_has_is_refused(tmp_path):
+    with pytest.raises(RunError, match=r"'hold_memory' \d+ MiB, but it has"):
+        run(tmp_path, "ranks: 2\nhold_memory: {percent: 60, per: rank}\nsteps: []")
+
+
+def test_the_engines_start_stands_for_compute_up_to_the_startup(tmp_path):
+    steps = "steps: [{phase: start, do: [compute: 300ms]}]"
+    results = run(tmp_path, f"ranks: 1\nstartup: 5ms\n{steps}", time_scale=1)
+    assert results.manifest.repeats[0].seconds >= 0.3
+    assert results.rows["start"].min() >= 0.005
+
+
+def test_each_thread_has_a_queue_of_its_own(tmp_path):
+    text = """ranks: 1
+verify: true
+files: {f: {path: "f{i}", depth: 4}}
+steps:
+- for: {k: 6}
+  do: [{spawn: t, workers: 2, do: [{open: "f[k]", do: [write: {bytes: 64k, transfer: 4k}]}]}]
+- join: t
+- {for: {k: 6}, open: "f[k]", do: [read: {bytes: 64k, transfer: 4k}]}
+"""
+    totals = run(tmp_path, text).manifest.repeats[0].totals["posix"]
+    assert totals.writes == totals.reads == 6 * 16

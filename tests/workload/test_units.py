@@ -64,3 +64,30 @@ def test_block_tables_read_back(values):
     assert expand(parse_table_text(table_text(values))[""]) == values
     columns = parse_table_text(columns_text({"a": values, "b": values[::-1]}))
     assert (expand(columns["a"]), expand(columns["b"])) == (values, values[::-1])
+
+
+def test_groups_repeat_rise_and_nest():
+    runs = parse_table_text("7 ((0*2 1)*2+10,\n-5)*2-1 # (")[""]
+    assert expand(runs) == [7, 0, 0, 1, 10, 10, 11, -5, -1, -1, 0, 9, 9, 10, -6]
+    runs = parse_table_text("((7*2 0)*2+(4*2 0))*2+((1*2 -1)*2) 3")[""]
+    assert expand(runs) == [7, 7, 0, 11, 11, 0, 8, 8, -1, 12, 12, -1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("(1 2", "never closed"),
+        ("(1)*2\n3)*2", "line 2"),
+        ("(1 2)", "does not fit"),
+        ("()*2", "does not fit"),
+        ("(1 2)*2+(1)", "does not fit"),
+        ("(1 2)*2+(1 2", "never closed"),
+        ("(1)*0", "does not fit"),
+        ("(4KiB)*2", "'4KiB' does not fit"),
+        ("((1 2)*2000)*2000", "over 2,000,000"),
+        (f"(1)*3+{2**62}", "64 bits"),
+    ],
+)
+def test_bad_groups_are_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_table_text(text)

@@ -32,6 +32,9 @@ class File {
   virtual ~File() = default;
 
   virtual void sync(SyncLevel level) = 0;
+  // Whether a sync of any level reaches storage. Such a library holds no data back, and its syncs
+  // need all ranks that opened the file.
+  [[nodiscard]] virtual bool syncs_when_flushed() const { return false; }
   virtual void close() = 0;
   // The file's descriptor, or -1 if a library keeps it.
   [[nodiscard]] virtual int descriptor() const { return -1; }

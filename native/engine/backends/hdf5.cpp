@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "backends/hdf5_ids.h"
 #include "backends/mpi_hints.h"
@@ -14,6 +15,12 @@ namespace iotwin {
 namespace {
 
 using namespace hdf5;
+
+#if !H5_VERSION_GE(1, 12, 1)
+// Parallel file systems may refuse locks, and older releases give them up only for this variable.
+// It is set before main, while there is one thread and HDF5 has not read it.
+[[maybe_unused]] const int kUnlocked = setenv("HDF5_USE_FILE_LOCKING", "FALSE", 0);
+#endif
 
 void set_chunk_cache(const Family& family, hid_t access) {
   std::size_t slots = 0;
@@ -99,7 +106,7 @@ class Hdf5File final : public ArrayFile {
     const Dataset& found = dataset(name, is_parallel_);
     if (shape.size() != found.shape.size()) throw Failure("'" + name + "' has other dimensions");
     const bool shrinks =
-        !std::equal(shape.begin(), shape.end(), found.shape.begin(), std::greater_equal());
+        !std::equal(shape.begin(), shape.end(), found.shape.begin(), std::greater_equal<>());
     check(H5Dset_extent(found.id, Sizes(shape).data()), "H5Dset_extent", name);
     shared_.refresh(name);
     own_.refresh(name);
@@ -143,6 +150,8 @@ class Hdf5File final : public ArrayFile {
     check(H5Fget_vfd_handle(file_, H5P_DEFAULT, &descriptor), "H5Fget_vfd_handle");
     if (::fsync(*static_cast<int*>(descriptor)) != 0) fail_call("fsync");
   }
+
+  [[nodiscard]] bool syncs_when_flushed() const override { return is_parallel_; }
 
   void close() override {
     own_.shrink_to(0);

@@ -145,6 +145,8 @@ class MpiFile final : public ByteFile {
 
   void sync(SyncLevel /*level*/) override { check("MPI_File_sync", MPI_File_sync(file_)); }
 
+  [[nodiscard]] bool syncs_when_flushed() const override { return true; }
+
   void close() override { check("MPI_File_close", MPI_File_close(&file_)); }
 
  private:

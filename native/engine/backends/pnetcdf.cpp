@@ -186,6 +186,8 @@ class PnetcdfFile final : public ArrayFile {
     check(ncmpi_sync(file_), "ncmpi_sync");
   }
 
+  [[nodiscard]] bool syncs_when_flushed() const override { return true; }
+
   void close() override {
     errno = 0;
     check(ncmpi_close(file_), "ncmpi_close");

@@ -40,6 +40,20 @@ void list_directory(const std::string& path) {
   if (error != 0) fail_call("readdir", error);
 }
 
+// As libraries do it: the name itself first, and its parent only if that is missing.
+void make_directories(const std::string& path) {
+  int result = ::mkdir(path.c_str(), 0777);
+  if (const std::size_t end = path.rfind('/');
+      result != 0 && errno == ENOENT && end != std::string::npos) {
+    make_directories(path.substr(0, end));
+    result = ::mkdir(path.c_str(), 0777);
+  }
+  if (result == 0) return;
+  struct stat status{};
+  if (errno != EEXIST || ::stat(path.c_str(), &status) != 0) fail_call("mkdir");
+  if (!S_ISDIR(status.st_mode)) fail_call("mkdir", EEXIST);
+}
+
 class PosixFile final : public ByteFile {
  public:
   explicit PosixFile(const OpenRequest& request) : descriptor_(open_descriptor(request)) {}
@@ -121,9 +135,15 @@ class PosixFile final : public ByteFile {
 Backend posix_backend() { return {"posix", open_as<ByteFile, PosixFile>}; }
 
 int open_descriptor(const OpenRequest& request) {
-  return static_cast<int>(
+  const auto descriptor = static_cast<int>(
       retry_interrupted(request.family.direct ? "open with O_DIRECT" : "open",
                         [&] { return ::open(request.path.c_str(), open_flags(request), 0666); }));
+  const bool is_random = has(request.options, Flag::kRandom);
+  if (is_random || has(request.options, Flag::kSequential)) {
+    const int advice = is_random ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL;
+    if (const int error = ::posix_fadvise(descriptor, 0, 0, advice)) fail_call("fadvise", error);
+  }
+  return descriptor;
 }
 
 void call_on_path(MetaCall call, const std::string& path, const std::string& to) {
@@ -146,6 +166,7 @@ void call_on_path(MetaCall call, const std::string& path, const std::string& to)
     case MetaCall::kMkdir:
       if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) fail_call("mkdir");
       return;
+    case MetaCall::kMkdirWithParents: return make_directories(path);
     case MetaCall::kRmdir:
       if (::rmdir(path.c_str()) != 0) fail_call("rmdir");
       return;
@@ -155,6 +176,12 @@ void call_on_path(MetaCall call, const std::string& path, const std::string& to)
     case MetaCall::kRename:
       if (::rename(path.c_str(), to.c_str()) != 0) fail_call("rename to " + to);
       return;
+    case MetaCall::kSyncFileSystem: {
+      const unseen::File file(path, O_RDONLY);
+      file.require_open();
+      if (::syncfs(file.descriptor()) != 0) fail_call("syncfs");
+      return;
+    }
     case MetaCall::kEvict: {
       const unseen::File file(path, O_RDONLY);
       file.require_open();

@@ -8,6 +8,7 @@
 namespace iotwin {
 
 // Several reads or writes in flight at once, through io_uring. Darshan cannot see them.
+// Only the thread that made a Ring may use it.
 class Ring {
  public:
   struct Completion {

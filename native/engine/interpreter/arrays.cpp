@@ -12,6 +12,14 @@ Bits place_of(const Hyperslab& slab) {
   return place;
 }
 
+// Only the library knows where elements lie, so each dataset gets made-up offsets, one to a row.
+Span span_of(const Hyperslab& slab) {
+  const auto base = static_cast<Int>(hash_text(slab.name) >> 2U);
+  const Bits shape = (slab.has_points ? mix(now()) : place_of(slab)) | 1U;
+  if (slab.start.empty()) return {base, base + 1, shape};
+  return {base + slab.start[0], base + slab_end(slab, 0), shape};
+}
+
 }  // namespace
 
 void Arrays::evaluate(Int least, const std::vector<Term>& terms, Dimensions& values) const {
@@ -138,11 +146,14 @@ void Arrays::run(const step::Slab& step) {
   };
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  step.collective ? State::kMeeting : State::kCalling, [&] {
+                   const auto claim =
+                       files_.claim(file, span_of(slab), size, step.writing, !step.collective);
                    step.writing ? write() : read();
                    if (releases) arrays.release(slab.name);
                  });
   const Api& api = context_.plan.families[file.family].api;
   recorder.count_call(recorder.layer(api), step.writing, step.collective, size);
+  if (step.writing) files_.note_write(file, size);
   if (size > 0) recorder.note_data_in(file.family, file.index);
 }
 

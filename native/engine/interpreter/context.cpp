@@ -94,6 +94,11 @@ void Context::focus(Int family, Int index) {
   recorder.activity().index.set(index);
 }
 
+Int Context::count_as_compute(Int start) {
+  const double allowed = static_cast<double>(plan.startup) * settings.time_scale;
+  return overslept_ = static_cast<Int>(std::min(allowed, static_cast<double>(start)));
+}
+
 void Context::pause(Int duration) {
   const double scaled =
       std::min(static_cast<double>(duration) * settings.time_scale, kLongestPause);

@@ -52,6 +52,8 @@ class Context {
   void focus(Int family, Int index);
   // Sleeps for a scaled compute gap, making up for what earlier sleeps overshot.
   void pause(Int duration);
+  // Takes as much of the engine's start off the first pauses as the Plan allows, and returns that.
+  Int count_as_compute(Int start);
 
  private:
   std::vector<Seat> seats_;

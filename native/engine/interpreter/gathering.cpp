@@ -82,6 +82,11 @@ void Transfers::call_through_view(const Access& access, const Extent* first, con
   ExtentList list{first, last};
   for (const Extent* extent = first; extent != last; ++extent) list.bytes += extent->size;
   if (list.bytes > access.largest_call) throw Failure("'gather' makes too large a call");
+  Span span;
+  if (first != last) span = {first->offset, last[-1].offset + last[-1].size};
+  if (span.end - span.start != list.bytes) span.shape = mix(mix(span.start) + span.end) | 1U;
+  const bool is_independent = !access.collective && !access.nonblocking;
+  const auto claim = files_.claim(access.file, span, list.bytes, access.writing, is_independent);
   if (access.nonblocking) return start(access, list, true);
   call_gathered(access, list);
 }

@@ -39,13 +39,21 @@ void Interpreter::run(const step::Phase& step) {
   std::optional<Int> instance;
   if (step.instance) instance = context_.value(*step.instance);
   list("phase", context_.plan.phases[step.phase]);
+  files_.settle();
   context_.recorder.begin_phase(step.phase, instance);
   run(step.body);
   arrays_.end_definitions();
+  files_.settle();
   context_.recorder.end_phase(step.phase);
 }
 
+// Outside all phases a pause counts for no bandwidth, so storage must not catch up during it.
+void Interpreter::settle_outside_phases() {
+  if (context_.recorder.row().phase == 0) files_.settle();
+}
+
 void Interpreter::run(const step::Turns& step) {
+  settle_outside_phases();
   Group& peers = context_.peers(step.team);
   context_.recorder.timed(Action::kBarrier, State::kMeeting, [&] { peers.await_turn(); });
   run(step.body);
@@ -93,6 +101,7 @@ void Interpreter::run(const step::For& step) {
 }
 
 void Interpreter::run(const step::Await& step) {
+  settle_outside_phases();
   if (const auto index = publications_.await(step)) {
     context_.value.slot(step.slot) = *index;
     run(step.body);
@@ -101,6 +110,8 @@ void Interpreter::run(const step::Await& step) {
 
 void Interpreter::run(const step::Compute& step) {
   const Int duration = context_.value.at_least(0, step.duration, "a duration");
+  if (static_cast<double>(duration) * context_.settings.time_scale >= kRowGap)
+    settle_outside_phases();
   context_.focus(-1, 0);
   if (!context_.storage.is_real()) {
     context_.storage.note(
@@ -110,6 +121,7 @@ void Interpreter::run(const step::Compute& step) {
 }
 
 void Interpreter::run(const step::Barrier& step) {
+  settle_outside_phases();
   context_.focus(-1, 0);
   if (!context_.storage.is_real()) {
     const std::string& team = context_.plan.teams[step.team].name;

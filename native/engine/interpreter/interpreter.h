@@ -56,6 +56,7 @@ class Interpreter {
   void join_all();
   void list(const char* operation, const std::string& name) const;
 
+  void settle_outside_phases();
   void iterate(const step::For& step, Int first, Int stop);
   Int iterate_until_deadline(const step::For& step, Int count, Int deadline);
 

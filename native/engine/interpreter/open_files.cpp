@@ -2,27 +2,13 @@
 
 #include <algorithm>
 
-#include "support/unseen.h"
-
 namespace iotwin {
 namespace {
-
-constexpr Int kTimeBetweenCacheSamples = 20 * kMillisecond;
-
-File& any(OpenFile& file) { return file.bytes ? static_cast<File&>(*file.bytes) : *file.arrays; }
 
 Int expected_size(const Plan& plan, const Family& family, Int index) {
   if (!family.known_indices || !family.known_sizes) return 0;
   const auto row = plan.tables[*family.known_indices].find(index);
   return row ? plan.tables[*family.known_sizes].at(*row) : 0;
-}
-
-bool begins_pass(OpenFile& file, Bits place, const Row& row) {
-  const std::pair reading_in(row.phase, row.instance);
-  const bool is_new_row = std::exchange(file.last_read_in, reading_in) != reading_in;
-  if (file.first_place) return is_new_row && place == *file.first_place;
-  file.first_place = place;
-  return true;
 }
 
 }  // namespace
@@ -80,6 +66,7 @@ void OpenFiles::run(const step::Open& step) {
     } else {
       file.bytes = context_.storage.open_bytes(request);
     }
+    begin_watching(file, options);
   });
   ++context_.recorder.layer(family.api).opens;
   ++context_.recorder.row().opens;
@@ -87,21 +74,35 @@ void OpenFiles::run(const step::Open& step) {
 
 void OpenFiles::close(OpenFile& file) {
   complete(file);
+  if (!file.keeper || file.loan) settle(file);
   if (!file.loan || --file.loan->holders == 0) {
-    context_.recorder.timed(Action::kClose, state_of(file.family), [&] { any(file).close(); });
+    context_.recorder.timed(Action::kClose, state_of(file.family), [&] {
+      unmap(file);
+      any(file).close();
+    });
+    file.is_closed = true;
+    // Libraries of arrays write as they close.
+    if (file.arrays) file.is_dirty = file.was_dirty;
+    settle(file);
+    end_watching(file);
   }
+  unmap(file);
   last_ = nullptr;
   files_.erase({file.family, file.index});
 }
 
-void OpenFiles::close_all() {
+std::vector<OpenFile*> OpenFiles::in_order() {
   std::vector<OpenFile*> remaining;
   remaining.reserve(files_.size());
   for (auto& entry : files_) remaining.push_back(&entry.second);
   std::sort(remaining.begin(), remaining.end(), [](const OpenFile* left, const OpenFile* right) {
     return left->serial < right->serial;
   });
-  for (OpenFile* file : remaining) {
+  return remaining;
+}
+
+void OpenFiles::close_all() {
+  for (OpenFile* file : in_order()) {
     context_.focus(static_cast<Int>(file->family), file->index);
     close(*file);
   }
@@ -125,7 +126,13 @@ std::vector<OpenFile> OpenFiles::lend(const std::vector<std::size_t>& families) 
 }
 
 void OpenFiles::borrow(std::vector<OpenFile> files) {
-  for (OpenFile& file : files) files_[{file.family, file.index}] = std::move(file);
+  for (OpenFile& file : files) {
+    // In a durable run each thread syncs what it wrote.
+    if (ledger_ != nullptr) file.debt = std::make_shared<Debt>();
+    file.is_dirty = false;
+    file.reading_row = -1;
+    files_[{file.family, file.index}] = std::move(file);
+  }
 }
 
 void OpenFiles::run(const step::Sync& step) {
@@ -133,9 +140,11 @@ void OpenFiles::run(const step::Sync& step) {
   const Api& api = context_.plan.families[file.family].api;
   complete(file);
   if (!api.has_buffers && step.level == SyncLevel::kLibrary) return;
+  const Int began = now();
   context_.recorder.timed(Action::kSync, state_of(file.family),
                           [&] { any(file).sync(step.level); });
   ++context_.recorder.layer(api).syncs;
+  if (step.level != SyncLevel::kLibrary || any(file).syncs_when_flushed()) note_sync(file, began);
 }
 
 void OpenFiles::run(const step::Seek& step) {
@@ -151,6 +160,7 @@ void OpenFiles::run(const step::Truncate& step) {
   OpenFile& file = find(step.file);
   const Int size = context_.value.at_least(0, step.size, "a size");
   complete(file);
+  settle(file);
   file.seen_size = 0;
   context_.recorder.timed(Action::kMeta, state_of(file.family),
                           [&] { bytes_of(file).truncate(size); });
@@ -160,28 +170,12 @@ void OpenFiles::run(const step::Truncate& step) {
 void OpenFiles::run(const step::Meta& step) {
   const std::string to =
       step.to ? context_.locate(step.to->family, context_.focus(*step.to)).path : "";
-  const std::string& path = context_.locate(step.file.family, context_.focus(step.file)).path;
+  const Int index = context_.focus(step.file);
+  const std::string& path = context_.locate(step.file.family, index).path;
   context_.recorder.timed(Action::kMeta, State::kCalling,
                           [&] { context_.storage.call(step.call, path, to); });
+  if (step.call == MetaCall::kEvict) note_sync_by_path(step.file.family, index, path);
   ++context_.recorder.row().metadata_calls;
-}
-
-void OpenFiles::sample_cache(OpenFile& file, Bits place, Int start, Int length) {
-  Row& row = context_.recorder.row();
-  if (length == 0 || !begins_pass(file, place, row) || !context_.storage.is_real() ||
-      context_.plan.families[file.family].direct) {
-    return;
-  }
-  const Int time = now();
-  if (time - last_sample_ < kTimeBetweenCacheSamples && row.phase == last_sampled_phase_) return;
-  last_sample_ = time;
-  last_sampled_phase_ = row.phase;
-
-  int descriptor = any(file).descriptor();
-  if (descriptor < 0) descriptor = unseen::descriptor_of(file.location.path);
-  const unseen::CacheSample sample = unseen::sample_page_cache(descriptor, start, length);
-  row.sampled_pages += sample.pages;
-  row.cached_pages += sample.cached;
 }
 
 }  // namespace iotwin

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "interpreter/context.h"
+#include "interpreter/ledger.h"
 #include "interpreter/payload.h"
+#include "support/unseen.h"
 
 namespace iotwin {
 
@@ -28,6 +30,12 @@ struct Pending {
   Int read_end = 0;
 };
 
+// The bytes that one phase wrote to a file, and that no sync has followed.
+struct Debt {
+  std::atomic<Int> bytes{0};
+  std::atomic<Int> phase{0};
+};
+
 struct OpenFile {
   std::size_t family = 0;
   Int index = 0;
@@ -47,12 +55,29 @@ struct OpenFile {
   // Where the first read began, and the phase and instance of the latest.
   std::optional<Bits> first_place;
   std::pair<Int, Int> last_read_in;
+  // The row of the latest read; the bounds of that row's reads, and how much of them is used up.
+  Int reading_row = -1;
+  Span read_bounds;
+  Int fresh_bytes = 0;
+  Bits key = 0;
+  std::shared_ptr<Debt> debt;
+  bool appends = false;
+  bool writes_through = false;
+  // The rest serves a durable run. `keeper` stands in for a descriptor that a library hides.
+  std::shared_ptr<unseen::File> keeper;
+  bool is_dirty = false;
+  bool was_dirty = false;
+  bool is_closed = false;
 };
+
+inline File& any(OpenFile& file) {
+  return file.bytes ? static_cast<File&>(*file.bytes) : *file.arrays;
+}
 
 // The files that a thread has open, and the steps on them that move no data.
 class OpenFiles {
  public:
-  explicit OpenFiles(Context& context) : context_(context) {}
+  explicit OpenFiles(Context& context) : context_(context), ledger_(context.settings.ledger) {}
 
   void run(const step::Open& step);
   void run(const step::Close& step) { close(find(step.file)); }
@@ -81,21 +106,61 @@ class OpenFiles {
   OpenFile& find(const FileRef& file);
   ByteFile& bytes_of(OpenFile& file);
   ArrayFile& arrays_of(OpenFile& file);
+
+  // In caching.cpp.
   // Looks whether a range is in this node's page cache: before a file's first read, and when a
   // later phase begins at the same `place`. Any other read might find only what was read ahead.
   void sample_cache(OpenFile& file, Bits place, Int start, Int length);
 
+  // Each follows a step. A read lay within `span`.
+  void note_read(OpenFile& file, Span span, Int bytes);
+  void note_write(OpenFile& file, Int bytes);
+  void note_sync(OpenFile& file, Int began = 0);
+  // In a durable run, keeps the cache from serving a call that is made while the claim lasts.
+  [[nodiscard]] Ledger::Claim claim(OpenFile& file, Span span, Int bytes, bool writing,
+                                    bool is_independent) {
+    if (ledger_ == nullptr) return {};
+    return enter(file, {span, writing, is_independent}, bytes);
+  }
+  [[nodiscard]] Ledger::Claim claim(OpenFile& file, Extent extent, bool writing,
+                                    bool is_independent) {
+    return claim(file, {extent.offset, extent.offset + extent.size}, extent.size, writing,
+                 is_independent);
+  }
+  // In a durable run, ends this thread's calls and brings what they wrote to storage.
+  void settle() {
+    if (is_unsettled_) settle_each();
+  }
+
  private:
   void close(OpenFile& file);
+  std::vector<OpenFile*> in_order();
+  void begin_watching(OpenFile& file, const OpenOptions& options);
+  static void end_watching(const OpenFile& file);
+  void repay(Debt& debt) const;
+  void note_sync_by_path(std::size_t family, Int index, const std::string& path);
+  void settle(OpenFile& file);
+  void settle_each();
+  Ledger::Claim enter(OpenFile& file, Ledger::Call call, Int bytes);
+  // Keeps the sample's mapping until the file is closed.
+  unseen::CacheSample sample_quietly(OpenFile& file, Span span);
+  void unmap(const OpenFile& file);
+  [[nodiscard]] bool may_sample(const OpenFile& file) const;
   [[nodiscard]] State state_of(std::size_t family) const;
 
   Context& context_;
+  Ledger* ledger_;
+  bool is_unsettled_ = false;
   std::map<std::pair<std::size_t, Int>, OpenFile> files_;
   OpenFile* last_ = nullptr;
   // By all threads of the rank.
   static inline std::atomic<Int> opens_{0};
+  // Of the latest samples, each with its file's serial.
+  std::vector<std::pair<Int, std::shared_ptr<void>>> mappings_;
   Int last_sample_ = 0;
   Int last_sampled_phase_ = -1;
+  Int last_reread_sample_ = 0;
+  unseen::CacheSample kept_;
 };
 
 }  // namespace iotwin

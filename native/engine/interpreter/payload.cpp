@@ -30,13 +30,16 @@ IOTWIN_WIDEST_VECTORS void mask_words(Bits* __restrict out, const Bits* __restri
 
 // Words from `first` to `end` of one block. src/iotwin/recording/readers/hdf5/compression.py
 // imitates this, to learn how far it compresses.
-void scatter_noise(Bits* out, Int first, Int end, Bits key, Int noise) {
+IOTWIN_WIDEST_VECTORS void scatter_noise(Bits* out, Int first, Int end, Bits key, Int noise) {
   constexpr Int kWords = kPage / kWord;
   // Rounding by chance keeps the share exact over many blocks.
   const Int length = (noise * kWords + static_cast<Int>(key % kAllNoise)) / kAllNoise;
-  const Bits turn = key >> 40U;
-  for (Int word = first; word < end; ++word) {
-    *out++ = static_cast<Int>((word + turn) % kWords) < length ? mix(key + word) : 0;
+  std::fill(out, out + (end - first), 0);
+  // A run that passes the block's end goes on at its start.
+  const Int begin = first - static_cast<Int>((first + (key >> 40U)) % kWords);
+  for (const Int run : {begin, begin + kWords}) {
+    const Int stop = std::min(run + length, end);
+    for (Int word = std::max(run, first); word < stop; ++word) out[word - first] = mix(key + word);
   }
 }
 

@@ -5,6 +5,8 @@
 
 namespace iotwin {
 
+class Ledger;
+
 // What a launch adds to a Plan.
 struct Settings {
   // The run's own directory, and those of the named roots.
@@ -14,6 +16,8 @@ struct Settings {
   bool is_inside = false;
   double time_scale = 1;
   bool verify = false;
+  // Only in a durable run.
+  Ledger* ledger = nullptr;
 };
 
 }  // namespace iotwin

@@ -18,16 +18,19 @@ void Interpreter::run(const step::Spawn& step) {
 }
 
 void Interpreter::run(const step::Join& step) {
+  settle_outside_phases();
   list("join", context_.plan.threads[step.name]);
   threads_.join(context_, children_, step.name);
 }
 
 void Interpreter::run(const step::Put& step) {
+  settle_outside_phases();
   list("put", context_.plan.queues[step.queue].name);
   threads_.put(context_, step.queue);
 }
 
 void Interpreter::run(const step::Take& step) {
+  settle_outside_phases();
   list("take", context_.plan.queues[step.queue].name);
   threads_.take(context_, step.queue);
 }

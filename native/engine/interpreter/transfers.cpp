@@ -121,6 +121,7 @@ void Transfers::lay_out(const step::Transfer& step, OpenFile& file) {
 
 inline Int Transfers::call(const Access& access, Extent extent) {
   Recorder& recorder = context_.recorder;
+  const auto claim = files_.claim(access.file, extent, access.writing, !access.collective);
   if (access.writing) {
     const std::byte* data = data_.is_real ? data_.payload.source(access.file.location.content,
                                                                  extent.offset, extent.size)
@@ -146,6 +147,7 @@ Int Transfers::read_short(const Access& access, Extent extent) {
   go_to(access, extent.offset);
   if (data_.is_real) data_.incoming.reserve(extent.size);
   std::byte* data = data_.incoming.data();
+  const auto claim = files_.claim(access.file, extent, false, !access.collective);
   const Int got = context_.recorder.sampled(false, [&] {
     return access.bytes.read_short(extent.offset, data, extent.size, access.collective);
   });
@@ -178,11 +180,13 @@ inline void Transfers::transfer(const Access& access, Extent extent) {
 void Transfers::transfer_unsampled(const Access& access, Batch batch) {
   const auto [offset, size] = batch.first;
   const Content content = access.file.location.content;
+  auto claim = files_.claim(access.file, {offset, size * batch.count}, access.writing, true);
   auto [whole, moved] =
       access.writing ? access.bytes.write_series(
                            offset, data_.payload.computed(content, offset, size * batch.count),
                            size, batch.count)
                      : access.bytes.read_series(offset, data_.incoming.data(), size, batch.count);
+  claim.reset();
   Recorder& recorder = context_.recorder;
   recorder.count_call(access.layer, access.writing, false, size, whole);
   recorder.pass(access.writing, whole);
@@ -249,9 +253,20 @@ void Transfers::run(const step::Transfer& step) {
     pad(access, padding);
   };
   const bool meets = family.api.is_collective && (step.collective || step.syncs || needs_view);
+  const Int& total = access.layer.bytes[step.writing ? 1 : 0];
+  const Int before = total;
+  const Int syncs_before = access.layer.syncs;
   recorder.timed(step.writing ? Action::kWrite : Action::kRead,
                  meets ? State::kMeeting : State::kCalling, work);
   if (step.nonblocking) access.bytes.set_nonblocking(false);
+  if (step.writing) {
+    files_.note_write(file, total - before);
+  } else if (!step.loops) {
+    const Int end = std::max(cursor_.following(), start_ + cursor_.largest());
+    files_.note_read(file, {start_, end}, total - before);
+  }
+  // The last of a step's syncs follows its last call.
+  if (access.layer.syncs > syncs_before && !access.is_stream) files_.note_sync(file);
   if (cursor_.volume() > 0 && !step.may_be_short && !step.loops)
     recorder.note_data_in(file.family, file.index);
 }
@@ -286,6 +301,7 @@ void Transfers::run_with_extras(const step::Transfer& step, const Access& access
       const Int got = read_short(access, extent);
       if (is_adjacent) missed += extent.size - got;
     } else if (cursor_.transfers() > 0 && step.nonblocking) {
+      const auto claim = files_.claim(access.file, extent, access.writing, false);
       start(access, {&extent, &extent + 1, extent.size}, false);
     } else if (cursor_.transfers() > 0) {
       transfer(access, extent);
@@ -342,6 +358,7 @@ void Transfers::run_queued(const Access& access, Int depth) {
       std::memcpy(data, data_.payload.source(access.file.location.content, extent.offset, size),
                   size);
     }
+    files_.claim(access.file, {extent.offset, size}, access.writing, false).reset();
     requests[tag] = {extent, now()};
     ring_->submit(access.bytes.descriptor(), access.writing, extent.offset, data, size, tag);
   };

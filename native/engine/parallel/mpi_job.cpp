@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 
 #include "support/clock.h"
 
@@ -75,6 +76,22 @@ void MpiGroup::broadcast_text(std::string& text) {
     const auto count = static_cast<int>(std::min<std::size_t>(text.size() - sent, INT_MAX));
     MPI_Bcast(&text[sent], count, MPI_CHAR, 0, communicator_);
   }
+}
+
+void* MpiGroup::share_memory(std::size_t bytes) {
+  void* memory = nullptr;
+  auto size = static_cast<MPI_Aint>(member_ == 0 ? bytes : 0);
+  int unit = 1;
+  MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, communicator_, static_cast<void*>(&memory),
+                          &window_);
+  MPI_Win_shared_query(window_, 0, &size, &unit, static_cast<void*>(&memory));
+  if (member_ == 0) std::memset(memory, 0, bytes);
+  barrier();
+  return memory;
+}
+
+void MpiGroup::free_shared_memory() {
+  if (window_ != MPI_WIN_NULL) MPI_Win_free(&window_);
 }
 
 std::vector<Int> MpiGroup::gather(Int value) {

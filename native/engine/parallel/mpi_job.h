@@ -26,11 +26,15 @@ class MpiGroup : public Group {
   void barrier_patiently();
   Int sum(Int value);
   void broadcast_text(std::string& text);
+  // Zeros that all members, which must be on one node, can reach until they free them.
+  void* share_memory(std::size_t bytes);
+  void free_shared_memory();
   // Every member's value on the first member; empty elsewhere.
   std::vector<Int> gather(Int value);
 
  private:
   MPI_Comm communicator_;
+  MPI_Win window_ = MPI_WIN_NULL;
   int member_ = 0;
   int size_ = 0;
 };

@@ -42,14 +42,24 @@ void check_job(const Plan& plan, const Options& options, MpiJob& job) {
   for (const auto& root : options.settings.roots) check_directory(root.second, uses_mpi);
 }
 
+Int memory_to_hold(const Plan& plan, const Options& options, MpiJob& job) {
+  const MemoryToHold& held = plan.hold_memory;
+  const Int amount = held.percent > 0 ? physical_memory() / 100 * held.percent : held.bytes;
+  if (options.is_null) return 0;
+  return held.per_rank ? checked_multiply(amount, job.neighbours().size()) : amount;
+}
+
 void check_memory(const Plan& plan, const Options& options, MpiJob& job) {
   if (options.is_null) return;
   const Int needed = job.neighbours().sum(
       Transfers::memory_for(plan, job.world().member(), options.settings.verify));
-  if (const auto available = available_memory(); available && needed > *available) {
+  const Int held = memory_to_hold(plan, options, job);
+  if (const auto available = available_memory(); available && needed > *available - held) {
+    const std::string beside =
+        held > 0 ? " and 'hold_memory' " + std::to_string(held / kMebibyte) + " MiB" : "";
     throw Failure("the transfer buffers of this node's " + std::to_string(job.neighbours().size()) +
-                  " ranks need " + std::to_string(needed / kMebibyte) + " MiB, but it has " +
-                  std::to_string(*available / kMebibyte) + " MiB available");
+                  " ranks need " + std::to_string(needed / kMebibyte) + " MiB" + beside +
+                  ", but it has " + std::to_string(*available / kMebibyte) + " MiB available");
   }
 }
 

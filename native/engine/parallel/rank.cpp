@@ -8,6 +8,7 @@
 #include "backends/null.h"
 #include "backends/registry.h"
 #include "interpreter/interpreter.h"
+#include "parallel/gate.h"
 #include "parallel/preflight.h"
 #include "recording/watchdog.h"
 #include "support/process.h"
@@ -61,13 +62,47 @@ class Rank {
              check_job(plan_, options_, job_);
              files_.emplace(options_.records, job_.node(), job_.neighbours().member());
              recorder_.emplace(plan_, rank_, *files_);
+             if (job_.neighbours().member() == 0) write_platform();
            }) &&
            all_manage([&] { check_memory(plan_, options_, job_); }) && all_manage([&] {
+             hold_memory();
              Storage& storage = options_.is_null ? static_cast<Storage&>(null_) : real_;
-             context_.emplace(plan_, rank_, enter_directory(), job_, storage, recorder_.value());
+             Ledger* const ledger = open_ledger();
+             Settings settings = enter_directory();
+             settings.ledger = ledger;
+             context_.emplace(plan_, rank_, settings, job_, storage, recorder_.value());
              interpreter_.emplace(*context_, threads_.emplace(*context_, alarm())).prepare();
              start_watchdog(files_.value(), recorder_.value());
            });
+  }
+
+  // No two words are alike, so that the kernel can neither merge pages nor compress them.
+  void hold_memory() {
+    const Int on_node = memory_to_hold(plan_, options_, job_);
+    if (on_node == 0) return;
+    const Int ranks = job_.neighbours().size();
+    const Int words = (on_node / ranks + 7) / 8;
+    held_.reserve(words);
+    for (Int word = 0; word < words; ++word) held_.push_back(mix(mix(rank_) + word));
+    if (job_.neighbours().member() == 0) {
+      recorder_.value().add_fact(FactKind::kHeldMemory, words * 8 * ranks, {job_.node()});
+    }
+  }
+
+  void write_platform() {
+    std::vector<std::string> homes = options_.homes;
+    if (homes.empty()) {
+      homes.push_back(options_.settings.directory);
+      for (const auto& root : options_.settings.roots) homes.push_back(root.second);
+    }
+    unseen::write_file(options_.records + "/node." + std::to_string(job_.node()),
+                       describe_node(homes));
+  }
+
+  Ledger* open_ledger() {
+    if (!options_.is_durable || options_.is_null) return nullptr;
+    MpiGroup& node = job_.neighbours();
+    return &ledger_.emplace(node.share_memory(Ledger::memory_for(node.size())), node.size());
   }
 
   // Only the main thread may call MPI; the launcher ends the job when one rank dies.
@@ -102,12 +137,30 @@ class Rank {
                       alarm());
   }
 
+  // The first rank asks for all.
+  void wait_at_gate(void (Gate::*passage)()) {
+    if (options_.gate.empty()) return;
+    Gauge& state = recorder_.value().activity().state;
+    state.set(static_cast<Int>(State::kMeeting));
+    job_.world().barrier_patiently();
+    if (rank_ == 0) {
+      state.set(static_cast<Int>(State::kIdle));
+      (gate_.*passage)();
+    }
+    job_.world().barrier_patiently();
+  }
+
   void measure() {
     Recorder& recorder = recorder_.value();
     Gauge& state = recorder.activity().state;
+    // Behind a gate the engine's own start is over before the job's begins.
+    const Int age = options_.gate.empty() ? process_age() : 0;
+    const Int spent = context_.value().count_as_compute(job_.world().maximum(age));
+    wait_at_gate(&Gate::enter);
     // Nodes have clocks of their own, which this barrier aligns.
     job_.world().barrier();
-    recorder.start(job_.neighbours().broadcast(now()));
+    recorder.start(job_.neighbours().broadcast(now()) - spent);
+    gate_.note_start();
     interpreter_.value().run();
     recorder.add_fact(FactKind::kMemory, peak_memory());
     if (options_.settings.verify && !options_.is_null) {
@@ -119,6 +172,7 @@ class Rank {
     }
     recorder.add_fact(FactKind::kVerified, interpreter_.value().verifier().checked() +
                                                threads_.value().verified_bytes());
+    wait_at_gate(&Gate::leave);
     // Tools that wrap the engine may write to relative paths when it ends.
     if (home_ && ::fchdir(home_->descriptor()) != 0) fail_call("returning to the first directory");
     files_.value().flush();
@@ -127,7 +181,10 @@ class Rank {
     watchdog_.reset();
     if (rank_ != 0) return;
     unseen::write_file(options_.records + "/complete.json",
-                       describe_engine().flag("moved_data", !options_.is_null).line());
+                       describe_engine()
+                           .flag("moved_data", !options_.is_null)
+                           .flag("durable", ledger_.has_value())
+                           .line());
   }
 
   // Of the first failure alone. By default it is the main thread's.
@@ -173,11 +230,14 @@ class Rank {
   MpiJob& job_;
   Int rank_;
   Plan plan_;
+  std::vector<Bits> held_;
   RealStorage real_;
   NullStorage null_{nullptr};
   std::optional<unseen::File> home_;
   std::optional<RecordFiles> files_;
   std::optional<Recorder> recorder_;
+  std::optional<Ledger> ledger_;
+  Gate gate_{options_.gate};
   std::optional<Context> context_;
   std::optional<Threads> threads_;
   std::optional<Interpreter> interpreter_;

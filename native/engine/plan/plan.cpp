@@ -102,6 +102,10 @@ class Reader {
     plan_.ranks = root["ranks"].integer();
     plan_.seed = root["seed"].integer();
     plan_.verify = root["verify"].flag();
+    const Document& held = root["hold_memory"];
+    plan_.hold_memory = {static_cast<Int>(held["bytes"].choice(UINT64_MAX / 2 + 1)),
+                         static_cast<Int>(held["percent"].choice(101)), held["per_rank"].flag()};
+    plan_.startup = static_cast<Int>(root["startup"].choice(UINT64_MAX / 2 + 1));
     plan_.slots = root["slots"].choice(kMaxSlots);
     if (plan_.ranks < 1 || plan_.ranks > kMaxRanks || plan_.slots <= kIndexSlot) {
       fail_damaged_plan("impossible numbers of ranks or slots");

@@ -75,14 +75,26 @@ enum class MetaCall : std::uint8_t {
   kLink,
   kLookup,
   kList,
-  kTouch
+  kTouch,
+  kMkdirWithParents,
+  kSyncFileSystem
 };
-enum class Flag : std::uint8_t { kAppend, kTruncate, kExclusive, kSync, kDataSync, kExisting };
+enum class Flag : std::uint8_t {
+  kAppend,
+  kTruncate,
+  kExclusive,
+  kSync,
+  kDataSync,
+  kExisting,
+  kSequential,
+  kRandom
+};
 
 // The words of the Plan and of listings, in the order of the enumerations.
-constexpr std::array kMetaCallNames{"stat",   "mkdir", "rmdir",  "unlink", "evict",
-                                    "rename", "link",  "lookup", "list",   "touch"};
-constexpr std::array kFlagNames{"append", "truncate", "exclusive", "sync", "data_sync", "existing"};
+inline constexpr std::array kMetaCallNames{"stat", "mkdir",  "rmdir", "unlink", "evict",  "rename",
+                                           "link", "lookup", "list",  "touch",  "mkdirs", "syncfs"};
+inline constexpr std::array kFlagNames{"append",    "truncate", "exclusive",  "sync",
+                                       "data_sync", "existing", "sequential", "random"};
 
 struct OpenOptions {
   // None if the step gives no list, not even an empty one.
@@ -370,10 +382,18 @@ struct Node {
   bool only_defines = false;
 };
 
+struct MemoryToHold {
+  Int bytes = 0;
+  Int percent = 0;
+  bool per_rank = false;
+};
+
 struct Plan {
   Int ranks = 0;
   Bits seed = 0;
   bool verify = false;
+  MemoryToHold hold_memory;
+  Int startup = 0;
   std::size_t slots = 0;
   std::vector<std::string> phases;
   std::vector<std::string> places;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/process.h"
+
 namespace iotwin {
 namespace {
 
@@ -11,8 +13,6 @@ constexpr std::array<Int, kSizeBins - 1> kBinLimits{
     100,           kKibibyte,      10 * kKibibyte,  100 * kKibibyte, kMebibyte,
     4 * kMebibyte, 10 * kMebibyte, 100 * kMebibyte, 1024 * kMebibyte};
 
-// Outside all phases, a pause this long ends a row, so that timelines show the bursts.
-constexpr Int kRowGap = 10 * kMillisecond;
 // Two clock readings in this much I/O cost about 0.2%.
 constexpr Int kTimePerSample = 40'000;
 constexpr Int kLongestInterval = 128;
@@ -36,6 +36,7 @@ Recorder::Recorder(const Plan& plan, Int rank, RecordSink& sink)
       rank_(rank),
       sink_(sink),
       visits_(std::make_shared<std::vector<std::atomic<Int>>>(plan.phases.size())),
+      tallies_(plan.phases.size()),
       resting_samplers_(plan.phases.size()) {
   for (const Family& family : plan.families) {
     layers_.resize(std::max(layers_.size(), family.api.layer + 1));
@@ -51,12 +52,18 @@ Recorder::Recorder(const Recorder& main, OfThread /*tag*/)
   visits_ = main.visits_;
 }
 
+void Recorder::start(Int origin) {
+  origin_ = origin;
+  traffic_ = storage_traffic(!plan_.threads.empty());
+}
+
 void Recorder::add_fact(FactKind kind, Int value, std::array<Int, 3> keys) {
   sink_.add(Fact{static_cast<Int>(kind), rank_, keys, value});
 }
 
 void Recorder::begin_row(std::size_t phase, Int instance, Int time) {
   row_ = Row();
+  ++row_serial_;
   row_.rank = rank_;
   row_.phase = static_cast<Int>(phase);
   row_.instance = instance;
@@ -66,7 +73,12 @@ void Recorder::begin_row(std::size_t phase, Int instance, Int time) {
 }
 
 void Recorder::end_row() {
-  if (has_row_ && has_action_) sink_.add(row_);
+  if (has_row_ && has_action_) {
+    sink_.add(row_);
+    const auto before = std::exchange(traffic_, storage_traffic(!plan_.threads.empty()));
+    tally(Tally::kFetched, traffic_[0] - before[0]);
+    tally(Tally::kStored, traffic_[1] - before[1]);
+  }
   row_.phase = 0;
   has_row_ = false;
 }
@@ -152,6 +164,12 @@ void Recorder::flush() {
   end_row();
   flush_files();
   flush_latencies();
+  for (std::size_t phase = 0; phase < tallies_.size(); ++phase) {
+    for (std::size_t kind = 0; kind < tallies_[phase].size(); ++kind) {
+      if (const Int bytes = tallies_[phase][kind]; bytes != 0)
+        add_fact(FactKind::kTally, bytes, {static_cast<Int>(phase), static_cast<Int>(kind), 0});
+    }
+  }
   for (std::size_t layer = 0; layer < layers_.size(); ++layer) {
     std::array<Int, sizeof(LayerCounters) / sizeof(Int)> counters{};
     std::memcpy(counters.data(), &layers_[layer], sizeof counters);

@@ -11,6 +11,9 @@
 
 namespace iotwin {
 
+// Outside all phases, a pause this long ends a row, so that timelines show the bursts.
+constexpr Int kRowGap = 10 * kMillisecond;
+
 // Takes finished records. As it stands, drops them.
 class RecordSink {
  public:
@@ -30,7 +33,7 @@ class Recorder {
   struct OfThread {};
   Recorder(const Recorder& main, OfThread /*tag*/);
 
-  void start(Int origin) { origin_ = origin; }
+  void start(Int origin);
   void flush();
   // Also marks the rank's end.
   void finish();
@@ -54,6 +57,16 @@ class Recorder {
     row_.time[static_cast<std::size_t>(from)] -= time;
     row_.time[static_cast<std::size_t>(to)] += time;
     activity_.beats.add(1);
+  }
+
+  // Takes the engine's own work out of the running action, and out of a row that has moved nothing.
+  void overlook(Action action, Int time) {
+    row_.time[static_cast<std::size_t>(action)] -= time;
+    if (row_.bytes[0] + row_.bytes[1] == 0) row_.start += time;
+  }
+
+  void tally(Tally kind, Int bytes) {
+    tallies_[row_.phase][static_cast<std::size_t>(kind)] += bytes;
   }
 
   void count_call(LayerCounters& layer, bool writing, bool collective, Int size, Int calls = 1) {
@@ -92,6 +105,7 @@ class Recorder {
 
   LayerCounters& layer(const Api& api) { return layers_[api.layer]; }
   Row& row() { return row_; }
+  [[nodiscard]] Int row_serial() const { return row_serial_; }
   Activity& activity() { return activity_; }
 
  private:
@@ -115,11 +129,15 @@ class Recorder {
   Int origin_ = now();
   Activity activity_;
   Row row_;
+  Int row_serial_ = 0;
   bool has_row_ = false;
   bool has_action_ = false;
   // Of each phase, by all threads of the rank.
   std::shared_ptr<std::vector<std::atomic<Int>>> visits_;
   std::vector<LayerCounters> layers_;
+  std::vector<std::array<Int, static_cast<std::size_t>(Tally::kCount)>> tallies_;
+  // As of the last row's end.
+  std::array<Int, 2> traffic_{};
   Int binned_size_ = 0;
   std::size_t bin_ = 0;
   std::array<Sampler, 2> samplers_{};

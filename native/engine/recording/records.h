@@ -50,12 +50,23 @@ struct Row {
 
 // A Fact's keys and value, by kind.
 enum class FactKind : std::uint8_t {
-  kCounter,   // layer, counter, -: amount
-  kFiles,     // layer, space, index / 64: one bit for each file that moved data
-  kLatency,   // phase, writing, bucket: calls
-  kFinish,    // -, -, -: time
-  kVerified,  // -, -, -: bytes
-  kMemory     // -, -, -: peak resident bytes
+  kCounter,     // layer, counter, -: amount
+  kFiles,       // layer, space, index / 64: one bit for each file that moved data
+  kLatency,     // phase, writing, bucket: calls
+  kFinish,      // -, -, -: time
+  kVerified,    // -, -, -: bytes
+  kMemory,      // -, -, -: peak resident bytes
+  kHeldMemory,  // node, -, -: bytes that all its ranks hold
+  kTally        // phase, tally, -: bytes
+};
+
+// Bytes that tell how much of a phase's traffic went no further than the page cache.
+enum class Tally : std::uint8_t {
+  kUnsynced,  // Written, with no sync after them in the phase.
+  kReread,    // Read while the cache held them from another read.
+  kFetched,   // By the kernel's count, read from storage,
+  kStored,    // and bound for it.
+  kCount
 };
 
 struct Fact {

@@ -10,7 +10,7 @@
 namespace iotwin {
 
 // Monotonic nanoseconds, comparable among the processes of one node.
-inline Int now() {
+inline Int now() noexcept {
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec * kSecond + time.tv_nsec;

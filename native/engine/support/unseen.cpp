@@ -10,6 +10,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 
 namespace iotwin::unseen {
 namespace {
@@ -86,19 +87,34 @@ Int File::read_at(Int offset, void* data, Int size) const {
 }
 
 void File::evict() const {
-  if (syscall(SYS_fdatasync, descriptor_) != 0 && errno != EINVAL && errno != EROFS) {
-    fail_call("syncing " + path_);
-  }
+  sync(descriptor_, path_);
   posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+void sync(int descriptor, const std::string& path) {
+  if (syscall(SYS_fdatasync, descriptor) != 0 && errno != EINVAL && errno != EROFS) {
+    fail_call("syncing " + path);
+  }
+}
+
+void evict(int descriptor, Int start, Int end, Int unit) {
+  start -= start % unit;
+  const bool has_end = end < std::numeric_limits<Int>::max() - unit;
+  posix_fadvise(descriptor, start, has_end ? (end - start + unit - 1) / unit * unit : 0,
+                POSIX_FADV_DONTNEED);
 }
 
 std::string read_file(const std::string& path) {
   const File file(path, O_RDONLY);
   file.require_open();
   // Files under /proc claim to be empty.
-  std::string data(std::max(file_size(path).value_or(0), 4 * kPage), '\0');
-  data.resize(file.read_at(0, data.data(), static_cast<Int>(data.size())));
-  return data;
+  std::string data(std::max(file_size(path).value_or(0) + 1, 4 * kPage), '\0');
+  for (Int done = 0;; data.resize(2 * data.size())) {
+    done += file.read_at(done, &data[done], static_cast<Int>(data.size()) - done);
+    if (done == static_cast<Int>(data.size())) continue;
+    data.resize(done);
+    return data;
+  }
 }
 
 void write_file(const std::string& path, std::string_view data) {
@@ -149,14 +165,15 @@ CacheSample sample_page_cache(int descriptor, Int start, Int length) {
       syscall(SYS_mmap, nullptr, pages * page, PROT_READ, MAP_SHARED, descriptor, first * page);
   if (address == -1) return {};
   CacheSample sample;
+  sample.mapping = {nullptr, [=](void*) { syscall(SYS_munmap, address, pages * page); }};
   const Int wanted = std::min(pages, kSampledPages);
   for (Int number = 0; number < wanted; ++number) {
     unsigned char resident = 0;
-    if (syscall(SYS_mincore, address + number * pages / wanted * page, page, &resident) != 0) break;
+    const Int at = number + 1 == wanted ? pages - 1 : number * pages / wanted;
+    if (syscall(SYS_mincore, address + at * page, page, &resident) != 0) break;
     ++sample.pages;
     sample.cached += resident & 1U;
   }
-  syscall(SYS_munmap, address, pages * page);
   return sample;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ class File {
   int descriptor_;
 };
 
+void sync(int descriptor, const std::string& path);
+// Drops clean pages from this node's page cache, in whole units.
+void evict(int descriptor, Int start, Int end, Int unit);
 std::string read_file(const std::string& path);
 void write_file(const std::string& path, std::string_view data);
 std::optional<Int> file_size(const std::string& path);
@@ -40,11 +44,13 @@ std::optional<Int> file_size(const std::string& path);
 struct CacheSample {
   Int pages = 0;
   Int cached = 0;
+  // Ending it makes FUSE write out the file's dirty pages, which only a close should do.
+  std::shared_ptr<void> mapping;
 };
 
-// Looks at a few pages of a range. Finds none where the kernel would not tell the truth.
 // The one that a library holds for this file, or -1. Opening it again would cost a request.
 int descriptor_of(const std::string& path);
+// Looks at a few pages of a range. Finds none where the kernel would not tell the truth.
 CacheSample sample_page_cache(int descriptor, Int start, Int length);
 
 }  // namespace iotwin::unseen

@@ -92,6 +92,8 @@ class Page:
     sections: Sequence[Section] = ()
     cautions: Sequence[str] = ()
     data: dict[str, Any] = field(default_factory=dict)
+    # `report` then exits with 1.
+    failed: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", self.data | {"cautions": list(self.cautions)})

@@ -30,11 +30,15 @@ def plan_page(plan: Plan) -> Page:
         for name, phase in plan.phases.items()
     ]
     of_threads = ", summed over threads" if plan.program.threads else ""
+    held = plan.program.hold_memory
+    amount = f"{held.percent}% of a node's memory" if held.percent else format_bytes(held.bytes)
+    holder = "by each rank" if held.per_rank else "on each node"
     needs = Facts(
         [
             ("Disk space", format_bytes(plan.disk_bytes)),
             ("Largest transfer", format_bytes(plan.largest_transfer)),
             ("Compute time", format_seconds(plan.compute_seconds) + of_threads),
+            *([("Memory held", f"{amount} {holder}")] if held.bytes or held.percent else []),
         ]
     )
     fit = Table(("Quantity", "Basis", "How"), [(f.quantity, f.basis, f.note) for f in workload.fit])

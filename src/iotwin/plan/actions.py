@@ -198,9 +198,9 @@ class Actions:
             target = self.target(meta.file, context, direction="write", together=True)
             _require_ability(target[1], "'truncate'", "bytes")
             return nodes.Truncate(*target, context.scope.number(meta.truncate))
-        call = meta.call
+        call = "mkdirs" if meta.parents else meta.call
         node = nodes.Meta(
-            self.site(), *self.exact(getattr(meta, call), context), context.team, call
+            self.site(), *self.exact(getattr(meta, meta.call), context), context.team, call
         )
         if meta.to is not None:
             node.to_family, node.to_index = self.exact(meta.to, context)

@@ -46,6 +46,9 @@ class Datasets:
         self.unknown: set[int] = set()
         self.unlinked: set[int] = set()
         self.is_thorough = True
+        self._types: dict[tuple[File, str], set[str]] = defaultdict(set)
+        # A dataset that some access moves as another type than it has.
+        self.converted = ""
 
     def check(self, program: Program, sample: Sample) -> None:
         self._note_spaces(program, sample)
@@ -117,6 +120,7 @@ class Datasets:
                     remedy="Put the loop's index in its name or the file's, as in 'x{t}'.",
                 )
             made.add((file, name, rank))
+            self._types[file, name].add(node.type)
             self.shapes[file][name].add(shape)
             if node.has_filters and not node.team.is_solitary:
                 self.filtered[file, name] = node.team
@@ -151,6 +155,8 @@ class Datasets:
                     f"no step defines a dataset '{name}' in {node.family.name}[{file[1]}]",
                     remedy=did_you_mean(name, islice(self.shapes[file], _MOST_SUGGESTED)),
                 )
+            if any(ends or [1]) and node.type not in self._types.get((file, name), [node.type]):
+                self.converted = name
             if (
                 node.writing
                 and not node.collective

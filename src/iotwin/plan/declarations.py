@@ -19,6 +19,7 @@ from iotwin.workload.expressions import INDEX, Lookup, Value
 from iotwin.workload.model import MAX_RANKS, Workload
 from iotwin.workload.parsing import parse
 from iotwin.workload.tables import MAX_ROWS, Runs, parse_table_text
+from iotwin.workload.visitor import nested
 
 MAX_QUEUE_DEPTH = 1024
 
@@ -53,6 +54,8 @@ def declare(workload: Workload, binding: Binding) -> Declarations:
             if not evaluate(scope.number(requirement.that), rank_lanes(ranks)).all():
                 raise InputError(requirement.otherwise)
 
+    pass_sizes(workload, binding)
+
     teams = {"all": Team("all", constant(0), Table.of("all", np.zeros(ranks, np.int64)))}
     for name, team in workload.teams.items():
         with located(workload.place(("teams", name))):
@@ -79,6 +82,18 @@ def declare(workload: Workload, binding: Binding) -> Declarations:
             capacity = INT64_MAX if queue.capacity is None else queue.capacity
             queues[name] = scope.fixed(capacity, "a queue's capacity", least=1)
     return Declarations(ranks, scope, teams, families, Table.of("node", node_of), queues)
+
+
+def pass_sizes(workload: Workload, binding: Binding) -> dict[str, tuple[int, int]]:
+    """The steps and the batch of each pass under `training`."""
+    sizes = {}
+    for name, one in workload.training.passes.items() if workload.training else ():
+        scope, phases = parameters(workload, binding)[0], {s.phase for s in nested(workload.steps)}
+        with located(workload.place(("training", name))):
+            for phase in {one.first, one.rest} - phases:
+                raise InputError(f"no step has the phase '{phase}'")
+            sizes[name] = scope.fixed(one.steps, "'steps'", 2), scope.fixed(one.batch, "'batch'", 1)
+    return sizes
 
 
 def rank_lanes(ranks: int) -> Lanes:
@@ -158,7 +173,7 @@ def _tables(workload: Workload, scope: Scope) -> Scope:
     for name, family in workload.files.items():
         if family.origin == "scanned":
             with located(workload.place(("files", name))):
-                paths, sizes = _scan(Path(str(family.path)).expanduser().absolute())
+                paths, sizes = scan(Path(str(family.path)).expanduser().absolute())
             names[name] = NameList(name, paths)
             tables[f"{name}.size"] = Table.of(f"{name}.size", sizes)
     return replace(scope, tables=tables, time_tables=frozenset(timed), names=names)
@@ -174,7 +189,7 @@ def _listed(table: list[Value] | written.RunList, scope: Scope) -> dict[str, Run
     return {"": Runs(values, list(map(int, repeats)), are_durations(terms))}
 
 
-def _scan(directory: Path) -> tuple[list[str], list[int]]:
+def scan(directory: Path) -> tuple[list[str], list[int]]:
     """The regular files below a directory, by relative path in sorted order."""
 
     def refuse(error: OSError) -> None:
@@ -290,7 +305,7 @@ def _family(
         root=scope.template(declared.root),
         space=space,
         marker=hashlib.sha256(_spelt_place(declared).encode()).hexdigest()[:16],
-        direct=declared.direct,
+        direct=bool(declared.direct),
         depth=depth,
         hints=declared.hints,
         alignment=scope.fixed(declared.alignment or 0, "'alignment'"),
@@ -301,5 +316,6 @@ def _family(
         _place=place,
         _size=size,
         _count=count,
+        _needs_alignment=declared.direct is True,
         _placement={key: scope.number(value) for key, value in placement.items()},
     )

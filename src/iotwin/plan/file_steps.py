@@ -73,6 +73,8 @@ class FileSteps:
             )
         family, index = node.family, at_least(0, node.index, lanes, "a file's index")
         self.ledger.lifetimes.note(node, index, lanes, where.loops)
+        if where.abridged:
+            self.stand_in(node, index, lanes, where)
         if family.opens_collectively and isinstance(
             node, nodes.Open | nodes.Close | nodes.Sync | nodes.Truncate
         ):
@@ -115,6 +117,25 @@ class FileSteps:
             self.ledger.tally.count(family.api, "syncs", lanes, ints(1))
         return lanes
 
+    def stand_in(self, node: nodes.FileNode, index: Ints, lanes: Lanes, where: Where) -> None:
+        """Notes how many files each one stands for, in loops that are not walked in full."""
+        space, files = node.family.space, ints(1)
+        self.ledger.footprint.approximate.add(space)
+        loops = [loop for loop, slots in where.abridged if slots & set(node.index.slots())]
+        for loop in loops:
+            others = np.maximum(evaluate(loop.count, lanes) - 1, 1)
+            files = multiply(files, np.where(lanes.values[loop.slot] == 0, others, 1))
+        if not loops:
+            return
+        is_moved = isinstance(node, nodes.Meta) and node.to_family is not None
+        is_given = any(family.origin != "created" for family in self.sharers[space])
+        if is_moved or is_given or isinstance(node, nodes.Publish):
+            raise InputError(
+                "a long 'alike' loop cannot rename, link or publish a file in each iteration, "
+                "nor take one that has an 'origin'"
+            )
+        self.ledger.footprint.stand_ins[space].add(index, files)
+
     def meta(self, node: nodes.Meta, index: Ints, lanes: Lanes) -> None:
         family, footprint = node.family, self.ledger.footprint
         is_there = any(f.origin not in ("created", "external") for f in self.sharers[family.space])
@@ -150,7 +171,7 @@ class FileSteps:
     def transfer(self, node: nodes.Transfer, index: Ints, lanes: Lanes, where: Where) -> None:
         family = node.family
         if node.loops is None:
-            given, runs = _layout(node, lanes)
+            given, runs = layout_of(node, lanes)
         else:
             volume = np.zeros(lanes.size, np.int64)
             self.collect(node, node.loops, lanes.bind({_CALL: np.arange(lanes.size)}), volume)
@@ -162,7 +183,7 @@ class FileSteps:
         if node.rest_in is not None:
             piece = at_least(1, node.rest_in, lanes, "'transfer'")
             runs = [(piece, rest // piece), (rest % piece, np.sign(rest % piece))]
-        if family.direct:
+        if family.needs_alignment:
             _require_aligned(runs, given)
 
         unsplit = "short" if node.may_be_short else "nonblocking" if node.nonblocking else None
@@ -206,7 +227,7 @@ class FileSteps:
             for inside, index in self.ledger.iterations(lanes, counts):
                 self.collect(node, inner, inside.bind({slot: index}), volume)
             return
-        given, runs = _layout(node, lanes)
+        given, runs = layout_of(node, lanes)
         require_ascending(runs, given)
         span = measure(runs, given, False)
         np.add.at(volume, lanes.spread(lanes.values[_CALL]), lanes.spread(span.volume))
@@ -303,7 +324,9 @@ class FileSteps:
         self.ledger.footprint.move(node.family, index, node.writing, weighted(lanes, size), ints(0))
 
 
-def _layout(node: nodes.Transfer, lanes: Lanes) -> tuple[dict[str, Ints], list[tuple[Ints, Ints]]]:
+def layout_of(
+    node: nodes.Transfer, lanes: Lanes
+) -> tuple[dict[str, Ints], list[tuple[Ints, Ints]]]:
     """The numeric keys that the access gives, and its sizes and counts."""
     given = {
         name: at_least(least, term, lanes, f"'{name}'")

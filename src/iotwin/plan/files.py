@@ -1,5 +1,6 @@
 """The files of a Plan by name: where they lie, how large they get, and whether they are safe."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,11 @@ MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 3000
 
 
+def outline(path: str) -> str:
+    """The same for all paths that differ only in their numbers, and itself no path."""
+    return re.sub(r"[0-9]+", "\0", path)
+
+
 def index_lanes(indices: Ints) -> Lanes:
     return Lanes(len(indices), {INDEX_SLOT: indices})
 
@@ -34,6 +40,12 @@ class FileSet:
     inherited_size: Ints | int = 0
     # How many files that were written under this name may exist at once, under others.
     copies: Ints | int = 1
+    # How many files each one stands for: those of a long `alike` loop are not all listed.
+    stands_for: Ints | int = 1
+
+    @property
+    def is_abridged(self) -> bool:
+        return not isinstance(self.stands_for, int)
 
     @cached_property
     def family(self) -> Family:
@@ -70,11 +82,12 @@ class FileSet:
         """Holes take no space, and overwriting takes no more."""
         if self.family.origin in ("scanned", "external"):
             return self.final_size - self.initial_size
+        whole = self.final_size * self.copies * self.stands_for
         if any(family.may_fill_gaps for family in self.families):
-            return self.final_size * self.copies
+            return whole
         occupied = self.initial_size + self.use.bytes_written
         is_array = any(can(family.api, "arrays") for family in self.families)
-        return occupied if is_array else np.minimum(self.final_size * self.copies, occupied)
+        return occupied if is_array else np.minimum(whole, occupied)
 
     def placement(self) -> dict[str, Ints]:
         """Each file's `stripes`, `stripe_size` and `target`, as far as they are asked for."""
@@ -111,7 +124,13 @@ def collect_files(
         if space in prepared:
             earlier = prepared[space]
             size = np.maximum(size, earlier.use.lookup(earlier.final_size, use.index))
-        files[space] = FileSet(sharing, use, size)
+        stands_for: Ints | int = 1
+        if space in footprint.stand_ins:
+            index, number = footprint.stand_ins[space].result()
+            stands_for = np.ones_like(use.index)
+            is_used = np.isin(index, use.index)
+            stands_for[np.searchsorted(use.index, index[is_used])] = number[is_used]
+        files[space] = FileSet(sharing, use, size, stands_for=stands_for)
     return files
 
 

@@ -36,9 +36,12 @@ class Groups:
 
     def result(self) -> list[Ints]:
         if len(self.batches) > 1:
-            keys, *columns = (np.concatenate(column) for column in zip(*self.batches, strict=True))
-            order = np.argsort(keys, kind="stable")
-            distinct, starts = np.unique(keys[order], return_index=True)
+            # One column is joined at a time, to save memory.
+            columns = map(np.concatenate, zip(*self.batches, strict=True))
+            order = np.argsort(keys := next(columns), kind="stable")
+            keys = keys[order]
+            starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+            distinct = keys[starts]
             if len(distinct) > MAX_FILES:
                 raise InputError(f"more files or opens than the limit of {MAX_FILES:,}")
             reduced = (
@@ -77,6 +80,8 @@ class Footprint:
         self._openings: dict[tuple[Family, bool], Groups] = {}
         self._ranks: dict[Family, Groups] = defaultdict(lambda: Groups(np.maximum))
         self.approximate: set[int] = set()
+        # By space: how many files of a long `alike` loop each one stands for.
+        self.stand_ins: dict[int, Groups] = defaultdict(lambda: Groups(np.maximum))
         # By the spaces between which files are renamed or linked: the old index and the new.
         self.moves: dict[tuple[int, int], Groups] = defaultdict(
             lambda: Groups(np.maximum, np.maximum)
@@ -124,6 +129,8 @@ class Footprint:
 
     def use(self, families: list[Family]) -> FileUse:
         """The files of families that share a space."""
+        if len(families) == 1 and families[0] in self._files:
+            return FileUse(*self._files[families[0]].result())
         merged = _file_groups()
         for family in families:
             if family in self._files and len((rows := self._files[family].result())[0]):

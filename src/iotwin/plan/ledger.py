@@ -22,6 +22,8 @@ from iotwin.support.errors import InputError
 
 MAX_LANES = 500_000_000
 LANES_AT_ONCE = 1_000_000
+# Up to this many iterations over all ranks, even an `alike` loop is walked in full.
+FEW_ITERATIONS = 2**17
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Where:
     loops: tuple[nodes.For, ...] = ()
     folded: tuple[nodes.For, ...] = ()
     thread: nodes.Spawn | None = None
+    # The loops of which only the ends are walked, each with the slots that follow from its index.
+    abridged: tuple[tuple[nodes.For, set[int]], ...] = ()
 
 
 class Ledger:

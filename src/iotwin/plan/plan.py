@@ -10,7 +10,8 @@ import numpy as np
 from iotwin.plan import program as nodes
 from iotwin.plan.datasets import Datasets
 from iotwin.plan.declarations import Binding, count_ranks, declare
-from iotwin.plan.files import FileSet, by_space, check_paths, collect_files, index_lanes
+from iotwin.plan.files import FileSet, by_space, check_paths, collect_files, index_lanes, outline
+from iotwin.plan.footprint import FileUse
 from iotwin.plan.graph.expansion import expand_graph
 from iotwin.plan.handles import check_handles
 from iotwin.plan.ledger import Hindsight, Ledger
@@ -57,6 +58,7 @@ class Plan:
     ends_at_deadline: bool
     # Whether every call on a dataset was checked, and not only a sample.
     has_checked_slabs: bool
+    converted_dataset: str
     # The Plan of the Workload's `prepare` steps.
     preparation: "Plan | None"
 
@@ -87,8 +89,8 @@ class Plan:
             sets.append((files, np.array([rest, np.zeros_like(rest), np.full_like(rest, NEVER)])))
         by_root: dict[str, list[Ints]] = defaultdict(list)
         for files, columns in sets:
-            if not files.family.root:
-                by_root[""].append(columns)
+            if all(part.number is None for part in files.family.root):
+                by_root["".join(part.text for part in files.family.root)].append(columns)
                 continue
             rows = defaultdict(list)
             for row, root in enumerate(files.roots):
@@ -100,8 +102,9 @@ class Plan:
     @cached_property
     def directories(self) -> list[tuple[str, str]]:
         """Root and path of the directories that must exist beforehand; the steps make the rest."""
-        made_spaces = self.spaces_of("mkdir")
-        made = self.moves.targets | (self.preparation.moves.targets if self.preparation else set())
+        made_spaces = self.spaces_of("mkdir", "mkdirs")
+        made = {*self._made_parents, *self.moves.targets}
+        made |= self.preparation.moves.targets if self.preparation else set()
         parents: set[Name] = set()
         given: set[Name] = set()
         for files in (files for files in self.all_files if files.family.origin != "scanned"):
@@ -114,6 +117,13 @@ class Plan:
                 made.update(files.names)
         given.update(name for name in parents if made.isdisjoint((name, *folders_of(name))))
         return sorted(name for name in given if name[1] not in ("", "."))
+
+    @cached_property
+    def _made_parents(self) -> set[Name]:
+        """The directories above those that a step makes with `parents`."""
+        spaces = self.spaces_of("mkdirs")
+        names = (n for files in self.all_files if files.family.space in spaces for n in files.names)
+        return {folder for name in names for folder in folders_of(name)}
 
     @property
     def moved_spaces(self) -> set[int]:
@@ -129,6 +139,12 @@ class Plan:
             yield from part.moves.carried
 
     @property
+    def own_outlines(self) -> set[Name]:
+        """Of the files of long `alike` loops, which `own_names` does not list in full."""
+        abridged = (files for files in self.all_files if files.is_abridged)
+        return {(root, outline(path)) for files in abridged for root, path in files.names}
+
+    @property
     def obstacle_to_verifying(self) -> str | None:
         """What is written depends on the path and the offset, so both must be known."""
         for call, moved in (("rename", "renamed"), ("link", "linked")):
@@ -137,6 +153,8 @@ class Plan:
         body = self.program.body + (self.preparation.program.body if self.preparation else [])
         if any(isinstance(node, nodes.Open) and node.appends for node in descendants(body)):
             return "cannot follow a file that is opened with 'append'"
+        if self.converted_dataset:
+            return f"cannot follow '{self.converted_dataset}', which is moved as another type"
         return None
 
     def watch(self, observer: Observer, *kinds: type[nodes.FileNode]) -> None:
@@ -144,15 +162,15 @@ class Plan:
         for part in filter(None, (self.preparation, self)):
             watch(part.program, part.files, kinds, observer)
 
-    def spaces_of(self, call: str) -> set[int]:
-        """The spaces of the files on which some step makes this `meta` call."""
+    def spaces_of(self, *calls: str) -> set[int]:
+        """The spaces of the files on which some step makes one of these `meta` calls."""
         body = self.program.body + (self.preparation.program.body if self.preparation else [])
-        return _spaces_of(call, body)
+        return _spaces_of(body, *calls)
 
 
-def _spaces_of(call: str, body: list[nodes.Node]) -> set[int]:
+def _spaces_of(body: list[nodes.Node], *calls: str) -> set[int]:
     metas = (node for node in descendants(body) if isinstance(node, nodes.Meta))
-    return {node.family.space for node in metas if node.call == call}
+    return {node.family.space for node in metas if node.call in calls}
 
 
 def depends_on_layout(workload: Workload) -> bool:
@@ -220,8 +238,7 @@ def _lower(
     ranks_per_file: dict[str, Ints] = {}
     for layer in (layer for layer in APIS if layer in ledger.tally.layers):
         spaces = by_space([family for family in program.families if family.api == layer]).values()
-        uses = map(ledger.footprint.use, spaces)
-        moving = sum(int(np.count_nonzero(use.bytes_read | use.bytes_written)) for use in uses)
+        moving = sum(_moving(ledger.footprint.use(each), files[each[0].space]) for each in spaces)
         totals[layer] = replace(ledger.tally.layers[layer], files=moving)
         if sharing:
             ranks_per_file[layer] = np.concatenate(
@@ -243,8 +260,15 @@ def _lower(
         uncertain=sorted(ledger.uncertain),
         ends_at_deadline=ledger.ends_at_deadline,
         has_checked_slabs=datasets.is_thorough,
+        converted_dataset=datasets.converted,
         preparation=preparation,
     )
+
+
+def _moving(use: FileUse, files: FileSet) -> int:
+    """How many files move data."""
+    numbers = np.broadcast_to(files.stands_for, files.use.index.shape)
+    return int(files.use.lookup(numbers, use.index[(use.bytes_read | use.bytes_written) > 0]).sum())
 
 
 def _files_of(ledger: Ledger, prepared: dict[int, FileSet]) -> tuple[dict[int, FileSet], Moves]:
@@ -343,7 +367,7 @@ def _note_run_time_facts(ledger: Ledger, files: dict[int, FileSet]) -> None:
     program.largest_read, program.largest_write = (
         Table.of("largest transfer", sizes) for sizes in ledger.tally.largest_transfers
     )
-    unlinked = _spaces_of("unlink", program.body)
+    unlinked = _spaces_of(program.body, "unlink")
     cut = {n.family.space for n in ledger.nodes if isinstance(n, nodes.FileNode) and _truncates(n)}
     for family in ledger.program.families:
         file_set = files[family.space]

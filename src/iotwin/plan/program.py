@@ -113,6 +113,7 @@ class Family:
     definition_bytes: int = 0
     # Data sieving writes the gaps between the extents of a call too.
     _may_fill_gaps: bool = False
+    _needs_alignment: bool = False
     # The engine learns from these what the back end can do.
     layer: int = field(init=False)
     abilities: tuple[Ability, ...] = field(init=False)
@@ -139,6 +140,10 @@ class Family:
     @property
     def placement(self) -> dict[str, Term]:
         return self._placement
+
+    @property
+    def needs_alignment(self) -> bool:
+        return self._needs_alignment
 
     @property
     def may_fill_gaps(self) -> bool:
@@ -205,6 +210,11 @@ class For(Block):
     catch_up: bool = False
     reached: int | None = None
     together: bool = False
+    _alike: bool = False
+
+    @property
+    def is_alike(self) -> bool:
+        return self._alike
 
 
 @dataclass(eq=False)
@@ -404,6 +414,15 @@ class Take(Node):
     queue: int
 
 
+@dataclass(frozen=True)
+class HeldMemory:
+    """At most one of the two amounts is above 0."""
+
+    bytes: int = 0
+    percent: int = 0
+    per_rank: bool = False
+
+
 @dataclass(eq=False)
 class Program:
     ranks: int
@@ -423,3 +442,5 @@ class Program:
     largest_read: Table | None = None
     largest_write: Table | None = None
     verify: bool = False
+    hold_memory: HeldMemory = HeldMemory()
+    startup: int = 0

@@ -44,6 +44,16 @@ def resolve(workload: Workload, section: str, declared: Declarations) -> Program
         body=body,
         verify=workload.verify,
     )
+    if section == "steps" and (held := workload.hold_memory):
+        with located(workload.place(("hold_memory",))):
+            size = scope.fixed(held.bytes or 0, "the memory to hold")
+            percent = scope.fixed(held.percent or 0, "the percentage of memory to hold")
+            if percent > 100:
+                raise InputError(f"cannot hold {percent}% of a node's memory")
+        program.hold_memory = nodes.HeldMemory(size, percent, held.per == "rank")
+    if section == "steps" and workload.startup is not None:
+        with located(workload.place(("startup",))):
+            program.startup = scope.fixed(workload.startup, "'startup'", is_time=True)
     settle_threads(program)
     return program
 
@@ -199,6 +209,7 @@ class _Resolver:
             deadline=None if step.deadline is None else context.scope.duration(step.deadline),
             catch_up=step.catch_up,
             reached=None if step.reached is None else self.new_slot(),
+            _alike=step.alike,
         )
 
     def open(self, step: Step, path: KeyPath, context: Context, into: list[Node]) -> None:

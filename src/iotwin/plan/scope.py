@@ -1,10 +1,11 @@
 """What the names in an expression stand for at one place in a Workload."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import reduce
+from itertools import repeat
 
 import numpy as np
 
@@ -54,13 +55,14 @@ Template = tuple[Part, ...]
 
 
 def render(template: Template, lanes: Lanes) -> list[str]:
-    columns: list[Sequence[str]] = [[""] * lanes.size]
+    columns: list[Iterable[str]] = [repeat("", lanes.size)]
     for part in template:
-        columns.append([part.text] * lanes.size)
+        columns.append(repeat(part.text, lanes.size))
         if part.number is not None:
             numbers = lanes.spread(evaluate(part.number, lanes))
             if part.names is None:
-                columns.append([str(number).zfill(part.width) for number in numbers.tolist()])
+                digits = map(str, np.ascontiguousarray(numbers).data)
+                columns.append(map(str.zfill, digits, repeat(part.width)))
             else:
                 columns.append(_pick(part.names, numbers))
     return list(map("".join, zip(*columns, strict=True)))
@@ -140,9 +142,9 @@ class Scope:
             )
         return term
 
-    def fixed(self, value: Value, what: str, least: int = 0) -> int:
+    def fixed(self, value: Value, what: str, least: int = 0, *, is_time: bool = False) -> int:
         """A number that is known before any rank runs."""
-        term = self.number(value)
+        term = self.duration(value) if is_time else self.number(value)
         if any(True for _ in term.slots()):
             raise InputError(f"{what} must be the same for all ranks, but is '{value}'")
         if (number := value_of(term)) < least:

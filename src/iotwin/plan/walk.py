@@ -1,7 +1,8 @@
 """Walks a program for all ranks at once, without running it, to check and count it.
 
 A loop whose body ignores its index is walked once with a weight; any other is expanded into
-lanes, a bounded number at a time.
+lanes, a bounded number at a time. In a long `alike` loop, the first iteration stands for all but
+the last.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from iotwin.plan.declarations import rank_lanes
 from iotwin.plan.file_steps import FileSteps
 from iotwin.plan.files import FileSet
 from iotwin.plan.handles import calls_to_follow
-from iotwin.plan.ledger import Hindsight, Ledger, Where, at_least, is_strict
+from iotwin.plan.ledger import FEW_ITERATIONS, Hindsight, Ledger, Where, at_least, is_strict
 from iotwin.plan.program import Node, Program
 from iotwin.plan.resolver import descendants
 from iotwin.plan.sample import Sample
@@ -98,6 +99,20 @@ def _doubtful(body: list[Node]) -> set[Node]:
 
 def _may_find_anything(node: Node) -> bool:
     return isinstance(node, nodes.Await) and (node.index is None or node.deadline is None)
+
+
+def _ends(lanes: Lanes, count: Ints) -> Iterator[tuple[Lanes, Ints]]:
+    others = multiply(lanes.values[WEIGHT], count - 1)
+    yield lanes.bind({WEIGHT: others}).where(count > 1), ints(0)
+    yield lanes.where(count > 0), count[count > 0] - 1
+
+
+def _following(loop: nodes.For) -> set[int]:
+    slots = {loop.slot}
+    for node in descendants(loop.body):
+        if isinstance(node, nodes.Let) and not slots.isdisjoint(node.value.slots()):
+            slots.add(node.slot)
+    return slots
 
 
 class _Walk:
@@ -197,7 +212,11 @@ class _Walk:
             self.body(node.body, lanes.where(count > 0), where)
             return
 
-        for inside, index in self.ledger.iterations(lanes, count):
+        batches = self.ledger.iterations(lanes, count)
+        if node.is_alike and int(count.max()) * self.ledger.program.ranks > FEW_ITERATIONS:
+            batches = _ends(lanes, lanes.spread(count))
+            where = replace(where, abridged=(*where.abridged, (node, _following(node))))
+        for inside, index in batches:
             iteration = mix(mix(inside.values[ITERATION] ^ node.site) ^ index)
             self.body(node.body, inside.bind({node.slot: index, ITERATION: iteration}), where)
 

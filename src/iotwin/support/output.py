@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from iotwin.support.errors import InputError, RunError, os_errors_as
+from iotwin.support.paths import local
 
 # Lists, one to a line, what iotwin put into an output directory.
 INVENTORY = ".iotwin-files"
@@ -111,7 +112,7 @@ def _sibling(path: Path, role: str) -> Path:
 
 
 def _check_place(path: Path, force: bool) -> None:
-    if os.path.lexists(path) and not force:
+    if os.path.lexists(local(path)) and not force:
         raise InputError(
             "already exists", place=path, remedy="Choose another name, or give --force."
         )

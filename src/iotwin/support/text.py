@@ -2,7 +2,10 @@
 
 import codecs
 import json
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,22 @@ from iotwin.support.errors import InputError, os_errors_as
 from iotwin.support.units import format_bytes
 
 MAX_TEXT_BYTES = 512 * 2**20
+MAX_FILES = 100_000
 # gzip, bzip2, xz, Zstandard and zip.
 _PACKED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
+# Control characters, line breaks, and what stands for bytes that are no text.
+_NOT_IN_A_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def is_one_line(text: str) -> bool:
+    return bool(text.strip()) and not _NOT_IN_A_LINE.search(text)
+
+
+def one_line(text: str) -> str:
+    """A validator of names."""
+    if not is_one_line(text):
+        raise ValueError("expected one line of text")
+    return text
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -36,6 +53,31 @@ def glance(path: Path, size: int) -> str:
     with path.open("rb") as file:
         data = file.read(size)
     return data.decode(_unicode(data), errors="replace")
+
+
+def shows(path: Path, signs: re.Pattern[str]) -> bool:
+    """Whether a file's first MiB has these signs, or that of one of a directory's first files."""
+    if path.is_dir():
+        return any(shows(file, signs) for file in islice(_files_in(path), 200))
+    try:
+        return signs.search(glance(path, 2**20)) is not None
+    except OSError:
+        return False
+
+
+def files_with(paths: Sequence[Path], signs: re.Pattern[str]) -> list[Path]:
+    """Each once. Directories are searched."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        inside = sorted(islice(_files_in(path), MAX_FILES + 1)) if path.is_dir() else [path]
+        if len(inside) > MAX_FILES:
+            raise InputError(f"holds more than {MAX_FILES:,} files", place=path)
+        files |= {file.resolve(): file for file in inside if shows(file, signs)}
+    return list(files.values())
+
+
+def _files_in(directory: Path) -> Iterator[Path]:
+    return (path for path in directory.rglob("*") if path.is_file())
 
 
 def _unicode(data: bytes) -> str:

@@ -20,7 +20,7 @@ Ability = Literal[
     "stream",
     # One call may move several extents: the key `gather`.
     "extents",
-    # An open takes the flags `append`, `sync` and `data_sync`.
+    # An open takes the flags `append`, `sync`, `data_sync`, `sequential` and `random`.
     "write_flags",
     # Keys of a Workload, by their names.
     "seeks",

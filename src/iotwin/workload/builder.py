@@ -24,11 +24,13 @@ class Builder:
         self.base = base = base or Workload(iotwin=FORMAT_VERSION, ranks=1, steps=[])
         self.ranks, self.seed, self.verify = base.ranks, base.seed, base.verify
         self.description, self.graph = base.description, base.graph
+        self.hold_memory, self.startup = base.hold_memory, base.startup
         self.notes, self.lacks, self.fit = list(base.notes), list(base.lacks), list(base.fit)
         self.params, self.requirements = dict(base.params), list(base.require)
         self.teams, self.files, self.queues = dict(base.teams), dict(base.files), dict(base.queues)
         self.tables, self.names = dict(base.tables), dict(base.names)
         self.prepare, self.steps = list(base.prepare), list(base.steps)
+        self.training = base.training
         self._variables: set[str] | None = None
         self._table_names = {text: n for n, text in self.tables.items() if isinstance(text, str)}
 
@@ -46,7 +48,8 @@ class Builder:
         return variable(name)
 
     def require(self, that: Value, otherwise: str) -> None:
-        self.requirements.append(Requirement(that=that, otherwise=otherwise))
+        if (requirement := Requirement(that=that, otherwise=otherwise)) not in self.requirements:
+            self.requirements.append(requirement)
 
     def team(self, stem: str, team: Team) -> str:
         """Asking again with the same stem and team gives the same one."""

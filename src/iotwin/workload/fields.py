@@ -5,7 +5,14 @@ from enum import Enum
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema, StringConstraints, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetPydanticSchema,
+    StringConstraints,
+    WithJsonSchema,
+)
 from pydantic_core import PydanticCustomError, core_schema
 
 from iotwin.support.errors import InputError
@@ -79,6 +86,9 @@ Name = Annotated[Template, _read_by(_template), _TEXT_SCHEMA]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 # A file family with an index, as in `ckpt[t//5]`, or alone for index 0.
 FileReference = Annotated[Reference, _read_by(_reference), _TEXT_SCHEMA]
+
+
+ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 
 
 class Strict(BaseModel):

@@ -1,5 +1,6 @@
 """What a twin lacks of its job, and how much that could matter."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -12,7 +13,16 @@ _Count = Annotated[int, Field(ge=0)] | None
 _Real = Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
 _SUMMED = ("files", "requests", "bytes", "seconds")
 # A twin's `notes` repeat the sentences of these kinds, for those who read only that key.
-_NOTED = ("partial", "unsupported", "untraced", "split", "selections", "filters", "left_out")
+_NOTED = (
+    "partial",
+    "unsupported",
+    "untraced",
+    "split",
+    "selections",
+    "filters",
+    "left_out",
+    "mended",
+)
 # What a source lost outright has no bound, so it comes first.
 _UNBOUNDED = ("partial", "unsupported", "unseen")
 # Slow storage, on which requests, bytes and seconds are weighed against each other.
@@ -27,7 +37,8 @@ class Lack(Strict):
 
     The amounts are what could be at stake, as far as there is evidence: `seconds` of one rank,
     `share` of the job's time, and the others for the whole job. Until it is `settled`, the
-    sentence may hold {files}, {requests}, {bytes} or {seconds}.
+    sentence may hold {files}, {requests}, {bytes} or {seconds}, and words such as <call|calls>,
+    which agree with its requests or else its files.
     """
 
     kind: Identifier
@@ -69,7 +80,9 @@ def _added(lacks: list[Lack], job_seconds: float) -> Lack:
     if "seconds" in fields and job_seconds > 0:
         fields.setdefault("share", float(f"{min(fields['seconds'] / job_seconds, 1):.2g}"))
     whole = Lack(kind=lacks[0].kind, sentence=lacks[0].sentence, **fields)
-    return Lack(kind=whole.kind, sentence=whole.sentence.format(**whole.amounts()), **fields)
+    form = r"\1" if fields.get("requests", fields.get("files")) == 1 else r"\2"
+    sentence = re.sub(r"<([^<>|]*)\|([^<>|]*)>", form, whole.sentence)
+    return Lack(kind=whole.kind, sentence=sentence.format(**whole.amounts()), **fields)
 
 
 def weight(lack: Lack, ranks: int) -> float:

@@ -2,12 +2,22 @@
 
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import Discriminator, Field, PrivateAttr, Tag, model_validator
+from pydantic import Discriminator, Field, GetPydanticSchema, PrivateAttr, Tag, model_validator
 
 from iotwin.support.yaml_text import KeyPath
 from iotwin.workload.backends import Ability, Api, apis_with, can
 from iotwin.workload.expressions import Expression
-from iotwin.workload.fields import Identifier, Name, Number, RankValue, Size, Strict, Text, Value
+from iotwin.workload.fields import (
+    Duration,
+    Identifier,
+    Name,
+    Number,
+    RankValue,
+    Size,
+    Strict,
+    Text,
+    Value,
+)
 from iotwin.workload.graph import Graph
 from iotwin.workload.lacks import Lack
 from iotwin.workload.steps import Step
@@ -74,7 +84,7 @@ class FileFamily(Strict):
     origin: Literal["created", "prepared", "scanned", "external", "directory"] = "created"
     size: Size | None = None
     count: Number | None = None
-    direct: bool = False
+    direct: bool | Literal["unaligned"] = False
     depth: Number | None = None
     hints: dict[str, Text] = {}
     alignment: Size | None = None
@@ -116,6 +126,57 @@ class Queue(Strict):
     capacity: Number | None = None
 
 
+class HeldMemory(Strict):
+    """Filled before the steps and kept, so that the page cache cannot have it."""
+
+    bytes: Size | None = None
+    # Of the node's memory.
+    percent: Number | None = None
+    per: Literal["node", "rank"] = "node"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_an_amount_alone(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.endswith("%"):
+            return {"percent": given[:-1]}
+        return {"bytes": given} if isinstance(given, str | int | float) else given
+
+    @model_validator(mode="after")
+    def _has_one_amount(self) -> Self:
+        if (self.bytes is None) == (self.percent is None):
+            raise ValueError("give either 'bytes' or 'percent'")
+        return self
+
+
+_OR_AN_AMOUNT = GetPydanticSchema(
+    get_pydantic_json_schema=lambda core, of: {"anyOf": [of(core), {"type": ["string", "number"]}]}
+)
+
+
+class Pass(Strict):
+    """One accelerator's way through a data set. Each visit has an `instance` of its own."""
+
+    # The phases of its first step and of all others. They hold no compute but the accelerator's.
+    first: Text
+    rest: Text
+    steps: Number
+    batch: Number
+    # The parameter that weak scaling multiplies, so that the data set grows with the ranks.
+    grows: Identifier | None = None
+
+
+class Training(Strict):
+    """Says that each rank is an accelerator, so that its results have a utilisation."""
+
+    train: Pass
+    evaluate: Pass | None = None
+    floor: Annotated[float, Field(gt=0, le=1)] = 0.9
+
+    @property
+    def passes(self) -> dict[str, Pass]:
+        return {"train": self.train} | ({"evaluate": self.evaluate} if self.evaluate else {})
+
+
 class Requirement(Strict):
     that: Number
     otherwise: Text
@@ -142,9 +203,12 @@ class Workload(Strict):
     verify: bool = False
     params: dict[Identifier, Value] = {}
     require: list[Requirement] = []
+    hold_memory: Annotated[HeldMemory | None, _OR_AN_AMOUNT] = None
+    startup: Duration | None = None
     teams: dict[Identifier, Team] = {}
     files: dict[Identifier, FileFamily] = {}
     queues: dict[Identifier, Queue] = {}
+    training: Training | None = None
     prepare: list[Step] = []
     steps: list[Step] = []
     tables: dict[Identifier, Table] = {}

@@ -22,16 +22,18 @@ from iotwin.workload.templates import Reference
 ElementType = Literal["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"]
 Dimensions = Annotated[list[Number], Field(max_length=32)]
 
-Flag = Literal["append", "truncate", "exclusive", "sync", "data_sync", "existing"]
+Flag = Literal[
+    "append", "truncate", "exclusive", "sync", "data_sync", "existing", "sequential", "random"
+]
 # What a back end must be able to do for each.
 FLAG_ABILITIES: dict[Flag, Ability] = {
     **dict.fromkeys(("truncate", "exclusive", "existing"), "bytes"),
-    **dict.fromkeys(("append", "sync", "data_sync"), "write_flags"),
+    **dict.fromkeys(("append", "sync", "data_sync", "sequential", "random"), "write_flags"),
 }
 WRITING_FLAGS: frozenset[Flag] = frozenset(("append", "truncate", "exclusive"))
 MetaCall = Literal[
     "stat", "lookup", "list", "mkdir", "rmdir", "unlink", "evict", "rename", "link", "seek",
-    "truncate", "touch"
+    "truncate", "touch", "syncfs"
 ]  # fmt: skip
 ThreadCall = Literal["spawn", "join", "put", "take"]
 # `bytes` and `array` are reads and writes. `let` only names values; `block` only holds steps.
@@ -67,7 +69,7 @@ ACTIONS = (
 )
 MODIFIERS = (
     *("by", "let", "if_", "phase", "instance", "turns"),
-    *("for_", "deadline", "catch_up", "reached"),
+    *("for_", "deadline", "catch_up", "reached", "alike"),
 )
 _BYTE_KEYS = ("sizes", "bytes", "transfer", "skip", "wrap", "seeks", "syncs", "pause", "gather")
 _ARRAY_KEYS = ("points", "at", "release", "compressibility")
@@ -225,9 +227,11 @@ class Meta(Strict):
     rmdir: FileReference | None = None
     unlink: FileReference | None = None
     evict: FileReference | None = None
+    syncfs: FileReference | None = None
     rename: FileReference | None = None
     link: FileReference | None = None
     to: FileReference | None = None
+    parents: bool = False
     seek: Size | None = None
     truncate: Size | None = None
     file: FileReference | None = None
@@ -242,6 +246,8 @@ class Meta(Strict):
             raise ValueError(f"give exactly one of {', '.join(META_CALLS)}")
         if ((self.rename or self.link) is None) != (self.to is None):
             raise ValueError(f"'{'link' if self.link else 'rename'}' and 'to' go together")
+        if self.parents and self.mkdir is None:
+            raise ValueError("'parents' goes with 'mkdir'")
         if self.file is not None and self.call not in ON_OPEN_FILES:
             raise ValueError("'file' goes with 'seek' or 'truncate'")
         return self
@@ -268,6 +274,7 @@ class Step(Strict):
     deadline: Duration | None = None
     catch_up: bool = False
     reached: Identifier | None = None
+    alike: bool = False
 
     await_: FileReference | None = None
     open: FileReference | None = None
@@ -373,6 +380,7 @@ class Step(Strict):
         needs = (
             (self.instance is not None, self.phase is not None, "'instance' needs 'phase'"),
             (self.deadline is not None, len(self.for_ or ()) == 1, "'deadline' needs one 'for'"),
+            (self.alike, len(self.for_ or ()) == 1, "'alike' needs one 'for'"),
             (self.catch_up, self.deadline is not None, "'catch_up' needs 'deadline'"),
             (bool(self.reached), self.deadline is not None, "'reached' needs 'deadline'"),
             (bool(self.spawn), self.do is not None, "'spawn' needs 'do'"),
@@ -381,6 +389,7 @@ class Step(Strict):
             (self.flags is not None, self.open is not None, "'flags' needs 'open'"),
             (self.buffer is not None, self.open is not None, "'buffer' needs 'open'"),
             ("exclusive" in flags, "existing" not in flags, "'exclusive' contradicts 'existing'"),
+            ("random" in flags, "sequential" not in flags, "'random' contradicts 'sequential'"),
             (
                 self.mode == "read",
                 flags.isdisjoint(WRITING_FLAGS),
