@@ -5,6 +5,7 @@ import gzip
 import os
 import struct
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -65,13 +66,13 @@ def test_layouts_traces_and_partial_modules():
     assert sum(len(trace.reads) for trace in log.traces["posix"]) == 65_536
 
 
-def as_bzip2(path):
+def as_bzip2(path, change=lambda region, inflated: inflated):
     """What `darshan-convert --bzip2` makes of a log."""
     log, whole = check_container(path), path.read_bytes()
     converted, moved = bytearray(whole[: log.regions[0][0]]), {}
     with path.open("rb") as file:
         for region in log.regions:
-            data = bz2.compress(b"".join(inflate(log, file, region)))
+            data = bz2.compress(change(region, b"".join(inflate(log, file, region))))
             moved[region] = len(converted), len(data)
             converted += data
     table = [number for entry in log.table for number in moved.get(entry, (0, 0))]
@@ -128,15 +129,75 @@ def test_a_wrong_module_version(scratch, version):
     refusal(scratch)
 
 
-def test_a_crash_of_the_library_spares_the_next_log(scratch):
-    """Names that stop half way have a good checksum, and make libdarshan-util abort."""
+def test_names_that_stop_half_way(scratch):
+    """They have a good checksum."""
     at, size = struct.unpack_from("<QQ", WHOLE, REGION_TABLE)
     broken = zlib.compress(b"\1" * 40)
     header = WHOLE[:REGION_TABLE] + struct.pack("<QQ", at, len(broken))
     scratch.write_bytes(header.ljust(HEADER_SIZE, b"\0") + WHOLE[HEADER_SIZE:at] + broken)
     assert size > len(broken)
     assert "damaged" in refusal(scratch)
-    assert read_log(DEMO_LOG).job.ranks == 4
+
+
+@given(st.data())
+def test_damage_beneath_a_good_checksum_is_an_input_error_at_worst(scratch, data):
+    log = check_container(DEMO_LOG)
+    victim = data.draw(st.sampled_from(log.regions))
+
+    def spoilt(region, inflated):
+        if region == victim:
+            at = 8 * data.draw(st.integers(0, min(len(inflated) // 8, 40)))
+            word = data.draw(st.sampled_from([-1, 0, 3, 2**31, 2**63 - 1, -(2**63)]))
+            inflated = inflated[:at] + struct.pack("<q", word) + inflated[at + 8 :]
+        return inflated
+
+    scratch.write_bytes(as_bzip2(DEMO_LOG, spoilt))
+    with suppress(InputError):
+        assert read_log(scratch, traces=True).job.ranks > 0
+
+
+def test_records_that_mix_in_stdio_are_said_to_be_left_out(scratch):
+    path = shared("darshan/release_logs/mpi-io-test-x86_64-3.0.0.darshan")
+    posix = check_container(path).table[2]
+
+    def with_an_fopen(region, inflated):
+        return inflated[:64] + struct.pack("<q", 1) + inflated[72:] if region == posix else inflated
+
+    scratch.write_bytes(as_bzip2(path, with_an_fopen))
+    log = read_log(scratch)
+    assert len(log.posix) == len(read_log(path).posix) - 1 and "1 record in which" in log.notes[0]
+
+
+@pytest.mark.slow
+def test_every_release_reads_as_darshans_own_library_reads_it():
+    library = pytest.importorskip("darshan.backend.cffi_backend")
+    paths = sorted(shared("darshan/release_logs").glob("*.darshan"))
+    assert paths
+    for path in paths:
+        ours, theirs = read_log(path), library.log_open(str(path))
+        # Of POSIX records before version 4, the library loses two counters and fails to swap three.
+        log, spoilt = check_container(path), set()
+        if log.versions[1] < 4:
+            spoilt = {"F_VARIANCE_RANK_TIME", "F_VARIANCE_RANK_BYTES"}
+            if log.byte_order == ">":
+                spoilt |= {"F_META_TIME", "F_MAX_READ_TIME", "F_MAX_WRITE_TIME"}
+        assert ours.job.ranks == library.log_get_job(theirs)["nprocs"]
+        assert ours.modules == tuple(library.log_get_modules(theirs))
+        for records in (one for one in ours.counted if len(one)):
+            module = records.module
+            names = library.counter_names(module) + library.fcounter_names(module)
+            assert [name.split("_", 1)[1] for name in names] == list(records.columns)
+            for row in range(len(records)):
+                found = library.log_get_generic_record(theirs, module)
+                values = found["counters"].tolist() + found["fcounters"].tolist()
+                differing = {
+                    name
+                    for name, value in zip(records.columns, values, strict=True)
+                    if records[name][row] != value
+                }
+                assert differing <= (spoilt if module == "POSIX" else set()), path
+            assert library.log_get_generic_record(theirs, module) is None
+        library.log_close(theirs)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +207,7 @@ def test_a_crash_of_the_library_spares_the_next_log(scratch):
         (b"iotwin: 1\n", "not a Darshan log"),
         (gzip.compress(WHOLE), "gzip"),
         (bz2.compress(WHOLE), "bzip2"),
-        (b"# darshan log version: 3.41\n", "darshan-parser"),
+        (b"POSIX\t0\t1\tPOSIX_OPENS\t1\n", "part of a log's text"),
         (b"4.00" + WHOLE[4:], "format 4.00"),
         (WHOLE + WHOLE, "does not match the file"),
     ],

@@ -109,6 +109,8 @@ WRAP_64(int, fallocate, (int fd, int mode, off_t at, off_t size), (fd, mode, at,
         op_allocate, row.at[kOffset] = (uint64_t)at, row.at[kDetail] = (uint64_t)mode, SIZED(size))
 WRAP_64_AS(int, posix_fallocate, (int fd, off_t at, off_t size), (fd, at, size), -result,
            op_allocate, row.at[kOffset] = (uint64_t)at, SIZED(size))
+WRAP_64_AS(int, posix_fadvise, (int fd, off_t at, off_t size, int advice), (fd, at, size, advice),
+           -result, op_advise, row.at[kDetail] = (uint64_t)advice, descriptor_used(&row, fd))
 // clang-format on
 
 // A wait for one of several descriptors counts if a pipe ended it.

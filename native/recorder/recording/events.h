@@ -13,7 +13,7 @@
 #define OPERATIONS(X) \
   X(open) X(inherit) X(close) X(read) X(write) X(sync) X(data_sync) X(truncate) X(allocate) \
   X(lock) X(stat) X(access) X(readlink) X(resolve) X(statfs) X(change) X(list) X(mkdir) \
-  X(rmdir) X(unlink) X(rename) X(link) X(symlink) \
+  X(rmdir) X(unlink) X(rename) X(link) X(symlink) X(advise) \
   X(spawn) X(join) X(thread_spawn) X(thread_join) X(thread_end) X(end) \
   X(pipe_read) X(pipe_write) X(pipe_poll) X(semaphore) X(post) X(condition) X(mutex) X(futex) \
   X(interpreter) \

@@ -1,9 +1,11 @@
 #include "recording/files.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -136,7 +138,26 @@ unsigned files_kind(unsigned mode) {
 }
 
 // Without the loader's lock, which a thread may hold while it waits for the recorder's.
+// The loader has looked there for each library, dozens of times, before any call can be seen.
+static bool searches_working_directory(void) {
+  Dl_serinfo needed;
+  if (dlinfo(_r_debug.r_map, RTLD_DI_SERINFOSIZE, &needed) != 0) return false;
+  Dl_serinfo* search = malloc(needed.dls_size + sizeof needed);
+  if (!search) return false;
+  *search = needed;
+  bool is_relative = false;
+  if (dlinfo(_r_debug.r_map, RTLD_DI_SERINFO, search) == 0) {
+    const Dl_serpath* folders = search->dls_serpath;
+    for (unsigned n = 0; n < search->dls_cnt; ++n) is_relative |= *folders[n].dls_name != '/';
+  }
+  free(search);
+  return is_relative;
+}
+
 void files_define_software(void) {
+  if (searches_working_directory()) {
+    recorder_unseen("the loader's search for libraries in the working directory");
+  }
   read_link("/proc/self/exe");
   recorder_define(kSoftwareDefinition, NULL, 0, real);
   uint64_t last_folder = 0;

@@ -27,11 +27,11 @@ Verb = Literal[
     # A `lookup` is any call on a name that failed. `change` sets times, modes or owners.
     "lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link", "change",
     # `complete` ends a NONBLOCKING access of its handle.
-    "truncate", "allocate", "lock", "view", "complete",
+    "truncate", "allocate", "lock", "view", "complete", "advise",
     # Between threads and ranks. docs/recording.md says what their columns hold.
     "spawn", "join", "collective", "send", "receive",
     # The fitter's own. A `compute` does nothing but end a gap.
-    "put", "take", "compute",
+    "put", "take", "compute", "repeat",
 ]  # fmt: skip
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # In a Workload's words: the order of transfers, the mode of an open, the level of a sync.
@@ -44,6 +44,8 @@ MANNERS = (
     *("interpreter", "launch"),
     # Which way a collective carries news, unless it goes from all to all.
     *("from_root", "to_root"),
+    # What `posix_fadvise` announced or asked for.
+    *("random", "sequential", "prefetch", "evict"),
 )
 NONE = -1
 
@@ -81,8 +83,14 @@ class Flag(IntEnum):
     GATHERED = 2**19
     # Writes that go on from each other, in a file that nothing reads.
     ONWARD = 2**21
+    # The fitter's own too: an open whose reads were announced to be so.
+    SEQUENTIAL = 2**22
+    RANDOM = 2**23
     # Some thread made it, beside others. The source does not say which.
     BESIDE = 2**24
+    # In a sample, it stands for the calls on `times` files, or in as many visits to its own.
+    MANY_FILES = 2**29
+    MANY_VISITS = 2**30
 
 
 # Each column's type and default.
@@ -231,6 +239,8 @@ class Calls:
     hints: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     # How many threads of a rank made the calls that are BESIDE.
     workers: int = 1
+    # How many calls one of MANY_FILES or MANY_VISITS stands for.
+    times: int = 1
     description: str = ""
     # How each quantity was obtained: observed, inferred or assumed.
     grounds: Sequence[Fitted] = ()

@@ -59,6 +59,8 @@ class Missed:
     unread: tuple[str, ...] = ()
     # Sentences on what the job did that the source cannot see into.
     unseen: tuple[str, ...] = ()
+    # Sentences, without names, on values that the reader had to mend or make up.
+    mended: tuple[str, ...] = ()
     # What the reader left out on purpose, mostly directories, with the calls on each.
     left_out: tuple[tuple[str, int], ...] = ()
 

@@ -1,6 +1,7 @@
 """The way to a Recording from a path, whatever its source."""
 
 import os
+import re
 import signal
 import sys
 from collections import deque
@@ -11,14 +12,18 @@ from typing import NamedTuple, TypeVar
 from iotwin.recording.finding import found_below
 from iotwin.recording.model import Recording, Source
 from iotwin.recording.readers.darshan import recording as darshan
-from iotwin.recording.readers.darshan.container import is_darshan_log
+from iotwin.recording.readers.darshan.container import is_darshan_log, is_parsed_text
+from iotwin.recording.readers.darshan.reader import read_log
+from iotwin.recording.readers.dftracer import trace_files
 from iotwin.recording.readers.hdf5 import is_trace
 from iotwin.recording.readers.own import is_recording
 from iotwin.support.errors import InputError, RunError
+from iotwin.support.text import shows
 
 Digest = TypeVar("Digest")
 
 _BATCH = 16
+_COUNTERS = re.compile(r"(POSIX|MPIIO_INDEP|STDIO)_OPENS")
 
 
 class _Reader(NamedTuple):
@@ -29,10 +34,13 @@ class _Reader(NamedTuple):
     sees_bytes: bool
 
 
-def _read_own(path: Path, single_calls: bool, only: Sequence[Path]) -> Recording:
-    from iotwin.recording.readers.own.recording import read
+def _read_own(
+    path: Path, single_calls: bool, only: Sequence[Path], may_sample: bool = False
+) -> Recording:
+    from iotwin.recording.readers.dftracer import recording as dftracer
+    from iotwin.recording.readers.own import recording as own
 
-    return read(path, only)
+    return (own.read if is_recording(path) else dftracer.read)(path, only, may_sample)
 
 
 def _read_trace(path: Path, single_calls: bool, only: Sequence[Path]) -> Recording:
@@ -44,9 +52,13 @@ def _read_trace(path: Path, single_calls: bool, only: Sequence[Path]) -> Recordi
 
 _READERS: dict[Source, _Reader] = {
     "trace": _Reader(is_trace, _read_trace, sees_bytes=False),
-    "recording": _Reader(is_recording, _read_own, sees_bytes=True),
+    "recording": _Reader(
+        lambda path: is_recording(path) or bool(trace_files(path)), _read_own, sees_bytes=True
+    ),
     "log": _Reader(
-        is_darshan_log, lambda path, single, _: darshan.read(path, single), sees_bytes=True
+        lambda path: is_darshan_log(path) or is_parsed_text(path),
+        lambda path, single, _: darshan.read(path, single),
+        sees_bytes=True,
     ),
 }
 
@@ -62,25 +74,50 @@ def sees_bytes(path: Path) -> bool:
 
 
 def read_recording(
-    path: Path, *, single_calls: bool = False, only: Sequence[Path] = ()
+    path: Path, *, single_calls: bool = False, only: Sequence[Path] = (), may_sample: bool = False
 ) -> Recording:
     """Without `single_calls`, a source that also has sums may leave its single calls unread.
-    What no reader recognises is refused with the reason that it is not a log."""
+    What no reader recognises is refused with the reason that it is not a log.
+    With `may_sample`, a very long recording is of use to the fitter alone."""
     source = source_of(path) or "log"
     if only and source != "recording":
-        raise InputError("--only needs a recording made by 'iotwin record'", place=path)
+        raise InputError("--only needs a recording made by 'iotwin record' or DFTracer", place=path)
+    if may_sample and source == "recording":
+        return _read_own(path, single_calls, only, may_sample)
     return _READERS[source].read(path, single_calls, only)
 
 
 def find_recordings(inputs: Iterable[Path]) -> list[Path]:
     """The files given, and in sorted order what `sees_bytes` below the directories given."""
     found: list[Path] = []
-    for path in inputs:
+    for path in (inputs := list(inputs)):
         is_folder = path.is_dir() and not sees_bytes(path)
         if not (own := found_below(path, sees_bytes) if is_folder else [path]):
-            raise InputError("this directory holds no Darshan logs", place=path)
+            raise InputError("this directory holds no Darshan logs or recordings", place=path)
         found += own
-    return list({path.parent.resolve() / path.name: path for path in found}.values())
+    distinct = {path.parent.resolve() / path.name: path for path in found}
+    return _without_repeats(list(distinct.values()), set(inputs))
+
+
+def _without_repeats(paths: list[Path], named: set[Path]) -> list[Path]:
+    """A log's texts often lie beside it, and must not count as further jobs."""
+    forms = {one: 2 - shows(one, _COUNTERS) if is_parsed_text(one) else 0 for one in paths}
+    if len(set(forms.values())) < 2:
+        return paths
+    fullest: dict[object, Path] = {}
+    repeats = set()
+    for path in sorted(paths, key=forms.__getitem__):
+        try:
+            job = read_log(path).job
+        except InputError:
+            continue  # Its reader will say why.
+        other = fullest.setdefault((job.job_id, int(job.start), job.ranks), path)
+        if forms[other] < forms[path]:
+            repeats.add(path)
+            if path in named:
+                remedy = "Give only the binary log, or join its two texts into one file."
+                raise InputError(f"this is the same log as {other}", place=path, remedy=remedy)
+    return [path for path in paths if path not in repeats]
 
 
 def _digest_each(

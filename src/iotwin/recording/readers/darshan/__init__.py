@@ -1,4 +1,4 @@
-"""Darshan logs, read through libdarshan-util in a child process."""
+"""Darshan logs."""
 
 from iotwin.recording.readers.darshan.container import is_darshan_log
 from iotwin.recording.readers.darshan.counters import BINS, SHARED, Records

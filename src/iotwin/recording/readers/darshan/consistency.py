@@ -10,7 +10,7 @@ from iotwin.workload.model import MAX_RANKS
 from iotwin.workload.totals import BIN_LIMITS
 
 _LARGEST = np.array([*BIN_LIMITS, 1 << 62], dtype=np.float64)
-_SMALLEST = np.concatenate([[0], _LARGEST[:-1] + 1])
+SMALLEST = np.concatenate([[0], _LARGEST[:-1] + 1])
 
 
 def check_consistency(log: Log) -> None:
@@ -48,7 +48,7 @@ def _check_direction(log: Log, records: Records, direction: str) -> None:
     _refuse(
         log,
         records,
-        (volume < (histogram * _SMALLEST).sum(axis=1))
+        (volume < (histogram * SMALLEST).sum(axis=1))
         | (volume > (histogram * _LARGEST).sum(axis=1)),
         f"has a volume of {noun} that contradicts its histogram",
     )

@@ -1,4 +1,4 @@
-"""Checks a log's header and compressed regions, which libdarshan-util takes on trust."""
+"""Checks a log's header and compressed regions."""
 
 import bz2
 import os
@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from iotwin.support.errors import InputError
+from iotwin.support.text import glance
 
 MAGIC = 6567223
 VERSIONS = ("3.00", "3.10", "3.20", "3.21", "3.41")
 INFLATED_LIMIT = 16 << 30
-_ZLIB, BZIP2, _UNCOMPRESSED = range(3)
-COMPRESSION_AT = 16
+_ZLIB, _BZIP2, _UNCOMPRESSED = range(3)
+_COMPRESSION_AT = 16
 # Small bites bound both zlib's output and the copy left in `unused_data`.
 _BITE = 4096
 _LARGEST_PIECE = 1 << 22
+_TEXT = re.compile(r"(^|[\r\n])\W*# darshan log version: ")
 
 # An offset and a length.
 Region = tuple[int, int]
@@ -37,6 +39,9 @@ class Container:
     table: list[Region]
     # Those that hold data, in the file's order, beginning with the job's.
     regions: list[Region]
+    # Of each module's records, and a bit for each module that ran out of room.
+    versions: tuple[int, ...]
+    partial: int
 
 
 def damaged(path: Path, cause: str) -> InputError:
@@ -52,6 +57,14 @@ def _byte_order(head: bytes) -> str | None:
         if head[8:16] == struct.pack(f"{order}q", MAGIC):
             return order
     return None
+
+
+def is_parsed_text(path: Path) -> bool:
+    """Whether darshan-parser or darshan-dxt-parser printed the file."""
+    try:
+        return path.is_file() and _TEXT.search(glance(path, 4096)) is not None
+    except OSError:
+        return False
 
 
 def is_darshan_log(path: Path) -> bool:
@@ -110,12 +123,14 @@ def _read_header(path: Path, file: BinaryIO) -> Container:
     if job_end <= header_size or starts != [at + size for at, size in regions]:
         raise damaged(path, "the table of regions in its header does not match the file")
     # Old headers hold the compression in one byte, followed by padding that may be anything.
-    compression = head[COMPRESSION_AT]
+    compression = head[_COMPRESSION_AT]
     if version == "3.41" and order == ">":
-        compression = compression or head[COMPRESSION_AT + 3]
-    if compression not in (_ZLIB, BZIP2, _UNCOMPRESSED):
+        compression = compression or head[_COMPRESSION_AT + 3]
+    if compression not in (_ZLIB, _BZIP2, _UNCOMPRESSED):
         raise damaged(path, "its header names an unknown compression")
-    return Container(path, version, order, compression, table_at, table, regions)
+    versions = struct.unpack_from(f"{order}{modules}I", head, header_size - 4 * modules)
+    (partial,) = struct.unpack_from(f"{order}24xQ" if version == "3.41" else f"{order}20xI", head)
+    return Container(path, version, order, compression, table_at, table, regions, versions, partial)
 
 
 def _check_regions(container: Container, file: BinaryIO) -> None:
@@ -139,16 +154,19 @@ def _foreign(path: Path, head: bytes) -> InputError:
         remedy = "It is bzip2 data. Unpack it first."
     elif head.startswith(b"version https://git-lfs"):
         remedy = "It is a Git LFS pointer. Fetch the log with `git lfs pull`."
-    elif head.startswith(b"# darshan log version"):
-        remedy = "It is darshan-parser's text. Give the binary log that it was printed from."
+    elif re.search(rb"\s(X_POSIX|POSIX_OPENS)\s", head):
+        remedy = "It is a part of a log's text. Keep the lines at its top that begin with '#'."
     return InputError("not a Darshan log", place=path, remedy=remedy)
 
 
 def inflate(container: Container, file: BinaryIO, region: Region) -> Iterator[bytes]:
-    """A compressed region, piece by piece. It holds one stream for each rank that wrote."""
+    """A region, piece by piece. It holds one stream for each rank that wrote."""
     path, (at, size) = container.path, region
     begin = zlib.decompressobj if container.compression == _ZLIB else bz2.BZ2Decompressor
     file.seek(at)
+    if container.compression == _UNCOMPRESSED:
+        yield file.read(size)
+        return
     stream: zlib._Decompress | bz2.BZ2Decompressor | None = None
     try:
         for done in range(0, size, _BITE):

@@ -1,4 +1,4 @@
-"""Turns the child's raw reply into a Log."""
+"""Turns a log's unpacked records into a Log."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -10,8 +10,8 @@ from iotwin.recording.files import Component, Layout
 from iotwin.recording.model import Heatmap, Job
 from iotwin.recording.readers.darshan.container import damaged
 from iotwin.recording.readers.darshan.counters import Records
-from iotwin.recording.readers.darshan.library import COUNTED
 from iotwin.recording.readers.darshan.log import SEGMENT, Log, Trace
+from iotwin.recording.readers.darshan.modules import COUNTERS, HEADS
 
 # Hashes of "heatmap:POSIX" and so on, which outlive the anonymising of names.
 _HEATMAP_IDS = {
@@ -22,7 +22,7 @@ _HEATMAP_IDS = {
 
 
 def decode(path: Path, version: str, reply: dict[str, Any]) -> Log:
-    posix, mpiio, stdio, h5f, h5d = (_records(module, reply) for module in COUNTED)
+    posix, mpiio, stdio, h5f, h5d = (_records(module, reply) for module in COUNTERS)
     return Log(
         path=path,
         version=version,
@@ -31,6 +31,7 @@ def decode(path: Path, version: str, reply: dict[str, Any]) -> Log:
         mounts=tuple(reply["mounts"]),
         modules=tuple(reply["modules"]),
         partial=tuple(name for name, partial in reply["modules"].items() if partial),
+        notes=tuple(reply.get("notes", ())),
         posix=posix,
         mpiio=mpiio,
         stdio=stdio,
@@ -64,7 +65,7 @@ def _job(version: str, reply: dict[str, Any]) -> Job:
 
 def _records(module: str, reply: dict[str, Any]) -> Records:
     names, raw = reply["counter_names"][module], reply.get(module, b"")
-    before = COUNTED[module][1]
+    before = len(HEADS[module])
     words = np.frombuffer(raw, dtype=np.int64).reshape(-1, before + len(names))
     return Records(module, {name: before + at for at, name in enumerate(names)}, words)
 

@@ -47,6 +47,8 @@ class Log:
     layouts: dict[int, Layout]  # By file id.
     heatmaps: dict[str, Heatmap]  # By "posix", "mpiio", "stdio" and so on.
     traces: dict[str, list[Trace]]  # By "posix" and "mpiio", if asked for and readable.
+    notes: tuple[str, ...] = ()  # Sentences on what the reader had to mend or make up.
+    has_stdio: bool = True  # Whether its calls would show.
 
     @property
     def counted(self) -> tuple[Records, ...]:

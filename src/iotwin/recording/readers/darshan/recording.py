@@ -26,12 +26,13 @@ def read(path: Path, single_calls: bool) -> Recording:
 def recording_of(log: Log) -> Recording:
     log = log.cleaned()
     files = _files(log)
+    layers = tuple(layer for layer in BYTE_LAYERS if log.has_stdio or layer != "stdio")
     return Recording(
         path=log.path,
         source="log",
         job=log.job,
         # Darshan is often built without HDF5, so only records show that it was watched.
-        layers=(*BYTE_LAYERS, "hdf5") if len(log.h5f) or len(log.h5d) else BYTE_LAYERS,
+        layers=(*layers, "hdf5") if len(log.h5f) or len(log.h5d) else layers,
         missed=_missed(log),
         files=files,
         heatmaps=log.heatmaps,
@@ -82,6 +83,7 @@ def _missed(log: Log) -> Missed:
         remedy=f"Record again with 'MAX_RECORDS 100000 {','.join(log.partial)}' and 'MODMEM 256' "
         "in the file that DARSHAN_CONFIG_PATH names.",
         unread=tuple(module for module in _UNREAD_MODULES if module in log.modules),
+        mended=log.notes,
     )
 
 

@@ -41,7 +41,7 @@ _WORDS: dict[str, tuple[Verb, str]] = {
 _NAMELESS_HINT = re.compile(
     r"((?:romio|cb|ind|striping|collective)_[a-z_]{1,30})=(\d+|\*:[\d*]+|enable|disable|automatic|true|false)"
 )
-_OTHER_HINTS = "{} hints to MPI-IO may hold names, and are left out."
+_OTHER_HINTS = "The twin leaves out {} of the hints to MPI-IO, which may hold names."
 _REORDERED = (
     "The job made so many calls that {} transfers are grouped by file, out of their order. "
     "Adjacent ones of many sizes have their mean size."
@@ -68,6 +68,7 @@ def read_calls(job: Observed, missed: Missed) -> Calls:
     notes = job.notes.copy()
     for mark, note in ((Mark.REORDERED, _REORDERED), (Mark.SCATTERED, _SCATTERED)):
         notes[note] = int(frame.filter(has(mark))["count"].sum())
+    is_sampled = bool((rows["flags"] & (Flag.MANY_FILES | Flag.MANY_VISITS)).any())
     return Calls(
         rows,
         job.family.ranks,
@@ -75,6 +76,7 @@ def read_calls(job: Observed, missed: Missed) -> Calls:
         threads=job.family.threads,
         patterns=job.patterns,
         hints=_hints(job, handles, notes),
+        times=job.times,
         description="A twin fitted to a recording of every call.",
         grounds=_GROUNDS,
         lacks=[
@@ -82,6 +84,7 @@ def read_calls(job: Observed, missed: Missed) -> Calls:
                 Lack(kind="left_out", sentence=note.format(f"{n:,}"))
                 for note, n in (+notes).items()
             ),
+            *job.sampled * is_sampled,
             *(Lack(kind="unsupported", sentence=sentence) for sentence in missed.unseen),
             *[Lack(kind="partial", sentence=_PARTIAL)] * bool(missed.gaps),
         ],
@@ -109,6 +112,7 @@ def _columns(job: Observed, frame: pl.DataFrame, handles: pl.Series) -> dict[str
     is_lookup &= ~(is_any("mkdir") & (pl.col("result") == errno.EEXIST))
     modes = {1: "read", 2: "write", 3: "update"}
     ways = {1: "from_root", 2: "to_root"}
+    advice = {1: "random", 2: "sequential", 3: "prefetch", 4: "evict"}
     streams = frame.filter(moves, has(Mark.STREAM)).group_by("handle").agg(detail.max())
     buffer = pl.col("handle").replace_strict(streams["handle"], streams["detail"], default=0)
     marks = [(has(Mark[flag.name]), flag) for flag in Flag if flag.name in Mark.__members__]
@@ -125,6 +129,7 @@ def _columns(job: Observed, frame: pl.DataFrame, handles: pl.Series) -> dict[str
             where(opens & failed, manner("open")),
             *(where(opens & (detail & 3 == n), manner(mode)) for n, mode in modes.items()),
             *(where(is_any("collective") & (detail == n), manner(way)) for n, way in ways.items()),
+            *(where(is_any("advise") & (detail == n), manner(one)) for n, one in advice.items()),
             where(scattered, manner("shuffled")),
             where(is_any("stat") & (pl.col("size") < 0), manner("end")),
             by_operation(MANNERS, 1),

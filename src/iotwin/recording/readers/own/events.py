@@ -1,5 +1,6 @@
 """The calls of all images as one frame, with like transfers folded into runs."""
 
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 import numpy as np
@@ -7,14 +8,14 @@ import polars as pl
 
 from iotwin.recording.readers import blocks
 from iotwin.recording.readers.blocks import DamageError, Integers
-from iotwin.recording.readers.own.images import FORMAT, Contents, Image
+from iotwin.recording.readers.own.images import FORMAT, Contents
 from iotwin.recording.readers.own.views import Types
 from iotwin.recording.usage import Mask
 
 OPERATIONS = (
     *("open", "inherit", "close", "read", "write", "sync", "data_sync", "truncate", "allocate"),
     *("lock", "stat", "access", "readlink", "resolve", "statfs", "change", "list", "mkdir"),
-    *("rmdir", "unlink", "rename", "link", "symlink"),
+    *("rmdir", "unlink", "rename", "link", "symlink", "advise"),
     *("spawn", "join", "thread_spawn", "thread_join", "thread_end", "end"),
     *("pipe_read", "pipe_write", "pipe_poll", "semaphore", "post", "condition", "mutex", "futex"),
     *("interpreter", "mpi_init", "mpi_finalize", "collective", "send", "receive"),
@@ -23,7 +24,7 @@ OPERATIONS = (
 )
 TRANSFERS = ("read", "write", "mpi_read", "mpi_write")
 # Beyond this many rows, transfers are folded without regard to their order.
-MOST_ROWS = 1_000_000
+MOST_ROWS = 250_000
 
 _LONGEST_PAUSE = 1_000_000  # Nanoseconds, within a run.
 _WINDOW = 2**14  # Calls, among which order may be given up.
@@ -50,6 +51,8 @@ class Mark(IntEnum):
     REORDERED = 2**16
     SCATTERED = 2**17
     IMPLIED = 2**18
+    MANY_FILES = 2**19
+    MANY_VISITS = 2**20
 
 
 class Opening(IntEnum):
@@ -76,24 +79,50 @@ def has(mark: int, column: str = "flags") -> pl.Expr:
     return (pl.col(column) & int(mark)) != 0
 
 
-def _are(operations: Integers, *names: str) -> Mask:
+def are(operations: Integers, *names: str) -> Mask:
     return np.isin(np.arange(len(OPERATIONS)), list(map(OPERATIONS.index, names)))[operations]
 
 
-def read_events(contents: Contents, names: list[Integers], types: list[Types]) -> pl.DataFrame:
+def batches(contents: Contents) -> Iterator[tuple[int, Columns]]:
+    """With their images' numbers. Operations are positions in OPERATIONS."""
+    for number, image in enumerate(contents.images):
+        if image.columns is not None:
+            yield number, {name: column.copy() for name, column in image.columns.items()}
+            continue
+        with blocks.opened(image.path) as file:
+            own = np.array([OPERATIONS.index(name) for name in image.header["operations"].split()])
+            for columns in blocks.event_batches(file, image.event_blocks, FORMAT):
+                operations = own[columns["operation"]]
+                named = np.append(
+                    columns["file"], columns["other"][are(operations, "rename", "link")]
+                )
+                numbers = (named, *(columns[name] for name in ("operation", "duration", "thread")))
+                if min(map(np.min, numbers)) < 0:
+                    raise DamageError("a call has a negative number or time")
+                if named.max() >= len(image.names):
+                    raise DamageError("a call names an undefined path")
+                yield number, columns | {"operation": operations}
+
+
+def read_events(
+    contents: Contents,
+    found: Iterable[tuple[int, Columns]],
+    share: float,
+    names: list[Integers],
+    types: list[Types],
+) -> pl.DataFrame:
     """`names` renumber each image's paths. Times are nanoseconds since the first process began.
 
     A row stands for `count` calls, `stride` bytes apart, which took `busy` in all."""
-    share = MOST_ROWS / max(sum(image.events for image in contents.images), 1)
     parts: list[Columns] = [_fold({name: np.zeros(0, np.int64) for name in FORMAT.columns}, 1)]
     parts[0]["image"] = parts[0]["start"]
-    for number, image in enumerate(contents.images):
-        with blocks.opened(image.path) as file:
-            for columns in blocks.event_batches(file, image.event_blocks, FORMAT):
-                _renumber(columns, image, names[number], types[number])
-                columns["start"] += int(image.header["epoch"]) - contents.processes[0].epoch
-                parts.append(_fold(columns, share))
-                parts[-1]["image"] = np.full(len(parts[-1]["start"]), number)
+    for number, columns in found:
+        image = contents.images[number]
+        with blocks.opened(image.path):
+            _renumber(columns, names[number], types[number])
+            columns["start"] += int(image.header["epoch"]) - contents.processes[0].epoch
+            parts.append(_fold(columns, share))
+        parts[-1]["image"] = np.full(len(parts[-1]["start"]), number)
     frame = pl.DataFrame(
         {
             name: np.concatenate([part.pop(name) for part in parts]).astype(_NARROW.get(name, "i8"))
@@ -104,16 +133,13 @@ def read_events(contents: Contents, names: list[Integers], types: list[Types]) -
     return frame.with_columns(operation=spelled.gather(frame["operation"]))
 
 
-def _renumber(columns: Columns, image: Image, names: Integers, types: Types) -> None:
-    if any(columns[name].min() < 0 for name in ("operation", "file", "duration", "thread")):
-        raise DamageError("a call has a negative number or time")
-    own = np.array([OPERATIONS.index(name) for name in image.header["operations"].split()])
-    operations = columns["operation"] = own[columns["operation"]]
+def _renumber(columns: Columns, names: Integers, types: Types) -> None:
+    operations = columns["operation"]
     columns["file"] = names[columns["file"]]
-    pairs = _are(operations, "rename", "link")
+    pairs = are(operations, "rename", "link")
     columns["other"][pairs] = names[columns["other"][pairs]]
     # A view without holes only shifts the offsets.
-    viewed = np.flatnonzero(_are(operations, "mpi_read", "mpi_write"))
+    viewed = np.flatnonzero(are(operations, "mpi_read", "mpi_write"))
     used, which = np.unique(columns["detail"][viewed], return_inverse=True)
     plain = viewed[np.array([types.is_plain(one) for one in used.tolist()], bool)[which]]
     columns["offset"][plain] += columns["other"][plain]
@@ -124,8 +150,8 @@ def _fold(columns: Columns, share: float) -> Columns:
     """Gives up first the order of transfers, then their offsets, to keep to a share of rows."""
     operations, count = columns["operation"], len(columns["start"])
     is_beneath = columns["flags"] & Mark.BENEATH != 0
-    moves = _are(operations, "read", "write")
-    moves |= _are(operations, "mpi_read", "mpi_write") & (columns["detail"] == 0)
+    moves = are(operations, "read", "write")
+    moves |= are(operations, "mpi_read", "mpi_write") & (columns["detail"] == 0)
     moves &= columns["flags"] & (Mark.FAILED | Mark.NONBLOCKING) == 0
     order = np.lexsort([is_beneath, columns["thread"]])
     joins = _joins(columns, order, moves, _LONGEST_PAUSE)
@@ -137,7 +163,7 @@ def _fold(columns: Columns, share: float) -> Columns:
         own = np.where(is_beneath, count + 1, runs)[by_thread]
         runs[by_thread] = np.minimum.accumulate(own[::-1])[::-1]
         joins[1:] &= np.diff(runs[order]) == 0
-    allowed = max(share * count, _WINDOW)
+    allowed = max(share * count, _WINDOW / 4)
     if count - joins.sum() <= allowed:
         return _runs(columns, order, joins)
     windows = np.cumsum(~moves & (columns["file"] >= 0)) + np.arange(count) // _WINDOW

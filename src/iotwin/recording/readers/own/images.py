@@ -53,6 +53,8 @@ class Image:
     names: list[str] = field(default_factory=lambda: [""])
     defined: dict[Defined, list[Definition]] = field(default_factory=lambda: defaultdict(list))
     event_blocks: list[Block] = field(default_factory=list)
+    # The calls themselves, if another tool saw them. Operations are positions in OPERATIONS.
+    columns: dict[str, blocks.Integers] | None = None
     events: int = 0
     has_ended: bool = False
     fate: int = 0

@@ -9,16 +9,27 @@ import numpy as np
 import polars as pl
 
 from iotwin.recording.files import Files
+from iotwin.recording.readers.own import events as raw
 from iotwin.recording.readers.own.choice import Choice
-from iotwin.recording.readers.own.events import TRANSFERS, Mark, Opening, has, is_any, read_events
+from iotwin.recording.readers.own.events import (
+    TRANSFERS,
+    Mark,
+    Opening,
+    batches,
+    has,
+    is_any,
+    read_events,
+)
 from iotwin.recording.readers.own.family import Family
 from iotwin.recording.readers.own.handles import follow_inheritance, pair_up
 from iotwin.recording.readers.own.history import tell_history
-from iotwin.recording.readers.own.images import Contents, Defined, read_contents
+from iotwin.recording.readers.own.images import Contents, Defined
 from iotwin.recording.readers.own.places import place_accesses
+from iotwin.recording.readers.own.sample import Sample
 from iotwin.recording.readers.own.views import Types
 from iotwin.recording.readers.own.waits import Teams, looked_up, read_waits
 from iotwin.recording.usage import Ints
+from iotwin.workload.lacks import Lack
 
 _LOOKS = ("stat", "access", "readlink", "resolve", "statfs", "list")
 
@@ -36,19 +47,29 @@ class Observed:
     patterns: list[Ints]
     left_out: Counter[str]
     notes: Counter[str]
+    # How many each of the rows that are marked so stands for.
+    times: int
+    sampled: list[Lack]
 
 
-def observe(path: Path, only: Sequence[Path]) -> Observed:
-    contents = read_contents(path)
+def observe(contents: Contents, only: Sequence[Path], may_sample: bool) -> Observed:
     choice = Choice(contents, only)
     images = contents.images
+    found, times, total = batches(contents), 1, sum(image.events for image in images)
+    if may_sample and total > raw.MOST_ROWS / 2 and (sample := Sample(contents, choice)).times > 1:
+        found, times, total = sample.thinned(found), sample.times, sample.events
     known: dict[str, int] = {}
     numbers = [
-        np.array([-1] + [known.setdefault(choice.real(n), len(known)) for n in image.names[1:]])
+        np.array(
+            [-1] + [known.setdefault(n and choice.real(n), len(known)) for n in image.names[1:]]
+        )
         for image in images
     ]
     types = [Types(image.defined[Defined.TYPE]) for image in images]
-    events = read_events(contents, numbers, types).with_row_index("row")
+    events = read_events(
+        contents, found, raw.MOST_ROWS / max(total, 1), numbers, types
+    ).with_row_index("row")
+    sampled = [sample.lack()] if times > 1 else []
     family = Family(contents, events)
     teams = Teams(contents, family)
     is_launcher = pl.Series([image.is_launcher for image in images])
@@ -58,14 +79,15 @@ def observe(path: Path, only: Sequence[Path]) -> Observed:
     waits = read_waits(events.filter(pl.col("file") < 0, ~pl.col("by_launcher")), family, teams)
     rows = follow_inheritance(events.filter(pl.col("file") >= 0), family)
     del events
-    rows, left_out = _choose(rows, list(known), choice)
+    rows, left_out = _choose(rows, list(known), choice, times)
     rows, files = tell_history(pair_up(rows), list(known), contents, choice)
     rows, patterns, notes = place_accesses(rows, types)
-    return Observed(contents, choice, family, teams, files, rows, waits, patterns, left_out, notes)
+    parts = contents, choice, family, teams, files, rows, waits, patterns
+    return Observed(*parts, left_out, notes, times, sampled)
 
 
 def _choose(
-    rows: pl.DataFrame, names: list[str], choice: Choice
+    rows: pl.DataFrame, names: list[str], choice: Choice, times: int
 ) -> tuple[pl.DataFrame, Counter[str]]:
     def handles(where: pl.Expr) -> pl.Expr:
         return pl.col("handle").is_in(rows.filter(where, pl.col("handle") >= 0)["handle"].implode())
@@ -107,6 +129,7 @@ def _choose(
     if not choice.only:
         reason = pl.coalesce(pl.when(~brought).then(by_name.cast(pl.String)), reason)
     rows = rows.with_columns(reason=reason)
-    sums = rows.drop_nulls("reason").group_by("reason").agg(pl.col("count").sum()).sort("reason")
+    calls = pl.col("count") * (1 + (times - 1) * has(Mark.MANY_FILES | Mark.MANY_VISITS))
+    sums = rows.drop_nulls("reason").group_by("reason").agg(calls.sum()).sort("reason")
     kept = rows.filter(pl.col("reason").is_null()).drop("reason", "by_launcher")
     return kept, Counter(dict(sums.iter_rows()))

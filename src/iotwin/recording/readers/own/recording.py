@@ -6,6 +6,7 @@ from pathlib import Path
 
 from iotwin.recording.model import Gap, Job, Missed, Recording
 from iotwin.recording.readers.own.calls import read_calls
+from iotwin.recording.readers.own.images import Contents, read_contents
 from iotwin.recording.readers.own.job import observe
 from iotwin.recording.readers.own.unseen import unseen_in
 from iotwin.recording.readers.own.usage import LAYERS, read_heatmaps, read_timed, read_usage
@@ -15,9 +16,19 @@ from iotwin.support.units import counted
 _GAPS = (Gap("MPI-IO", "mpiio", "files"), Gap("POSIX", "posix", "files"))
 
 
-def read(path: Path, only: Sequence[Path] = ()) -> Recording:
+def read(path: Path, only: Sequence[Path] = (), may_sample: bool = False) -> Recording:
     """With `only`, just the files below those directories."""
-    job = observe(path, only)
+    return recording_of(path, read_contents(path), only, may_sample)
+
+
+def recording_of(
+    path: Path,
+    contents: Contents,
+    only: Sequence[Path],
+    may_sample: bool,
+    unseen: Sequence[str] = (),
+) -> Recording:
+    job = observe(contents, only, may_sample)
     if only and not len(job.files):
         folders = " or ".join(map(str, only))
         raise InputError(f"has no calls on files below {folders}", place=path)
@@ -27,7 +38,7 @@ def read(path: Path, only: Sequence[Path] = ()) -> Recording:
         _GAPS if cut_short else (),
         cause=f"{counted(cut_short, 'process', 'processes')} ended early, or the disk was full",
         remedy="Record a run that ends by itself.",
-        unseen=tuple(unseen_in(job.contents, job.choice)),
+        unseen=(*unseen, *unseen_in(job.contents, job.choice)),
         left_out=tuple(job.left_out.most_common()),
     )
     return Recording(

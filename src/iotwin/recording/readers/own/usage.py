@@ -31,12 +31,14 @@ def _moves(direction: Direction) -> pl.Expr:
 def read_usage(job: Observed) -> Usage:
     """A call that failed took its time, but does not count."""
     count, offset, size = pl.col("count"), pl.col("offset"), pl.col("result")
-    opens = is_any("open", "mpi_open") & _DONE & ~has(Mark.DIRECTORY)
+    # A twin opens a directory only to sync it.
+    is_synced = is_any("sync", "data_sync").any().over("handle")
+    opens = is_any("open", "mpi_open") & _DONE & (~has(Mark.DIRECTORY) | pl.col("is_synced"))
     is_bytes = is_any("read", "write") & _DONE
     block = pl.when(is_any("open") & _DONE).then(offset).max().over("file")
     block = pl.when(block > 0).then(block)
     # Of a run's calls, every n-th begins at the same place in a block.
-    rows = _ranked(job).with_columns(block=block).sort("start")
+    rows = _ranked(job).with_columns(block=block, is_synced=is_synced).sort("start")
     before = pl.col("reach").shift().over("handle", "rank", "operation").fill_null(0)
     frame = rows.with_columns(before=before).collect()
     frame = frame.with_columns(aligned=_aligned(frame))

@@ -34,6 +34,7 @@ def lacks_of(log: Log, pool: Pool) -> Iterator[Lack]:
                 sentence=f"The log's {module} module is partial: Darshan ran out of room, so the "
                 "job did more than this twin does.",
             )
+    yield from (Lack(kind="mended", sentence=note) for note in log.notes)
     if {"DFS", "DAOS"}.intersection(log.modules):
         sentence = "DAOS is not supported: the job's DFS and DAOS calls are left out."
         yield Lack(kind="unsupported", sentence=sentence)
@@ -41,6 +42,8 @@ def lacks_of(log: Log, pool: Pool) -> Iterator[Lack]:
         module in log.modules and layer not in log.traces
         for module, layer in (("DXT_POSIX", "posix"), ("DXT_MPIIO", "mpiio"))
     ):
-        sentence = "The DXT trace was not read; its format may be newer than Darshan 3.5.0's."
+        sentence = (
+            "The DXT trace was not read: it is not in this text, or newer than Darshan 3.5.0."
+        )
         yield Lack(kind="untraced", sentence=sentence)
     yield from suspicions(log, pool)

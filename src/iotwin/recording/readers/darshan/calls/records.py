@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.recording.calls import listed
-from iotwin.recording.readers.darshan.container import damaged
 from iotwin.recording.readers.darshan.counters import BINS, SHARED, Records
 from iotwin.recording.readers.darshan.log import Log, Trace
 from iotwin.recording.usage import Direction
@@ -97,9 +96,6 @@ def files_of(log: Log) -> list[FileRecords]:
                 traced[layer][trace.file_id].append(trace)
     for layer, records in log.driven().items():
         for file_id, own in _by_file(layer, records).items():
-            ranks = {record.rank for record in own}
-            if len(ranks) < len(own) or (SHARED in ranks and len(own) > 1):
-                raise damaged(log.path, f"a file has two {records.module} records for one rank")
             traces = traced[layer][file_id]
             if layer == "posix" and file_id in beneath:
                 traces = _outside(traces, traced["mpiio"][file_id])

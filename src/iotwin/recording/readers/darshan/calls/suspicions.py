@@ -20,7 +20,7 @@ _FEWEST_REQUESTS = 12
 _UNSEEN_PER_OUTPUT, _UNSEEN_PER_INPUT = 3, 1
 _STDIO_BUFFER = 4096
 _MANY_INPUTS = 16
-_SHORT_JOB_SECONDS = 5
+_SHORT_JOB_SECONDS = 10
 
 
 def suspicions(log: Log, pool: Pool) -> Iterator[Lack]:
@@ -85,7 +85,7 @@ def _names(log: Log) -> Iterator[Lack]:
         yield Lack(
             kind="metadata",
             sentence="Darshan records no directory calls, unlinks, truncations, failed lookups or "
-            f"open flags{also}. The metadata requests that {{files}} files may need are a guess.",
+            f"open flags{also}. The metadata requests for {{files}} of the files are a guess.",
             files=files,
             requests=unseen,
             seconds=min(spent * unseen / max(seen, unseen), log.job.run_time),
@@ -103,7 +103,7 @@ def _flags(log: Log) -> Iterator[Lack]:
         yield Lack(
             kind="flags",
             sentence="Files were opened again and written from the start. Darshan records no open "
-            "flags, so the twin neither truncates them nor appends.",
+            "flags, so whether the job truncated them, appended or overwrote is a guess.",
             requests=reopenings,
         )
 
@@ -212,7 +212,7 @@ def _mapped(log: Log) -> Iterator[Lack]:
     """Darshan counts mappings only if it was built to."""
     posix = log.driven()["posix"]
     if files := _files(posix.where(posix.total("MMAPS") > 0)):
-        sentence = "{files} of the files were mapped into memory, where Darshan sees no I/O."
+        sentence = "{files} of the files <was|were> mapped into memory, where Darshan sees no I/O."
         yield Lack(kind="mapped", sentence=sentence, files=files)
         return
     moving = _ids(*(one.where(_bytes(one) > 0) for one in (log.posix, log.mpiio, log.stdio)))
@@ -220,16 +220,20 @@ def _mapped(log: Log) -> Iterator[Lack]:
     if idle > 0.25 * _files(*log.counted):
         yield Lack(
             kind="mapped",
-            sentence="{files} of the files were opened, but show no bytes. If they were mapped "
-            "into memory, copied by the kernel or handed to a child, Darshan missed that I/O.",
+            sentence="{files} of the files <was|were> opened, but moved no bytes. "
+            "If they were mapped into memory, copied by the kernel, handed to a child or used "
+            "through stdio's unlocked calls, Darshan missed that I/O.",
             files=idle,
         )
 
 
 def _start(log: Log) -> Iterator[Lack]:
-    """Loading libraries takes about a second, which counts if slow storage leaves the job short."""
-    volume = int(sum(_bytes(records).sum() for records in log.driven().values()))
-    sentence = "The job was short, and its start-up before MPI_Init is not in the log."
-    moving = weight(Lack(kind="start", sentence=sentence, bytes=volume), _busy_ranks(log))
-    if volume and log.job.ranks > 1 and log.job.run_time + moving < _SHORT_JOB_SECONDS:
-        yield Lack(kind="start", sentence=sentence)
+    """Loading libraries and starting MPI take about a second."""
+    has_mpi = log.job.ranks > 1 or len(log.mpiio.ids)
+    if has_mpi and log.job.run_time < _SHORT_JOB_SECONDS and _files(*log.counted):
+        yield Lack(
+            kind="start",
+            sentence="The job was short, and its log begins when MPI_Init returns. The twin lacks "
+            "the time to load the program and start its MPI, and the failed lookups with which "
+            "programs search for libraries and settings.",
+        )
