@@ -59,6 +59,7 @@ NOT_VOLUMES = {
     ("FileFamily", "alignment"),
     ("FileFamily", "chunk_cache"),
     ("Placement", "stripe_size"),
+    ("HeldMemory", "bytes"),
     ("Graph", "transfer"),
     # Scaled through the graph's `scale`.
     ("Graph", "unit"),

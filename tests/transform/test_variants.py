@@ -1,5 +1,6 @@
 """What variants do, seen in Plans, in the engine's own list of calls, and on disk."""
 
+import gc
 import tracemalloc
 from itertools import pairwise
 
@@ -464,8 +465,10 @@ def test_a_team_for_each_rank_takes_no_quadratic_memory():
         try:
             variant = transform(given, Change(api="mpiio"))
             assert variant.plan.totals["mpiio"].writes == ranks
+            gc.collect()
             return tracemalloc.get_traced_memory()[0]
         finally:
             tracemalloc.stop()
 
+    held(2)  # The first use imports modules.
     assert held(200) < 3 * held(80)

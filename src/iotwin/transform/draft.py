@@ -29,6 +29,7 @@ _PLACELESS: tuple[Kind, ...] = (
     *("let", "block", "compute", "barrier", "open", "await", "publish", "close", "sync"),
     *THREAD_CALLS,
     *("stat", "mkdir", "rmdir", "unlink", "evict", "rename", "lookup", "list", "link", "touch"),
+    "syncfs",
     "complete",
 )
 KEEP_BYTES: Changes = {"bytes": keep, "seek": keep, "truncate": keep}
@@ -57,6 +58,11 @@ class Draft(Builder):
                     lambda value: with_products_rounded(value, fractions),
                 )
         self.plan = plan or self.lower()
+        if self.plan.own_outlines:
+            raise InputError(
+                "the files of a long 'alike' loop cannot be transformed",
+                remedy="Change the job with -n and --set.",
+            )
 
     @property
     def is_graph(self) -> bool:

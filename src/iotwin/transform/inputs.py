@@ -5,9 +5,9 @@ import numpy as np
 from iotwin.plan.plan import Plan
 from iotwin.support.errors import InputError
 from iotwin.transform.accesses import PAGE, number, on_access, on_seek, ungathered
-from iotwin.transform.draft import KEEP_ARRAYS, ByIndex, Draft
+from iotwin.transform.draft import KEEP_ARRAYS, KEEP_CONTENTS, ByIndex, Draft
 from iotwin.workload.expressions import ALL, LATEST, Value, least
-from iotwin.workload.steps import Access
+from iotwin.workload.steps import Access, Step
 from iotwin.workload.visitor import Site
 
 # Prepared files are folded once they hold this many times what is read, and this much more.
@@ -25,6 +25,10 @@ def settle(draft: Draft) -> Plan:
     else:
         if not (short := _unchecked_short_files(plan)):
             return plan
+    # What is truncated would lose what was prepared.
+    if emptied := _truncated(draft).intersection(short):
+        _let_reads_end_early(draft, emptied)
+        short = [name for name in short if name not in emptied]
     created = [name for name in short if draft.files[name].origin == "created"]
     for name in short:
         draft.change_family(name, origin="prepared", size=None)
@@ -33,6 +37,44 @@ def settle(draft: Draft) -> Plan:
         created,
     )
     return draft.lower()
+
+
+def allow_for_rounding(draft: Draft) -> None:
+    """A twin cuts its reads and its writes differently, so scaled reads may end a few bytes after
+    the writes. Lowering cannot see that in a file that is renamed, or truncated and rewritten."""
+    truncated, plan = _truncated(draft), draft.plan
+    unseen = {
+        family.name
+        for files in (plan.files if draft.fit else ())
+        for family in files.families
+        if family.origin == "created"
+        and files.use.bytes_read.any()
+        and (
+            family.space in plan.moved_spaces
+            or (family.name in truncated and (files.use.bytes_written > files.use.write_end).any())
+        )
+    }
+    _let_reads_end_early(draft, unseen)
+
+
+def _truncated(draft: Draft) -> set[str]:
+    names = {
+        site.family
+        for site in draft.sites()
+        if site.step.kind == "truncate" or "truncate" in (site.step.flags or ())
+    }
+    spaces = {family.space for family in draft.plan.program.families if family.name in names}
+    return {family.name for family in draft.plan.program.families if family.space in spaces}
+
+
+def _let_reads_end_early(draft: Draft, families: set[str]) -> None:
+    def change(site: Site) -> Step:
+        if not (read := site.step.read) or read.gather or read.nonblocking or read.bytes == ALL:
+            return site.step
+        return site.step.but(read=read.but(short=True))
+
+    draft.rewrite({**KEEP_CONTENTS, "bytes": change}, families)
+    draft.lose("Reads may now meet the end of their file, and get fewer bytes", families)
 
 
 def _unchecked_short_files(plan: Plan) -> list[str]:
@@ -54,7 +96,7 @@ def _short_files(draft: Draft) -> list[str]:
         if draft.can(name, "bytes") and family.origin in ("created", "prepared")
     }
     for name in origins:
-        draft.change_family(name, origin="external")
+        draft.change_family(name, origin="external", count=None)
     try:
         probe = draft.lower()
     finally:

@@ -4,13 +4,17 @@ from typing import Literal
 
 import numpy as np
 
+from iotwin.plan.declarations import Binding, parameters
 from iotwin.plan.plan import Plan
+from iotwin.transform.concealing import is_concealed
 from iotwin.transform.datasets import check_slabs
 from iotwin.transform.draft import Draft
 from iotwin.transform.inputs import fold_sparse_reads
+from iotwin.transform.kinds import lost_kinds
 from iotwin.transform.recasting import bytes_of_ranks, recast
 from iotwin.workload.backends import apis_with, can
-from iotwin.workload.expressions import BUILT_INS, variables_in
+from iotwin.workload.expressions import BUILT_INS, variable, variables_in
+from iotwin.workload.model import Training
 from iotwin.workload.totals import moved_bytes
 from iotwin.workload.visitor import values_in
 
@@ -30,11 +34,15 @@ def scale_ranks(draft: Draft, ranks: int, scaling: Scaling) -> float:
     if draft.is_graph:
         _rebind(draft, ranks)
         return ratio if scaling == "weak" else 1
+    if draft.training and not is_concealed(draft.base):
+        _scale_accelerators(draft, draft.training, ranks, scaling)
+        return 1
 
     restore = draft.checkpoint()
     is_rebound = (
         draft.attempt(lambda: _rebind(draft, ranks))
         and _is_alike(before, draft.plan)
+        and (ranks == 1 or ranks > before.ranks or not lost_kinds(before, draft.plan))
         and draft.attempt(lambda: check_slabs(draft.plan))
     )
     if not is_rebound:
@@ -59,6 +67,19 @@ def scale_ranks(draft: Draft, ranks: int, scaling: Scaling) -> float:
             f"The ranks' loads differ, so the mean load is now {drift:.3g} times what it was"
         )
     return 1
+
+
+def _scale_accelerators(draft: Draft, training: Training, ranks: int, scaling: Scaling) -> None:
+    """An accelerator asks for the same samples at the same rate, however many there are."""
+    scope, before = parameters(draft.plan.workload, Binding())
+    for name, one in training.passes.items() if scaling == "weak" else ():
+        if one.grows is None:
+            draft.lose(f"The data set to {name} on does not grow with the accelerators")
+        else:
+            draft.params[one.grows] = -(
+                -scope.fixed(variable(one.grows), "'grows'") * ranks // before
+            )
+    _rebind(draft, ranks)
 
 
 def _rebind(draft: Draft, ranks: int) -> None:

@@ -16,6 +16,7 @@ from iotwin.transform.accesses import PAGE, shift, spell_out_whole_reads
 from iotwin.transform.datasets import add_leading_axis, check_slabs
 from iotwin.transform.draft import KEEP_CONTENTS, Draft
 from iotwin.transform.inputs import settle
+from iotwin.transform.kinds import SHARED, kinds_of
 from iotwin.transform.references import reindex
 from iotwin.transform.reseating import Seats, close_ranks
 from iotwin.transform.teams import spell_out_seats
@@ -90,7 +91,7 @@ def _sample(draft: Draft, ranks: int) -> Ints:
     if plan.totals.keys() & apis_with("arrays"):
         # Rank 0 may be the one that defines what the others write.
         leads[0] = np.inf
-    played: Ints = np.sort(np.lexsort((-claim, -leads))[:ranks])
+    played = _with_each_kind(plan, np.lexsort((-claim, -leads)), ranks)
 
     listed = ", ".join(map(str, played[:8])) + (", ..." if ranks > 8 else "")
     draft.lose(f"The ranks play only {ranks:,} of the original {plan.ranks:,}: {listed}")
@@ -101,6 +102,27 @@ def _sample(draft: Draft, ranks: int) -> Ints:
             f"No rank is like the {sizes[missing].sum():,} that moved {share:.1%} of the bytes"
         )
     return played
+
+
+def _with_each_kind(plan: Plan, order: Ints, ranks: int) -> Ints:
+    """The first ranks of this order, the last of which give way to those that do other I/O."""
+    kinds = kinds_of(plan)
+    does = np.array([*kinds.values(), np.ones(plan.ranks, bool)])[:, order]
+    needs = np.array([*(1 + (what == SHARED) for _, what in kinds), 0])
+    # Reads and writes come before all else.
+    worth = np.array([*(len(kinds) if what in ("reads", "writes") else 1 for _, what in kinds), 0])
+    best: tuple[int, list[int]] = -1, []
+    for first in range(ranks, max(ranks - len(kinds) - 1, 1) - 1, -1):
+        chosen = list(range(first))
+        for _ in range(ranks - first):
+            gain = (worth * (does[:, chosen].sum(axis=1) < needs)) @ does
+            gain[chosen] = -1
+            chosen.append(int(gain.argmax()))
+        if (kept := int(worth @ (does[:, chosen].sum(axis=1) >= needs))) > best[0]:
+            best = kept, chosen
+        if kept == worth.sum():
+            break
+    return np.sort(order[best[1]])
 
 
 def _play(draft: Draft, played: Ints, new: _StandIns, regrouped: Callable[[Ints], Ints]) -> None:

@@ -74,6 +74,10 @@ class Space:
         return not np.array_equal(*self.holders())
 
     @property
+    def is_opened_by_several(self) -> bool:
+        return len(np.unique(mix(mix(self.index) ^ self.rank))) > len(np.unique(self.index))
+
+    @property
     def is_rewritten(self) -> bool:
         """Whether a rank opens one file several times to change it."""
         writing = self.writes > 0

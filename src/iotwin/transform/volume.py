@@ -21,7 +21,7 @@ from iotwin.transform.accesses import (
 )
 from iotwin.transform.datasets import reshaping
 from iotwin.transform.draft import Draft
-from iotwin.transform.inputs import fold_sparse_reads, settle
+from iotwin.transform.inputs import allow_for_rounding, fold_sparse_reads, settle
 from iotwin.workload.expressions import (
     ALL,
     POINT,
@@ -48,8 +48,26 @@ _CAP_ROUNDS = 8
 
 
 def scale_volume(draft: Draft, factor: float) -> None:
+    """If an interface's reads or writes would all round to nothing, each of them keeps a byte."""
     if factor == 1:
         return
+    restore, before = draft.checkpoint(), _directions(draft.plan)
+    _scale_volume(draft, factor, set())
+    if lost := before - _directions(draft.plan):
+        restore()
+        _scale_volume(draft, factor, lost)
+
+
+def _directions(plan: Plan) -> set[tuple[str, str | None]]:
+    return {
+        (api, direction)
+        for api, layer in plan.totals.items()
+        for direction, moved in (("read", layer.bytes_read), ("write", layer.bytes_written))
+        if moved
+    }
+
+
+def _scale_volume(draft: Draft, factor: float, spared: set[tuple[str, str | None]]) -> None:
     if factor < _SMALLEST_FACTOR:
         raise InputError(f"a volume cannot be multiplied by less than {_SMALLEST_FACTOR:g}")
     if draft.graph:
@@ -70,7 +88,8 @@ def scale_volume(draft: Draft, factor: float) -> None:
     space_of = {family.name: family.space for family in draft.plan.program.families}
 
     def scale(site: Site) -> _Scale:
-        return _Scale(factor, grains[str(site.family)])
+        is_spared = (draft.files[str(site.family)].api, site.step.direction) in spared
+        return _Scale(factor, grains[str(site.family)], is_spared)
 
     def kind(site: Site, extents: list[Value] | None) -> survey.Arrays:
         return arrays[space_of[str(site.family)], len(extents or ())]
@@ -91,6 +110,8 @@ def scale_volume(draft: Draft, factor: float) -> None:
     for name, grain in grains.items():
         if (length := draft.files[name].size) is not None:
             draft.change_family(name, size=_Scale(factor, grain).of(length))
+    if factor != int(factor):
+        allow_for_rounding(draft)
     settle(draft)
     if factor < 1:
         fold_sparse_reads(draft)
@@ -125,15 +146,19 @@ def _demand(plan: Plan) -> int:
 class _Scale:
     factor: float
     grain: int
+    is_spared: bool = False
 
     def of(self, length: Value) -> Value:
         """Rounded down to a multiple of the grain."""
         product = scaled(length, self.factor)
         return product if self.grain == 1 else product // self.grain * self.grain
 
+    def volume(self, old: Value) -> Value:
+        return greatest(self.of(old), least(old, self.grain)) if self.is_spared else self.of(old)
+
     def access(self, access: Access) -> Access:
         if access.gather == ALL:
-            raise InputError("the extents of 'gather: all' cannot follow a volume")
+            return self.extents(access)
         factor, is_whole = self.factor, access.bytes == ALL
         calls = 0 if is_whole else calls_of(access)
         new: dict[str, Value] = {}
@@ -147,7 +172,7 @@ class _Scale:
             new["wrap"] = greatest(self.of(access.wrap), self.grain)
         is_in_step = access.collective and access.syncs is not None
         if access.bytes is not None and not is_whole:
-            new["bytes"] = self.of(access.bytes)
+            new["bytes"] = self.volume(access.bytes)
             if factor > 1 and access.transfer is None and not is_in_step:
                 new["transfer"] = greatest(access.bytes, self.grain)
         new = {key: size(value) if isinstance(value, int) else value for key, value in new.items()}
@@ -160,6 +185,14 @@ class _Scale:
         if is_whole and access.pause:
             return changed.but(pause=scaled(access.pause, 1 / factor))
         return with_pauses_of(access, changed)
+
+    def extents(self, access: Access) -> Access:
+        """Of one call. Each length changes and no count does, so they still ascend."""
+        if access.block is not None or access.transfer is not None:
+            raise InputError("'gather: all' with 'block' or 'transfer' cannot follow a volume")
+        lengths = ("bytes", "start", "stride", "skip")
+        new = {key: self.of(value) for key, value in access.given().items() if key in lengths}
+        return access.but(**new, sizes=access.sizes and [(self.of(s), n) for s, n in access.sizes])
 
     def strides(self, access: Access) -> dict[str, Value]:
         """Fewer or more strides of the same length; where less than one is left, a shorter one."""
@@ -181,7 +214,7 @@ class _Scale:
 
     def runs(self, length: Value, count: Value, in_step: bool) -> list[Run]:
         """Whole calls and a shorter one. Ranks `in_step` make equally many, so sizes give way."""
-        calls, volume = scaled(count, self.factor), self.of(length * count)
+        calls, volume = scaled(count, self.factor), self.volume(length * count)
         known_length, known_count = constant(length), constant(count)
         if known_length == 0 or self.factor == int(self.factor):
             return [(length, calls)]

@@ -4,7 +4,7 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import present, say
-from iotwin.support.units import parse_size
+from iotwin.support.units import parse_seconds, parse_size
 from iotwin.workload.backends import Api
 
 
@@ -39,19 +39,27 @@ def command(
         list[str] | None,
         typer.Option("--hint", metavar="NAME=VALUE", help="Add an MPI hint; may be repeated."),
     ] = None,
+    max_time: options.MaxTime = None,
+    blur: options.Blur = None,
+    blur_seed: options.BlurSeed = None,
     sets: options.Sets = None,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
     """Make a what-if variant: other ranks, volume, interface or file layout."""
     from iotwin.features.transform.command import write_variant
+    from iotwin.transform.blurring import parse_blur
     from iotwin.transform.layout import parse_layout
     from iotwin.transform.variant import Change
 
     most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
     given_hints = options.parse_assignments(hints, "--hint")
     files = None if layout is None else parse_layout(layout)
-    change = Change(ranks, scaling, volume, most, api, files, collective, given_hints)
+    seconds = None if max_time is None else options.parsed(parse_seconds, max_time, "--max-time")
+    blurred = parse_blur(blur, blur_seed)
+    change = Change(
+        ranks, scaling, volume, most, api, files, collective, given_hints, seconds, blurred
+    )
     page = write_variant(workload, change, options.parse_assignments(sets), output, force=force)
     present(page, as_json=as_json)
     say(f"Workload: {output}")
