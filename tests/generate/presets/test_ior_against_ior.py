@@ -29,6 +29,8 @@ COMMAND_LINES = [
     "-D 30 -b 4k -t 4k -s 6",
     "-D 30 -F -b 16k -t 4k -s 2 -a MPIIO -c",
     "--posix.odirect -b 64k -t 32k -s 2",
+    "-M 1% -l timestamp -b 47008 -t 47008 -s 5",
+    "-O memoryPerTask=1m -l offset -a MPIIO --posix.odirect -b 8k -t 4k",
     "-a MPIIO -b 128k -t 32k -s 2 -e",
     "-a MPIIO -c -b 128k -t 64k -s 2",
     "-a MPIIO -F -b 64k -t 32k -s 2 -Y",
@@ -97,6 +99,33 @@ def test_every_rank_makes_iors_calls_in_iors_order(line, tmp_path):
         )
     assert real[0]
     assert ours == real
+
+
+def script(tmp_path, *tests):
+    (tmp_path / "script").write_text("\n".join(["IOR START", *tests, "IOR STOP"]))
+    return f"-F -k -f {tmp_path}/script"
+
+
+def test_a_later_test_reads_as_far_as_the_status_file_says(tmp_path):
+    peer("strace")
+    write = "writeFile=1,deadlineForStonewalling=30,stoneWallingWearOut=1"
+    read = "writeFile=0,readFile=1,stoneWallingWearOutIterations=0"
+    status = f"stoneWallingStatusFile={tmp_path}/status,stoneWallingWearOutIterations=3"
+    real, ours = both(script(tmp_path, write, status, "RUN", read, "RUN"), tmp_path)
+    assert [call[1] for call in real[0]] == ["write"] * 3 + ["read"] * 3
+    assert ours == real
+
+
+def test_random_reads_draw_whole_blocks_from_all_that_was_written(tmp_path):
+    peer("strace")
+    write = "writeFile=1,blockSize=64k,transferSize=64k"
+    read = "writeFile=0,readFile=1,randomOffset=2,blockSize=8k,transferSize=4k,segmentCount=200"
+    real, ours = both(script(tmp_path, write, "RUN", read, "RUN"), tmp_path)
+    for rank in range(RANKS):
+        assert len(ours[rank]) == len(real[rank]) == 401
+        pairs = [set(zip(c[rank][1::2], c[rank][2::2], strict=True)) for c in (real, ours)]
+        assert pairs[0] <= pairs[1]
+        assert len(pairs[1]) == 8
 
 
 @pytest.mark.parametrize("line", RANDOM_COMMAND_LINES)

@@ -5,6 +5,7 @@ import pytest
 from kept_runs import run_and_keep, sizes_in
 from support import peer
 
+from iotwin.features.importing import ImportOptions, import_workload
 from iotwin.features.presets.command import new_workload
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import lower
@@ -36,7 +37,7 @@ def test_a_tree_is_made_filled_evenly_and_removed(tmp_path, unique):
     ]
     plan = lower(workload)
     assert plan.totals["posix"].opens == 2 * 2 * 2 * 14
-    assert plan.directories == [("", "test-dir.0-0")]
+    assert plan.directories == [("", "test-dir.0-0"), ("", "test-dir.1-0")]
     assert sizes_in(run_and_keep(workload, tmp_path) / "test-dir.0-0") == {}
 
 
@@ -66,13 +67,13 @@ def test_what_cannot_be_honoured_is_refused(params, complaint):
         new_workload("mdtest", params)
 
 
-def tracer(folder):
+def tracer(folder, calls="%file"):
     folder.mkdir()
-    return ["sh", "-c", 'exec strace -e trace=%file -o "$0/$PMI_RANK" "$@"', str(folder)]
+    return ["sh", "-c", f'exec strace -y -s 0 -e trace={calls} -o "$0/$PMI_RANK" "$@"', str(folder)]
 
 
 def calls_by_rank(folder):
-    call = re.compile(r'(mkdir|rmdir|unlink|open|stat)\w*\(.*"[^"]*test-dir.0-0/([^"]+)".* = \d+$')
+    call = re.compile(r'(mkdir|rmdir|unlink|open|stat)\w*\(.*"[^"]*test-dir.0-0/([^"]+)".* = \d')
     return {
         trace.name: [
             (found[1], re.sub("/+", "/", found[2]).rstrip("/"))
@@ -109,5 +110,52 @@ def test_every_rank_makes_mdtests_calls_in_mdtests_order(tmp_path, line, params)
     real, ours = calls_by_rank(tmp_path / "a"), calls_by_rank(tmp_path / "b")
     if "depth" not in params:
         real = {rank: [c for c in calls if "/" in c[1]] for rank, calls in real.items()}
+    assert real["1"]
+    assert ours == real
+
+
+def all_calls_by_rank(folder):
+    """With renames, data and syncs, and without the calls on the tops of the trees."""
+    names = re.compile(r"test-dir[.\d-]+/+mdtest_tree[.\d]+/+[^\"/>][^\">]*")
+    kinds = re.compile(r"mkdir|rmdir|unlink|open|stat|rename|read|write|fsync")
+    ranks = {}
+    for trace in folder.iterdir():
+        ranks[trace.name] = calls = []
+        for line in trace.read_text().splitlines():
+            call, result = line.partition("(")[0], line.rpartition("= ")[2]
+            paths = [re.sub("/+", "/", name).rstrip("/") for name in names.findall(line)]
+            # mdtest waits for the command `sync`.
+            if call in ("syncfs", "wait4"):
+                calls.append("sync")
+            elif paths and (kind := kinds.search(call)) and "AT_EMPTY_PATH" not in line:
+                detail = "O_DIRECT" in line if kind[0] == "open" else result
+                calls.append((kind[0], *dict.fromkeys(paths), detail))
+    return ranks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-n 4 -i 2",
+        # mdtest itself fails if a shift meets trees of the ranks' own that have branches.
+        "-D -n 6 -z 1 -b 2 -N 1",
+        "-F -n 4 -C -T -E -r -w 3901 -e 100 -y -Y -W 30 -N 1 -u -L",
+        "-n 3 -S -w 4096 -e 4096 -X --posix.odirect",
+        "-F -n 6 -I 2 -C -T",
+        "-F -I 2 -z 1 -b 2 -R",
+    ],
+)
+def test_imported_lines_make_mdtests_calls(tmp_path, line):
+    peer("strace")
+    traced = "%file,read,write,pread64,pwrite64,fsync,syncfs,wait4"
+    words = [peer("mdtest"), "-d", tmp_path / "real", *line.split()]
+    command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a", traced), *words]
+    subprocess.run(command, check=True, capture_output=True, timeout=200)
+    workload = import_workload(["mdtest", *line.split()], ImportOptions(RANKS, {}, None))
+    run_and_keep(workload, tmp_path / "ours", wrap=tracer(tmp_path / "b", traced))
+    real, ours = all_calls_by_rank(tmp_path / "a"), all_calls_by_rank(tmp_path / "b")
+    if "-R" in line:
+        real, ours = ({rank: sorted(calls) for rank, calls in t.items()} for t in (real, ours))
     assert real["1"]
     assert ours == real

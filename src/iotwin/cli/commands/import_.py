@@ -10,7 +10,9 @@ from iotwin.cli.printing import present, say
 def command(
     words: Annotated[
         list[str],
-        typer.Argument(metavar="FILE | -- TOOL ARGS...", help="TOOL is ior, macsio or wemul."),
+        typer.Argument(
+            metavar="FILE | -- TOOL ARGS...", help="TOOL is ior, mdtest, macsio or wemul."
+        ),
     ],
     output: options.WorkloadOutput,
     ranks: options.Ranks = None,
@@ -19,7 +21,7 @@ def command(
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Make a Workload from a workflow graph, an IOR script or another tool's command line."""
+    """Make a Workload from a workflow graph, a command line, or a file of IOR, IO500 or DLIO."""
     from iotwin.features.importing import ImportOptions, import_workload
     from iotwin.page.plan import plan_page
     from iotwin.running.workloads import check_and_write

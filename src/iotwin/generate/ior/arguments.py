@@ -1,15 +1,18 @@
 """IOR's command line and scripts, read as IOR 3 and 4 read them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from iotwin.generate.ior.conventions import GPFS_HINTS, Grammar, compresses, gpfs_lack, whole_number
 from iotwin.generate.ior.settings import spelt
 from iotwin.generate.presets.preset import FILE_APIS
-from iotwin.support.errors import InputError, did_you_mean
+from iotwin.support.errors import InputError
 from iotwin.support.text import read_text
+from iotwin.support.units import size_literal
+from iotwin.workload.lacks import Lack
 
 MAX_TESTS = 1000
 
@@ -62,6 +65,8 @@ _TEXTS = {
     "dataPacketType": ("l", "packets"),
     "hintsFileName": ("U", "hints_file"),
     "stoneWallingStatusFile": ("", "status_file"),
+    "memoryPerNode": ("M", "memory"),
+    "memoryPerTask": ("", "memory"),
 }
 # These change only what IOR prints, or ask for what the engine does anyway.
 _HARMLESS_SWITCHES = {
@@ -72,6 +77,7 @@ _HARMLESS_SWITCHES = {
     "quitOnError": "q",
     "warningAsErrors": "",
     "summaryAlways": "",
+    "showHelp": "",
 }
 _HARMLESS_VALUES = {"refNum": "A", "outlierThreshold": "j"} | dict.fromkeys(
     (
@@ -81,6 +87,9 @@ _HARMLESS_VALUES = {"refNum": "A", "outlierThreshold": "j"} | dict.fromkeys(
         "savePerOpDataCSV",
         "debug",
         "platform",
+        # Of an interface that is refused.
+        "aio.max-pending",
+        "aio.granularity",
     ),
     "",
 )
@@ -100,16 +109,11 @@ _REFUSED_SWITCHES = {
         "storeFileOffset",
         "posix.rangelocks",
         "posix.lustre.ignorelocks",
-        "posix.gpfs.hintaccess",
-        "posix.gpfs.finegrainwritesharing",
-        "posix.gpfs.finegrainreadsharing",
-        "posix.gpfs.createsharing",
     ),
     "",
 )
-_REFUSED_VALUES = {"memoryPerNode": "M"} | dict.fromkeys(
+_REFUSED_VALUES = dict.fromkeys(
     (
-        "memoryPerTask",
         "minTimeDuration",
         "randomPrefill",
         "allocateBufferOnGPU",
@@ -139,16 +143,18 @@ _FLAGS = (
     | _HARMLESS_VALUES
     | _REFUSED_SWITCHES
     | _REFUSED_VALUES
+    | dict.fromkeys(GPFS_HINTS, "")
     | {"scriptFile": "f", "directives": "O"}
 )
-_BY_LETTER = {letter: name for name, letter in _FLAGS.items() if letter}
 # IOR 3 had the back ends' options without their prefix.
 _BY_NAME = (
     {name.partition(".")[2].lower(): name for name in _FLAGS if name.startswith(("mpiio", "hdf5"))}
     | {name.lower(): name for name in _FLAGS}
     | {alias.lower(): name for alias, name in _ALIASES.items()}
 )
-_WITHOUT_VALUE = {*_SWITCHES, *_HARMLESS_SWITCHES, *_REFUSED_SWITCHES}
+_GRAMMAR = Grammar(
+    "ior", _FLAGS, _BY_NAME, {*_SWITCHES, *_HARMLESS_SWITCHES, *_REFUSED_SWITCHES, *GPFS_HINTS}
+)
 
 
 @dataclass
@@ -158,6 +164,7 @@ class Request:
     place: str
     values: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    lacks: list[Lack] = field(default_factory=list)
 
     def set(self, name: str, value: str | None, spelling: str, place: str) -> None:
         """Without a value, a switch counts up, as in IOR."""
@@ -165,6 +172,16 @@ class Request:
             if value != "0":
                 label = spelling if name.lower() in spelling.lower() else f"{spelling} ({name})"
                 raise InputError(f"{label} cannot be honoured", place=place, remedy="Leave it out.")
+        elif name in GPFS_HINTS:
+            self.lacks += [gpfs_lack(name)] * (value != "0")
+        elif name in ("memoryPerNode", "memoryPerTask"):
+            amount = str(value).replace(" ", "")
+            held = whole_number(amount.removesuffix("%"), spelling, place)
+            self.values["memory"] = f"{held}%" if held and "%" in amount else size_literal(held)
+            self.values["memory_per_rank"] = name == "memoryPerTask"
+        elif name in _SWITCHES and str(value).lower() in ("true", "false"):
+            self.notes.append(f"IOR reads {spelling}={value} as 0, so it is off.")
+            self.values[_SWITCHES[name][1]] = 0
         elif name not in _SETTINGS:
             self.notes.append(f"{spelling} changes no I/O here.")
         elif name in _TEXTS:
@@ -172,7 +189,7 @@ class Request:
         else:
             setting = _SETTINGS[name][1]
             count = self.values.get(setting, 0) + 1
-            self.values[setting] = count if value is None else _number(value, spelling, place)
+            self.values[setting] = count if value is None else whole_number(value, spelling, place)
 
     def direct(self, line: str, place: str) -> None:
         """Applies directives: key=value,key=value."""
@@ -180,7 +197,7 @@ class Request:
             key, equals, value = (part.strip() for part in directive.partition("="))
             if not (key and equals and value):
                 raise InputError(f"'{directive.strip()[:60]}' is not key=value", place=place)
-            name = _known(key.removeprefix("--"), key, place)
+            name = _GRAMMAR.known(key.removeprefix("--"), key, place)
             if name in ("scriptFile", "directives"):
                 raise InputError(f"{key} cannot be a directive", place=place)
             self.set(name, value, key, place)
@@ -194,8 +211,7 @@ class Request:
         shuffles, constant = values.pop("reorder", 0), values.pop("constant", 0)
         if shuffles and constant:
             raise InputError("-C and -Z exclude each other", place=self.place)
-        if values.get("random", 0) > 1:
-            raise InputError("-z twice (overlapping offsets) cannot be honoured", place=self.place)
+        values["overlap"] = values.get("random", 0) > 1
         values |= {name: bool(values[name]) for _, name in _SWITCHES.values() if name in values}
         values["reorder"] = (
             "constant" if constant else ("none", "random", "shuffle")[max(0, min(shuffles, 2))]
@@ -204,15 +220,11 @@ class Request:
         if values["api"] not in FILE_APIS:
             cause = f"-a {self.values['api'][:60]} cannot be honoured"
             raise InputError(cause, place=self.place, remedy=f"Choose {spelt(FILE_APIS)}.")
-        if values.pop("packets", "i")[:1] not in ("i", "r"):
-            cause = f"-l {self.values['packets'][:60]} (dataPacketType) cannot be honoured"
-            raise InputError(cause, place=self.place, remedy="The data is always incompressible.")
-        if values.pop("status_file", None) and not values["write"]:
-            raise InputError(
-                "stoneWallingStatusFile cannot be honoured without writing",
-                place=self.place,
-                remedy="Give -w and -r together, or stoneWallingWearOutIterations.",
-            )
+        values["compressible"] = compresses(values.pop("packets", None), self.notes, self.place)
+        if values["api"] != "posix" and values.pop("direct", False):
+            self.notes.append("As in IOR, O_DIRECT does nothing for an interface other than POSIX.")
+        if not values.get("deadline") and values.pop("wear_out", False):
+            self.notes.append("As in IOR 3, stoneWallingWearOut does nothing without -D.")
         if hints_file := values.pop("hints_file", None):
             values["hints"] = _read_hints(Path(hints_file))
         if "name" in values:
@@ -221,9 +233,6 @@ class Request:
         values["time_limit"] = f"{values.get('time_limit', 0)}min"
         if values.get("tasks") == -1:
             del values["tasks"]
-        if values.get("stripes", 0) < 0:
-            cause = "a stripe count of -1 (posix.lustre.stripecount) cannot be honoured"
-            raise InputError(cause, place=self.place, remedy="Give the number of targets.")
         if values.get("keep"):
             self.notes.append("Files outlast the run only with 'iotwin run --keep'.")
         return values
@@ -235,25 +244,6 @@ class Request:
         if name != given:
             self.notes.append("The directory of -o is left out: 'iotwin run --dir' chooses it.")
         return name
-
-
-def _known(name: str, spelling: str, place: str) -> str:
-    if name.lower() not in _BY_NAME:
-        cause = f"unknown option '{spelling[:60]}'"
-        raise InputError(cause, place=place, remedy=did_you_mean(name[:60], _FLAGS))
-    return _BY_NAME[name.lower()]
-
-
-def _number(text: str, spelling: str, place: str) -> int:
-    """To IOR every suffix is binary, so 4KB is 4096."""
-    match = re.fullmatch(r"\s*([-+]?[0-9]{1,19})\s*(?:([kmgtp])i?)?b?\s*", text.lower())
-    if match is None:
-        raise InputError(
-            f"{spelling}: '{text[:60]}' is not a whole number",
-            place=place,
-            remedy="IOR takes whole numbers with k, m, g, t or p: write 1536m for 1.5g.",
-        )
-    return int(match[1]) << 10 * (" kmgtp".index(match[2] or " "))
 
 
 def _read_hints(path: Path) -> str:
@@ -268,40 +258,9 @@ def _read_hints(path: Path) -> str:
     return ",".join(hints)
 
 
-def _options(words: Sequence[str]) -> Iterator[tuple[str, str | None, str]]:
-    """Each option's name, value and spelling."""
-    remaining = iter(words)
-    for word in remaining:
-        if not re.match(r"--?[^-=]", word):
-            raise InputError(f"'{word[:60]}' is not an option", place="ior")
-        if word.startswith("--"):
-            spelling, equals, rest = word.partition("=")
-            found = [(_known(spelling[2:], spelling, "ior"), rest if equals else None, spelling)]
-        else:
-            found = list(_grouped(word))
-        for name, value, spelling in found:
-            if value is None and name not in _WITHOUT_VALUE:
-                value = next(remaining, "")
-            if value == "":
-                raise InputError(f"{spelling} needs a value", place="ior")
-            yield name, value, spelling
-
-
-def _grouped(word: str) -> Iterator[tuple[str, str | None, str]]:
-    """The flags of a word such as -wr, -b4m or -t=1m."""
-    for position, letter in enumerate(word[1:], start=2):
-        if letter not in _BY_LETTER:
-            raise InputError(f"unknown option '-{letter}'", place="ior")
-        name, rest = _BY_LETTER[letter], word[position:]
-        if rest and (rest[0] == "=" or name not in _WITHOUT_VALUE):
-            yield name, rest.removeprefix("="), f"-{letter}"
-            return
-        yield name, None, f"-{letter}"
-
-
 def read_command_line(words: Sequence[str]) -> list[Request]:
     request, script = Request("ior"), None
-    for name, value, spelling in _options(words):
+    for name, value, spelling in _GRAMMAR.options(words):
         if name == "scriptFile":
             script = Path(str(value))
         elif name == "directives":
@@ -333,11 +292,11 @@ def read_script(text: str, source: str, defaults: Request | None = None) -> list
         elif keyword == "ior stop":
             break
         elif keyword == "run":
-            tests.append(Request(place, dict(current.values), current.notes))
+            tests.append(Request(place, dict(current.values), current.notes, current.lacks))
             pending = False
         else:
             current.direct(line, place)
             pending = True
         if len(tests) + pending > MAX_TESTS:
             raise InputError(f"more than {MAX_TESTS:,} tests", place=place)
-    return tests + [Request(source, current.values, current.notes)] * pending
+    return tests + [Request(source, current.values, current.notes, current.lacks)] * pending

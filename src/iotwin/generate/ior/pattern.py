@@ -1,11 +1,10 @@
-"""The steps of IOR tests, with IOR's file names, offsets and barriers."""
+"""The steps of one IOR test, with IOR's file names, offsets and barriers."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from iotwin.generate.ior.settings import WORD, IorTest
-from iotwin.support.errors import InputError
+from iotwin.generate.ior.settings import SECTOR, WORD, IorTest
 from iotwin.workload.backends import can
 from iotwin.workload.builder import EVERYONE, Builder
 from iotwin.workload.expressions import (
@@ -17,10 +16,11 @@ from iotwin.workload.expressions import (
     SEAT,
     Value,
     all_of,
-    any_of,
     choice,
     compared,
     duration,
+    fraction,
+    greatest,
     least,
     shuffled,
     size,
@@ -28,7 +28,6 @@ from iotwin.workload.expressions import (
 )
 from iotwin.workload.model import FileFamily, Placement, Team
 from iotwin.workload.shorthand import (
-    BARRIER,
     Direction,
     define,
     loop,
@@ -38,31 +37,47 @@ from iotwin.workload.shorthand import (
 )
 from iotwin.workload.steps import Access, Step, Sync
 from iotwin.workload.templates import Field, Reference, Template, template
+from iotwin.workload.visitor import with_meanings
 
 # Any hint makes the engine use HDF5's MPI-IO driver, as IOR does even for a rank's own file.
 _PARALLEL_DRIVER = {"iotwin_driver": "mpio"}
+# What deflate removes of IOR's counting words.
+PATTERN_COMPRESSIBILITY = 0.81
 
-_REPETITION, _OWNER, _WRITTEN = map(variable, ("rep", "owner", "written"))
-_SEGMENT, _TRANSFER = map(variable, ("s", "k"))
-
-
-def _phases(test: IorTest) -> list[str]:
-    wanted = {"write": test.write, "check": test.check_write, "read": test.read or test.check_read}
-    return [phase for phase, is_wanted in wanted.items() if is_wanted]
+_REPETITION, _OWNER, _SEGMENT, _TRANSFER = map(variable, ("rep", "owner", "s", "k"))
 
 
-class _Pattern:
-    """One test. In a script, `suffix` keeps its parameters, teams and files apart."""
+@dataclass(frozen=True)
+class Naming:
+    """Keeps a test's parameters, teams, phases and files apart from those of other tests."""
 
-    def __init__(
-        self, builder: Builder, test: IorTest, suffix: str, ambiguous: Sequence[str]
-    ) -> None:
-        self.test, self.suffix, self.ambiguous = test, suffix, ambiguous
+    suffix: str
+    phases: Mapping[str, str]
+    folder: str = ""
+
+
+class Pattern:
+    """One test."""
+
+    def __init__(self, builder: Builder, test: IorTest, naming: Naming) -> None:
+        self.builder, self.test, self.naming, suffix = builder, test, naming, naming.suffix
         block, transfer, segments = test.scaled()
-        self.block = builder.param(f"block{suffix}", size(block))
+        self.block: Value = builder.param(f"block{suffix}", size(block))
         self.transfer = builder.param(f"transfer{suffix}", size(transfer))
-        self.segments = builder.param(f"segments{suffix}", segments)
+        self.segments: Value = builder.param(f"segments{suffix}", segments)
         self.repetitions = builder.param(f"repetitions{suffix}", test.repetitions)
+        builder.require(
+            all_of(compared(self.transfer, ">", 0), compared(self.block % self.transfer, "==", 0)),
+            f"{self.block} must be a multiple of {self.transfer}",
+        )
+        if test.random and not test.overlap and block == transfer and segments > 1:
+            builder.notes.append(
+                "With one transfer to a block, -z shuffles the whole file, as in IOR 3."
+            )
+            self.block, self.segments = self.block * self.segments, 1
+        self.is_unaligned = test.direct and transfer % SECTOR != 0
+        if self.is_unaligned:
+            builder.notes.append("Many file systems refuse O_DIRECT with this transfer size.")
         self.per_block = self.block // self.transfer
         self.tasks = least(test.tasks, RANKS) if test.tasks else RANKS
         # Of one segment of the file.
@@ -75,29 +90,34 @@ class _Pattern:
         self.data = builder.family(f"data{suffix}", self.family())
         # Counted node by node, a shift by a node's ranks leaves the node under any placement.
         self.position = SEAT if test.reorder == "constant" and not test.tasks else RANK
-        self.is_regular = can(test.api, "bytes") and not test.random
-        # Whether single transfers are needed, and each lies a fixed distance after the last.
-        self.steps_evenly = (
-            self.is_regular
-            and bool(test.deadline or test.pause or test.fsync_per_write)
-            and (test.file_per_process or segments == 1 or block == transfer)
-        )
-        builder.require(
-            all_of(compared(self.transfer, ">", 0), compared(self.block % self.transfer, "==", 0)),
-            f"{self.block} must be a multiple of {self.transfer}",
-        )
-        if self.steps_evenly and not test.file_per_process:
-            builder.require(
-                any_of(compared(self.segments, "==", 1), compared(self.block, "==", self.transfer)),
-                "these steps need one segment, or one transfer to a block",
-            )
+        # The transfers of each rank: at most, and as many as were written.
+        self.count = self.segments * self.per_block
+        if test.transfers:
+            self.count = least(test.transfers, self.count)
+        self.written = variable(f"written{suffix}") if test.write and test.deadline else self.count
+        self.file_size = self.segments * self.extent
+        self.is_bounded_by_time = bool(test.deadline)
+        self.is_followed = False
+
+    def follow(self, writer: "Pattern") -> None:
+        """Reads as far as an earlier test got."""
+        if writer.test.deadline:
+            writer.is_followed = self.is_bounded_by_time = True
+        if self.test.overlap and writer.test.overlap:
+            self.file_size = writer.file_size
+        elif self.test.overlap:
+            last = writer.written - 1
+            end = (last % writer.per_block + 1) * writer.transfer + writer.extent - writer.block
+            self.file_size = last // writer.per_block * writer.extent + end
+        else:
+            self.written = least(writer.written, self.count)
 
     def path(self) -> Template:
         test = self.test
         if not test.file_per_process:
-            return template(test.name, *(".", INDEX) * test.multi_file)
+            return template(self.naming.folder, test.name, *(".", INDEX) * test.multi_file)
         owner = INDEX % self.tasks if test.multi_file else INDEX
-        folder = (owner, "/") * test.unique_directory
+        folder = self.naming.folder, *(owner, "/") * test.unique_directory
         repetition = (".", INDEX // self.tasks) * test.multi_file
         return template(*folder, test.name, ".", Field(owner, 8), *repetition)
 
@@ -114,7 +134,8 @@ class _Pattern:
         return FileFamily(
             path=self.path(),
             api=test.api,
-            direct=test.direct,
+            direct="unaligned" if self.is_unaligned else test.direct,
+            compressibility=fraction(PATTERN_COMPRESSIBILITY) if test.compressible else None,
             hints=test.hint_pairs() or (_PARALLEL_DRIVER if test.api == "hdf5" else {}),
             alignment=aligned if test.alignment > 1 else None,
             collective_metadata=test.collective_metadata,
@@ -149,6 +170,15 @@ class _Pattern:
             return shuffled(_OWNER * count + number, self.tasks * count, 0) * self.transfer
         return _OWNER * self.block + number * self.transfer
 
+    def drawn_block(self, segment: Value) -> Value:
+        """For -z -z. A file's last block is written first, and reads repeat the draws of writes."""
+        blocks = greatest(self.file_size // self.block, 1)
+        drawn = shuffled(0, blocks, segment * self.tasks + _OWNER)
+        if not self.test.write:
+            return drawn
+        turn = segment if self.test.file_per_process else segment + _OWNER
+        return choice(compared(turn, "==", 0), blocks - 1, drawn)
+
     def access(self, direction: Direction, **keys: Any) -> Step:
         access = Access(file=self.file(), collective=self.test.collective, **keys)
         return move(direction, access, by=self.opener if self.opener != self.team else None)
@@ -159,6 +189,9 @@ class _Pattern:
     def one_transfer(self, direction: Direction) -> list[Step]:
         """Transfer `k` of a rank."""
         segment, number = _TRANSFER // self.per_block, _TRANSFER % self.per_block
+        if self.test.overlap:
+            start = self.drawn_block(segment) * self.block + number * self.transfer
+            return [self.access(direction, bytes=self.transfer, start=start)]
         offset = self.place_in_segment(number)
         if can(self.test.api, "bytes"):
             start = segment * self.extent + offset
@@ -171,51 +204,41 @@ class _Pattern:
         defining = define(moving.write, [self.extent // WORD], chunks, by=self.opener)
         return [defining.but(if_=compared(number, "==", 0)), moving]
 
-    def transfers(
-        self, direction: Direction, count: Value, *, timed: bool
-    ) -> tuple[list[Step], Step]:
-        """Steps that set the position, and the step that makes `count` transfers."""
+    def transfers(self, direction: Direction, count: Value, *, timed: bool) -> Step:
         test, shared = self.test, not self.test.file_per_process
         after = [self.sync()] * (direction == "write" and test.fsync_per_write)
         after += [Step(compute=duration(test.pause))] * bool(test.pause)
-        start = _OWNER * self.block if shared else 0
-        if self.is_regular and not timed and not after:
+        is_whole = can(test.api, "bytes") and not (timed or after or test.overlap)
+        if is_whole and not test.random:
             layout = {"block": self.block, "stride": self.extent} if shared else {}
-            return [], self.access(direction, sizes=[(self.transfer, count)], start=start, **layout)
-        if test.random and not (shared or timed or after or test.transfers or test.deadline):
+            start = _OWNER * self.block if shared else 0
+            return self.access(direction, sizes=[(self.transfer, count)], start=start, **layout)
+        if is_whole and not shared and count == self.segments * self.per_block:
             keys = {"bytes": self.block, "transfer": self.transfer, "start": _SEGMENT * self.block}
-            return [], loop(
-                _SEGMENT, self.segments, self.access(direction, order="shuffled", **keys)
-            )
-        if self.steps_evenly:
-            # A loop that never uses its index is counted at once, however long it is.
-            gap = choice(compared(self.segments, ">", 1), (self.tasks - 1) * self.block, 0)
-            one = self.access(direction, bytes=self.transfer, skip=gap if shared else 0)
-            setting = Access(file=self.file(), sizes=[(self.transfer, 0)], start=start)
-            return [move(direction, setting)] * shared, loop(_TRANSFER, count, one, *after)
-        return [], loop(_TRANSFER, count, *self.one_transfer(direction), *after)
+            access = self.access(direction, order="shuffled", **keys)
+            return loop(_SEGMENT, self.segments, access, alike=True)
+        # The ends of a shuffle do not tell how large a file gets, which only a deadline excuses.
+        is_shuffled = test.random and not test.overlap and not self.is_bounded_by_time
+        alike = can(test.api, "bytes") and not (is_shuffled and direction == "write")
+        return loop(_TRANSFER, count, *self.one_transfer(direction), *after, alike=alike)
 
     def phase(self, phase: str, *, measured: bool = True) -> list[Step]:
         """From open to close. The parts are separate steps so that `reached` outlives them."""
         test = self.test
         direction: Direction = "write" if phase == "write" else "read"
-        count = self.segments * self.per_block
-        if test.transfers:
-            count = least(test.transfers, count)
-        if test.deadline and test.write and phase != "write":
-            count = _WRITTEN
         timed = bool(test.deadline) and measured
-        setting, moving = self.transfers(direction, count, timed=timed)
+        count = self.count if phase == "write" else self.written
+        moving = self.transfers(direction, count, timed=timed)
         if timed:
             moving = moving.but(deadline=duration(test.deadline), catch_up=test.wear_out)
         meeting = [self.barrier] * (test.barriers and phase != "check")
-        before = [Step(by=self.opener, open=self.file(), mode=direction), *meeting, *setting]
+        before = [Step(by=self.opener, open=self.file(), mode=direction), *meeting]
         after = [self.sync()] * (phase == "write" and test.fsync)
         after += [*meeting, Step(by=self.opener, close=self.file())]
         parts = [Step(do=[*before, moving, *after])]
         if timed and phase == "write":
-            parts = [Step(do=before), moving.but(reached=_WRITTEN.name), Step(do=after)]
-        name = f"{phase}-{self.suffix}" if phase in self.ambiguous else phase
+            parts = [Step(do=before), moving.but(reached=str(self.written)), Step(do=after)]
+        name = self.naming.phases.get(phase, phase)
         label = {"phase": name, "instance": _REPETITION} if measured else {}
         return [part.but(let=named({_OWNER: self.owner(phase)}), **label) for part in parts]
 
@@ -228,22 +251,33 @@ class _Pattern:
         return [self.barrier, Step(phase="remove", do=[unlink]), self.barrier]
 
     def preparation(self) -> Step:
-        body = [*self.phase("write", measured=False), *self.eviction()]
+        """The files are written in order, however they are read."""
+        changes: dict[str, Any] = {"random": False, "overlap": False, "pause": 0}
+        changes |= {"transfers": 0} if self.test.random or self.test.overlap else {}
+        writer = Pattern(self.builder, self.test.model_copy(update=changes), self.naming)
+        body = [*writer.phase("write", measured=False), *self.eviction()]
         count = self.repetitions if self.test.multi_file else 1
         return loop(_REPETITION, count, *body, by=self.team)
 
-    def steps(self) -> Step:
+    def steps(self) -> list[Step]:
         test, body = self.test, []
         if test.write and self.replaces_its_files():
             body.append(Step(if_=compared(_REPETITION, ">", 0), do=self.removal(_REPETITION - 1)))
-        for phase in _phases(test):
+        for phase in test.phases:
             if phase == "read" and test.evict:
                 body += self.eviction("evict")
             if test.delay and phase != "check":
                 body.append(Step(compute=duration(test.delay)))
             body += [self.barrier, *self.phase(phase)]
+        if self.is_followed:
+            # Outside a loop, the count that was reached lasts until the later test.
+            self.builder.require(
+                compared(self.repetitions, "==", 1),
+                "a test whose deadline decides what a later one reads cannot have repetitions",
+            )
+            return [step.but(by=self.team) for step in with_meanings(body, {_REPETITION.name: 0})]
         deadline = duration(test.time_limit) if test.time_limit else None
-        return loop(_REPETITION, self.repetitions, *body, by=self.team, deadline=deadline)
+        return [loop(_REPETITION, self.repetitions, *body, by=self.team, deadline=deadline)]
 
     def replaces_its_files(self) -> bool:
         test = self.test
@@ -259,37 +293,3 @@ class _Pattern:
         if test.multi_file and (test.keep or not test.write):
             return loop(_REPETITION, self.repetitions, *self.removal(_REPETITION), by=self.team)
         return Step(by=self.team, do=self.removal(self.repetitions - 1))
-
-
-def ior_pattern(tests: Sequence[IorTest]) -> Builder:
-    """The tests one after another. The run removes the last files."""
-    uses = Counter(phase for test in tests for phase in _phases(test))
-    ambiguous = [phase for phase, count in uses.items() if count > 1]
-    builder = Builder()
-    builder.verify = any(test.check_read or test.check_write for test in tests)
-    holders: dict[Template, _Pattern] = {}
-    for number, test in enumerate(tests, start=1):
-        pattern = _Pattern(builder, test, str(number) * (len(tests) > 1), ambiguous)
-        earlier = holders.get(pattern.path())
-        if earlier is None and not test.write:
-            builder.prepare.append(pattern.preparation())
-        elif earlier is not None and not test.write:
-            _check_inheritance(earlier.test, number)
-        elif earlier is not None and not (earlier.test.keep and pattern.overwrites()):
-            builder.add(earlier.clearing())
-        holders[pattern.path()] = pattern
-        builder.add(*[BARRIER] * (number > 1), pattern.steps())
-    return builder
-
-
-def _check_inheritance(earlier: IorTest, number: int) -> None:
-    if not earlier.keep:
-        raise InputError(
-            f"test {number} reads '{earlier.name}', which an earlier test has removed",
-            remedy="Give that test keepFile=1.",
-        )
-    if earlier.write and earlier.deadline:
-        raise InputError(
-            f"test {number} reads '{earlier.name}', whose size depends on an earlier deadline (-D)",
-            remedy="Write and read in one test.",
-        )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from iotwin.generate.presets.preset import ByteSize, Count, Factor, FileApi, Parameters, Seconds
 from iotwin.support.units import INT64_MAX
@@ -11,6 +11,7 @@ from iotwin.workload.backends import Ability, apis_with, can
 
 # IOR moves whole 64-bit words.
 WORD = 8
+SECTOR = 512
 
 
 def spelt(apis: Sequence[str]) -> str:
@@ -46,6 +47,12 @@ class IorTest(Parameters):
         0, ge=-(2**31), le=2**31, description="If negative, new in each repetition (-X)"
     )
     random: bool = Field(False, description="Shuffled offsets (-z)")
+    overlap: bool = Field(False, description="Blocks drawn at random, which may repeat (-z -z)")
+    compressible: bool = Field(False, description="Data that compresses like IOR's (-l timestamp)")
+    memory: str = Field(
+        "0", pattern=r"^[0-9][0-9. a-zA-Z]*%?$", description="Held on each node: a size or N% (-M)"
+    )
+    memory_per_rank: bool = Field(False, description="Each rank holds that much (memoryPerTask)")
     repetitions: Count = Field(1, ge=1, description="Of the whole test (-i)")
     delay: Seconds = Field(0, description="Before each write and read phase (-d)")
     pause: Seconds = Field(0, description="After each transfer (interIODelay)")
@@ -53,6 +60,7 @@ class IorTest(Parameters):
     deadline: Seconds = Field(0, description="Ends a phase after this time; 0 for never (-D)")
     wear_out: bool = Field(False, description="At the deadline, catch up with the furthest rank")
     transfers: Count = Field(0, description="The most transfers of a rank; 0 for all")
+    status_file: str = Field("", description="Tests that name one read as far as the first wrote")
     time_limit: Seconds = Field(0, description="Starts no repetition after this time (-T)")
     tasks: Count = Field(0, description="Only so many ranks take part; 0 for all (-N)")
     name: str = Field("testFile", pattern=r"^[^/\x00]+$", description="Of the file (-o)")
@@ -61,13 +69,20 @@ class IorTest(Parameters):
     keep: bool = Field(False, description="No removal after a repetition (-k)")
     overwrite: bool = Field(False, description="No removal of a kept file before writing (-E)")
     direct: bool = Field(False, description="O_DIRECT (--posix.odirect)")
-    stripes: Count = Field(0, description="The stripe count; 0 for the directory's")
+    stripes: int = Field(
+        0, ge=-1, description="The stripe count; 0 for the directory's, -1 for all"
+    )
     stripe_size: ByteSize = Field(0, description="The stripe size; 0 for the directory's")
     target: int = Field(-1, ge=-1, le=2**31, description="The first storage target; -1 for any")
     hints: str = Field("", description="MPI hints, as key=value,key=value")
     alignment: ByteSize = Field(1, description="HDF5: of datasets (--hdf5.setAlignment)")
     chunk: Count = Field(0, description="HDF5: elements in a chunk (--hdf5.chunkSize)")
     collective_metadata: bool = Field(False, description="HDF5: --hdf5.collectiveMetadata")
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _takes_a_number(cls, given: object) -> str:
+        return str(given)
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -98,10 +113,10 @@ class IorTest(Parameters):
                 for ability, (what, is_asked) in needs.items()
             },
             f"random offsets (-z) are not available with {self.api.upper()}": (
-                self.random and not can(self.api, "bytes")
+                (self.random or self.overlap) and not can(self.api, "bytes")
             ),
             "random offsets (-z) in a shared file do not go with reordering (-C, -Z)": (
-                self.random and shared and reordered
+                (self.random or self.overlap) and shared and reordered
             ),
             "stoneWallingWearOut needs a deadline (-D)": self.wear_out and not self.deadline,
             "after a deadline (-D), a reordered rank (-C, -Z) would read what was never "
@@ -117,6 +132,12 @@ class IorTest(Parameters):
                 raise ValueError(complaint)
         return self
 
+    @property
+    def phases(self) -> list[str]:
+        reads = self.read or self.check_read
+        wanted = {"write": self.write, "check": self.check_write, "read": reads}
+        return [phase for phase, is_wanted in wanted.items() if is_wanted]
+
     def hint_pairs(self) -> dict[str, str]:
         pairs = (hint.partition("=") for hint in self.hints.split(",") if hint.strip())
         return {key.strip(): value.strip() for key, _, value in pairs}
@@ -128,6 +149,7 @@ class IorTest(Parameters):
             return round(per_block) * self.transfer, self.transfer, self.segments
         if per_block * self.segments >= 1:
             return self.transfer, self.transfer, round(per_block * self.segments)
-        unit = 512 if self.direct else WORD
+        # Tests that share a status file must shrink alike, though only one may be direct.
+        unit = SECTOR if self.direct or self.status_file else WORD
         transfer = max(1, round(per_block * self.segments * self.transfer / unit)) * unit
         return transfer, transfer, 1

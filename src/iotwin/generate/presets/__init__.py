@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from iotwin.generate.presets.preset import MeasureFiles, Preset, Request
+from iotwin.generate.presets.preset import MeasureFiles, P, Preset, Request
 from iotwin.support.discovery import collect
 from iotwin.support.errors import InputError, did_you_mean
 from iotwin.workload.model import MAX_RANKS, Workload
@@ -29,6 +29,18 @@ def build_preset(
         raise InputError(f"no preset '{name}'", remedy=did_you_mean(name, all_presets()))
     preset = all_presets()[name]
     parameters = validate(preset.parameters, dict(params), f"{name} --set")
+    return build_with(preset, parameters, ranks=ranks, seed=seed, measure_files=measure_files)
+
+
+def build_with(
+    preset: Preset[P],
+    parameters: P,
+    *,
+    ranks: int | None,
+    seed: int | None,
+    measure_files: MeasureFiles,
+) -> Workload:
+    name = preset.name
     if ranks is None:
         ranks = preset.ranks(parameters) if callable(preset.ranks) else preset.ranks
     if not 1 <= ranks <= MAX_RANKS:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from iotwin.generate import DEFAULT_RANKS
-from iotwin.generate.ior.pattern import ior_pattern
+from iotwin.generate.ior.series import ior_pattern
 from iotwin.generate.ior.settings import IorTest
 from iotwin.generate.presets.preset import ByteSize, Preset, Request
 from iotwin.workload.builder import Builder

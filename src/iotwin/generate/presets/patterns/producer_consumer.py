@@ -24,6 +24,7 @@ from iotwin.workload.expressions import (
 from iotwin.workload.model import FileFamily, Team
 from iotwin.workload.shorthand import (
     loop,
+    meta,
     named,
 )
 from iotwin.workload.steps import Step
@@ -40,6 +41,7 @@ class ProducerConsumer(WaitingParameters):
     size: ByteSize = Field(16 * 2**20, description="Of each file")
     files: Positive = Field(1, description="Passed on by each producer, one after another")
     compute: Seconds = Field(0, description="By the producer, before each file")
+    evict: bool = Field(False, description="Drop each file from its producer's page cache")
 
 
 def _pairs(builder: Builder, placement: str) -> tuple[Value, Value]:
@@ -75,7 +77,12 @@ def build(given: ProducerConsumer, request: Request) -> Builder:
     write = content.write(file, fsync=given.fsync, phase="produce")
     wait = Step(phase="wait", await_=file, wait=WAIT)
     roles = {
-        "producer": [Step(compute=COMPUTE), write, Step(publish=file)],
+        "producer": [
+            Step(compute=COMPUTE),
+            write,
+            *[meta("evict", file, phase="evict")] * given.evict,
+            Step(publish=file),
+        ],
         "consumer": [wait, content.read(file, phase="consume")],
     }
     if given.role == "both":

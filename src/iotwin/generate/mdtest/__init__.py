@@ -1,0 +1,1 @@
+"""The mdtest benchmark: its settings, its pattern and its command line."""

@@ -1,0 +1,1 @@
+"""AI training: data loaders, the checkpoints of models, and DLIO's files."""
