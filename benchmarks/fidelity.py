@@ -109,11 +109,11 @@ class Benchmark:
             trial = self.trial(name, length)
             with mounted(storage_name) as storage:
                 if kind == "program":
-                    seconds, counts = trial.run(storage)
+                    done = trial.run(storage)
                 else:
                     trial.twin(kind).write_text(self.twin(name, kind, length)["text"])
-                    seconds, counts = trial.run_twin(kind, storage)
-            return {"seconds": seconds, "counts": counts and counts._asdict()}
+                    done = trial.run_twin(kind, storage)
+            return done._asdict() | {"counts": done.counts and done.counts._asdict()}
 
         key = f"{name} x{length} {kind} {storage_name}"
         return [self.once(f"{key} {n}", launch) for n in range(self.given.repeats)]
@@ -131,7 +131,8 @@ class Benchmark:
                 runs = [self.launches(name, who, storage) for who in ("program", kind)]
                 rate = self.once(f"{storage} bandwidth", partial(bandwidth, storage))
                 row = {"program": name, "kind": kind, "storage": storage, "size": twin["size"]}
-                self.rows.append(row | {"lacks": twin["lacks"]} | tables.judge(*runs, free, rate))
+                verdict = tables.judge(*runs, free, rate, from_log=kind != "record")
+                self.rows.append(row | {"lacks": twin["lacks"]} | verdict)
                 tables.print_row(storage, self.rows[-1], not self.given.counts_only)
                 requests.update(zip(("program", kind), runs, strict=True))
 

@@ -1,6 +1,6 @@
-"""What recording costs beside Darshan with DXT, and how long a large recording takes to read.
+"""What recording costs beside Darshan with DXT, and how long a large recording takes to fit.
 
-    python benchmarks/record_overhead.py [loops] [reading]
+    python benchmarks/record_overhead.py [loops] [fitting]
 
 Runs take turns, and each figure is the least CPU time. `loops` needs Darshan in IOTWIN_PEERS.
 `fidelity.py --overhead` measures real programs.
@@ -17,12 +17,7 @@ from iotwin.features.record.command import record_environment
 
 TURNS = 7
 CALLS = 500_000
-READ = """
-import pathlib, sys
-from iotwin.recording.reading import read_recording
-recording = read_recording(pathlib.Path(sys.argv[1]))
-print(f"{recording.usage.totals().writes:,} calls in {len(recording.calls.rows):,} rows", end=": ")
-"""
+KINDS = ("writes", "scattered", "alternating", "reopening", "creating", "loading")
 
 
 def run_loop(folder: Path, kind: str, count: int, variables: dict[str, str]) -> float:
@@ -52,16 +47,17 @@ def loops(folder: Path) -> None:
         print(f"{kind}:", ", ".join(f"{tool} {t / CALLS * 1e9:.0f} ns" for tool, t in times))
 
 
-def reading(folder: Path) -> None:
-    for kind in ("writes", "scattered"):
+def fitting(folder: Path) -> None:
+    for kind in KINDS:
         run_loop(folder, kind, 10_000_000, record_environment(folder / "recording", os.environ))
         size = sum(path.stat().st_size for path in folder.glob("recording/*/*"))
-        reader = subprocess.Popen([sys.executable, "-c", READ, folder / "recording"])
-        _, status, used = os.wait4(reader.pid, 0)
+        twin = folder / f"{kind}.yaml"
+        command = ["iotwin", "replicate", folder / "recording", "-o", twin]
+        _, status, used = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
         assert status == 0
         print(
-            f"{kind}, {size / 1e6:.0f} MB, read in {used.ru_utime + used.ru_stime:.1f} s of CPU "
-            f"and {used.ru_maxrss / 1024:.0f} MiB",
+            f"{kind}, {size / 1e6:.0f} MB, fitted in {used.ru_utime + used.ru_stime:.1f} s of CPU "
+            f"and {used.ru_maxrss / 1024:.0f} MiB, to {twin.stat().st_size / 1e3:.0f} kB",
             flush=True,
         )
 
@@ -69,6 +65,6 @@ def reading(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         source = Path(__file__).with_suffix(".c")
-        subprocess.run(["mpicc", "-O2", source, "-o", f"{name}/loop"], check=True)
-        for part in sys.argv[1:] or ("loops", "reading"):
-            {"loops": loops, "reading": reading}[part](Path(name))
+        subprocess.run(["mpicc", "-O2", "-pthread", source, "-o", f"{name}/loop"], check=True)
+        for part in sys.argv[1:] or ("loops", "fitting"):
+            {"loops": loops, "fitting": fitting}[part](Path(name))

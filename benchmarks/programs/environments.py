@@ -17,6 +17,7 @@ SPECS = {
     "arrays": "netcdf4=1.7.4=mpi_mpich_* hdf5=2.1 libpnetcdf=1.14.1 zarr=3.4.1 mpi4py=4.1 "
     "numpy=2.5 mpich=5.0 python=3.12",
     "fortran": "gfortran=14",
+    "torch": "pytorch-cpu=2.13 numpy python=3.12",
 }
 
 # For programs and twins alike: ranks that wait must leave a core to the storage.

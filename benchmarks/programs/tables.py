@@ -5,6 +5,12 @@ from statistics import mean, median
 from bed.priced import Counts
 
 TOLERANCE, SPARE_REQUESTS = 0.05, 12
+_FAR_OFF = 0.2
+_ERRORS = {
+    "error": "twin, over the whole launch,",
+    "covered_error": "twin, in the span that a log covers,",
+    "naive_error": "naive guess",
+}
 
 
 def _medians(rows):
@@ -15,8 +21,8 @@ def _quantities(launches):
     return _medians([Counts(**launch["counts"]).quantities() for launch in launches])
 
 
-def _seconds(launches):
-    return median(launch["seconds"] for launch in launches)
+def _seconds(launches, span="seconds"):
+    return median(launch[span] for launch in launches)
 
 
 def agree(quantity, program, twin):
@@ -24,7 +30,7 @@ def agree(quantity, program, twin):
     return abs(twin - program) <= max(TOLERANCE * program, spare)
 
 
-def judge(program, twin, free, bytes_per_second):
+def judge(program, twin, free, bytes_per_second, *, from_log=True):
     """Each of the first three is a list of launches; `free` is the program's on free storage."""
     seconds = _seconds(program)
     transfer = _quantities(free)["bytes"] / bytes_per_second if bytes_per_second else 0
@@ -34,6 +40,9 @@ def judge(program, twin, free, bytes_per_second):
         "error": _seconds(twin) / seconds - 1,
         "naive_error": (_seconds(free) + transfer) / seconds - 1,
     }
+    # The twin of a recording plays the program's start too, within its own span.
+    if from_log:
+        row["covered_error"] = _seconds(twin, "covered") / _seconds(program, "covered") - 1
     if program[0]["counts"]:
         ours, theirs = _quantities(program), _quantities(twin)
         row["quantities"] = {name: [ours[name], theirs[name]] for name in ours}
@@ -41,13 +50,16 @@ def judge(program, twin, free, bytes_per_second):
     return row
 
 
+def _errors(row):
+    covered = f"covered {row['covered_error']:+6.1%}, " if "covered_error" in row else ""
+    return f"{row['error']:+7.1%} ({covered}naive {row['naive_error']:+6.1%})"
+
+
 def print_row(storage, row, timed):
     cells = [f"    {storage:8}"]
     if timed:
-        cells.append(
-            f"{row['program_seconds']:5.2f} s /{row['twin_seconds']:6.2f} s"
-            f" {row['error']:+7.1%} (naive {row['naive_error']:+6.1%})"
-        )
+        cells.append(f"{row['program_seconds']:5.2f} s /{row['twin_seconds']:6.2f} s")
+        cells.append(_errors(row))
     for name, (program, twin) in row.get("quantities", {}).items():
         verdict = "FAIL" if name in row["differing"] else "ok"
         cells.append(f"{name} {program:,.0f}/{twin:,.0f} {verdict}")
@@ -70,10 +82,18 @@ def print_summary(rows, timed):
         if counted := {row["program"] for row in own if "differing" in row}:
             passed = counted - {row["program"] for row in own if row.get("differing")}
             print(f"{kind}: the five quantities hold for {len(passed)} of {len(counted)} programs")
-        for key, label in (("error", "twin"), ("naive_error", "naive guess")) if timed else ():
+        if not timed:
+            continue
+        for key in filter(own[0].__contains__, _ERRORS):
             worst = max(own, key=lambda row: abs(row[key]))
             print(
-                f"{kind}: {label} off by {mean(abs(row[key]) for row in own):.1%} on average and"
+                f"{kind}: {_ERRORS[key]} off by"
+                f" {mean(abs(row[key]) for row in own):.1%} on average and"
                 f" {abs(worst[key]):.1%} at worst ({worst['program']} on {worst['storage']}),"
                 f" over {len(own)} rows of {len(programs)} programs"
             )
+        for row in (row for row in own if abs(row["error"]) > _FAR_OFF):
+            lacks = (
+                ", ".join(dict.fromkeys(lack["kind"] for lack in row["lacks"] or ())) or "NOTHING"
+            )
+            print(f"  {row['program']} on {row['storage']}: {_errors(row)}; lacks {lacks}")

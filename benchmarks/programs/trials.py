@@ -22,8 +22,10 @@ IOTWIN = shutil.which("iotwin") or Path(sys.executable).with_name("iotwin")
 KINDS = ("record", "darshan", "dxt")
 _DEADLINE_SECONDS = 300
 # As --only does for a recording, this keeps the storage's files; and it makes room for them all.
+# DXT clears its room in every process, so more than is needed would slow a script's commands.
+_RECORDS_PER_LENGTH, _MOST_RECORDS = 1024, 16384
 _DARSHAN_CONFIGURATION = """\
-MAX_RECORDS 16384 POSIX,MPI-IO,STDIO,H5F,H5D,DXT_POSIX,DXT_MPIIO
+MAX_RECORDS {records} POSIX,MPI-IO,STDIO,H5F,H5D,DXT_POSIX,DXT_MPIIO
 MODMEM 64
 NAMEMEM 8
 NAME_EXCLUDE .* *
@@ -40,6 +42,8 @@ class Launch(NamedTuple):
 
     seconds: float
     counts: Counts | None
+    # From the first return of MPI_Init to the last call of MPI_Finalize; without MPI, all of it.
+    covered: float
 
 
 def execute(words, folder, environment):
@@ -55,19 +59,33 @@ def execute(words, folder, environment):
     return done.stdout
 
 
-def _gated(storage, pause, start):
+def _span_library(folder):
+    options = ("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", built := folder / "span.so")
+    source = Path(__file__).resolve().with_name("span.c")
+    execute(["gcc", *options, source, "-ldl"], folder, {"PATH": "/usr/bin:/bin"})
+    return built
+
+
+def _gated(storage, pause, start, span_library):
     """Calls `start` with the words that each rank must begin with."""
     with tempfile.TemporaryDirectory(prefix="iotwin-gate-") as directory:
         notes = Path(directory)
         gate = Path(__file__).resolve().with_name("gate.sh")
-        start(["bash", str(gate), directory, str(storage.tally or os.devnull), str(pause)])
+        words = ["bash", str(gate), directory, str(storage.tally or os.devnull), str(pause)]
+        (span := notes / "span").touch()
+        if span_library:
+            words += ["env", f"LD_PRELOAD={span_library}", f"SPAN_NOTES={span}"]
+        start(words)
         times = [float(t) for note in notes.glob("*.clock") for t in note.read_text().split()]
         counts = None
         if storage.tally:
             # Counts only grow, so the least and the most are the first and the last.
             first = min(map(Counts.of, notes.glob("*.before")), key=sum)
             counts = max(map(Counts.of, notes.glob("*.after")), key=sum).since(first)
-        return Launch(max(times) - min(times), counts)
+        ends = list(map(float, span.read_text().split())) if span_library else times
+        if len(ends) < 2:
+            raise Failed("MPI_Init and MPI_Finalize were not seen")
+        return Launch(max(times) - min(times), counts, max(ends) - min(ends))
 
 
 def _make_cold(folder):
@@ -82,6 +100,7 @@ class Trial:
 
     def __init__(self, name, length, folder):
         self.program, self.folder = PROGRAMS[name], folder
+        self.records = min(_RECORDS_PER_LENGTH * length, _MOST_RECORDS)
         self.environment = environments.variables(self.program.environment)
         self.inputs, built = folder / "inputs", folder / "built"
         values = {
@@ -96,6 +115,7 @@ class Trial:
         self.command = shlex.split(self.program.command.format(**values))
         environments.require(self.command[0], self.environment)
         self.launcher = ["mpiexec", "-n", self.program.ranks] if self.program.ranks else []
+        self.span_library = _span_library(folder)
 
     @contextmanager
     def _job_folder(self, storage):
@@ -108,14 +128,17 @@ class Trial:
         finally:
             shutil.rmtree(backing, ignore_errors=True)
 
-    def run(self, storage, before=()):
+    def run(self, storage, before=(), pause=0):
         """The client has never seen the job's folder, so it has none of its names cached."""
         with self._job_folder(storage) as job:
 
             def start(gate):
                 execute([*before, *self.launcher, *gate, *self.command], job, self.environment)
 
-            return _gated(storage, 0, start)
+            # A recorder preloads a library of its own.
+            return _gated(
+                storage, pause, start, None if before or not self.launcher else self.span_library
+            )
 
     def recorder(self):
         """The words that record a command, and where to."""
@@ -133,7 +156,7 @@ class Trial:
         logs, configuration = self._emptied(kind), self.folder / "darshan.conf"
         # A runtime that is built with a fixed log path adds the date to it.
         logs.joinpath(*map(str, time.localtime()[:3])).mkdir(parents=True)
-        configuration.write_text(_DARSHAN_CONFIGURATION.format(folder=job))
+        configuration.write_text(_DARSHAN_CONFIGURATION.format(folder=job, records=self.records))
         settings = [f"DARSHAN_LOGPATH={logs}", f"DARSHAN_CONFIG_PATH={configuration}"]
         settings += ["DXT_ENABLE_IO_TRACE=1"] * (kind == "dxt")
         settings += ["DARSHAN_ENABLE_NONMPI=1"] * (not self.launcher)
@@ -165,7 +188,7 @@ class Trial:
             options = ("-o", self.folder / f"{kind}.results", "--force", "--wrap", shlex.join(gate))
             self._iotwin("run", self.twin(kind), "--dir", storage.path, *options)
 
-        return _gated(storage, NAME_CACHE_SECONDS + 0.1, start)
+        return _gated(storage, NAME_CACHE_SECONDS + 0.1, start, self.span_library)
 
     def _iotwin(self, *words):
         return execute([IOTWIN, *words], self.folder, os.environ | environments.SETTINGS)

@@ -40,6 +40,13 @@ def test_each_lack_has_its_own_evidence(kind, row):
     assert kinds_of([row]) == {kind}
 
 
+@pytest.mark.parametrize("calls", [0, 10_000])
+@pytest.mark.parametrize(("run_time", "is_named"), [(2, True), (200, False)])
+def test_a_short_mpi_job_lacks_its_start_whatever_it_moved(calls, run_time, is_named):
+    lacks = made_log(2, [posix(1, 0, 0.1, calls=calls)], run_time=run_time).calls.lacks
+    assert ("start" in {lack.kind for lack in lacks}) == is_named
+
+
 def test_unseen_metadata_grows_with_the_files():
     def metadata(files):
         rows = [posix(n + 1, 0, 0.001, calls=1, F_META_TIME=0.001) for n in range(files)]

@@ -228,6 +228,29 @@ def test_a_rename_that_would_take_away_an_input_is_left_out_and_named():
     assert lack.requests + len(calls_of(plan, "rename")) == 2
 
 
+@pytest.mark.parametrize("layer", ["posix", "stdio"])
+def test_an_output_that_is_written_whole_again_is_truncated(layer, tmp_path):
+    log = record([written(1, at, layer=layer) for at in (1, 2, 3)], 1)
+    assert twin_text(log).count("flags: [truncate]") == 1 and matches(log, plan_of(log))
+    totals = run(fit_twin([log]).workload, tmp_path).manifest.repeats[0].totals[layer]
+    assert totals.bytes_written == 3 * KIB
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        read(1, 3),
+        written(1, 3, rank=1),
+        written(1, 3, size=8),
+        Visit(0, 1, 3, in_a_row("write", KIB, KIB, 1)),
+    ],
+    ids=["read", "shared", "header", "continued"],
+)
+def test_a_file_whose_contents_may_be_needed_is_not_truncated(last):
+    log = record([written(1, 1), written(1, 2), last], 2, evidence="dxt", reduce=False)
+    assert "[truncate]" not in twin_text(log)
+
+
 def workers_of(plan):
     lines = format_workload(plan.workload).splitlines()
     return {int(line.split(":")[1]) for line in lines if line.strip().startswith("workers:")}
@@ -290,3 +313,15 @@ def test_a_workflow_takes_a_job_with_threads_directories_and_renames(tmp_path):
     assert "renames" in {lack.kind for lack in joined.lacks}
     totals = run(joined, tmp_path).manifest.repeats[0].totals["posix"]
     assert (totals.reads, totals.writes) == (37, 2)
+
+
+def test_a_workflow_takes_a_script(tmp_path):
+    begins = [0, 0.001, *range(2, 12)]
+    logs = [
+        record([written(n + 1, 0.0)], 1, start=at / 100, tail=0.002) for n, at in enumerate(begins)
+    ]
+    twin = fit_twin([record([written(99, 0.0)], 1, start=-0.01, tail=0.2), *logs], renames=False)
+    files = {key: f"/job/{file}" for key, file in twin.record_ids.items()}
+    joined = join_jobs([Job("1", twin.workload, files, 0, 1)]).workload
+    assert joined.ranks == 3
+    assert run(joined, tmp_path).manifest.repeats[0].totals["posix"].writes == 13

@@ -1,5 +1,6 @@
 """Twins of recordings: what they keep, what they hide, and how long they are."""
 
+import json
 import re
 import subprocess
 import sys
@@ -99,6 +100,18 @@ def test_noise_in_sizes_does_not_lengthen_the_twin(tmp_path):
         assert sum(got) == pytest.approx(sum(wanted), rel=1e-3)
 
 
+def test_files_that_happen_to_stay_unread_are_written_like_the_others(tmp_path):
+    script = """
+import random
+random.seed(1)
+for number in range(150):
+    open(str(number), "wb").write(bytes(random.randrange(5000, 6000)))
+for number in sorted(random.sample(range(150), 100)):
+    open(str(number), "rb").read()
+"""
+    assert twin_text(record_script(script, tmp_path)).count("write: ") == 1
+
+
 def test_inputs_read_at_random_become_a_shuffle(tmp_path):
     for number in range(60):
         (path := tmp_path / "work" / str(number % 3) / str(number)).parent.mkdir(0o777, True, True)
@@ -145,3 +158,58 @@ def test_what_is_left_out_is_listed_but_not_in_the_twin(tmp_path):
     for name, volume in (("all", 3), ("kept", 1)):
         assert "etc" not in (text := (tmp_path / f"{name}.yaml").read_text())
         assert lower(parse_workload(text)).totals["posix"].bytes_written == volume
+
+
+@pytest.mark.parametrize("make", ["folder.mkdir(0o777, True, True)", "os.makedirs(folder, 511, 1)"])
+def test_threads_that_race_for_directories_each_make_their_own(make, tmp_path):
+    script = f"""
+import os, pathlib, threading
+from concurrent.futures import ThreadPoolExecutor
+together = threading.Barrier(3)
+def store(n):
+    together.wait(20)
+    folder = pathlib.Path("store", str(n // 6), str(n // 3 % 2))
+    {make}
+    (folder / str(n)).write_bytes(bytes(100))
+with ThreadPoolExecutor(3) as pool:
+    for step in range(4):
+        list(pool.map(store, range(6 * step, 6 * step + 6)))
+"""
+    twin = parse_workload(text := twin_text(record_script(script, tmp_path)))
+    assert text.count("mkdir") == text.count("parents: true") > 0
+    assert not twin.lacks and not lower(twin).directories
+    made = calls_made_by(twin, tmp_path)
+    assert sum(not call.flags & Flag.FAILED for call in calls_of(made, "mkdir")) == 1 + 4 + 8
+    assert len(transfers_of(made, "write")) == 24
+
+
+def test_advice_on_reading_is_kept_or_listed(tmp_path):
+    script = """
+import os
+for advice in (os.POSIX_FADV_RANDOM, os.POSIX_FADV_SEQUENTIAL, os.POSIX_FADV_DONTNEED):
+    os.posix_fadvise(os.open(str(advice), os.O_RDWR | os.O_CREAT), 0, 0, advice)
+"""
+    twin = parse_workload(twin_text(record_script(script, tmp_path)))
+    assert [(lack.kind, lack.requests) for lack in twin.lacks] == [("advice", 1)]
+    advice = calls_of(calls_made_by(twin, tmp_path), "advise")
+    assert [call.manner for call in advice] == ["random", "sequential"]
+
+
+def test_a_twin_matches_a_job_that_seeks_and_syncs_its_directory(tmp_path):
+    script = """
+import mmap, os
+file = os.open("a", os.O_RDWR | os.O_CREAT)
+for n in range(20):
+    os.lseek(file, 100 * n, 0), os.write(file, b"ab")
+    os.fsync(folder := os.open(".", os.O_RDONLY)), os.close(folder)
+os.lockf(file, os.F_LOCK, 0)
+mmap.mmap(file, 0)
+"""
+    # Without -S an editable install makes Python examine the checkout, which `compare` counts.
+    recording = run_recorded([sys.executable, "-I", "-S", "-c", script], tmp_path)[0]
+    (tmp_path / "twin.yaml").write_text(text := twin_text(recording))
+    assert "leaves out 1 call to take" in text
+    answer = json.loads(iotwin("compare", "recording", "twin.yaml", "--json", cwd=tmp_path).stdout)
+    assert answer["outcome"] == "match"
+    # Nobody saw what went through the mapping.
+    assert answer["storage"] == "unknown"

@@ -1,9 +1,14 @@
 """Bursts and gaps. A twin keeps compute time, and never the time that I/O took."""
 
+from itertools import takewhile
+
 import pytest
 from recorded_jobs import Visit, in_a_row, record
 from twins import twin_text
 
+from iotwin.features.compare.differences import compare_profiles
+from iotwin.features.compare.planned import workload_profile
+from iotwin.features.compare.recorded import recorded_profile
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import lower
 from iotwin.running.engine import list_operations
@@ -110,3 +115,47 @@ def test_logs_of_two_jobs_are_refused():
         fit_twin([job_step("write", start=0), job_step("read", start=10, job_id=2)])
     with pytest.raises(InputError, match="the same log"):
         fit_twin([job_step("write", start=0), job_step("write", start=0)])
+
+
+def command(file, start, seconds=0.05):
+    calls = in_a_row("write", 0, file, 1)
+    visits = [Visit(0, file, 0.0, calls)] if file else []
+    return record(visits, 1, start=start, tail=seconds, job_id=int(start * 1000))
+
+
+def script():
+    """A shell runs two commands at once, one without I/O, and then many in turn."""
+    in_turn = [command(file, 1 + file / 10) for file in range(4, 14)]
+    return [
+        command(1, 0, 2.5),
+        command(2, 0.1, 0.3),
+        command(3, 0.2, 0.4),
+        command(0, 0.7),
+        *in_turn,
+    ]
+
+
+def test_a_scripts_commands_share_ranks_and_wait_for_all_before_them():
+    workload = fit_twin(script()).workload
+    assert workload.ranks == 3
+    assert {lack.kind for lack in workload.lacks} >= {"unseen", "overhead"}
+    plan, clocks, begun = lower(workload), [0.0] * 3, {}
+    calls = [iter(list_operations(plan, rank)) for rank in range(3)]
+    # The write of command 2 takes 5 s longer than it did.
+    for _ in range(20):
+        for rank, own in enumerate(calls):
+            for call in takewhile(lambda call: call["operation"] != "barrier", own):
+                clocks[rank] += call.get("nanoseconds", 0) / 1e9
+                if call["operation"] == "write":
+                    begun[call["bytes"]] = clocks[rank]
+                    clocks[rank] += 5 * (call["bytes"] == 2)
+        clocks[1:] = [max(clocks[1:])] * 2
+    late = {file: 5.8 + file / 10 for file in range(4, 14)}
+    assert begun == pytest.approx({1: 0, 2: 0.1, 3: 0.2} | late, abs=0.03)
+
+
+def test_a_script_matches_its_twin():
+    logs = script()
+    twin = workload_profile("twin", lower(fit_twin(logs).workload, sharing=True))
+    assert compare_profiles(recorded_profile("job", logs), twin).outcome == "match"
+    assert compare_profiles(recorded_profile("job", logs[:-1]), twin).outcome != "match"

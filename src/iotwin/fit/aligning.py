@@ -2,7 +2,7 @@
 length."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from difflib import SequenceMatcher
 from itertools import groupby, pairwise
 
@@ -23,6 +23,7 @@ from iotwin.fit.folding import (
 # What a step costs in the twin's text, against an entry of a table.
 _STEP_COST = 24
 _CHANGE_COST = 3
+_LEAST_STEP_BYTES = 30
 _MOST_COLUMNS_TRIED = 50_000
 _LONGEST_PASS = 400
 _MOST_KINDS_OF_PASS = 2000
@@ -30,30 +31,24 @@ _BEGINNINGS_TRIED = 64
 _FEWEST_PASSES = 2
 
 
-def fold_roughly(columns: list[Column]) -> list[Item]:
+def fold_roughly(columns: list[Column], length_of: Callable[[list[Item]], int]) -> list[Item]:
     if steps_in(exact := fold(columns)) <= MOST_STEPS:
         return exact
     # Inner loops that are found first may differ among passes in ways that hide the outer one.
     ways = [_parted(_by_shape(exact)), as_one_loop(columns)]
     ways += [_parted(list(columns))] if len(columns) <= _MOST_COLUMNS_TRIED else []
-    return min(filter(None, ways), key=lambda items: _cost([items]))
+    best, *others = sorted(filter(None, ways), key=steps_in)
+    shortest = length_of(best)
+    for way in others:
+        if _LEAST_STEP_BYTES * steps_in(way) < shortest and (length := length_of(way)) < shortest:
+            best, shortest = way, length
+    return best
 
 
 def _parted(items: list[Item]) -> list[Item]:
     while steps_in(items) > MOST_STEPS and (fewer := _in_passes(items)):
         items = fewer
     return items
-
-
-def _cost(passes: list[list[Item]]) -> int:
-    """Of their text, in entries of tables. A step that comes and goes needs several."""
-    cost = 0
-    for instances in zip(*passes, strict=True):
-        own = [one for item in instances if isinstance(item, Loop) for one in item.iterations]
-        counts = [len(_passes_of(item)) for item in instances]
-        cost += _cost(own) if own else _STEP_COST
-        cost += _CHANGE_COST * sum(one != other for one, other in pairwise(counts))
-    return cost
 
 
 def _loop(passes: list[list[Item]]) -> Loop:

@@ -8,7 +8,7 @@ import numpy as np
 
 from iotwin.fit.folding import Column
 from iotwin.fit.grids import Grid, Loops
-from iotwin.fit.noise import EVENED, mean_sizes
+from iotwin.fit.noise import EVENED, mean_sizes, usual_runs
 from iotwin.fit.operations import Form, Schedule
 from iotwin.fit.views import gathering
 from iotwin.recording.calls import NONE, ArrayObject, Flag, Ints, Numbers, each_rank
@@ -22,6 +22,7 @@ from iotwin.workload.expressions import (
     fraction,
     size,
     tree,
+    variable,
 )
 from iotwin.workload.steps import Access, Define, Extend, Meta, Sync
 from iotwin.workload.steps import Flag as OpenFlag
@@ -35,6 +36,8 @@ _OPEN_FLAGS: dict[OpenFlag, Flag] = {
     "exclusive": Flag.EXCLUSIVE,
     "sync": Flag.SYNC,
     "data_sync": Flag.DATA_SYNC,
+    "sequential": Flag.SEQUENTIAL,
+    "random": Flag.RANDOM,
 }
 
 
@@ -86,8 +89,11 @@ class Cells:
     def action(self, family: str, target: str) -> Fields:
         """The fields of the Step, but for who takes it."""
         verb, manner = self.model.form.verb, self.model.form.manner
-        file = Reference(family, self.grid.number("file", self.files))
-        flags = _open_flags(self.model.form) or None if self.model.file.name else None
+        copies = self.model.file.name.copies if self.model.file.name else 1
+        index = self.grid.number("file", self.files)
+        file = Reference(family, index * copies + variable("copy") if copies > 1 else index)
+        has_flags = self.model.file.name or self.model.form.flags & Flag.TRUNCATE
+        flags = _open_flags(self.model.form) or None if has_flags else None
         ways: Fields = {name: bool(self.model.form.flags & bit) for name, bit in _WAYS.items()}
         if self.model.form.flags & Flag.GATHERED:
             patterns = self.calls.patterns
@@ -102,7 +108,9 @@ class Cells:
             return {"meta": Meta(touch=file)}
         if verb in ("lookup", "list", "mkdir", "rmdir", "unlink", "rename", "link"):
             to = Reference(target, self.grid.number("file", self.targets)) if target else None
-            return {"meta": Meta.model_validate({verb: file, "to": to})}
+            return {
+                "meta": Meta.model_validate({verb: file, "to": to, "parents": manner == "parents"})
+            }
         actions: dict[str, Callable[[], Fields]] = {
             "open": lambda: {"open": file, "mode": manner, "flags": flags},
             "truncate": lambda: {"meta": Meta(truncate=self._sized("size"), file=file)},
@@ -128,17 +136,19 @@ class Cells:
 
     def _bytes(self) -> Fields:
         number, table, starts = self.grid.number, self.table, self._starts()
-        sizes: list[tuple[Value, Value]] = []
+        parts: list[Ints] = []
         rows, present = self.rows, np.ones(self.rows.shape, bool)
         is_onward = self.model.form.flags & Flag.ONWARD
         while present.any():
-            lengths, counts = table["size"][rows] * present, table["count"][rows] * present
-            if is_onward and not self.model.file.variant.is_direct:
-                given, lengths = lengths, mean_sizes(lengths, counts * self.taken)
-                self.assumed += [EVENED] * (lengths is not given)
-            sizes.append((number("size", lengths, is_size=True), number("count", counts)))
+            parts += [table["size"][rows] * present, table["count"][rows] * present]
             rows = np.minimum(rows + 1, len(table) - 1)
-            present &= table["part"][rows] == len(sizes)
+            present &= table["part"][rows] == len(parts) // 2
+        if is_onward and not self.model.file.variant.is_direct:
+            parts = self._evened(parts)
+        sizes = [
+            (number("size", lengths, is_size=True), number("count", counts))
+            for lengths, counts in zip(parts[::2], parts[1::2], strict=True)
+        ]
         access: Fields = {"sizes": sizes, "start": None if is_onward else self._start()}
         for name in self.model.form.shaping:
             access[name] = self._sized(name)
@@ -154,6 +164,17 @@ class Cells:
         if self.pauses.any():
             access["pause"] = self.grid.duration("pause", self.pauses)
         return access | {"order": self.model.form.manner or "sequential"}
+
+    def _evened(self, parts: list[Ints]) -> list[Ints]:
+        """Sizes and counts in turn, without their noise."""
+        runs = usual_runs(np.reshape(parts, (len(parts), -1)).T, self.taken.ravel())
+        even = list(runs.T.reshape(-1, *self.taken.shape))
+        for at in range(0, len(even), 2):
+            even[at] = mean_sizes(even[at], even[at + 1] * self.taken)
+        self.assumed += [EVENED] * (not np.array_equal(even, parts))
+        while len(even) > 2 and not even[-1].any():
+            del even[-2:]
+        return even
 
     @property
     def _array(self) -> ArrayObject:

@@ -1,12 +1,85 @@
 """Arranges one job's Recordings: side by side if they overlap in time, else one after another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
+from iotwin.workload.lacks import Lack
 from iotwin.workload.model import MAX_RANKS
+
+# One-process logs are the commands of a script if there are this many for each that ran at once.
+_COMMANDS_PER_RANK = 4
+# Darshan needs some hundredths of a second in each process, which shows in one as short as this.
+_SHORT_SECONDS = 1
+
+
+class Seat(NamedTuple):
+    """Where a Recording is played, and how long its ranks have nothing to do before it."""
+
+    recording: Recording
+    first_rank: int
+    delay: float
+    meeting: range = range(0)  # The ranks that wait for each other before the delay.
+
+
+def seats_of(era: Sequence[Recording]) -> list[Seat]:
+    """Each has ranks of its own, unless they are the commands of a script."""
+    firsts = np.cumsum([0, *(one.calls.ranks for one in era)]).tolist()
+    return script_seats(era) or [
+        Seat(one, first, one.job.start - era[0].job.start)
+        for one, first in zip(era, firsts, strict=False)
+    ]
+
+
+def script_seats(logs: Sequence[Recording]) -> list[Seat]:
+    """A command waits for those that ended before it began, and so does on slower storage too.
+    One without I/O is only a delay. Empty unless the logs are a script's."""
+    if any(one.source != "log" or one.job.ranks > 1 for one in logs):
+        return []
+    logs = sorted(logs, key=lambda one: (one.job.start, one.job.end))
+    last = max(logs, key=lambda one: one.job.end)
+    played = [
+        one
+        for one in logs
+        if len(one.driven.file) or one.missed.gaps or one.missed.unread or one is last
+    ]
+    starts = np.array([one.job.start for one in played])
+    finishes = np.maximum([one.job.end for one in played], starts)
+    ranks = int(np.max(np.arange(len(played)) - np.searchsorted(np.sort(finishes), starts))) + 1
+    if len(logs) < _COMMANDS_PER_RANK * ranks:
+        return []
+    seats, origin, ends = [], logs[0].job.start, np.full(ranks, -np.inf)
+    for one, finish in zip(played, finishes, strict=True):
+        is_free = ends < one.job.start
+        # Those that last, such as the shell, began first and have the lowest ranks.
+        meeting = range(np.flatnonzero(~is_free).max(initial=-1) + 1, ranks)
+        ends[meeting] = ends[meeting].max(initial=-np.inf)
+        rank = int(np.flatnonzero(is_free)[ends[is_free].argmax()])
+        seats.append(Seat(one, rank, one.job.start - max(ends[rank], origin), meeting))
+        ends[rank] = finish
+    return seats
+
+
+def process_lacks(recordings: Sequence[Recording]) -> Iterator[Lack]:
+    """Of a job whose processes each have a log."""
+    lasted = [one.job.elapsed for one in recordings if one.job.ranks == 1]
+    if len(lasted) < 2:
+        return
+    yield Lack(
+        kind="unseen",
+        sentence="Each log is of one process. What went through pipes or through files that a "
+        "shell opened for it is missing, and a wait for another process counts as compute.",
+    )
+    if len(lasted) >= _COMMANDS_PER_RANK and np.median(lasted) < _SHORT_SECONDS:
+        yield Lack(
+            kind="overhead",
+            sentence=f"Darshan started and wrote a log in each of {len(lasted):,} processes, "
+            "most of them short. The twin takes that time for compute.",
+            seconds=len(lasted) * min(lasted),
+        )
 
 
 def _order(log: Recording) -> tuple[float, float, int, bytes]:

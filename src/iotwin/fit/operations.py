@@ -33,6 +33,7 @@ from iotwin.workload.totals import BIN_LIMITS
 # These have no neutral value, so calls with one share no step with calls without it.
 SHAPING = ("stride", "block", "wrap", "gather")
 OPEN_FLAGS = Flag.CREATE | Flag.TRUNCATE | Flag.APPEND | Flag.EXCLUSIVE | Flag.SYNC | Flag.DATA_SYNC
+OPEN_FLAGS |= Flag.SEQUENTIAL | Flag.RANDOM
 _OF_FORM = OPEN_FLAGS | Flag.COLLECTIVE | Flag.SHORT | Flag.GATHERED | Flag.NONBLOCKING
 
 
@@ -147,6 +148,7 @@ class Schedule:
         self.calls, self.first_rank, self.ranks = calls, first_rank, calls.ranks
         self.stages: list[Stage] = []
         self.final_gap = 0.0
+        self.startup = 0.0  # How much of the first compute the engine's own start may stand for.
         # For each row, in seconds: before its first call, and before each of its calls.
         self.gaps: NDArray[np.float64] = np.zeros(len(calls.rows))
         self.pauses: NDArray[np.float64] = np.zeros(len(calls.rows))

@@ -38,9 +38,9 @@ def hand_out(schedule: Schedule) -> None:
     pending: dict[tuple[int, ...], dict[File, str]] = {}
     added = []
 
-    def control(verb: Verb, ranks: tuple[int, ...]) -> Operation:
+    def control(verb: Verb, ranks: tuple[int, ...], shaping: tuple[str, ...] = ()) -> Operation:
         own: PerRank = ranks[0] if len(ranks) == 1 else np.array(ranks)
-        form = Form(verb, _POOL, outline=workers if verb == "spawn" else None)
+        form = Form(verb, _POOL, 0, shaping, workers if verb == "spawn" else None)
         added.append(Operation(form, NO_FILE, own))
         if verb == "join":
             del pending[ranks]
@@ -57,7 +57,9 @@ def hand_out(schedule: Schedule) -> None:
             if not task.is_spawned:
                 stage.operations += task.operations
                 continue
-            stage.operations.append(spawn := control("spawn", ranks))
+            # In one step, threads either open their files or borrow the rank's handles.
+            borrows = () if lead.form.verb == "open" else ("borrows",)
+            stage.operations.append(spawn := control("spawn", ranks, borrows))
             spawn.gap = sum(float(np.max(schedule.gaps[op.rows])) for op in task.operations)
             spawn.body = task.operations
             pending.setdefault(ranks, {}).update(uses)

@@ -17,7 +17,7 @@ _UNSAFE = Lack(
 )
 _UNWANTED = Lack(
     kind="renames",
-    sentence="A workflow knows each file by one name, so the twin omits {requests} renames.",
+    sentence="A workflow knows each file by one name, so the twin omits {requests} of the renames.",
 )
 
 

@@ -19,7 +19,7 @@ SHUFFLED = Fitted(
     note="Inputs that a loop read in an irregular order are read in that of a seeded shuffle.",
 )
 _FEWEST = 16
-_HARMLESS = ("put", "take", "compute", "spawn")
+_HARMLESS = ("put", "take", "compute", "spawn", "repeat")
 
 
 def _operations(items: list[Item]) -> Iterator[Operation]:

@@ -58,6 +58,8 @@ class Name:
     is_changed: bool = False
     stripes: tuple[int, int] | None = None
     index: int = NONE
+    # How many files it stands for, which are numbered from `index * copies`.
+    copies: int = 1
 
     def child(self, leaf: object) -> "Name":
         if leaf not in self.children:
@@ -115,6 +117,7 @@ class Kind(NamedTuple):
     letters: str
     role: str
     stripes: tuple[int, int] | None
+    copies: int
 
 
 def kind_of(name: Name) -> Kind:
@@ -124,7 +127,7 @@ def kind_of(name: Name) -> Kind:
         role = "old_dir" if name.is_directory else "in"
     else:
         role = "dir" if letters.endswith("d") else "out"
-    return Kind(top, letters, role, None if letters.endswith("d") else name.stripes)
+    return Kind(top, letters, role, None if letters.endswith("d") else name.stripes, name.copies)
 
 
 class Tree:
@@ -181,20 +184,23 @@ class Tree:
         pieces: list[str | Value] = []
         for depth, letter in enumerate(kind.letters):
             numbers = (path[depth].label.final().number for path in paths)
-            pieces += ["/", letter, self._formula("name", numbers)]
+            pieces += ["/", letter, self._formula("name", numbers, kind)]
+        pieces += ["_", INDEX % kind.copies] * (kind.copies > 1)
         path: Template = template(*pieces[1:] or ".")
         settings: dict[str, object] = {"path": path, "root": template(self._roots[kind.top])}
         if kind.role == "old_dir":
             settings |= {"origin": "directory", "count": len(names)}
         elif kind.role == "in":
-            sizes = self._formula("size", (name.size for name in names))
-            settings |= {"origin": "prepared", "count": len(names), "size": sizes}
+            sizes = self._formula("size", (name.size for name in names), kind)
+            settings |= {"origin": "prepared", "count": len(names) * kind.copies, "size": sizes}
         if kind.stripes:
             keep = self.builder.param("keep_stripes", 0)
             stripes, length = kind.stripes
             settings["place"] = Placement(stripes=keep * stripes, stripe_size=keep * size(length))
         return settings
 
-    def _formula(self, stem: str, values: Iterable[int]) -> Value:
+    def _formula(self, stem: str, values: Iterable[int], kind: Kind) -> Value:
         grid = np.fromiter(values, np.int64)
-        return formula(self.builder, stem, grid, [Axis(INDEX)], is_size=stem == "size")
+        return formula(
+            self.builder, stem, grid, [Axis(INDEX // kind.copies)], is_size=stem == "size"
+        )

@@ -9,13 +9,15 @@ import numpy as np
 
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folders import in_folders
-from iotwin.fit.jobs import eras_of
+from iotwin.fit.grouping import group_tables
+from iotwin.fit.jobs import Seat, eras_of, process_lacks, seats_of
 from iotwin.fit.layers import driven
 from iotwin.fit.operations import File, Files, Operation, Schedule, Stage, Variant, operations_of
 from iotwin.fit.order import in_own_order
 from iotwin.fit.origins import mark_prepared, preparation
 from iotwin.fit.pools import hand_out
 from iotwin.fit.renames import drop_renames, drop_unsafe_renames, spare_inputs
+from iotwin.fit.rewrites import truncate_rewritten
 from iotwin.fit.stages import in_bursts
 from iotwin.fit.writing import Writer, gap
 from iotwin.recording.calls import NONE, Flag, most
@@ -24,6 +26,7 @@ from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import APIS, BACKENDS, Api
 from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.expressions import duration
 from iotwin.workload.lacks import Lack, notes_of, settled
 from iotwin.workload.model import Fitted, Workload
 from iotwin.workload.steps import Step
@@ -32,11 +35,6 @@ _EMPTY = "The log holds no I/O through POSIX, stdio or MPI-IO, so the twin is em
 _HUGE_CALLS = Lack(
     kind="split",
     sentence="Some calls moved 2 GiB or more; the twin makes and counts several for each.",
-)
-_PROCESSES = Lack(
-    kind="unseen",
-    sentence="Each log is of one process. What went through pipes or through files that a shell "
-    "opened for it is missing, and a wait for another process counts as compute.",
 )
 
 
@@ -80,35 +78,39 @@ def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
 
         return cache(file_of)
 
-    schedules = [
-        [_schedule(one, era[:at], files_of(one)) for at, one in enumerate(era)] for era in eras
-    ]
+    seats = list(map(seats_of, eras))
+    schedules = [[_schedule(seat, files_of(seat.recording)) for seat in own] for own in seats]
     if all(one.source == "log" for era in eras for one in era):
         inputs = _settled_logs(schedules, recorded, renames)
     else:
         inputs = mark_prepared(schedules)
     builder = Builder()
-    builder.ranks = ranks = max(sum(one.calls.ranks for one in era) for era in eras)
+    builder.ranks = ranks = max(one.first_rank + one.ranks for own in schedules for one in own)
     declarations = Declarations(builder, ranks)
     for number, (era, programs) in enumerate(zip(eras, schedules, strict=True)):
         if number:
             lapse = era[0].job.start - max(one.job.end for one in eras[number - 1])
             builder.add(Step(barrier=EVERYONE), *gap(lapse))
-        for recording, schedule in zip(era, programs, strict=True):
+        for (recording, _, _, meeting), schedule in zip(seats[number], programs, strict=True):
+            if len(meeting) > 1:
+                builder.add(Step(barrier=declarations.program_team(meeting.start, len(meeting))))
             builder.add(*Writer(schedule, declarations).program())
             prepare = Schedule(preparation(schedule), schedule.first_rank)
             if operations := operations_of(prepare, files_of(recording)):
                 prepare.stages = [Stage(operations)]
                 builder.prepare += Writer(prepare, declarations).program()
+    if startup := round(schedules[0][0].startup, 3):
+        builder.startup = duration(startup)
     declarations.declare_partitions()
     declarations.declare_folders()
     declarations.tree.declare()
+    if eras[0][0].calls.threads:
+        group_tables(builder)
     if cache_of_chunks := max(one.calls.chunk_cache for era in eras for one in era):
         declarations.set_chunk_cache(*cache_of_chunks)
     seconds = max(one.job.end for one in eras[-1]) - eras[0][0].job.start
+    schedules[0][0].lacks += process_lacks([one for era in eras for one in era])
     _account(builder, [one for programs in schedules for one in programs], inputs, seconds)
-    if sum(one.job.ranks == 1 for era in eras for one in era) > 1:
-        builder.lacks.insert(0, _PROCESSES)
     if not builder.files:
         builder.steps, builder.notes = [], [*builder.notes, _EMPTY]
     record_ids = {
@@ -122,15 +124,12 @@ def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
     return Twin(builder.build("twin"), record_ids)
 
 
-def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Schedule:
-    """`beside` began earlier and ran at the same time, so they have the lower ranks."""
-    first_rank = sum(other.calls.ranks for other in beside)
+def _schedule(seat: Seat, files: Files) -> Schedule:
+    recording, first_rank, delay, _ = seat
     if recording.calls.threads:
         from iotwin.fit.replay.schedule import replayed
 
-        return replayed(
-            recording, first_rank, recording.job.start - (beside or [recording])[0].job.start
-        )
+        return replayed(recording, first_rank, delay)
     job, calls = recording.job, driven(recording.calls)
     schedule = Schedule(calls, first_rank)
     operations = operations_of(schedule, files)
@@ -139,7 +138,6 @@ def _schedule(recording: Recording, beside: list[Recording], files: Files) -> Sc
         in_own_order(schedule, operations, job.elapsed)
     else:
         in_bursts(schedule, operations, recording)
-    delay = job.start - beside[0].job.start if beside else 0
     if schedule.stages:
         schedule.stages[0].gap += delay
     else:
@@ -157,6 +155,7 @@ def _settled_logs(
     drop_unsafe_renames(eras)
     inputs = mark_prepared(eras)
     spare_inputs(schedules, recorded)
+    truncate_rewritten(schedules)
     in_folders(schedules, recorded)
     for schedule in schedules:
         hand_out(schedule)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from copy import copy
 from itertools import groupby
 
 import numpy as np
@@ -11,6 +12,8 @@ from iotwin.fit.cells import Cells, Fields
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folding import Column, Item, Loop, Phase, fold, fold_columns, line_up, steps_in
 from iotwin.fit.grids import Grid, Loops, Ragged
+from iotwin.fit.grouping import group_tables
+from iotwin.fit.intervals import kinds_of_intervals
 from iotwin.fit.noise import JITTER, LEAST_GAP, even_gaps
 from iotwin.fit.operations import NO_FILE, Operation, Schedule
 from iotwin.fit.phases import phased
@@ -19,6 +22,7 @@ from iotwin.recording.calls import NONE, most
 from iotwin.support.errors import InputError
 from iotwin.workload.builder import EVERYONE, Builder
 from iotwin.workload.expressions import Value, all_of, duration, variable
+from iotwin.workload.file import format_workload
 from iotwin.workload.formulas import Axis
 from iotwin.workload.model import Queue
 from iotwin.workload.steps import Step
@@ -48,24 +52,33 @@ class Writer:
         self.is_replay = schedule.existing is not None
         self._depth = 0
         self._long_gaps: set[Value] = set()
+        self._kinds = np.full(len(schedule.gaps), NONE)
+        # Compute that may move within a loop.
+        self._trifle = 0.01 * max(
+            (one.end - one.begin for one in schedule.calls.threads), default=0
+        )
 
     def program(self) -> list[Step]:
-        items: list[Item] = []
-        for stage in self.schedule.stages:
-            items += self._folded(stage.before)
-            body = self._folded(stage.operations)
-            is_bare = not stage.name and stage.gap < LEAST_GAP
-            items += body if is_bare else [Phase.of(stage.name, stage.gap, body)]
-            if stage.after:
-                items.append(Phase.of("", 0, self._folded(stage.after)))
-        if steps_in(items) > MAX_STEPS:
-            raise InputError(
-                f"its calls repeat too little to fold into {MAX_STEPS:,} steps",
-                remedy="Trace fewer steps or ranks.",
-            )
+        stages = self.schedule.stages
+        parts = [list(map(self._lined_up, (s.before, s.operations, s.after))) for s in stages]
         for name in self.schedule.existing or ():
             self.declarations.tree.use(name)
         self.declarations.tree.number()
+        if self.is_replay and self.schedule.ranks > 1:
+            self._kinds = kinds_of_intervals(self.schedule, self._shape, self._trifle)
+        items: list[Item] = []
+        for stage, own in zip(stages, parts, strict=True):
+            before, body, after = map(self._folded, own)
+            items += before
+            is_bare = not stage.name and stage.gap < LEAST_GAP
+            items += body if is_bare else [Phase.of(stage.name, stage.gap, body)]
+            if after:
+                items.append(Phase.of("", 0, after))
+        if steps_in(items) > MAX_STEPS:
+            raise InputError(
+                f"its calls repeat too little to fold into {MAX_STEPS:,} steps",
+                remedy="Record or trace fewer steps or ranks, or keep a part with --only DIR.",
+            )
         self.builder.queues |= {name: Queue(capacity=n) for name, n in self.schedule.queues.items()}
         if self.is_replay:
             steps = phased(_slept(*self._steps([items], {})), self._long_gaps)
@@ -73,15 +86,29 @@ class Writer:
             steps = self._steps([fold(items)], {})[0] + gap(self.schedule.final_gap)
         return steps if self.team == EVERYONE or not steps else [Step(by=self.team, do=steps)]
 
-    def _folded(self, operations: list[Operation]) -> list[Item]:
+    def _lined_up(self, operations: list[Operation]) -> list[Column]:
         columns = line_up(operations, self.declarations.job_ranks, self._shape)
         for column in columns:
             for operation in sorted(column.operations, key=lambda op: most(op.ranks)):
                 self.declarations.number(operation.file)
                 self.declarations.number(operation.to or NO_FILE)
             if inner := [one for op in column.operations for one in op.body or ()]:
-                column.body.extend(self._folded(inner))
-        return fold_roughly(columns) if self.is_replay else fold_columns(columns)
+                column.body.extend(self._lined_up(inner))
+        return columns
+
+    def _folded(self, columns: list[Column]) -> list[Item]:
+        for body in (column.body for column in columns if column.body):
+            body[:] = self._folded([item for item in body if isinstance(item, Column)])
+        return fold_roughly(columns, self._length) if self.is_replay else fold_columns(columns)
+
+    def _length(self, items: list[Item]) -> int:
+        """Of their text. Tables shrink so unevenly that only writing them tells."""
+        trial = copy(self)
+        trial.builder, trial._long_gaps, trial.schedule = Builder(), set(), copy(self.schedule)
+        trial.schedule.assumed = []
+        trial.builder.add(*trial._steps([items], {})[0])
+        group_tables(trial.builder)
+        return len(format_workload(trial.builder.build()))
 
     def _shape(self, operation: Operation) -> Hashable:
         form = operation.form
@@ -160,8 +187,7 @@ class Writer:
         gaps, short = schedule.gaps[cells.rows], {}
         if schedule.has_jitter:
             of_ranks = LEAST_GAP / 2 if self.is_replay else JITTER
-            in_step = self.is_replay and schedule.ranks > 1
-            kept = even_gaps(gaps, cells.taken, of_ranks, in_step=in_step)
+            kept = even_gaps(gaps, cells.taken, self._kinds[cells.rows], of_ranks, self._trifle)
             short[by, _condition(among)] = ((gaps - kept) * cells.taken).mean()
             gaps = kept
         steps = []
@@ -178,8 +204,10 @@ class Writer:
     def _control(self, columns: list[Column], loops: Loops, team: str) -> Fields:
         """The action of an operation on no file."""
         form = next(operation.form for column in columns for operation in column.operations)
-        if form.verb == "spawn":
+        if form.verb in ("spawn", "repeat"):
             body = _slept(*self._steps(aligned([column.body for column in columns]), loops))
+            if form.verb == "repeat":
+                return {"for_": {"copy": self.schedule.calls.times}, "do": body}
             return {"spawn": form.manner, "workers": form.outline, "do": body}
         return {} if form.verb == "compute" else {form.verb: form.manner or team}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recording_support import calls_of, record_script, transfers_of
+from recording_support import calls_of, record_script, run_recorded, transfers_of
 from support import FIXTURES, iotwin, iotwin_json
 
 from iotwin.features.record.command import _forwarding
@@ -43,6 +43,12 @@ def test_what_cannot_be_seen_is_said(tmp_path):
     assert all(sentence in said for sentence in unseen)
     assert "mapped 4 KiB of 1 file" in said
     assert "1 program that left no recording" in said
+
+
+@pytest.mark.parametrize(("path", "is_said"), [("/usr/lib:", True), ("/usr/lib", False)])
+def test_a_search_for_libraries_among_the_files_of_the_job_is_said(path, is_said, tmp_path):
+    recording, _ = run_recorded(["env", f"LD_LIBRARY_PATH={path}", "touch", "a"], tmp_path)
+    assert any("search for libraries" in one for one in recording.missed.unseen) == is_said
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ def command(
         list[Path],
         typer.Argument(
             metavar="INPUT...",
-            help="A recording, Darshan logs or a directory of them, or an HDF5 trace.",
+            help="A recording, Darshan logs or a directory of them, or a DFTracer or HDF5 trace.",
         ),
     ],
     output: options.WorkloadOutput,

@@ -81,7 +81,8 @@ class Comparison:
 
 def compare_profiles(a: Profile, b: Profile, tolerance: float = 0) -> Comparison:
     def compared(first: View, second: View) -> Comparison:
-        differences = [_count("job", "ranks", a.ranks, b.ranks, tolerance)]
+        ranks = first.ranks or a.ranks, second.ranks or b.ranks
+        differences = [_count("job", "ranks", *ranks, tolerance)]
         for layer in APIS:
             sides = first.layers.get(layer), second.layers.get(layer)
             # A twin at the level of bytes makes no HDF5 calls, and is not asked to.

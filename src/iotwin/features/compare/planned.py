@@ -22,8 +22,6 @@ from iotwin.workload.totals import LayerTotals, Totals
 if TYPE_CHECKING:
     from iotwin.running.results.stored import Results
 
-_IO_ACTIONS = ("open", "close", "read", "write", "sync", "meta")
-
 
 def workload_profile(name: str, plan: Plan) -> Profile:
     """`plan` must have been lowered with `sharing`."""
@@ -38,6 +36,8 @@ def results_profile(name: str, results: "Results", plan: Plan | None) -> Profile
     """What a complete run counted. Its records do not say which layer a rank's bytes took, nor
     who opened which file; its Plan does, and is believed where the run bears it out."""
     import polars as pl
+
+    from iotwin.running.results.bandwidth import IN_CALLS
 
     manifest, rows = results.manifest, results.rows
     totals = manifest.repeats[0].totals
@@ -57,7 +57,7 @@ def results_profile(name: str, results: "Results", plan: Plan | None) -> Profile
             if totals.get(layer, LayerTotals()).opens == plan.totals[layer].opens
         }
 
-    in_calls = pl.sum_horizontal(f"{action}_seconds" for action in _IO_ACTIONS).sum()
+    in_calls = IN_CALLS.sum()
     slowest = rows.group_by("repeat", "rank").agg(seconds=in_calls).group_by("repeat").max()
     cautions = []
     if any(repeat.totals != totals for repeat in manifest.repeats):
@@ -97,6 +97,9 @@ def _lowest(totals: Totals, plan: Plan | None) -> Lowest:
 
     if plan:
         watch(plan.program, plan.files, (nodes.Meta, nodes.Truncate), count)
+    if plan and plan.spaces_of("mkdirs"):
+        # How many calls it takes to make a directory's parents depends on who comes first.
+        del names["mkdirs"], names["stats"]
     above = {layer: calls for layer, calls in totals.items() if layer != "posix"}
     return Lowest(totals.get("posix", LayerTotals()), names, above)
 

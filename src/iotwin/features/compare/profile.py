@@ -99,6 +99,8 @@ class View:
     layers: Mapping[str, LayerProfile]
     # Said to the user if this view is the one compared.
     note: str = ""
+    # If it counts other ranks than the profile does.
+    ranks: int | None = None
 
 
 class Spans(NamedTuple):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from math import sqrt
 from typing import NamedTuple
 
@@ -14,9 +15,11 @@ from numpy.typing import NDArray
 from iotwin.features.compare.profile import COUNTS, Bounds, LayerProfile, Profile, RankBytes, View
 from iotwin.features.compare.storage import NAME_CALLS, VOLUMES, Lowest
 from iotwin.features.compare.timelines import recorded_spans
+from iotwin.fit.jobs import script_seats
 from iotwin.recording.calls import VERBS
 from iotwin.recording.model import BYTE_LAYERS, Recording
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Mask, Usage
+from iotwin.support.units import counted
 from iotwin.workload.backends import APIS
 from iotwin.workload.totals import LayerTotals
 
@@ -36,6 +39,8 @@ class _Part(NamedTuple):
     usage: Usage
     ids: NDArray[np.uint64]
     ranks: int
+    # The rank that plays it, if it is a command of a script.
+    seat: int | None
 
 
 def recorded_profile(
@@ -51,12 +56,18 @@ def recorded_profile(
     views = [View(_layers(recordings, set(), from_hdf5))]
     lowest = [_lowest(recordings, set())]
     if incidental := _incidental_files(recordings):
-        note = f"{len(incidental):,} files that its MPI library or launcher used are left out."
+        files = counted(len(incidental), "file is", "files are")
+        note = f"{files} left out, which its MPI library or launcher used."
         views.append(View(_layers(recordings, incidental, from_hdf5), note))
         lowest.append(_lowest(recordings, incidental))
+    if seats := script_seats(recordings):
+        commands, ranks, *_ = zip(*seats, strict=True)
+        note = "commands that followed each other count as one rank."
+        views.append(View(_layers(commands, set(), from_hdf5, ranks), note, max(ranks) + 1))
     if "pnetcdf" in beside:
         views = [_as_pnetcdf(view, is_apart="mpiio" not in beside) for view in views]
-    cautions = []
+    mended = dict.fromkeys(note for one in recordings for note in one.missed.mended)
+    cautions = [f"In {name}: {note}" for note in mended]
     if gaps := {gap for one in recordings for gap in one.missed.names("files", "datasets")}:
         cautions.append(
             f"{name} is partial ({', '.join(sorted(gaps))}): the job did more than it shows, "
@@ -117,7 +128,9 @@ def _lowest(recordings: Sequence[Recording], left_out: set[int]) -> Lowest:
         del others["stats"]  # With glibc 2.33 and later, Darshan may see none.
     totals = {layer: _totals(by_layer[layer]) for layer in sorted(by_layer)}
     is_partial = any(
-        one.missed.unread or any("files" in one.missed.at(layer) for layer in BYTE_LAYERS)
+        one.missed.unread
+        or one.missed.unseen
+        or any("files" in one.missed.at(layer) for layer in BYTE_LAYERS)
         for one in recordings
     )
     program = "\n".join(sorted(one.job.command for one in recordings))
@@ -168,42 +181,50 @@ def _incidental_files(recordings: Sequence[Recording]) -> set[int]:
 
 
 def _layers(
-    recordings: Sequence[Recording], left_out: set[int], from_hdf5: bool
+    recordings: Sequence[Recording], left_out: set[int], from_hdf5: bool, seats: Sequence[int] = ()
 ) -> dict[str, LayerProfile]:
     def parts(layer: str, hidden: set[int]) -> Iterator[_Part]:
-        for one in recordings:
+        for one, seat in zip_longest(recordings, seats):
             usage = one.driven if layer in BYTE_LAYERS else one.usage
             is_hidden = np.isin(one.files.ids, np.fromiter(hidden, np.uint64))
             own = usage.where((usage.layer == layer) & ~is_hidden[usage.file])
-            yield _Part(own, one.files.ids[own.file], one.job.ranks)
+            yield _Part(own, one.files.ids[own.file], one.job.ranks, seat)
 
     watched = {layer for one in recordings for layer in one.layers}
     hdf5 = {file for part in parts("hdf5", set()) for file in part.ids.tolist()}
     if from_hdf5 and "hdf5" not in watched:
         # Unless HDF5 was watched, its files cannot be told from the rest.
         watched &= {"stdio"}
+    # A recording gives every call's offset, so its twin has no need to seek.
+    skipped = ["seeks"] * any(one.source == "recording" for one in recordings)
     beneath = left_out | hdf5 if from_hdf5 else left_out
     return {
-        layer: _layer(layer, list(parts(layer, left_out if layer == "hdf5" else beneath)))
+        layer: _layer(layer, list(parts(layer, left_out if layer == "hdf5" else beneath)), skipped)
         for layer in ("hdf5", *BYTE_LAYERS)
         if layer in watched
     }
 
 
-def _layer(layer: str, parts: Sequence[_Part]) -> LayerProfile:
+def _layer(layer: str, parts: Sequence[_Part], skipped: list[str]) -> LayerProfile:
     each = [part.usage for part in parts]
     ids = np.concatenate([part.ids for part in parts])
     members = np.concatenate([usage.members for usage in each])
     opens = np.concatenate([usage.opens for usage in each])
+    fewest = opens
     if layer in BYTE_LAYERS:
         # A file that was used was also opened, even if by a call that was not seen.
-        opens = np.maximum(opens, members * np.concatenate([usage.calls > 0 for usage in each]))
+        is_used = np.concatenate([usage.calls + usage.seeks + usage.syncs > 0 for usage in each])
+        fewest = np.maximum(opens, np.concatenate(list(map(_busy_members, each))))
+        opens = np.maximum(opens, members * is_used)
     moving = ids[np.concatenate([usage.bytes > 0 for usage in each])]
     totals = replace(_totals(each), files=len(np.unique(moving)), opens=int(opens.sum()))
     opened = np.unique(ids[opens > 0], return_inverse=True)[1]
     sharing = np.bincount(opened, members[opens > 0]).astype(np.int64)
+    if parts[0].seat is not None:
+        seats = np.concatenate([np.full(len(part.ids), part.seat) for part in parts])
+        sharing = np.bincount(np.unique([opened, seats[opens > 0]], axis=1)[0])
 
-    unknown = [
+    unknown = skipped + [
         f"{mode}_{way}s"
         for mode in ("collective", "independent")
         for way in DIRECTIONS
@@ -213,12 +234,26 @@ def _layer(layer: str, parts: Sequence[_Part]) -> LayerProfile:
         return LayerProfile.of(
             layer, totals, None, _rank_bytes(parts), [*unknown, "opens", "syncs"]
         )
-    return LayerProfile.of(layer, totals, sharing, _rank_bytes(parts), unknown)
+    profile = LayerProfile.of(layer, totals, sharing, _rank_bytes(parts), unknown)
+    if (fewest == opens).all():
+        return profile
+    bounds = {"opens": Bounds(int(fewest.sum()), totals.opens)}
+    return replace(profile, counts={**profile.counts, **bounds}, ranks_per_file=None)
+
+
+def _busy_members(usage: Usage) -> NDArray[np.int64]:
+    """How many ranks of each row read or wrote, at least. A stream's `fileno` puts a rank into
+    a POSIX record without an open, and an idle rank shows in the variance."""
+    mean, members = usage.bytes / usage.members, usage.members
+    all_are = (usage.variance * (members - 1) < 0.999 * mean**2) & usage.extreme_bytes.all(axis=1)
+    return np.where(all_are, members, usage.calls > 0)
 
 
 def _rank_bytes(parts: Sequence[_Part]) -> RankBytes:
     each = [_rank_bytes_of(part.usage, part.ranks) for part in parts]
     known = [one.exact for one in each if one.exact is not None]
+    if seats := [part.seat for part in parts if part.seat is not None]:
+        return RankBytes.of(np.bincount(seats, [part.usage.bytes.sum() for part in parts]))
     if len(known) == len(each):
         return RankBytes.of(np.concatenate(known))
     volumes = [float(part.usage.bytes.sum()) for part in parts]

@@ -1,5 +1,6 @@
 """Fitting a twin to what was recorded of a job, or of a workflow of jobs."""
 
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,13 +72,18 @@ def replicate(
 
         log = read_recording(paths[0], single_calls=True, only=folders)
         return _replica(fit_mesh(log, measure_files), paths)
-    logs = [read_recording(path, single_calls=True, only=folders) for path in paths]
+    # The samples of several recordings would not hold the same files.
+    is_alone = len(paths) == 1 and not workflow
+    logs = [
+        read_recording(path, single_calls=True, only=folders, may_sample=is_alone) for path in paths
+    ]
     left_out = [] if only else _left_out(logs)
     if workflow:
         joined = _join(logs)
         return Replica(joined.workload, lower(joined.workload), paths, left_out, joined)
     workload, jobs = fit_twin(logs).workload, len({log.job.job_id for log in logs})
     logs.clear()  # Lowering needs the room.
+    gc.collect()
     replica = _replica(workload, paths)
     replica.cautions.extend(left_out)
     if jobs > 1:

@@ -9,11 +9,11 @@ from iotwin.fit.noise import LEAST_PAUSE
 from iotwin.fit.operations import NO_FILE, Form, Operation, Schedule
 from iotwin.fit.replay.needs import Needs
 from iotwin.fit.replay.rows import are
-from iotwin.recording.calls import NONE
+from iotwin.recording.calls import MANNERS, NONE
 
 Floats = NDArray[np.float64]
-# What the engine takes to start and to end, in which a program does the same, or computes.
-LAUNCH_SECONDS = 0.06
+# The engine's start may stand for this much compute even in a job that starts faster.
+_LEAST_STARTUP = 0.1
 # Less compute than this among the calls of one run goes before the run.
 _SPREAD_SECONDS = 0.05
 
@@ -28,7 +28,9 @@ class Clocks:
         room = schedule.first_rank + schedule.ranks
         # The moment of the recording up to which each rank's time is accounted for.
         self.reached = np.full(room, min(thread.begin for thread in self.threads))
-        self.owed = np.full(room, delay - LAUNCH_SECONDS)
+        self.owed = np.full(room, float(delay))
+        self.begin = self.reached[0]
+        self.launches = self.table[self.table["manner"] == MANNERS.index("launch")]
         # Since all ranks last met.
         self.computed, self.has_called = np.zeros(room), np.zeros(room, bool)
         waits = self.table[are(self.table, "receive", "collective")]
@@ -78,9 +80,10 @@ class Clocks:
             else:
                 self._together(operation, self._gaps(operation))
             done.append(operation)
-        for rank, thread in zip(self.everyone.tolist(), self.threads, strict=True):
-            done.append(Operation(Form("compute"), NO_FILE, rank, begin=thread.end))
+        for rank, end in zip(self.everyone.tolist(), self._ends(), strict=True):
+            done.append(Operation(Form("compute"), NO_FILE, rank, begin=end))
             self._alone(done[-1], rank)
+        self.schedule.startup = self._startup(done)
         # In a workflow another job follows on the same ranks, so no thread may outlast this one.
         last = {(op.ranks, op.form.manner): op for op in done if op.form.verb in ("spawn", "join")}
         return done + [
@@ -88,6 +91,25 @@ class Clocks:
             for (rank, name), operation in last.items()
             if operation.form.verb == "spawn"
         ]
+
+    def _ends(self) -> list[float]:
+        """Of the ranks, less the time in which MPI ended, since the engine's MPI must end too."""
+        ends = [thread.end for thread in self.threads]
+        own = [self.launches[self.launches["thread"] == rank] for rank in range(len(ends))]
+        if min(map(len, own)) < 2:
+            return ends
+        met = max(rows["begin"][-1] for rows in own)
+        return [end - max(rows["end"][-1] - met, 0) for end, rows in zip(ends, own, strict=True)]
+
+    def _startup(self, operations: list[Operation]) -> float:
+        """The job's own start lasts until MPI is up, or else until its first call."""
+        calls = self.table["begin"][self.table["file"] != NONE]
+        started = self.launches["end"] if len(self.launches) else calls
+        computed = np.zeros(len(self.reached))
+        for operation in operations:
+            computed[operation.ranks] += 0 if operation.gap is None else operation.gap
+        own = float(started[0] - self.begin) if len(started) else 0
+        return min(max(own, _LEAST_STARTUP), float(computed.max()))
 
     def _alone(self, operation: Operation, rank: int) -> None:
         self.owed[rank] = _time(operation, self.reached[rank], self.owed[rank])

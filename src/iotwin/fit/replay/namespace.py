@@ -12,6 +12,7 @@ import numpy as np
 
 from iotwin.fit.operations import File, Form, Operation, Schedule
 from iotwin.fit.replay.needs import Dependencies, actor_of
+from iotwin.fit.replay.races import WITH_PARENTS
 from iotwin.fit.replay.rows import appending_handles
 from iotwin.fit.tree import Name, join_labels
 from iotwin.recording.calls import NONE, Flag, Verb, most
@@ -106,7 +107,7 @@ class Namespace:
 
     def _is_possible(self, call: Operation) -> bool:
         name = (call.to or call.file).name
-        if not name or call.turn >= call.end or call.thread == NONE:
+        if not name or call.turn >= call.end or call.thread == NONE or call.form == WITH_PARENTS:
             return True
         top, *parts = name.path()
         node = self.found.get(top)
@@ -152,6 +153,8 @@ class Namespace:
     def _on_name(self, call: Operation, name: Name) -> bool:
         """Whether it can succeed."""
         verb = call.form.verb
+        if call.form == WITH_PARENTS:
+            return all(self._make_unless_there(part, call) for part in name.path()[1:])
         if verb == "mkdir" and call.flags & Flag.FAILED:
             # It would make the directory if it came first.
             node = self._find(name, call, is_directory=True)
@@ -174,6 +177,11 @@ class Namespace:
         if call.to and call.to.name:
             return self._move(call, name, call.to.name, node)
         return verb != "rmdir"
+
+    def _make_unless_there(self, name: Name, call: Operation) -> bool:
+        name.label.final().is_directory = True
+        node = self._find(name, call, self._was_there(name), is_directory=True, may_create=True)
+        return node.entries is not None if node else self._set(name, Node({}), call, True)
 
     def _move(self, call: Operation, old: Name, new: Name, node: Node) -> bool:
         there, is_link = self._find(new, call, False), call.form.verb == "link"
@@ -239,7 +247,8 @@ class Namespace:
             node.transfers.append(call)
             end = call.extent
             if verb == "write" and call.handle in self._appending:
-                end, node.is_appended = node.size + int(call.volume), True
+                times = self.schedule.calls.times if call.flags & Flag.MANY_VISITS else 1
+                end, node.is_appended = node.size + int(call.volume) * times, True
             if node.origin:
                 self._furthest[node.origin] = max(self._furthest[node.origin], end)
             if verb == "write":
@@ -254,6 +263,10 @@ class Namespace:
 
     def _reading(self, call: Operation, name: Name, node: Node) -> Iterator[Operation]:
         end = call.extent
+        if node.is_appended and self.schedule.calls.times > 1:
+            # A sample's appends add up to only about the job's length.
+            end = min(end, node.size)
+            call.form = call.form._replace(flags=call.form.flags | Flag.SHORT)
         is_unsized = node.origin and not (node.origin.size or node.growth or node.is_cut)
         if end > node.size and node.origin and is_unsized:
             node.size = node.origin.size = node.reached[None] = self._longest_read[call.file]

@@ -9,9 +9,11 @@ import numpy as np
 from iotwin.fit.operations import NO_FILE, File, Form, Operation, Schedule, Stage, operations_of
 from iotwin.fit.order import NoOrderError, in_one_order, joined_calls, longest_first
 from iotwin.fit.replay import layers, meetings
+from iotwin.fit.replay.copies import repeated
 from iotwin.fit.replay.gaps import Clocks
 from iotwin.fit.replay.handles import Handles
 from iotwin.fit.replay.namespace import Namespace
+from iotwin.fit.replay.races import without_races
 from iotwin.fit.replay.rows import appending_handles, are, have
 from iotwin.fit.replay.runs import merged
 from iotwin.fit.replay.sizes import even_sizes
@@ -63,6 +65,7 @@ def _replayed(recording: Recording, schedule: Schedule, delay: float) -> Schedul
     for operation in views:
         operation.form, operation.file, operation.handle = Form("barrier"), NO_FILE, NONE
     operations = [op for op in operations if not (op in views and isinstance(op.ranks, int))]
+    operations = without_races(schedule, operations)
     threads = Threads(schedule, operations)
     namespace = Namespace(schedule, recording.files)
     operations = namespace.played(operations)
@@ -73,6 +76,8 @@ def _replayed(recording: Recording, schedule: Schedule, delay: float) -> Schedul
     operations, needs = threads.arranged(operations, namespace.order.needs)
     operations = Handles(schedule).settled(Clocks(schedule, delay).timed(operations, needs, views))
     operations = longest_first(merged(schedule, operations, appending_handles(table)))
+    if schedule.calls.times > 1:
+        operations = repeated(schedule, operations)
     schedule.seal(operations)
     schedule.stages, schedule.has_jitter = [Stage(operations)], True
     schedule.assumed += _ASSUMED
@@ -122,6 +127,8 @@ def _operations(schedule: Schedule, recording: Recording) -> list[Operation]:
     holds = np.isin(known.names, [parent[:-1] for parent in set(known.parents)])
     lasting = np.flatnonzero(known.existed & (holds | known.is_directory))
     names = names_of(known, used, np.setdiff1d(lasting, np.append(changed["file"], changed["to"])))
+    for row in np.unique(table["file"][have(table, Flag.MANY_FILES)]).tolist():
+        names[row].copies = schedule.calls.times
 
     @cache
     def file_of(layer: Api, row: int) -> File:

@@ -8,7 +8,7 @@ import numpy as np
 from iotwin.fit.noise import EVENED, FEWEST_EVENED
 from iotwin.fit.operations import Operation, Schedule
 from iotwin.fit.replay.namespace import Node
-from iotwin.fit.replay.rows import appending_handles
+from iotwin.fit.replay.rows import appending_handles, have
 from iotwin.recording.calls import Flag, Rows
 
 
@@ -17,20 +17,28 @@ def even_sizes(schedule: Schedule, nodes: Iterable[Node]) -> None:
     columns = [table[name].tolist() for name in ("start", "size", "count")]
     appending = appending_handles(table)
     alike: dict[object, list[tuple[Node, list[int], list[int]]]] = defaultdict(list)
+    unread = []
     for node in nodes:
         calls = node.transfers
         if not calls or node.is_resized or any(c.file.layer != "posix" for c in calls):
             continue
         places = [tuple(column[int(call.rows)] for column in columns) for call in calls]
+        is_fixed = node.is_appended or (node.origin and node.growth)
+        found = None if is_fixed else _last_calls(calls, places, node.size)
         if _is_only_written_onward(calls, places, appending):
-            for call in calls:
-                call.form = call.form._replace(flags=call.form.flags | Flag.ONWARD)
-        elif not (node.is_appended or (node.origin and node.growth)) and (
-            found := _last_calls(calls, places, node.size)
-        ):
+            unread.append((node, found))
+        elif found:
             alike[bool(node.origin), found[0]].append((node, *found[1:]))
+    # Where many like files are read, one that happens not to be is still written by the same step.
+    many = {key for key, files in alike.items() if len(files) >= FEWEST_EVENED}
+    for node, found in unread:
+        if found and (key := (bool(node.origin), found[0])) in many:
+            alike[key].append((node, *found[1:]))
+            continue
+        for call in node.transfers:
+            call.form = call.form._replace(flags=call.form.flags | Flag.ONWARD)
     for files in alike.values():
-        if _level(table, files):
+        if _level(table, files, schedule.calls.times):
             schedule.assumed.append(EVENED)
 
 
@@ -62,13 +70,14 @@ def _last_calls(
     return (min(starts), last, past) if len(starts) == 1 and furthest <= min(starts) else None
 
 
-def _level(table: Rows, files: list[tuple[Node, list[int], list[int]]]) -> bool:
+def _level(table: Rows, files: list[tuple[Node, list[int], list[int]]], times: int) -> bool:
     """Gives the files near the median their mean length, weighted by how often each is moved."""
     pieces = np.array([table["size"][last[0]] for _, last, _ in files])
     near = np.abs(np.log2(pieces / np.median(pieces))) <= 1
     if len(np.unique(pieces[near])) < 4 * FEWEST_EVENED:
         return False
-    uses = np.array([len(last) for _, last, _ in files])
+    weights = np.where(have(table, Flag.MANY_FILES | Flag.MANY_VISITS), times, 1)
+    uses = np.array([weights[last].sum() for _, last, _ in files])
     mean = round(np.average(pieces[near], weights=uses[near]))
     for (node, last, past), piece, is_near in zip(files, pieces.tolist(), near, strict=True):
         if is_near:

@@ -10,11 +10,13 @@ from iotwin.recording.calls import MANNERS, NONE, VERBS, Flag, Rows, Verb
 from iotwin.workload.lacks import Lack
 
 _LEFT_OUT = {
-    "locks": "The twin leaves out {requests} calls that take or release a lock.",
-    "failed": "The twin leaves out {requests} calls on open files that failed.",
+    "locks": "The twin leaves out {requests} <call|calls> to take or release a lock.",
+    "failed": "The twin leaves out {requests} failed <call|calls> on open files.",
+    "advice": "The twin leaves out {requests} <call that asks|calls that ask> the kernel to read "
+    "ahead or to drop what it has cached.",
 }
-_BLOCKING = "The twin waits for {requests} POSIX calls that the job only began."
-_LINKS = "{requests} symbolic links are empty files in the twin."
+_BLOCKING = "The twin waits for {requests} POSIX <call|calls> that the job only began."
+_LINKS = "{requests} symbolic <link is an empty file|links are empty files> in the twin."
 
 
 def translated(schedule: Schedule, rows: Rows) -> Rows:
@@ -22,6 +24,7 @@ def translated(schedule: Schedule, rows: Rows) -> Rows:
     # Storage is asked for a change even if it then refuses.
     failed = has_handle & have(rows, Flag.FAILED) & ~are(rows, "change")
     dropped = {"locks": are(rows, "lock"), "failed": failed}
+    dropped["advice"] = are(rows, "advise") & _are(rows, "prefetch", "evict") & ~failed
     for kind, where in dropped.items():
         _report(schedule, kind, _LEFT_OUT[kind], rows, where)
     unsent = has_handle & are(rows, "stat") & _are(rows, "statfs", "end")
@@ -33,8 +36,9 @@ def translated(schedule: Schedule, rows: Rows) -> Rows:
     rows["handle"][are(rows, "lookup", "change")] = NONE
     rows["manner"][are(rows, "lookup")] = 0
     _settle_opens(rows)
+    _take_advice(rows)
     _settle_transfers(schedule, rows)
-    rows = without(rows, unsent | dropped["locks"] | dropped["failed"])
+    rows = without(rows, unsent | are(rows, "lock", "advise") | failed)
     return _through_handles(schedule, rows)
 
 
@@ -64,6 +68,15 @@ def _settle_opens(rows: Rows) -> None:
         strayed = of_open(rows, rows["first_rank"], NONE) != rows["first_rank"]
         strayed &= rows["handle"] != NONE
         rows[column][strayed] = of_open(rows, rows[column], NONE)[strayed]
+
+
+def _take_advice(rows: Rows) -> None:
+    """How a file will be read decides how far the kernel reads ahead. The last word counts."""
+    told = rows[are(rows, "advise") & _are(rows, "random", "sequential") & ~have(rows, Flag.FAILED)]
+    last = dict(told[["handle", "manner"]].tolist())
+    for flag, name in ((Flag.RANDOM, "random"), (Flag.SEQUENTIAL, "sequential")):
+        handles = [handle for handle, manner in last.items() if MANNERS[manner] == name]
+        rows["flags"][are(rows, "open") & np.isin(rows["handle"], handles)] |= np.uint32(flag)
 
 
 def _settle_transfers(schedule: Schedule, rows: Rows) -> None:

@@ -59,15 +59,9 @@ class _Found:
 
 def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
     """Read the Recording with its single calls, for the exact times of appended states."""
-    ranks, usage, missed = recording.job.ranks, recording.usage, recording.missed
-    files = written_files(recording)
-    hdf5_rows = set(usage.file[usage.layer == "hdf5"].tolist())
-    known_hdf5 = [file for file in files if file.row in hdf5_rows]
-    if known_hdf5 and not missed.at("hdf5"):
-        files = known_hdf5
-    else:
-        files = _substantial(files, set(usage.file[usage.layer == "mpiio"].tolist()))
-    found = _find_outputs(recording, files, is_hdf5=bool(known_hdf5))
+    ranks, missed, hdf5_rows = recording.job.ranks, recording.missed, _rows(recording, "hdf5")
+    files, known_hdf5 = _hdf5_files(recording)
+    found = _find_outputs(recording, files, is_hdf5=known_hdf5)
     fitted = [file for one in found for file in one.files]
     written, read = int(recording.driven.write.bytes.sum()), int(recording.driven.read.bytes.sum())
     covered = sum(file.bytes_written for file in fitted)
@@ -116,6 +110,26 @@ def fit_mesh(recording: Recording, measure_files: MeasureFiles) -> Workload:
     builder.notes[:0] = notes_of(lacks)
     builder.lacks = settled([*lacks, _OWN_CALLS], recording.job.elapsed, ranks)
     return builder.build("twin")
+
+
+def checkpoint_sizes(recording: Recording) -> Sequence[int]:
+    """Of the series that `fit_mesh` calls `checkpoint`; empty if there is none."""
+    files, known_hdf5 = _hdf5_files(recording)
+    found = _find_outputs(recording, files, is_hdf5=known_hdf5)
+    return found[0].output.sizes if found and not found[0].output.appended else []
+
+
+def _rows(recording: Recording, layer: str) -> set[int]:
+    return set(recording.usage.at(layer).file.tolist())
+
+
+def _hdf5_files(recording: Recording) -> tuple[list[WrittenFile], bool]:
+    """The written files that may be HDF5's, and whether any is known to be."""
+    files, rows = written_files(recording), _rows(recording, "hdf5")
+    known = [file for file in files if file.row in rows]
+    if known and not recording.missed.at("hdf5"):
+        return known, True
+    return _substantial(files, _rows(recording, "mpiio")), bool(known)
 
 
 def _substantial(files: list[WrittenFile], mpiio_rows: set[int]) -> list[WrittenFile]:

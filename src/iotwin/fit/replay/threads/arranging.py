@@ -27,7 +27,7 @@ from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 
 _IN_TURN = (
-    "In the twin, {requests} calls of threads or child processes are made by their parents, one "
+    "In the twin, parents make {requests} <call|calls> of their threads or child processes, one "
     "after another, since they use MPI-IO or depend on each other's files as they run."
 )
 _GROUNDS = {

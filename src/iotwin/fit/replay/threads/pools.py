@@ -9,6 +9,7 @@ from itertools import zip_longest
 import numpy as np
 
 from iotwin.fit.operations import Operation
+from iotwin.fit.replay.races import WITH_PARENTS
 from iotwin.fit.replay.rows import are, have, of_open, one_by_one
 from iotwin.fit.replay.threads.strands import PIPES, Strand, Wait, most_at_once
 from iotwin.recording.calls import NONE, Calls, Flag, Rows
@@ -189,11 +190,18 @@ def _items(burst: Item, openings: set[tuple[str, str]]) -> Iterator[Item]:
     yield item
 
 
+def _may_make(call: Operation) -> bool:
+    return call.form.verb in ("mkdir", "rename", "link") or bool(call.form.flags & Flag.CREATE)
+
+
 def _share_directories(pool: Pool) -> None:
     """An item that finds a directory made would wait for the whole of the item that made it."""
     found: set[object] = set()
-    for item in pool.items:
+    # One that only reads must wait for its file anyway.
+    for item in (one for one in pool.items if any(map(_may_make, one.calls))):
         made = {call.file.name for call in item.calls if call.form.verb == "mkdir"}
+        whole = (call.file.name for call in item.calls if call.form == WITH_PARENTS)
+        made.update(above for name in whole if name for above in name.path())
         for name in {call.file.name for call in item.calls if call.form.verb != "lookup"}:
             found.update(above for above in (name.path()[:-1] if name else ()) if above not in made)
     for item in pool.items:
