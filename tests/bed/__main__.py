@@ -11,7 +11,7 @@ from pathlib import Path
 # `python tests/bed` puts this directory on the path, not the one that holds the package.
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bed import ceph, priced, slurm, targets
+from bed import ceph, grid_engine, priced, slurm, targets
 from bed.host import BedError, Host, install
 from iotwin.support.errors import InputError
 from iotwin.support.units import parse_size
@@ -32,12 +32,14 @@ def up(given):
     host = Host.claim(given.directory)
     try:
         # Inside the bed there is no network to install from.
-        always = targets.PACKAGES + priced.PACKAGES
-        install(always + slurm.PACKAGES * given.slurm + ceph.PACKAGES * bool(given.ceph))
+        packages = targets.PACKAGES + priced.PACKAGES + ceph.PACKAGES * bool(given.ceph)
+        install(packages + slurm.PACKAGES * given.slurm + grid_engine.PACKAGES * given.grid_engine)
         host.start()
         targets.start(host, given.targets, given.size)
         if given.slurm:
             slurm.start(host)
+        if given.grid_engine:
+            grid_engine.start(host)
         if given.ceph:
             ceph.start(host, given.ceph)
     except BaseException:
@@ -78,6 +80,7 @@ def parser():
             )
             one.add_argument("--size", type=size, default="2GiB", help="of each target")
             one.add_argument("--slurm", action="store_true", help="start four nodes")
+            one.add_argument("--grid-engine", action="store_true", help="start two nodes")
             one.add_argument("--ceph", type=size, metavar="RATE", help="CephFS; each OSD's rate")
         if command:
             one.add_argument("command", nargs="+", help="after --")

@@ -22,6 +22,11 @@ def target_paths():
     return targets.paths(current_bed())
 
 
+def require_grid_engine():
+    if not (current_bed().directory / "grid-engine").is_dir():
+        pytest.skip("needs a test bed started with --grid-engine")
+
+
 def cephfs():
     point = ceph.mount_point(current_bed())
     return point if point.is_dir() else pytest.skip("needs a test bed started with --ceph")

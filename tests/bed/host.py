@@ -104,6 +104,8 @@ class Host:
         own = {
             "IOTWIN_BED": str(self.directory),
             "SLURM_CONF": str(self.directory / "slurm" / "slurm.conf"),
+            "SGE_ROOT": str(self.directory / "grid-engine"),
+            "SGE_CELL": "default",
             "CEPH_CONF": str(self.directory / "ceph" / "ceph.conf"),
             "PATH": f"{os.environ['PATH']}:{_ADMIN_PATH}",
             # The nodes claim more cores than the machine has, so MPICH must not poll busily.

@@ -75,7 +75,7 @@ def test_a_deadline_lifts_the_check_of_space(tmp_path, on_targets):
         check_runnable(lower(workload(steps % "")), settings)
     plan = lower(workload(steps % "deadline: 1s,"))
     assert check_runnable(plan, settings).in_directories == on_targets
-    assert b"needed_kibibytes=0\n" in kit_files(plan, None)["run.sh"]
+    assert kit_files(plan, None)["plan/roots.list"].split() == [b"root0", b"0"]
 
 
 def test_a_run_on_another_node_is_in_use_without_a_lock_until_it_falls_silent(

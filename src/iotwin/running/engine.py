@@ -50,11 +50,11 @@ def describe_engine() -> dict[str, Any]:
             remedy="Load the modules of the MPI and the libraries that it was built with.",
         )
     about: dict[str, Any] = json.loads(answer.stdout.splitlines()[-1])
-    return (
-        about
-        | library_versions(about)
-        | {"mpi": " ".join(about["mpi"].replace("Version:", "").split())}
-    )
+    return about | library_versions(about) | {"mpi": mpi_version(about)}
+
+
+def mpi_version(engine: dict[str, Any]) -> str:
+    return " ".join(str(engine.get("mpi", "unknown")).replace("Version:", "").split())
 
 
 def library_versions(engine: dict[str, Any]) -> dict[str, str]:

@@ -16,11 +16,12 @@ from iotwin.running import processes
 from iotwin.running.darshan_setup import darshan_configuration
 from iotwin.running.engine import describe_engine, engine_path
 from iotwin.running.file_systems import check_space
-from iotwin.running.launcher import Launcher, available_cores
+from iotwin.running.launcher import Launcher, available_slots
 from iotwin.running.placement.assignment import Assignment, assign
 from iotwin.running.placement.layout import Placement
 from iotwin.running.placement.placer import Placer, bytes_by_target
 from iotwin.running.results.records import Measurement, read_measurement
+from iotwin.running.rules import Rules
 from iotwin.running.scratch import Scratch, bytes_by_directory, check_roots, scratch_for
 from iotwin.running.supervisor import LOG, Supervisor
 from iotwin.running.workspace import note_directory, records_directory
@@ -45,11 +46,17 @@ class RunSettings:
     time_scale: float = 1
     keep: bool = False
     wrap: Sequence[str] = ()
+    shows_wrapped_output: bool = True
     verify: bool = False
+    durable: bool = False
+    # What the result is held to. They do not change the run.
+    rules: Rules = field(default_factory=Rules)
     null: bool = False
     token: str | None = None
     stall_seconds: float = 600
     placement: Placement = field(default_factory=Placement)
+    # Where the measured launch waits for others; see together.py.
+    gate: Path | None = None
 
     @property
     def homes(self) -> Mapping[str, Path]:
@@ -76,7 +83,7 @@ class Execution:
         return self
 
     def crowding(self, ranks_per_node: int | None) -> str | None:
-        """srun follows an uneven allocation's counts, whatever it is told for each node."""
+        """Some launchers follow an uneven allocation's counts, whatever they are told."""
         counts = self.measurement.rows.group_by("node").agg(pl.col("rank").n_unique())
         most = max(counts["rank"], default=0)
         if ranks_per_node is None or most <= ranks_per_node:
@@ -93,6 +100,8 @@ def check_runnable(plan: Plan, settings: RunSettings) -> Assignment:
     engine = describe_engine()
     settings.launcher.words(plan.ranks)
     if settings.null:
+        if settings.durable:
+            raise InputError("moves no data, so it cannot be --durable", place="--null")
         if settings.placement != Placement():
             raise InputError("makes no files, so it cannot place them", place="--null")
         return Assignment()
@@ -146,7 +155,7 @@ def execute(
         for directory in scratch.roots.values():
             note_directory(base, directory)
         placer.place(assignment, settings.placement, lambda made: note_directory(base, made))
-        writers = min(plan.ranks, available_cores()) if settings.launcher.is_local() else plan.ranks
+        writers = min(plan.ranks, available_slots()) if settings.launcher.is_local() else plan.ranks
         try:
             for number, earlier in enumerate([] if settings.null else preparations(plan, writers)):
                 _launch(earlier, settings, scratch, base / f"prepare{number}", progress, False)
@@ -185,6 +194,11 @@ def _launch(
     command += ["--time-scale", repr(settings.time_scale)]
     command += ["--stall-timeout", repr(settings.stall_seconds)]
     command += ["--verify"] * settings.verify + ["--null"] * settings.null
+    command += ["--durable"] * (settings.durable and measured)
+    command += ["--gate", str(settings.gate)] * bool(settings.gate and measured)
+    if settings.homes is not settings.directories:
+        for home in settings.homes.values():
+            command += ["--home", str(home.absolute())]
 
     stage, expected = "Running" if measured else "Preparing files", moved_bytes(plan.totals)
     progress(stage, 0, expected)
@@ -197,7 +211,7 @@ def _launch(
     )
     supervisor.run(command, environment)
     progress(stage, expected, expected)
-    if measured and settings.wrap:
+    if measured and settings.wrap and settings.shows_wrapped_output:
         sys.stderr.write(supervisor.log_text())
 
 

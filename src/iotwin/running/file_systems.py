@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from iotwin.running.quotas import lustre_quotas
 from iotwin.support.errors import InputError
 from iotwin.support.units import format_bytes
 
@@ -19,10 +20,15 @@ def file_system_type(directory: Path) -> str:
     directory = directory.resolve()
     depth, kind = -1, "unknown"
     for fields in map(str.split, mounts):
-        point = Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), fields[1]))
+        point = Path(unescaped(fields[1]))
         if directory.is_relative_to(point) and len(point.parts) >= depth:
             depth, kind = len(point.parts), fields[2]
     return kind
+
+
+def unescaped(field: str) -> str:
+    """Of a mount table, which writes a space as \\040."""
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
 
 
 def nearest_existing(directory: Path) -> Path:
@@ -39,10 +45,13 @@ def check_space(sizes: Mapping[Path, int]) -> None:
         needed[device := existing.stat().st_dev] += size
         total, _, free = shutil.disk_usage(existing)
         # Some FUSE mounts, CephFS among them, report no size at all.
-        if total and needed[device] > free:
+        limits = [("is free", free)] if total else []
+        if file_system_type(existing) == "lustre":
+            limits += [(f"is left of the {of}'s quota", n) for of, n in lustre_quotas(existing)]
+        for words, room in (limit for limit in limits if limit[1] < needed[device]):
             raise InputError(
                 f"not enough space: the run needs {format_bytes(needed[device])}, "
-                f"but {format_bytes(free)} is free",
+                f"but {format_bytes(room)} {words}",
                 place=absolute,
                 remedy="Choose another directory, or shrink the workload with 'iotwin transform'.",
             )

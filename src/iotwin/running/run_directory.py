@@ -16,6 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from iotwin.plan.files import outline
+
 PREFIX = "iotwin-run-"
 _CLAIM_PREFIX = ".iotwin-claim-"
 _BOOKKEEPING = (".iotwin-published", ".iotwin-failed")
@@ -127,8 +129,9 @@ def _remove_below(folder: str, prefix: str, own: set[str]) -> list[Path]:
     foreign = []
     for entry in list(os.scandir(folder)):
         name = prefix + entry.name
-        leftover = None if name in own else _MPI_LEFTOVER.fullmatch(entry.name)
-        if name not in own and not (leftover and prefix + (leftover[1] or leftover[2]) in own):
+        is_own = name in own or outline(name) in own
+        leftover = None if is_own else _MPI_LEFTOVER.fullmatch(entry.name)
+        if not is_own and not (leftover and prefix + (leftover[1] or leftover[2]) in own):
             if not name.startswith(_CLAIM_PREFIX):
                 foreign.append(Path(entry.path))
         elif not entry.is_dir(follow_symlinks=False):

@@ -17,6 +17,7 @@ from iotwin.running.execution import (
     probe_nodes,
 )
 from iotwin.running.file_systems import file_system_type
+from iotwin.running.results.doubts import MISCOUNTED
 from iotwin.running.results.stored import FileSystem, Manifest, Results, assemble_results, by_repeat
 from iotwin.support.errors import InputError, RunError
 from iotwin.workload.model import Workload
@@ -41,12 +42,24 @@ def run_workload(
         nodes = probe_nodes(count_ranks(workload, binding), settings, workspace)
         binding = replace(binding, node_of=nodes)
     plan = lower(workload, binding)
-    started = datetime.now(UTC).isoformat(timespec="seconds")
+    started = datetime.now(UTC)
     executions: list[Execution] = []
     while len(executions) < repeat and not (executions and executions[-1].failure):
         label = f" ({len(executions) + 1} of {repeat})" if repeat > 1 else ""
         executions.append(execute(plan, settings, workspace, _labelled(progress, label)))
+    return results_of(workload, binding, plan, settings, executions, started), executions[
+        -1
+    ].failure
 
+
+def results_of(
+    workload: Workload,
+    binding: Binding,
+    plan: Plan,
+    settings: RunSettings,
+    executions: list[Execution],
+    started: datetime,
+) -> Results:
     failure = executions[-1].failure
     measurements = [execution.measurement for execution in executions]
     engine = describe_engine()
@@ -58,7 +71,7 @@ def run_workload(
         ranks=plan.ranks,
         node_of=None if binding.node_of is None else list(binding.node_of),
         hosts=measurements[0].hosts,
-        started=started,
+        started=started.isoformat(timespec="seconds"),
         time_scale=settings.time_scale,
         null=settings.null,
         oversubscribed=settings.launcher.oversubscribes(plan.ranks),
@@ -75,11 +88,12 @@ def run_workload(
         },
         kept=[str(path) for execution in executions for path in execution.scratch.kept],
         warnings=_warnings(plan, settings, executions),
+        rules=settings.rules,
         repeats=[],
     )
     layouts = [execution.placement for execution in executions if execution.placement is not None]
     results = assemble_results(manifest, workload, measurements)
-    return replace(results, placement=by_repeat(layouts) if layouts else None), failure
+    return replace(results, placement=by_repeat(layouts) if layouts else None)
 
 
 def _labelled(progress: Progress, label: str) -> Progress:
@@ -97,7 +111,7 @@ def _warnings(plan: Plan, settings: RunSettings, executions: list[Execution]) ->
     counted = (totals_json(e.measurement.totals) for e in executions if e.failure is None)
     if not plan.uncertain and any(totals != totals_json(plan.totals) for totals in counted):
         warnings.append(
-            "The calls counted differ from those planned: some moved less than they were asked "
+            f"{MISCOUNTED} planned: some moved less than they were asked "
             "to, or a file had another size than expected."
         )
     return warnings

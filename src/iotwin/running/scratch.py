@@ -12,6 +12,7 @@ from iotwin.plan.plan import Plan
 from iotwin.running import run_directory
 from iotwin.running.handover import Handover, external_files
 from iotwin.support.errors import InputError, did_you_mean, os_errors_as
+from iotwin.support.paths import local
 
 
 @dataclass
@@ -35,6 +36,18 @@ class Scratch:
             self.kept.append(directory)
 
 
+def named_roots(plan: Plan) -> set[str]:
+    every = plan.all_files + plan.sought
+    return {root for files in every if files.family.root for root in files.roots}
+
+
+def refuse_unused_roots(directories: Mapping[str, Path], used: set[str]) -> None:
+    for name in directories.keys() - used - {""}:
+        raise InputError(
+            f"no file has the root '{name}'", place="--dir", remedy=did_you_mean(name, used)
+        )
+
+
 def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
     """Refuse names that the Workload does not use, and paths that MPI-IO would misread."""
     if "" not in directories:
@@ -43,13 +56,9 @@ def check_roots(plan: Plan, directories: Mapping[str, Path]) -> None:
             place="--dir",
             remedy="Add --dir PATH, or ./a=b for a path that looks like NAME=PATH.",
         )
-    used = {
-        root for files in plan.all_files + plan.sought if files.family.root for root in files.roots
-    }
-    for name in directories.keys() - used - {""}:
-        raise InputError(
-            f"no file has the root '{name}'", place="--dir", remedy=did_you_mean(name, used)
-        )
+    refuse_unused_roots(directories, named_roots(plan))
+    for directory in directories.values():
+        local(directory)
 
     if any(family.opens_collectively for family in plan.program.families):
         for directory in (path for path in directories.values() if ":" in str(path.resolve())):
@@ -87,7 +96,7 @@ def scratch_for(
     name = run_directory.PREFIX + (token or secrets.token_hex(4))
     scratch = Scratch({root: path.resolve() / name for root, path in directories.items()})
     paths: dict[Path, list[str]] = {directory: [] for directory in scratch.roots.values()}
-    for root, path in plan.own_names:
+    for root, path in (*plan.own_names, *plan.own_outlines):
         paths[scratch.directory_of(root)].append(path)
 
     claims: dict[Path, run_directory.Claim] = {}

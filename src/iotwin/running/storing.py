@@ -27,20 +27,20 @@ def run_and_store(
     """Raises if the run fails, after storing the finished phases, marked incomplete."""
     if output is not None:
         check_output_directory(output, force=force)
-    workspace = _workspace(output, settings)
+    workspace = workspace_for(output, settings)
     results, failure = run_workload(
         workload, binding, settings, workspace, repeat=repeat, progress=progress
     )
     if failure is None:
         if output is not None:
-            _store(results, output, force)
+            store_results(results, output, force)
         return results
     if output is not None and not results.rows.is_empty():
         # Earlier results are replaced only by complete ones.
         if output.exists() and any(output.iterdir()):
             output = output.with_name(f"{output.name}.incomplete-{secrets.token_hex(2)}")
         try:
-            _store(results, output, force=False)
+            store_results(results, output, force=False)
             kept = f"The phases that finished are in {output}, marked incomplete."
         except IotwinError:
             kept = ""
@@ -48,7 +48,7 @@ def run_and_store(
     raise failure
 
 
-def _store(results: Results, output: Path, force: bool) -> None:
+def store_results(results: Results, output: Path, force: bool) -> None:
     try:
         with output_directory(output, force=force) as draft:
             write_results(results, draft)
@@ -56,7 +56,7 @@ def _store(results: Results, output: Path, force: bool) -> None:
         raise RunError(f"cannot be written: {error}", place=output) from None
 
 
-def _workspace(output: Path | None, settings: RunSettings) -> Path:
+def workspace_for(output: Path | None, settings: RunSettings) -> Path:
     """Where the ranks leave their records, which all nodes must reach."""
     if output is None:
         return settings.launcher.workspace()

@@ -63,6 +63,16 @@ def test_a_kit_asks_for_its_library_and_counts_its_layer(tmp_path):
     assert compare(kit / "workload.yaml", tmp_path / "results").outcome == "match"
 
 
+def test_files_that_the_plan_does_not_list_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr("iotwin.plan.walk.FEW_ITERATIONS", 0)
+    text = r"""{iotwin: 1, ranks: 1, files: {f: {path: 'a+^[$\.{i}'}},
+      steps: [{for: {k: 12}, alike: true, open: 'f[k]', do: [write: 1]}]}"""
+    kit = new_kit(tmp_path, text)
+    assert (kit / "plan/files.list").read_bytes().count(b"\0") == 2
+    run(kit)
+    assert not any((tmp_path / "some storage").iterdir())
+
+
 def test_results_come_back_and_nothing_is_left(tmp_path):
     kit = new_kit(tmp_path, ranks=3, params={"size": "16k"})
     run(kit, "--repeat", "2")
@@ -72,6 +82,13 @@ def test_results_come_back_and_nothing_is_left(tmp_path):
     assert written == [3 * 16384] * 2 and not results.manifest.warnings
     assert compare(kit / "workload.yaml", tmp_path / "results").outcome == "match"
     assert "already exists" in run(kit, status=2).stderr
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_openmps_threads_are_not_taken_for_the_cores(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    run(new_kit(tmp_path))
+    assert not read_results(tmp_path / "results").manifest.oversubscribed
 
 
 def test_a_kit_names_nothing_of_this_machine(tmp_path):
@@ -102,7 +119,14 @@ def test_a_changed_kit_is_reported(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", [["--repeat", "0"], ["--time-scale", "fast"], ["--nonsense", "1"], ["--repeat"]]
+    "words",
+    [
+        ["--repeat", "0"],
+        ["--time-scale", "fast"],
+        ["--nonsense", "1"],
+        ["--repeat"],
+        ["--dir", "s3://b"],
+    ],
 )
 def test_bad_options_are_refused_before_any_io(tmp_path, words):
     assert words[0] in run(new_kit(tmp_path), *words, status=2).stderr
@@ -136,7 +160,7 @@ def test_an_interrupted_run_cleans_up_and_is_incomplete(tmp_path):
     "change, complaint",
     [
         (("origin: prepared", "origin: external"), "osprey.yaml:6: 'input' needs files"),
-        (("api: mpiio", "api: mpiio, place: {stripes: 2}"), "cannot place"),
+        (("origin: prepared", "origin: prepared, root: ' x'"), "cannot name the root"),
         (("rank*size", "seat*size"), "--ranks-per-node"),
         (("rank*size", "rnak*size"), "osprey.yaml:10: unknown name"),
     ],

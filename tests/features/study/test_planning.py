@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from iotwin.features.study.command import plan_study
 from iotwin.features.study.study_file import read_study
 from iotwin.features.study.templates import bottlenecks
-from iotwin.running import slurm
 from iotwin.running.placement import assignment
+from iotwin.running.schedulers.interface import limit_minutes
+from iotwin.running.schedulers.script import batch_script
 from iotwin.running.studies.planning import plan_run
 from iotwin.running.studies.siting import hosts_for, settings_for
 from iotwin.running.studies.spec import Shape, StudyFile, doublings
@@ -167,13 +168,13 @@ def test_each_template_fits_a_lustre_cluster(name, tmp_path, monkeypatch):
     [("90", 90), ("1:30", 2), ("1:30:00", 90), ("2-12", 3600), ("1-0:05", 1445), ("2h", 120)],
 )
 def test_time_limits_mean_what_they_do_to_slurm(text, minutes):
-    assert slurm.limit_minutes(text) == minutes
+    assert limit_minutes(text) == minutes
 
 
 def test_a_users_text_stays_text_in_the_batch_script():
-    options = slurm.SlurmOptions(modules=["hdf5/1.14; reboot"])
+    modules = ["hdf5/1.14; reboot"]
     template = "#!/bin/sh\n# ${HOME} {nodes}\n{modules}\n{command}\n"
-    lines = slurm.batch_script(template, options, ["x", "a $(b) {run}"], nodes=2).splitlines()
+    lines = batch_script(template, modules, ["x", "a $(b) {run}"], nodes=2).splitlines()
     assert lines[1] == "# ${HOME} 2"
     assert lines[3:] == ["module load 'hdf5/1.14; reboot' || exit", "x 'a $(b) {run}'"]
 

@@ -140,7 +140,7 @@ def test_what_began_in_an_allocation_is_not_resumed_on_a_login_node(tmp_path):
     study = create_study(tmp_path / "study", Site(dir=tmp_path), name="t")
     add_run(study, [Setting("burst")])
     study.run(1).record_attempt(1, Attempt(started=now(), host="n1", job="7"))
-    with pytest.raises(InputError, match="began inside a Slurm allocation"):
+    with pytest.raises(InputError, match="began inside an allocation"):
         run_study(study)
 
 
@@ -216,8 +216,8 @@ WRITE_THEN_READ = """
 ranks: 1
 files: {f: {path: f}}
 steps:
-- {phase: write, do: [{open: f, do: [{write: 100}]}]}
-- {phase: read, do: [{open: f, do: [{read: 100}]}]}
+- {phase: write, do: [{open: f, do: [{write: 2MiB}]}]}
+- {phase: read, do: [{open: f, do: [{read: 2MiB}]}]}
 """
 
 
@@ -229,12 +229,12 @@ def test_a_report_has_the_reads_and_cautions_about_unsynced_writes(tmp_path):
     add_run(study, [Setting(workload(WRITE_THEN_READ), name="both")])
     run_study(study)
     data = report_page([study.directory], ReportOptions()).data
-    assert "without a sync" in str(data["cautions"])
+    assert "without a sync" in str(data["cautions"]) and "Some reads came" in str(data["cautions"])
     # The directory counts as the one target.
     assert [(row["stage"], row["eab"] > 0) for row in data["settings"]] == [("pipeline", True)] * 2
     read = read_tables(study.directory).instances.filter(phase="read")
     assert [(row["setting"], row["bytes_per_second"]) for row in data["reads"]] == [
-        ("workload=both", 100 / read["seconds"].item())
+        ("workload=both", 2**21 / read["seconds"].item())
     ]
 
 

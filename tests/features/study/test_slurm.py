@@ -10,7 +10,7 @@ from bed.host import call, wait_until
 from support import IOTWIN, iotwin, iotwin_json
 
 from iotwin.features.study.command import plan_study, resume_study, store_study, study_status
-from iotwin.running.slurm import active_jobs
+from iotwin.running.studies.status import jobs_by_run
 from iotwin.running.studies.store import is_study, open_study
 from iotwin.running.studies.tables import read_tables
 from iotwin.support.errors import InputError, RunError
@@ -52,7 +52,7 @@ def test_scancel_and_resume(tmp_path, signal):
     assert resume_study(study.directory, wait=False).data["state"] in ("queued", "running")
     wait_until(study.run(1).finished, "an instance")
     call("scancel", *signal, *study.run(1).jobs())
-    wait_until(lambda: not active_jobs(study.job_name), "the job's end")
+    wait_until(lambda: not jobs_by_run(study), "the job's end")
     before = {n: study.run(1).outcome(n) for n in study.run(1).finished()}
     (run,) = study_status(study.directory).data["runs"]
     assert run["state"] == "stopped"

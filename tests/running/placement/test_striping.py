@@ -6,13 +6,18 @@ import struct
 from pathlib import Path
 from statistics import median
 
+import lustre_stand_in as stand_in
 import pytest
 from bed.fixtures import cephfs
 from hypothesis import given
 from hypothesis import strategies as st
+from lustre_stand_in import plain
 
+from iotwin.features.doctor import site
 from iotwin.plan.plan import lower
+from iotwin.running import file_systems
 from iotwin.running.execution import RunSettings, execute
+from iotwin.running.launcher import Launcher
 from iotwin.running.placement import assignment, beegfs, lustre
 from iotwin.running.placement.layout import Layout, Placement
 from iotwin.running.results.bandwidth import bandwidths
@@ -34,13 +39,6 @@ def layouts(execution):
     return execution.placement.select("stripe_count", "stripe_size", "targets").rows()
 
 
-def plain(size, osts, pool=None):
-    magic = 0x0BD10BD0 if pool is None else 0x0BD30BD0
-    head = struct.pack("=IIQQIHH", magic, 1, 7, 7, size, len(osts), 0)
-    head += b"" if pool is None else pool.ljust(16, b"\0")
-    return head + b"".join(struct.pack("=QQII", 5, 5, 0, ost) for ost in osts)
-
-
 def composite(*components):
     entries, offset = b"", 32 + 48 * len(components)
     for number, (flags, blob) in enumerate(components):
@@ -50,13 +48,8 @@ def composite(*components):
     return head + entries + b"".join(blob for _, blob in components)
 
 
-def test_lustre_requests_leave_the_first_target_open_unless_one_is_named():
-    assert struct.unpack("=IHH", lustre.encode(Layout(4, MIB))[24:]) == (MIB, 4, 0xFFFF)
-    assert struct.unpack("=IHH", lustre.encode(Layout(-1, None, ("0",)))[24:]) == (0, 0xFFFF, 0)
-
-
 def test_lustre_layouts_with_pools_and_components():
-    assert lustre.decode(plain(MIB, [9, 3], b"flash")) == Layout(2, MIB, ("9", "3"))
+    assert lustre.decode(plain(MIB, [9, 3], "flash")) == Layout(2, MIB, ("9", "3"), "flash")
     unused = plain(MIB, [0] * 8)[:32]
     data = composite((0x10, plain(MIB, [4])), (0x10, plain(2 * MIB, [5, 4])), (0, unused))
     assert lustre.decode(data) == Layout(2, 2 * MIB, ("4", "5"))
@@ -73,22 +66,53 @@ def test_a_damaged_lustre_layout_is_an_os_error_at_worst(at, junk):
 
 
 @pytest.fixture
-def four_osts(monkeypatch):
-    """Like Lustre, it grants fewer stripes than asked for without a word."""
-    asked = {}
+def four_osts(monkeypatch, tmp_path_factory):
+    stand_in.install(tmp_path_factory.mktemp("lustre"), monkeypatch)
+    for module in (assignment, file_systems):
+        monkeypatch.setattr(module, "file_system_type", lambda directory: "lustre")
+    monkeypatch.setattr(os, "setxattr", stand_in.setxattr)
+    monkeypatch.setattr(os, "getxattr", stand_in.getxattr)
+    monkeypatch.setattr(lustre, "fcntl", stand_in)
 
-    def set_attribute(where, name, value):
-        assert name == "lustre.lov"
-        asked[Path(f"/proc/self/fd/{where}").resolve() if isinstance(where, int) else where] = value
 
-    def get_attribute(path, name):
-        request = asked.get(path) or asked.get(path.parent) or bytes(30) + b"\xff\xff"
-        size, count, first = struct.unpack("=IHH", request[24:])
-        return plain(size or MIB, [(first + n) % 4 for n in range(min(count or 1, 4))])
+@pytest.mark.parametrize(
+    ("wanted", "expected"),
+    [
+        (Layout(stripe_size=MIB), Layout(2, MIB, ("3", "2"), "flash")),
+        (Layout(1, None, ("2",)), Layout(1, 4 * MIB, ("2",), "flash")),
+        (Layout(-1, None, ("0",)), Layout(4, 4 * MIB, ("0", "1", "2", "3"))),
+    ],
+)
+def test_lustre_takes_what_is_not_asked_for_from_the_directory(
+    tmp_path, four_osts, wanted, expected
+):
+    stand_in.set_layout(tmp_path, 4 * MIB, 2, pool="flash")
+    striper = lustre.Lustre()
+    striper.create(tmp_path / "made", wanted)
+    assert striper.read(tmp_path / "made") == expected
+    if not wanted.targets:
+        striper.set_default(tmp_path, wanted)
+        assert striper.read(tmp_path / "later") == expected
+    assert [path.name for path in tmp_path.iterdir()] == ["made"]
 
-    monkeypatch.setattr(assignment, "file_system_type", lambda directory: "lustre")
-    monkeypatch.setattr(os, "setxattr", set_attribute)
-    monkeypatch.setattr(os, "getxattr", get_attribute)
+
+def test_lustre_pools_are_targets_and_bound_a_directorys_targets(tmp_path, four_osts):
+    placed = burst(tmp_path, tmp_path, ranks=1, stripes=-1, targets=["flash"])
+    assert layouts(placed) == [(2, MIB, ["3", "2"])]
+    assert lustre.active_targets(tmp_path) == ["0", "1", "2", "3"]
+    stand_in.set_layout(tmp_path, pool="flash")
+    assert lustre.active_targets(tmp_path) == ["2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("row", "left"), [("100 200 1124 -", MIB), ("300* 200 1324 6d", MIB), ("300* 200 900 none", 0)]
+)
+def test_a_run_must_fit_lustres_quota(tmp_path, four_osts, monkeypatch, row, left):
+    monkeypatch.setenv("QUOTA", row)
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    file_systems.check_space({tmp_path: left})
+    with pytest.raises(InputError, match="is left of the group's quota"):
+        file_systems.check_space({tmp_path: left + 1})
 
 
 def test_lustre_layouts_are_read_back_whether_asked_for_or_not(tmp_path, four_osts):
@@ -105,12 +129,22 @@ def test_lustre_layouts_are_read_back_whether_asked_for_or_not(tmp_path, four_os
         ({"start_target": 6}, "asked for first target 6, but gave .* first target 2"),
         ({"stripe_size": 1000}, "multiple of 64 KiB"),
         ({"targets": ["1", "/tmp"]}, "partly directories"),
+        ({"targets": ["flush"]}, "'flush' is neither a directory nor a pool"),
     ],
 )
 def test_what_lustre_does_not_grant_is_refused(tmp_path, four_osts, placement, cause):
     with pytest.raises(InputError, match=cause):
         burst(tmp_path, tmp_path, **placement)
     assert not list(tmp_path.iterdir())
+
+
+def test_doctor_sets_a_layout_and_pins_a_target(tmp_path, four_osts, monkeypatch):
+    monkeypatch.setattr(site, "file_system_type", lambda directory: "lustre")
+    monkeypatch.setattr(site, "_darshan_runtime", lambda: None)
+    monkeypatch.setattr(os, "setxattr", lambda *arguments: None)
+    checks = {check.name: check for check in site.check_site(Launcher(), tmp_path)}
+    assert not checks["layout"].ok and "but gave stripe count 1" in checks["layout"].detail
+    assert checks["target"].ok and "OST 0, one of 4" in checks["target"].detail
 
 
 ENTRY = """Entry type: file
@@ -135,12 +169,20 @@ def test_both_beegfs_tools_are_spoken_to(tmp_path, monkeypatch, tool, created):
     (tmp_path / tool).write_text(f"#!/bin/sh\necho \"$*\" >> {tmp_path}/calls\necho '{ENTRY}'\n")
     (tmp_path / tool).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
     wanted, striper = Layout(2, MIB // 2, ("101", "201")), beegfs.BeeGFS()
     striper.create(Path("/f"), wanted)
     assert (tmp_path / "calls").read_text().strip() == created
     assert striper.read(Path("/f")) == wanted
     with pytest.raises(InputError, match="all 4 targets"):
         striper.check(Layout(4, None, ("101",)))
+    striper.create(Path("/g"), Layout(2))
+    assert ("--storagepoolid=inherit" in (tmp_path / "calls").read_text()) == (tool == "beegfs-ctl")
+
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    striper.check(Layout(2))
+    with pytest.raises(InputError, match="only root"):
+        striper.check(wanted)
 
 
 @pytest.mark.cluster

@@ -24,6 +24,13 @@ def command(
     verify: Annotated[
         bool, typer.Option("--verify", help="Check what is read, and read back what was written.")
     ] = False,
+    durable: options.Durable = False,
+    rules: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--rule", metavar="NAME=VALUE", help="Call the result invalid unless it meets this."
+        ),
+    ] = None,
     wrap: Annotated[
         str, typer.Option(metavar="COMMAND", help="Prefix each rank's measured process with this.")
     ] = "",
@@ -55,9 +62,12 @@ def command(
     from iotwin.running.execution import RunSettings
     from iotwin.running.launcher import Launcher, split_command
     from iotwin.running.placement.layout import Placement, expand_targets
+    from iotwin.running.rules import Rules
     from iotwin.running.storing import run_and_store
     from iotwin.running.workloads import load_workload
+    from iotwin.workload.validation import validate
 
+    demanded = validate(Rules, options.parse_assignments(rules, "--rule"), "--rule")
     settings = RunSettings(
         directories=options.parse_directories(directories),
         launcher=Launcher(launcher, ranks_per_node),
@@ -65,6 +75,8 @@ def command(
         keep=keep,
         wrap=split_command(wrap, "--wrap"),
         verify=verify,
+        durable=durable or demanded.durable,
+        rules=demanded,
         null=null,
         token=token,
         stall_seconds=options.parsed(parse_seconds, stall_timeout, "--stall-timeout"),

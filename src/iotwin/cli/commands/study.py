@@ -14,9 +14,6 @@ app = typer.Typer(
 )
 
 StudyDirectory = Annotated[Path, typer.Argument(metavar="DIR", help="A study's directory.")]
-NoWait = Annotated[
-    bool, typer.Option("--no-wait", help="Return once the jobs are submitted to Slurm.")
-]
 
 
 @app.command()
@@ -44,14 +41,14 @@ def run(
     ] = None,
     seed: options.Seed = None,
     launcher: options.LauncherCommand = None,
-    slurm: options.Submit = False,
+    scheduler: options.Scheduler = None,
+    submit: options.Submit = False,
     account: options.Account = None,
     partition: options.Partition = None,
     time: options.TimeLimit = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check it and show its cost; run nothing.")
-    ] = False,
-    no_wait: NoWait = False,
+    job_options: options.JobOptions = None,
+    dry_run: options.DryRun = False,
+    no_wait: options.NoWait = False,
     as_json: options.Json = False,
 ) -> None:
     """Show a study's cost, then run it. Options override the file."""
@@ -77,14 +74,15 @@ def run(
         directory,
         targets,
         launcher=launcher,
-        slurm=slurm,
+        scheduler=options.scheduler_named(scheduler, submit),
         account=account,
         partition=partition,
         time=time,
+        options=job_options,
     )
     planned = plan_study(source, changes)
-    if no_wait and planned.proposal.manifest.site.slurm is None:
-        raise InputError("needs --slurm", place="--no-wait")
+    if no_wait and planned.proposal.manifest.site.scheduler is None:
+        raise InputError("needs --scheduler", place="--no-wait")
     cost = cost_page(planned.proposal, planned.cost)
     if dry_run or output is None:
         present(cost, as_json=as_json)
@@ -106,7 +104,7 @@ def status(directory: StudyDirectory, as_json: options.Json = False) -> None:
 
 @app.command()
 def resume(
-    directory: StudyDirectory, no_wait: NoWait = False, as_json: options.Json = False
+    directory: StudyDirectory, no_wait: options.NoWait = False, as_json: options.Json = False
 ) -> None:
     """Run, or submit, the instances that have not finished."""
     from iotwin.features.study.command import resume_study

@@ -4,7 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from iotwin.features.kit.contents import SCRIPTS, kit_files, kit_plan
+from iotwin.features.kit.suite import suite_files
 from iotwin.plan.plan import Plan
+from iotwin.running.suites.description import Suite
+from iotwin.running.suites.file import read_suite
+from iotwin.running.suites.planning import plan_suite
 from iotwin.running.workloads import load_workload
 from iotwin.support.output import check_output_directory, output_directory
 from iotwin.workload.model import Workload
@@ -24,11 +28,21 @@ def make_kit(
     check_output_directory(output, force=force)
     workload, binding = load_workload(source, ranks=ranks, params=params, seed=seed)
     plan = kit_plan(workload, binding, ranks_per_node)
-    files = kit_files(plan, ranks_per_node)
+    _write(kit_files(plan, ranks_per_node), output, force)
+    return plan
+
+
+def make_suite_kit(source: Path, output: Path, *, force: bool = False) -> Suite:
+    check_output_directory(output, force=force)
+    planned = plan_suite(read_suite(source))
+    _write(suite_files(planned), output, force)
+    return planned.suite
+
+
+def _write(files: dict[str, bytes], output: Path, force: bool) -> None:
     with output_directory(output, force=force) as draft:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
         for name in SCRIPTS:
             (draft / name).chmod(0o755)
-    return plan

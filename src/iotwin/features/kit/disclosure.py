@@ -7,8 +7,11 @@ from typing import Any
 
 from iotwin.plan.plan import Plan
 from iotwin.support.units import counted, format_bytes, format_seconds
+from iotwin.transform.concealing import is_concealed
 from iotwin.workload.backends import LAYER_TITLES
+from iotwin.workload.expressions import RANKS, variables_in
 from iotwin.workload.totals import BIN_TITLES
+from iotwin.workload.visitor import values_in
 
 _WIDTH = 96
 # A word, but not the unit of a number.
@@ -27,7 +30,8 @@ def disclosure(plan: Plan) -> str:
     data = plan.workload.to_dict()
     free_text = [plan.workload.description, *plan.workload.notes]
     free_text += [lack.sentence for lack in plan.workload.lacks]
-    data |= {"description": "", "notes": []}
+    free_text += [f"{fit.quantity} ({fit.basis}) {fit.note}" for fit in plan.workload.fit]
+    data |= {"description": "", "notes": [], "fit": []}
     if data.get("lacks"):
         data["lacks"] = [lack | {"sentence": ""} for lack in data["lacks"]]
     words = sorted(set(_words(data)))
@@ -44,6 +48,7 @@ def disclosure(plan: Plan) -> str:
             "opens, seeks, syncs and barriers, and the length of each compute gap",
             *["which threads run, and what they wait for"] * bool(plan.program.threads),
         ],
+        "What it tells of other jobs than this one": list(_beyond(plan)),
         "File names, as patterns over the index i": [
             f"{family.path} ({LAYER_TITLES[family.api]})" for family in plan.workload.files.values()
         ],
@@ -51,6 +56,25 @@ def disclosure(plan: Plan) -> str:
         "Every other word in workload.yaml, those of its language included": [" ".join(words)],
     }
     return _PREFACE + "".join(_section(title, lines) for title, lines in sections.items())
+
+
+def _beyond(plan: Plan) -> Iterator[str]:
+    workload = plan.workload
+    if is_concealed(workload):
+        yield (
+            "it was written anew from its own calls, and holds no formula, table or total of a "
+            "larger job. It does show what its own ranks do: their numbers of files and passes, "
+            "and any call whose size grew with that job, such as an index of all its ranks"
+        )
+        return
+    if RANKS.name in variables_in(*values_in(workload)) or not workload.tables:
+        yield "it may suit any number of ranks, so 'iotwin show -n' may print a larger job"
+    yield "its formulas hold their original numbers, beside any factor by which they were scaled"
+    yield from (f"parameter {name}: {value}" for name, value in workload.params.items())
+    if workload.tables or workload.graph:
+        yield "its tables are whole, with any rows for ranks, tasks or passes that this job lacks"
+    for lack in (lack for lack in workload.lacks if lack.amounts() or lack.share is not None):
+        yield f"of the original job: {lack.model_dump(exclude={'sentence'}, exclude_none=True)}"
 
 
 def _totals(plan: Plan) -> Iterator[str]:

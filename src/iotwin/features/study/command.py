@@ -11,6 +11,7 @@ from iotwin.features.study.study_file import Proposal, read_study
 from iotwin.page.blocks import Page
 from iotwin.plan.scope import located
 from iotwin.running.execution import Progress, ignore_progress
+from iotwin.running.schedulers import UNNAMED, key_of, settled
 from iotwin.running.studies.driver import run_study
 from iotwin.running.studies.planning import Design, design, plan_run
 from iotwin.running.studies.spec import Site
@@ -34,26 +35,28 @@ def site_changes(
     targets: Sequence[str] | None = None,
     *,
     launcher: str | None = None,
-    slurm: bool = False,
+    scheduler: str | None = None,
     account: str | None = None,
     partition: str | None = None,
     time: str | None = None,
+    options: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """The keys of a study file that these options of a command line stand for."""
-    job = {"account": account, "partition": partition, "time": time}
+    job = {"account": account, "partition": partition, "time": time, "options": options or None}
     job = {key: value for key, value in job.items() if value is not None}
     changes = {
         "dir": directory and directory.expanduser().absolute(),
         "targets": list(targets) if targets else None,
         "launcher": launcher,
-        "slurm": job if slurm or job else None,
+        UNNAMED if scheduler is None else key_of(scheduler): job if scheduler or job else None,
     }
     return {key: value for key, value in changes.items() if value is not None}
 
 
 def site_from(directory: Path, targets: Sequence[str] | None = None, **options: Any) -> Site:
     """Takes the options of `site_changes`."""
-    return validate(Site, site_changes(directory, targets, **options), "the command line")
+    changes = settled(site_changes(directory, targets, **options), {})
+    return validate(Site, changes, "the command line")
 
 
 def plan_study(source: str | Path, changes: Mapping[str, Any] | None = None) -> PlannedStudy:
@@ -63,7 +66,7 @@ def plan_study(source: str | Path, changes: Mapping[str, Any] | None = None) -> 
     with located(str(source)):
         checked = design(manifest, proposal.settings)
         first = plan_run(manifest, checked.conditions, 1, proposal.rounds)
-    if manifest.site.slurm is not None:
+    if manifest.site.scheduler is not None:
         check_accepted(manifest, first)
     return PlannedStudy(proposal, checked, cost_of(manifest, first, proposal.runs))
 

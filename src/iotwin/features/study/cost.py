@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from iotwin.running.slurm import limit_minutes
 from iotwin.running.studies.store import Manifest, RunPlan
 
 
@@ -28,7 +27,7 @@ def cost_of(manifest: Manifest, plan: RunPlan, runs: int) -> Cost:
     """Of `runs` runs like this one."""
     conditions = [plan.conditions[instance.condition] for instance in plan.instances]
     computing = sum(condition.compute_seconds for condition in conditions)
-    limit = manifest.site.slurm and manifest.site.slurm.time
+    limit = manifest.site.scheduler.minutes if manifest.site.scheduler else None
     return Cost(
         runs=runs,
         settings=len(plan.conditions),
@@ -39,5 +38,5 @@ def cost_of(manifest: Manifest, plan: RunPlan, runs: int) -> Cost:
         bytes_read=runs * sum(condition.bytes_read for condition in conditions),
         disk_bytes=max(condition.disk_bytes for condition in conditions),
         least_seconds=(runs - 1) * max(computing, manifest.schedule.spacing) + computing,
-        most_node_hours=runs * plan.nodes * limit_minutes(limit) / 60 if limit else None,
+        most_node_hours=runs * plan.nodes * limit / 60 if limit else None,
     )

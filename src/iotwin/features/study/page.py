@@ -30,7 +30,7 @@ def cost_page(proposal: Proposal, cost: Cost) -> Page:
             for name, values in proposal.vary.items()
         },
         "Each run": _product(node=cost.nodes, rank=cost.ranks_per_node)
-        + (", here" if site.slurm is None else ", as a Slurm job"),
+        + (", here" if site.scheduler is None else f", as a {site.scheduler.title} job"),
         "Storage": f"{site.dir}, up to {format_bytes(cost.disk_bytes)} at a time",
         "Targets": listed(site.targets, _VALUES_SHOWN),
         "Spacing": schedule.spacing and f"{format_seconds(schedule.spacing)} between starts",
@@ -41,7 +41,7 @@ def cost_page(proposal: Proposal, cost: Cost) -> Page:
     reading = f" and read {format_bytes(cost.bytes_read)}" * bool(cost.bytes_read)
     writing = f"write {format_bytes(cost.bytes_written)}"
     verdict = f"{counted(cost.instances, 'instance')} will {writing}{reading}"
-    is_unlimited = site.slurm is not None and cost.most_node_hours is None
+    is_unlimited = site.scheduler is not None and cost.most_node_hours is None
     return Page(
         f"Study {proposal.manifest.name}",
         Toned(verdict),
@@ -76,7 +76,7 @@ def status_page(
         for run in sorted(runs, key=lambda run: run.state == "finished")
     ]
     cautions = [f"Run {run} is left out: {reason}." for run, reason in left_out.items()]
-    if state != "stopped" and study.site.slurm is not None and states & {"waiting", "stopped"}:
+    if state != "stopped" and study.site.scheduler is not None and states & {"waiting", "stopped"}:
         cautions.append(f"Some runs have no job; 'iotwin study resume {quoted}' submits them.")
     return Page(
         f"Study {study.manifest.name}",

@@ -11,15 +11,16 @@ from typing import Any
 from iotwin.features.study.templates import all_templates
 from iotwin.features.study.templates.template import Machine
 from iotwin.plan.scope import located
-from iotwin.running import slurm
 from iotwin.running.file_systems import file_system_type, nearest_existing
 from iotwin.running.launcher import allocated_node_count, available_cores
 from iotwin.running.placement import lustre
 from iotwin.running.placement.placer import can_stripe
+from iotwin.running.schedulers import SCHEDULERS, settled
 from iotwin.running.studies.planning import Setting, own_ranks
 from iotwin.running.studies.spec import (
     FORMAT_VERSION,
     MAX_INSTANCES,
+    MAX_SETTINGS,
     Schedule,
     Shape,
     Site,
@@ -33,7 +34,6 @@ from iotwin.workload.model import describe_place
 from iotwin.workload.validation import validate
 
 MAX_FILE_BYTES = 2**22
-MAX_SETTINGS = 10_000
 # With a template these two say how much there is, and the template chooses within that.
 _CAPACITY = ("nodes", "ranks_per_node")
 
@@ -53,7 +53,7 @@ class Proposal:
 def read_study(source: str, changes: Mapping[str, Any]) -> Proposal:
     """`source` is a study file or a template's name; `changes` has keys of a study file."""
     data, lines, base = _given(source)
-    data = _overlaid(data, dict(changes))
+    data = _overlaid(data, changes := settled(changes, data))
     if "targets" in changes and base.resolve() != Path.cwd():
         # A file's paths start at the file, and a command line's here.
         typed = map(str, changes["targets"])
@@ -95,8 +95,10 @@ def _given(source: str) -> tuple[Data, dict[KeyPath, int], Path]:
             remedy="A study file names a 'template' or a 'workload', and what to 'vary'.",
         )
     refuse_newer("study", data.get("study"), FORMAT_VERSION, source)
-    # `slurm:` with nothing after it asks for Slurm; any other empty key is as good as absent.
-    data = {key: {} if key == "slurm" and value is None else value for key, value in data.items()}
+    # A scheduler's key asks for it even when empty; any other empty key is as good as absent.
+    data = {
+        key: {} if key in SCHEDULERS and value is None else value for key, value in data.items()
+    }
     return {key: value for key, value in data.items() if value is not None}, lines, path.parent
 
 
@@ -107,7 +109,7 @@ def _overlaid(under: Data, over: Data) -> Data:
         return data[key] if isinstance(data.get(key), dict) else {}
 
     merged = under | over
-    for key in ("params", "vary", "slurm"):
+    for key in ("params", "vary", *SCHEDULERS):
         if isinstance(over.get(key, {}), dict) and isinstance(under.get(key), dict):
             merged[key] = under[key] | over.get(key, {})
     fixed = {*mapping(over, "params"), *over.keys() & {"workload", *Shape.model_fields}}
@@ -135,18 +137,18 @@ def _with_template(given: StudyFile, data: Data, manifest: Manifest) -> Data:
     if not targets and file_system_type(directory) == "lustre":
         existing = nearest_existing(directory)
         targets = lustre.active_targets(existing)
-    is_submitted = given.slurm is not None
+    is_submitted = given.scheduler is not None
     allocated = (not is_submitted and allocated_node_count()) or 1
     nodes = given.nodes if "nodes" in data else allocated
     if is_submitted and "nodes" not in data:
         raise InputError(
-            "a template must know how many nodes it may ask Slurm for",
+            "a template must know how many nodes it may ask for",
             remedy="Give --nodes, or 'nodes:'.",
         )
     if "ranks_per_node" in data:
         cores = given.ranks_per_node
-    elif given.slurm is not None:
-        cores = slurm.cores_of_a_node(given.slurm)
+    elif given.scheduler is not None:
+        cores = given.scheduler.cores_of_a_node()
     else:
         cores = max(1, available_cores() // allocated)
     machine = Machine(

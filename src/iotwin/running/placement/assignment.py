@@ -25,6 +25,10 @@ _STRIPERS: dict[str, type[Striper]] = {
 }
 
 
+class NoStriping(InputError):
+    """The storage has no layouts to choose from."""
+
+
 def striper_for(directory: Path) -> Striper | None:
     kind = _STRIPERS.get(file_system_type(directory))
     return None if kind is None else kind()
@@ -52,7 +56,7 @@ class Assignment:
 
 def own_files(plan: Plan) -> list[FileSet]:
     """Those that this launch makes, directories aside."""
-    folders = plan.spaces_of("mkdir")
+    folders = plan.spaces_of("mkdir", "mkdirs")
     return [
         files
         for files in plan.all_files
@@ -71,7 +75,7 @@ def assign(plan: Plan, placement: Placement, directories: Mapping[str, Path]) ->
     with located(str(directories[""]) if is_overridden else placed[0].place):
         stripers = {root: striper_for(path) for root, path in directories.items()}
         in_directories = _are_directories(placement, stripers[""], directories)
-        files = tuple(_files(plan, placement))
+        files = tuple(wanted_files(plan, placement))
         if not files:
             raise InputError("the Workload makes no file to place")
         for root, wanted in dict.fromkeys((file.root, file.wanted) for file in files):
@@ -84,7 +88,7 @@ def assign(plan: Plan, placement: Placement, directories: Mapping[str, Path]) ->
         if len(layouts) == 1 and not files[0].wanted.targets:
             return Assignment(default=None if Layout() in layouts else files[0].wanted)
         files = tuple(file for file in files if file.wanted != Layout())
-        _check_premade(plan, files)
+        check_premade(plan, files)
         return Assignment(files=files, in_directories=in_directories)
 
 
@@ -92,6 +96,12 @@ def _are_directories(
     placement: Placement, striper: Striper | None, directories: Mapping[str, Path]
 ) -> bool:
     named = [striper is not None and striper.is_target(text) for text in placement.targets]
+    if isinstance(striper, Lustre):
+        # A bare name is a pool's only if no directory has it.
+        named = [
+            is_own and (text.isdigit() or not placement.directory_of(text).is_dir())
+            for is_own, text in zip(named, placement.targets, strict=True)
+        ]
     if all(named):
         return False
     if any(named):
@@ -113,7 +123,7 @@ def _are_directories(
     return True
 
 
-def _files(plan: Plan, placement: Placement) -> Iterator[File]:
+def wanted_files(plan: Plan, placement: Placement) -> Iterator[File]:
     targets, start = placement.targets, placement.start_target
     count = placement.target_count or len(targets)
     if targets and not 0 <= (start or 0) < len(targets):
@@ -153,12 +163,12 @@ def _files(plan: Plan, placement: Placement) -> Iterator[File]:
 
 def _check_unstriped(wanted: Layout) -> None:
     if wanted.stripes not in (None, 1) or wanted.stripe_size is not None:
-        raise InputError("a file cannot be striped over directories; each lies whole in one")
+        raise NoStriping("a file cannot be striped over directories; each lies whole in one")
 
 
 def _check_native(wanted: Layout, striper: Striper | None, directory: Path, listed: bool) -> None:
     if striper is None:
-        raise InputError(
+        raise NoStriping(
             f"{wanted} cannot be honoured on {file_system_type(directory)}",
             remedy="Striping needs Lustre, CephFS or BeeGFS. Elsewhere, --target DIRECTORY, "
             "repeated, spreads whole files.",
@@ -178,8 +188,10 @@ def _unlinked_spaces(plan: Plan) -> set[int]:
     return spaces | (plan.preparation.spaces_of("unlink") if plan.preparation else set())
 
 
-def _check_premade(plan: Plan, files: tuple[File, ...]) -> None:
+def check_premade(plan: Plan, files: tuple[File, ...]) -> None:
     """A file made beforehand keeps its place only as long as it keeps its name."""
+    if plan.own_outlines:
+        raise InputError("the files of a long 'alike' loop cannot be placed one by one")
     removed, present = _unlinked_spaces(plan), set(plan.directories)
     renames = bool(plan.spaces_of("rename") or plan.spaces_of("link"))
     opens = (node for node in descendants(plan.program.body) if isinstance(node, Open))

@@ -1,6 +1,7 @@
 """BeeGFS layouts through its own tool: `beegfs` from version 8, `beegfs-ctl` before."""
 
 import errno
+import os
 import re
 import shutil
 from pathlib import Path
@@ -27,6 +28,15 @@ def parse_entry(text: str) -> Layout:
     return Layout(int(count[1]), parse_size(size[1]), tuple(targets))
 
 
+def _check_root() -> None:
+    if os.geteuid() != 0:
+        raise InputError(
+            "BeeGFS lets only root choose targets, or give files layouts that differ",
+            remedy="One stripe count and size for all files, without targets, can be had where "
+            "the metadata servers set sysAllowUserSetPattern.",
+        )
+
+
 class BeeGFS:
     name = "BeeGFS"
     # Each costs a start of the tool.
@@ -47,6 +57,8 @@ class BeeGFS:
         size = wanted.stripe_size or _SMALLEST_CHUNK
         if size < _SMALLEST_CHUNK or size.bit_count() != 1:
             raise InputError("BeeGFS's chunk size is a power of two, from 64 KiB")
+        if wanted.targets:
+            _check_root()
         if 0 < len(wanted.targets) < (wanted.stripes or 1):
             raise InputError(
                 f"BeeGFS must be told all {wanted.stripes} targets of a file, or none",
@@ -57,8 +69,11 @@ class BeeGFS:
         self._call(self._set, wanted, directory)
 
     def create(self, path: Path, wanted: Layout) -> None:
-        stripes = wanted.stripes or len(wanted.targets) or None
-        self._call(self._create, Layout(stripes, wanted.stripe_size, wanted.targets), path)
+        _check_root()
+        stripes, verb = wanted.stripes or len(wanted.targets) or None, self._create
+        if self._tool == "beegfs-ctl" and not wanted.targets:
+            verb += " --storagepoolid=inherit"  # It insists on either targets or a pool.
+        self._call(verb, Layout(stripes, wanted.stripe_size, wanted.targets), path)
 
     def read(self, path: Path) -> Layout:
         return parse_entry(self._call(self._show, Layout(), path))

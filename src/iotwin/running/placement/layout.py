@@ -12,6 +12,8 @@ from iotwin.support.units import format_bytes
 
 ALL_TARGETS = -1
 MAX_TARGETS = 65_535
+# Begins the name of a file that is made only to see which layout it gets.
+PROBE = ".iotwin-layout-probe"
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,14 @@ class Layout:
     stripes: int | None = None
     stripe_size: int | None = None
     targets: tuple[str, ...] = ()
+    # Observed on Lustre, where a pool is wanted by giving its name as the target.
+    pool: str = ""
 
     def fulfils(self, wanted: "Layout") -> bool:
         return (
             wanted.stripes in (None, ALL_TARGETS, self.stripes)
             and wanted.stripe_size in (None, self.stripe_size)
-            and wanted.targets[:1] in ((), self.targets[:1])
+            and wanted.targets[:1] in ((), self.targets[:1], (self.pool,))
         )
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ import polars as pl
 from iotwin.plan.plan import Plan
 from iotwin.running import run_directory
 from iotwin.running.placement.assignment import Assignment, File, own_files, striper_for
-from iotwin.running.placement.layout import Layout, Placement, Striper
+from iotwin.running.placement.layout import PROBE, Layout, Placement, Striper
 from iotwin.running.scratch import Scratch
 from iotwin.support.errors import InputError, os_errors_as
 from iotwin.support.grouping import grouped
@@ -25,7 +25,6 @@ _COLUMNS: dict[str, pl.DataType] = {
     "stripe_size": pl.Int64(),
     "targets": pl.List(pl.String),
 }
-_PROBE = ".iotwin-layout-probe"
 
 
 def can_stripe(directory: Path) -> bool:
@@ -82,7 +81,7 @@ class Placer(ExitStack):
                 if self._scratch.directory_of(root) == directory
                 for folder in (Path(path), *Path(path).parents)
             }
-            probe = directory / f"{_PROBE}-{secrets.token_hex(4)}"
+            probe = directory / f"{PROBE}-{secrets.token_hex(4)}"
             with _asking(striper, wanted, directory):
                 for folder in sorted(folders):
                     striper.set_default(folder, wanted)

@@ -7,6 +7,9 @@ import polars as pl
 
 MOVED = pl.col("bytes_read") + pl.col("bytes_written")
 DURATION = pl.col("end") - pl.col("start")
+IN_CALLS = pl.sum_horizontal(
+    f"{action}_seconds" for action in ("open", "close", "read", "write", "sync", "meta")
+)
 
 
 def rate(volume: float, seconds: float) -> float | None:

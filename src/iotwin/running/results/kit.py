@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from iotwin.running.engine import library_versions
+from iotwin.running.engine import library_versions, mpi_version
+from iotwin.running.results.doubts import CHANGED_KIT, MISCOUNTED
 from iotwin.running.results.records import Measurement, read_first_failure, read_measurement
 from iotwin.support.errors import InputError, IotwinError, refuse_newer
 from iotwin.support.text import read_json, read_text
@@ -39,7 +40,6 @@ class _Conditions(BaseModel):
     time_scale: float
     launcher: str
     directory: str
-    file_system: str = "unknown"
     oversubscribed: bool = False
     checksums: Literal["match", "differ", "unchecked"] = "unchecked"
 
@@ -48,13 +48,16 @@ def is_kit_results(path: Path) -> bool:
     return (path / DESCRIPTION).is_file() and (path / CONDITIONS).is_file()
 
 
+def read_conditions(path: Path) -> dict[str, str]:
+    lines = (line.partition("=") for line in read_text(path).split("\n") if line)
+    return {key: text for key, _, text in lines}
+
+
 def read_kit_results(directory: Path) -> tuple[dict[str, Any], list[Measurement]]:
     """The fields of a results manifest, but for the repeats' totals; and the repeats."""
     kit = _description(directory / DESCRIPTION)
-    lines = (line.partition("=") for line in read_text(directory / CONDITIONS).splitlines())
-    given = validate(
-        _Conditions, {key: text for key, _, text in lines}, str(directory / CONDITIONS)
-    )
+    conditions = read_conditions(directory / CONDITIONS)
+    given = validate(_Conditions, conditions, str(directory / CONDITIONS))
 
     measurements: list[Measurement] = []
     failure = None
@@ -63,10 +66,10 @@ def read_kit_results(directory: Path) -> tuple[dict[str, Any], list[Measurement]
         measurements.append(measurement)
     warnings = []
     if given.checksums == "differ":
-        warnings.append("The kit's files had been changed: their checksums did not match.")
+        warnings.append(CHANGED_KIT)
     counted = (totals_json(one.totals) for one in measurements if one.engine)
     if kit.totals is not None and any(totals != kit.totals for totals in counted):
-        warnings.append("The calls counted differ from those that the kit was made for.")
+        warnings.append(f"{MISCOUNTED} that the kit was made for.")
 
     engine, per_node = measurements[0].engine, kit.ranks_per_node
     manifest = {
@@ -79,9 +82,14 @@ def read_kit_results(directory: Path) -> tuple[dict[str, Any], list[Measurement]
         "started": given.started,
         "time_scale": given.time_scale,
         "oversubscribed": given.oversubscribed,
-        "mpi": " ".join(str(engine.get("mpi", "unknown")).replace("Version:", "").split()),
+        "mpi": mpi_version(engine),
         "launcher": given.launcher.split(),
-        "file_systems": {"": {"path": given.directory, "type": given.file_system or "unknown"}},
+        "file_systems": {
+            root: {"path": path, "type": conditions.get(f"file_system{colon}{root}") or "unknown"}
+            for key, path in conditions.items()
+            for name, colon, root in [key.partition(":")]
+            if name == "directory"
+        },
         "versions": {
             "iotwin": kit.iotwin,
             **library_versions(engine),

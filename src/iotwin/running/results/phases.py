@@ -8,10 +8,10 @@ import polars as pl
 
 from iotwin.plan.resolver import OUTSIDE_PHASES
 from iotwin.running.results.bandwidth import MOVED, bandwidths, rate, rate_error
+from iotwin.running.results.cache import CACHED_SHARE
+from iotwin.running.results.stored import Results
 
 PERCENTILES = {"median": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
-# A phase's reads are called cached when more than this share of the sampled pages were.
-CACHED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,12 @@ class PhaseSummary:
     # Opens, definitions and `meta` steps.
     metadata_calls: int
     metadata_per_second: float | None
-    # Whether the phase includes a sync.
+    # Whether it has a sync, and nine tenths of what it wrote reached storage within it.
     synced: bool
     # Percentiles of one call's seconds, by direction.
     latency: dict[str, dict[str, float]]
-    # The share of sampled pages that were in the reader's page cache; None if none was sampled.
+    # The share of the bytes read that did not come from storage; None if nothing shows it.
     cached_share: float | None
-
-    @property
-    def has_cached_reads(self) -> bool:
-        return self.cached_share is not None and self.cached_share > CACHED_SHARE
 
 
 def working_rows(rows: pl.DataFrame) -> pl.DataFrame:
@@ -47,11 +43,12 @@ def working_rows(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter((pl.col("phase") != OUTSIDE_PHASES) | (pl.col("wait_seconds") == 0))
 
 
-def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSummary]:
+def summarise_phases(results: Results) -> list[PhaseSummary]:
     """In order of start. I/O outside all phases is listed if it moved data or is all there is."""
-    rows = working_rows(rows)
+    rows = working_rows(results.rows)
+    uses = results.cache_use
     counts = rows.group_by("phase").agg(
-        pl.col("sampled_pages", "cached_pages", "sync_seconds").sum(),
+        pl.col("sync_seconds").sum(),
         metadata_calls=(pl.col("metadata_calls") + pl.col("opens")).sum()
         / pl.col("repeat").n_unique(),
     )
@@ -66,7 +63,7 @@ def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSum
         .join(counts, on="phase", maintain_order="left")
         .filter((pl.col("phase") != OUTSIDE_PHASES) | (MOVED > 0) | (pl.len() == 1))
     )
-    percentiles = latency_percentiles(latency)
+    percentiles = latency_percentiles(results.latency)
     return [
         PhaseSummary(
             name=row["phase"],
@@ -79,11 +76,9 @@ def summarise_phases(rows: pl.DataFrame, latency: pl.DataFrame) -> list[PhaseSum
             calls=round(row["calls"]),
             metadata_calls=round(row["metadata_calls"]),
             metadata_per_second=rate(row["metadata_calls"], row["seconds"]),
-            synced=row["sync_seconds"] > 0,
+            synced=row["sync_seconds"] > 0 and uses[row["phase"]].unstored_share <= CACHED_SHARE,
             latency=percentiles.get(row["phase"], {}),
-            cached_share=row["cached_pages"] / row["sampled_pages"]
-            if row["sampled_pages"]
-            else None,
+            cached_share=uses[row["phase"]].cached_share,
         )
         for row in phases.iter_rows(named=True)
     ]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from iotwin.running.engine import library_versions, mpi_version
+from iotwin.running.platform import read_platform
+from iotwin.running.results.observation import Observation, traffic_by_phase
 from iotwin.support.errors import RunError
 from iotwin.support.units import NANOSECONDS
 from iotwin.workload.backends import APIS
 from iotwin.workload.totals import BIN_TITLES, LayerTotals, Totals
 
+COMPLETION = "complete.json"
 ACTIONS = ("open", "close", "read", "write", "sync", "meta", "compute", "wait", "barrier")
 _ROW_COLUMNS = (
     *("rank", "phase", "instance", "start", "end", "bytes_read", "bytes_written", "reads"),
@@ -49,6 +53,8 @@ class _Fact(IntEnum):
     FINISH = 3
     VERIFIED = 4
     MEMORY = 5
+    HELD_MEMORY = 6
+    TALLY = 7
 
 
 class State(IntEnum):
@@ -72,6 +78,9 @@ class Measurement:
     peak_memory: int
     # What the engine was built with; empty if the run did not complete.
     engine: dict[str, Any]
+    observation: Observation
+    # By `hold_memory`, on each node of `hosts`; empty if none was held.
+    held_memory: list[int] = field(default_factory=list)
 
 
 def heartbeat_seconds(ranks: int) -> float:
@@ -81,7 +90,7 @@ def heartbeat_seconds(ranks: int) -> float:
 
 def read_completion(directory: Path) -> dict[str, Any]:
     """The record that the engine writes last. Empty if the run did not get that far."""
-    path = directory / "complete.json"
+    path = directory / COMPLETION
     return json.loads(path.read_text(errors="replace")) if path.exists() else {}
 
 
@@ -136,15 +145,30 @@ def read_measurement(
 
     if engine and len(values(_Fact.FINISH)) != len(status):
         raise RunError("the records of some ranks are missing", place=directory)
+    seconds = max(values(_Fact.FINISH), default=0) / NANOSECONDS
+    held_memory = of_kind(_Fact.HELD_MEMORY).sort("first")["value"].to_list()
+    libraries = {"mpi": mpi_version(engine), "compiler": engine.get("compiler", "")}
+    libraries |= {name: number for name, number in library_versions(engine).items() if number}
+    platform = read_platform(directory, libraries, held_memory) if engine else None
+    tallies = of_kind(_Fact.TALLY).group_by(_named("first", phases), "second").agg(pl.sum("value"))
     return Measurement(
         rows=rows,
         latency=_latency(of_kind(_Fact.LATENCY), phases),
         totals=_totals(of_kind(_Fact.COUNTER), of_kind(_Fact.FILES)),
-        seconds=max(values(_Fact.FINISH), default=0) / NANOSECONDS,
+        seconds=seconds,
         hosts=ranks.unique("node").sort("node")["host"].to_list(),
         verified_bytes=sum(values(_Fact.VERIFIED)),
         peak_memory=max(values(_Fact.MEMORY), default=0),
         engine=engine,
+        observation=Observation(
+            seconds=seconds,
+            durable=engine.get("durable", False),
+            null=not engine.get("moved_data", True),
+            platform=platform,
+            node_of=ranks["node"].to_list(),
+            phases=traffic_by_phase(rows, tallies if platform else None),
+        ),
+        held_memory=held_memory,
     )
 
 

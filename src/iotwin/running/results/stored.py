@@ -8,8 +8,13 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
+from iotwin.plan.declarations import Binding
+from iotwin.running.results.cache import CacheUse, cache_use
+from iotwin.running.results.doubts import MEMORY_FILE_SYSTEMS
 from iotwin.running.results.kit import is_kit_results, read_kit_results
+from iotwin.running.results.observation import Observation, traffic_by_phase
 from iotwin.running.results.records import Measurement
+from iotwin.running.rules import Rules, broken_rules
 from iotwin.support.errors import InputError, refuse_newer
 from iotwin.support.text import read_json
 from iotwin.workload.file import format_workload, read_workload
@@ -34,6 +39,10 @@ class Repeat(BaseModel):
     totals: dict[str, LayerTotals]
     verified_bytes: int = 0
     peak_memory: int = 0
+    # None in results that were stored without one.
+    observation: Observation | None = None
+    # Bytes on each node of the manifest's `hosts`; empty if none was held.
+    held_memory: list[int] = []
 
 
 class Manifest(BaseModel):
@@ -60,6 +69,7 @@ class Manifest(BaseModel):
     # Where the files were left, with --keep.
     kept: list[str] = []
     warnings: list[str] = []
+    rules: Rules = Rules()
     repeats: list[Repeat]
 
 
@@ -76,6 +86,42 @@ class Results:
     @property
     def is_complete(self) -> bool:
         return self.manifest.failure is None
+
+    @property
+    def observations(self) -> list[Observation]:
+        """Of each finished repeat. Where none was stored, as much as the rows tell."""
+        return [
+            repeat.observation
+            or Observation(
+                seconds=repeat.seconds,
+                null=self.manifest.null,
+                phases=traffic_by_phase(self.rows.filter(repeat=number), None),
+            )
+            for number, repeat in enumerate(self.manifest.repeats)
+        ]
+
+    @property
+    def cache_use(self) -> dict[str, CacheUse]:
+        unfinished = Observation(seconds=0, phases=traffic_by_phase(self.rows, None))
+        return cache_use(self.observations if self.is_complete else [unfinished], self.workload)
+
+    @property
+    def broken_rules(self) -> list[str]:
+        """Of those that the run was given. It is valid if there are none."""
+        manifest, repeats = self.manifest, self.observations
+        rules = manifest.rules
+        if any(repeat.durable for repeat in repeats):
+            rules = rules.overridden_by(Rules(durable=True))
+        binding = Binding(manifest.ranks, manifest.seed, manifest.params)
+        broken = broken_rules(rules, repeats, self.workload, binding)
+        kinds = {system.type for system in manifest.file_systems.values()}
+        if not any(repeat.platform for repeat in repeats) and kinds & {*MEMORY_FILE_SYSTEMS}:
+            broken.append("uncached: the files lay in memory.")
+        return (
+            broken
+            if self.is_complete
+            else ["complete: the run failed.", *(broken if repeats else ())]
+        )
 
 
 def is_results(path: Path) -> bool:
@@ -103,6 +149,27 @@ def by_repeat(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     )
 
 
+def join_results(parts: Sequence[Results]) -> Results:
+    """Complete runs of one Workload, of one repeat each, as the repeats of one run."""
+
+    def joined(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        return by_repeat([frame.drop("repeat") for frame in frames])
+
+    manifests = [part.manifest for part in parts]
+    gathered = {
+        "repeats": [repeat for one in manifests for repeat in one.repeats],
+        "warnings": list(dict.fromkeys(warning for one in manifests for warning in one.warnings)),
+    }
+    layouts = [part.placement for part in parts if part.placement is not None]
+    return Results(
+        manifests[0].model_copy(update=gathered),
+        parts[0].workload,
+        joined([part.rows for part in parts]),
+        joined([part.latency for part in parts]),
+        joined(layouts) if layouts else None,
+    )
+
+
 def write_results(results: Results, directory: Path) -> None:
     """Fill an empty directory. The manifest comes last."""
     (directory / WORKLOAD).write_text(format_workload(results.workload))
@@ -114,12 +181,14 @@ def write_results(results: Results, directory: Path) -> None:
     (directory / name).write_text(results.manifest.model_dump_json(indent=1) + "\n")
 
 
-def read_results(directory: Path) -> Results:
-    """Of `iotwin run`, or of a kit's run.sh."""
+def read_results(directory: Path, workload: Workload | None = None) -> Results:
+    """Of `iotwin run`, or of a kit's run.sh. A `workload` that is known is not read again."""
     if is_kit_results(directory):
         fields, measurements = read_kit_results(directory)
         manifest = validate(Manifest, fields, str(directory))
-        return assemble_results(manifest, read_workload(directory / WORKLOAD), measurements)
+        return assemble_results(
+            manifest, workload or read_workload(directory / WORKLOAD), measurements
+        )
     data = _manifest_data(directory)
     if data.get("format") != "iotwin-results":
         raise InputError(f"holds no readable {MANIFEST} of an iotwin run", place=directory)
@@ -131,7 +200,7 @@ def read_results(directory: Path) -> Results:
     )
     return Results(
         manifest,
-        read_workload(directory / WORKLOAD),
+        workload or read_workload(directory / WORKLOAD),
         _read_table(rows),
         _read_table(latency),
         _read_table(placement) if placement.exists() else None,

@@ -1,1 +1,1 @@
-"""Studies on disk: their runs planned, carried out here or under Slurm, and read back."""
+"""Studies on disk: their runs planned, carried out here or as jobs, and read back."""

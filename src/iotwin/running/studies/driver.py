@@ -11,14 +11,16 @@ from iotwin.running.studies.worker import LEASE, work_on
 from iotwin.support.errors import InputError, RunError
 
 
-def run_study(study: Study, progress: Progress = ignore_progress, *, wait: bool = True) -> None:
+def run_study(
+    study: Study, progress: Progress = ignore_progress, *, wait: bool = True, resume: str = ""
+) -> None:
     """Runs, or submits, every unfinished instance. Raises if any is left, unless it is queued and
-    `wait` is false. `progress` counts instances."""
+    `wait` is false. `progress` counts instances, and `resume` names the command that continues."""
     runs = list(map(study.run, study.runs()))
     expected = sum(len(run.plan().instances) for run in runs)
     left = [run for run in runs if run.unfinished()]
     done = {run.number: len(run.finished()) for run in runs}
-    resume = f"'iotwin study resume {shlex.quote(str(study.directory))}'"
+    resume = resume or f"'iotwin study resume {shlex.quote(str(study.directory))}'"
 
     def on_step(stage: str) -> None:
         # Runs go in order, so the count can have changed only up to the first without progress.
@@ -28,10 +30,10 @@ def run_study(study: Study, progress: Progress = ignore_progress, *, wait: bool 
                 break
         progress(stage, sum(done.values()), expected)
 
-    if study.site.slurm is None and not wait:
-        raise InputError("applies only to a study that is submitted to Slurm", place="--no-wait")
+    if study.site.scheduler is None and not wait:
+        raise InputError("applies only to a study that is submitted as jobs", place="--no-wait")
     try:
-        if study.site.slurm is None:
+        if study.site.scheduler is None:
             with lease(study.directory / LEASE):
                 for run in left:
                     work_on(study, run, on_step)
@@ -42,10 +44,8 @@ def run_study(study: Study, progress: Progress = ignore_progress, *, wait: bool 
             submitting.follow(study, held_back, on_step)
     except KeyboardInterrupt:
         remedy = f"What has finished is kept; {resume} continues."
-        if study.site.slurm is not None:
-            remedy = (
-                f"The jobs go on: {resume} follows, 'scancel --name={study.job_name}' ends them."
-            )
+        if study.site.scheduler is not None:
+            remedy = f"The jobs go on: {resume} follows, {submitting.withdrawal(study)} ends them."
         raise RunError("interrupted", place=study.directory, remedy=remedy) from None
     except RunError as error:
         error.remedy = f"{error.remedy}\n  What has finished is kept; {resume} continues.".strip()
@@ -53,7 +53,7 @@ def run_study(study: Study, progress: Progress = ignore_progress, *, wait: bool 
     if stopped := [run for run in left if run.unfinished()]:
         raise RunError(
             f"{sum(len(run.unfinished()) for run in stopped):,} of {expected:,} instances are "
-            f"unfinished; run {stopped[0].number}: {why_stopped(stopped[0])}",
+            f"unfinished; run {stopped[0].number}: {why_stopped(stopped[0], study.site.scheduler)}",
             place=study.directory,
             remedy=f"What has finished is kept; {resume} continues.",
         )
@@ -64,6 +64,9 @@ def work_as_job(study: Study, number: int) -> None:
     if number not in study.runs():
         raise InputError(f"has no run {number}", place=study.directory)
     run = study.run(number)
+    if job := submitting.put_off(study, run):
+        print(f"Run {number} is not due yet; job {job} takes it over.")
+        return
     with lease(study.directory / LEASE, outwait=True):
         work_on(study, run, lambda stage: None)
     if left := run.unfinished():

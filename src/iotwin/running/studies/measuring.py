@@ -11,13 +11,15 @@ from iotwin.running.execution import Execution, RunSettings, execute, probe_node
 from iotwin.running.file_systems import file_system_type
 from iotwin.running.placement.placer import can_stripe
 from iotwin.running.results.bandwidth import MOVED
+from iotwin.running.results.cache import cache_use
 from iotwin.running.results.doubts import MEMORY_FILE_SYSTEMS
 from iotwin.running.results.phases import working_rows
-from iotwin.running.studies.siting import hosts_for, settings_for
+from iotwin.running.results.stored import Results
+from iotwin.running.runs import results_of
+from iotwin.running.studies.siting import hosts_for, settings_for, settings_of
 from iotwin.running.studies.spec import Shape
 from iotwin.running.studies.store import Condition, Instance, Outcome, Run, Study, now
 from iotwin.support.errors import RunError
-from iotwin.workload.model import Workload
 
 _KEPT_COLUMNS = (
     *("rank", "phase", "start", "end", "bytes_read", "bytes_written", "reads", "writes"),
@@ -33,7 +35,8 @@ def measure(
     *,
     attempt: int,
     allocated: Sequence[str],
-) -> tuple[Outcome, pl.DataFrame]:
+) -> tuple[Outcome, pl.DataFrame, Results | None]:
+    """With the instance's Results, if the study keeps them."""
     shape, workload = condition.shape, study.workload(condition)
     hosts = hosts_for(allocated, shape.nodes, instance.node_turn)
     settings = settings_for(study.manifest, shape, instance.turn, hosts)
@@ -41,6 +44,7 @@ def measure(
     if depends_on_layout(workload):
         binding = replace(binding, node_of=probe_nodes(shape.ranks, settings, run.directory))
     plan = lower(workload, binding)
+    settings = settings_of(plan, settings, durable=condition.durable)
     started = now()
     execution = execute(plan, settings, run.directory).checked()
     _check_nodes(execution, shape)
@@ -56,6 +60,7 @@ def measure(
 
     by_file = [] if layouts is None else layouts["targets"].to_list()
     listed = list(dict.fromkeys(target for targets in by_file for target in targets))
+    uses = cache_use([execution.measurement.observation], workload)
     outcome = Outcome(
         attempt=attempt,
         started=started,
@@ -63,16 +68,14 @@ def measure(
         stripe_size=common("stripe_size"),
         targets=listed if whole is None else [whole],
         oversubscribed=settings.launcher.oversubscribes(shape.ranks),
-        unsynced=_has_unsynced_writes(rows, workload),
+        unsynced=any(use.has_unstored_writes for use in uses.values()),
+        cached_phases=[phase for phase, use in uses.items() if use.has_cached_reads],
         in_memory=_lies_in_memory(settings, listed),
     )
-    return outcome, rows.select(*_KEPT_COLUMNS, "target", node="host", visit="instance")
-
-
-def _has_unsynced_writes(rows: pl.DataFrame, workload: Workload) -> bool:
-    phases = rows.group_by("phase").agg(pl.col("bytes_written", "sync_seconds").sum())
-    unsynced = phases.filter(pl.col("bytes_written") > 0, pl.col("sync_seconds") == 0)
-    return len(unsynced) > 0 and not all(family.direct for family in workload.files.values())
+    results = None
+    if study.manifest.keeps_results:
+        results = results_of(workload, binding, plan, settings, [execution], started)
+    return outcome, rows.select(*_KEPT_COLUMNS, "target", node="host", visit="instance"), results
 
 
 def _lies_in_memory(settings: RunSettings, targets: Sequence[str]) -> bool:
@@ -87,7 +90,7 @@ def _check_nodes(execution: Execution, shape: Shape) -> None:
         cause = f"the launcher put the ranks on {found} nodes instead of {shape.nodes}"
     if cause is not None:
         raise RunError(
-            cause, remedy="Use mpiexec, or srun in an allocation with --ntasks-per-node."
+            cause, remedy="Use mpiexec, or an allocation with as many ranks on every node."
         )
 
 

@@ -3,12 +3,14 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from iotwin.generate.presets import all_presets
 from iotwin.plan.declarations import count_ranks
 from iotwin.plan.plan import Plan, lower
 from iotwin.running.execution import check_runnable
-from iotwin.running.studies.siting import settings_for, turns_of
+from iotwin.running.scratch import named_roots, refuse_unused_roots
+from iotwin.running.studies.siting import settings_for, settings_of, turns_of
 from iotwin.running.studies.spec import MAX_INSTANCES, Shape
 from iotwin.running.studies.store import Condition, Instance, Manifest, RunPlan, digest_of
 from iotwin.running.workloads import load_workload
@@ -25,6 +27,7 @@ class Setting:
     name: str | None = None
     params: Mapping[str, object] = field(default_factory=dict)
     shape: Shape = field(default_factory=Shape)
+    durable: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ def design(manifest: Manifest, settings: Sequence[Setting]) -> Design:
     if not settings:
         raise InputError("a run needs at least one setting")
     conditions, workloads = [], {}
+    roots: set[str] = set()
     lowered: dict[object, tuple[Plan, str, bool]] = {}
     for setting in settings:
         params = {
@@ -51,8 +55,9 @@ def design(manifest: Manifest, settings: Sequence[Setting]) -> Design:
         if key not in lowered:
             lowered[key] = _load(manifest, source, params, shape)
         plan, text, is_bound = lowered[key]
-        run_settings = settings_for(manifest, shape, 0)
-        if manifest.site.slurm is None:
+        roots |= named_roots(plan)
+        run_settings = settings_of(plan, settings_for(manifest, shape, 0), durable=setting.durable)
+        if manifest.site.scheduler is None:
             run_settings.launcher.check_nodes(shape.ranks)
         check_runnable(plan, run_settings)
         workloads[digest := digest_of(text)] = text
@@ -64,22 +69,25 @@ def design(manifest: Manifest, settings: Sequence[Setting]) -> Design:
                 params=params,
                 is_bound=is_bound,
                 shape=shape,
+                durable=setting.durable,
                 bytes_written=sum(layer.bytes_written for layer in plan.totals.values()),
                 bytes_read=sum(layer.bytes_read for layer in plan.totals.values()),
                 disk_bytes=plan.disk_bytes,
                 compute_seconds=plan.compute_seconds * manifest.site.time_scale,
             )
         )
+    refuse_unused_roots(manifest.site.roots, roots)
     return Design(conditions, workloads)
 
 
 def own_ranks(manifest: Manifest, source: str, params: Mapping[str, str]) -> int:
     """The number that a Workload has when none is imposed on it."""
-    return count_ranks(*load_workload(_located(manifest, source), params=params))
+    return count_ranks(*load_workload(source_in(manifest.base, source), params=params))
 
 
-def _located(manifest: Manifest, source: str) -> str:
-    path = manifest.base / source
+def source_in(base: Path, source: str) -> str:
+    """A file below `base`, or else a preset."""
+    path = base / source
     return str(path) if path.is_file() or path.suffix else source
 
 
@@ -89,7 +97,7 @@ def _load(
     is_preset = False
     if isinstance(source, str):
         is_preset = source in all_presets() and not (manifest.base / source).is_file()
-        source = _located(manifest, source)
+        source = source_in(manifest.base, source)
     workload, _ = load_workload(source, ranks=shape.ranks, params=params)
     binding = shape.binding({} if is_preset else params)
     return lower(workload, binding), format_workload(workload), is_preset

@@ -1,13 +1,14 @@
 """The targets and nodes of one instance."""
 
-import os
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 
-from iotwin.running.engine import describe_engine
+from iotwin.plan.plan import Plan
 from iotwin.running.execution import RunSettings
-from iotwin.running.launcher import Launcher
+from iotwin.running.launcher import Launcher, spelt_out
 from iotwin.running.placement.layout import Placement
+from iotwin.running.scratch import named_roots
 from iotwin.running.studies.spec import Shape
 from iotwin.running.studies.store import Manifest
 from iotwin.support.errors import InputError
@@ -26,20 +27,19 @@ def settings_for(
 ) -> RunSettings:
     site = manifest.site
     return RunSettings(
-        directories={"": site.dir},
-        launcher=Launcher(_launch_command(site.launcher), shape.ranks_per_node, tuple(hosts)),
+        directories={"": site.dir} | site.roots,
+        launcher=Launcher(spelt_out(site.launcher), shape.ranks_per_node, tuple(hosts)),
         time_scale=site.time_scale,
         stall_seconds=site.stall_timeout,
         placement=_placement(manifest, shape, turn),
     )
 
 
-def _launch_command(given: str | None) -> str | None:
-    """The bare names stand for the launchers that suit the engine's MPI."""
-    is_mpich = describe_engine()["mpi"].startswith("MPICH")
-    if given == "srun" and is_mpich and "SLURM_MPI_TYPE" not in os.environ:
-        return "srun --mpi=pmi2"
-    return None if given == "mpiexec" else given
+def settings_of(plan: Plan, settings: RunSettings, *, durable: bool) -> RunSettings:
+    """Without the site's roots that only other Workloads have."""
+    used = {"", *named_roots(plan)}
+    directories = {root: path for root, path in settings.directories.items() if root in used}
+    return replace(settings, directories=directories, durable=durable)
 
 
 def hosts_for(allocated: Sequence[str], nodes: int, node_turn: int) -> list[str]:
@@ -59,12 +59,10 @@ def _placement(manifest: Manifest, shape: Shape, turn: int) -> Placement:
         targets = [target for target in chain.from_iterable(layers) if target is not None]
     if start is None and targets:
         start = turn % len(targets)
-    stripes = shape.stripes
-    if isinstance(stripes, str):
-        stripes = shape.nodes if stripes == "per-node" else shape.ranks
-        # Numbered targets each hold one stripe of a file; a pool holds any number.
-        if targets and targets[0].isdigit():
-            stripes = min(stripes, len(targets))
+    stripes = shape.stripe_count
+    # Numbered targets each hold one stripe of a file; a pool holds any number.
+    if stripes and isinstance(shape.stripes, str) and targets and targets[0].isdigit():
+        stripes = min(stripes, len(targets))
     return Placement(
         stripes, shape.stripe_size, start, tuple(targets), shape.target_count, manifest.base
     )

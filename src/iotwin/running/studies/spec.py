@@ -10,13 +10,15 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from iotwin.generate.presets.preset import ByteSize, Seconds
 from iotwin.plan.declarations import Binding
 from iotwin.running.placement.layout import ALL_TARGETS, expand_targets
-from iotwin.running.slurm import ONE_OR_MORE, SlurmOptions
+from iotwin.running.schedulers import Submission
 from iotwin.support.errors import InputError
-from iotwin.workload.fields import Strict, Text
+from iotwin.support.paths import local
+from iotwin.workload.fields import ONE_OR_MORE, Strict, Text
 from iotwin.workload.model import MAX_RANKS
 
 FORMAT_VERSION = 1
 MAX_INSTANCES = 1_000_000
+MAX_SETTINGS = 10_000
 MAX_RUNS = 9_999
 DEFAULT_SHIFT_LIMIT = 1.5
 
@@ -53,31 +55,32 @@ def _targets(given: Any) -> list[str]:
 def _path(given: Any) -> Any:
     if isinstance(given, str) and ("\0" in given or not given):
         raise ValueError("expected a path")
-    return str(given) if isinstance(given, int) else given
+    try:
+        return local(Path(str(given))) if isinstance(given, str | int | Path) else given
+    except InputError as error:
+        raise ValueError(f"'{error.place}' {error.cause}") from None
 
 
 Scalar = Annotated[str, PlainValidator(_scalar)]
 FilePath = Annotated[Path, BeforeValidator(_path)]
 RankCount = Annotated[int, Field(ge=1, le=MAX_RANKS)]
+Stripes = Annotated[int | str | None, PlainValidator(_stripes)]
+StripeSize = Annotated[ByteSize, Field(ge=1)]
 ShiftLimit = Annotated[
     Annotated[float, Field(gt=1, allow_inf_nan=False)] | None,
     BeforeValidator(lambda given: None if given in ("off", False) else given),
 ]
 
 
-class Site(Strict):
+class Site(Submission):
     """Where a study runs."""
 
     dir: FilePath
+    # For the Workloads that have roots of these names.
+    roots: dict[str, FilePath] = {}
     targets: Annotated[list[str], BeforeValidator(_targets)] = []
     map: FilePath | None = None
     launcher: Text | None = None
-    slurm: Annotated[
-        SlurmOptions | None,
-        BeforeValidator(
-            lambda given: ({} if given else None) if isinstance(given, bool) else given
-        ),
-    ] = None
     time_scale: float = Field(default=1, ge=0, le=1e9)
     stall_timeout: Seconds = Field(default=600, gt=0, le=1e9)
 
@@ -87,8 +90,8 @@ class Shape(Strict):
 
     nodes: RankCount = 1
     ranks_per_node: RankCount = 1
-    stripes: Annotated[int | str | None, PlainValidator(_stripes)] = None
-    stripe_size: Annotated[ByteSize, Field(ge=1)] | None = None
+    stripes: Stripes = None
+    stripe_size: StripeSize | None = None
     # Without it, each of the listed targets comes first equally often.
     start_target: Annotated[int, Field(ge=0)] | None = None
     target_count: Annotated[int, Field(ge=1)] | None = None
@@ -97,6 +100,12 @@ class Shape(Strict):
     @property
     def ranks(self) -> int:
         return self.nodes * self.ranks_per_node
+
+    @property
+    def stripe_count(self) -> int | None:
+        if isinstance(self.stripes, str):
+            return self.nodes if self.stripes == "per-node" else self.ranks
+        return self.stripes
 
     def binding(self, params: Mapping[str, str]) -> Binding:
         """With each node's ranks in one block, as is assumed wherever no launcher is asked."""

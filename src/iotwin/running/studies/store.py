@@ -14,7 +14,8 @@ import polars as pl
 from pydantic import AwareDatetime, BaseModel, Field
 
 from iotwin.plan.scope import located
-from iotwin.running import slurm
+from iotwin.running.schedulers.interface import number_of
+from iotwin.running.schedulers.script import DEFAULT_TEMPLATE, check_template
 from iotwin.running.studies.spec import FORMAT_VERSION, Schedule, Shape, Site
 from iotwin.support.errors import InputError, refuse_newer
 from iotwin.support.output import check_output_directory, write_output
@@ -37,7 +38,7 @@ def now() -> datetime:
 class Manifest(BaseModel):
     format: Literal["iotwin-study"] = "iotwin-study"
     version: int = FORMAT_VERSION
-    # Names the study's Slurm jobs.
+    # Names the study's jobs.
     id: str = Field(pattern=r"^[0-9a-f]{8}$")
     name: str
     created: AwareDatetime
@@ -47,7 +48,13 @@ class Manifest(BaseModel):
     schedule: Schedule
     # Of each listed target, from the map.
     servers: dict[str, str] = {}
-    batch_template: str = slurm.DEFAULT_TEMPLATE
+    batch_template: str = DEFAULT_TEMPLATE
+    # Whether each instance also leaves a results directory, as `iotwin run` would.
+    keeps_results: bool = False
+
+    @property
+    def job_name(self) -> str:
+        return f"iotwin-{self.id}"
 
 
 class Condition(BaseModel):
@@ -60,6 +67,7 @@ class Condition(BaseModel):
     # A preset has taken its parameters already.
     is_bound: bool
     shape: Shape
+    durable: bool = False
     # What one instance does.
     bytes_written: int
     bytes_read: int
@@ -119,6 +127,8 @@ class Outcome(BaseModel):
     # Its figures may be those of memory: a phase wrote without a sync, or the files lay in tmpfs.
     unsynced: bool = False
     in_memory: bool = False
+    # Those whose reads the cache served. Where this was not stored, the sampled pages tell.
+    cached_phases: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +151,9 @@ class Run:
     def rows_path(self, instance: int) -> Path:
         return self.directory / f"{instance:06}.parquet"
 
+    def results_path(self, instance: int) -> Path:
+        return self.rows_path(instance).with_suffix(".results")
+
     def outcome(self, instance: int) -> Outcome:
         return _read(Outcome, self.rows_path(instance).with_suffix(".json"))
 
@@ -159,11 +172,18 @@ class Run:
         _write(attempt, self.directory / f"attempt-{number}.json", force=True)
 
     def jobs(self) -> list[str]:
-        """The ids of its Slurm jobs, oldest first."""
-        return [str(number) for number in _numbers(self.directory, r"job-(\d+)\.log")]
+        """The ids of its jobs, oldest first."""
+        numbers = map(str, _numbers(self.directory, r"job-(\d+)\.log"))
+        notes = {number: self.log_path(number).with_suffix(".id") for number in numbers}
+        return [read_text(note).strip() if note.exists() else n for n, note in notes.items()]
+
+    def note_job(self, job: str) -> None:
+        if job != number_of(job):
+            write_output(self.log_path(job).with_suffix(".id"), f"{job}\n", force=True)
+        self.log_path(job).touch()
 
     def log_path(self, job: str) -> Path:
-        return self.directory / f"job-{job}.log"
+        return self.directory / f"job-{number_of(job)}.log"
 
 
 @dataclass(frozen=True)
@@ -177,7 +197,12 @@ class Study:
 
     @property
     def job_name(self) -> str:
-        return f"iotwin-{self.manifest.id}"
+        return self.manifest.job_name
+
+    def jobs(self) -> dict[str, int]:
+        """The run of every job that it has had, oldest first."""
+        runs = {job: number for number in self.runs() for job in self.run(number).jobs()}
+        return {job: runs[job] for job in sorted(runs, key=lambda job: int(number_of(job)))}
 
     @property
     def map_path(self) -> Path | None:
@@ -208,10 +233,10 @@ class Study:
     def _workload_path(self, digest: str) -> Path:
         return self.directory / "workloads" / f"{digest}.yaml"
 
-    def write_manifest(self) -> None:
+    def write_manifest(self, *, force: bool = False) -> None:
         if self.site.map is not None and self.map_path is not None:
             write_output(self.map_path, self.site.map.read_bytes(), force=False)
-        _write(self.manifest, self.directory / MANIFEST)
+        _write(self.manifest, self.directory / MANIFEST, force=force)
 
 
 def digest_of(text: str) -> str:
@@ -229,13 +254,17 @@ def make_manifest(site: Site, schedule: Schedule, name: str, base: Path) -> Mani
 
     base = base.resolve()
     site = site.model_copy(
-        update={"dir": absolute(site.dir), "map": site.map and absolute(site.map)}
+        update={
+            "dir": absolute(site.dir),
+            "roots": {name: absolute(path) for name, path in site.roots.items()},
+            "map": site.map and absolute(site.map),
+        }
     )
-    template = slurm.DEFAULT_TEMPLATE
-    if site.slurm is not None and site.slurm.template is not None:
-        template = read_text(path := absolute(site.slurm.template), _SMALL_FILE_BYTES)
+    template = DEFAULT_TEMPLATE
+    if site.scheduler is not None and site.scheduler.template is not None:
+        template = read_text(path := absolute(site.scheduler.template), _SMALL_FILE_BYTES)
         with located(str(path)):
-            slurm.check_template(template, site.slurm)
+            check_template(template, site.scheduler.modules)
     return Manifest(
         id=secrets.token_hex(4),
         name=name,

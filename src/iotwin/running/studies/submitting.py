@@ -1,16 +1,20 @@
-"""Runs as Slurm jobs. They need no process of iotwin's to outlive the login that submitted them."""
+"""Runs as batch jobs. They need no process of iotwin's to outlive the login that submitted them."""
 
 import math
-import os
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from iotwin.running import slurm
+from iotwin.running.schedulers import job_environment
+from iotwin.running.schedulers.interface import Job, Request, Scheduler, number_of
+from iotwin.running.schedulers.script import batch_script
 from iotwin.running.studies.lease import lease
-from iotwin.running.studies.status import comment_of, jobs_by_run
+from iotwin.running.studies.status import jobs_by_run
 from iotwin.running.studies.store import Manifest, Run, RunPlan, Study
 from iotwin.running.studies.worker import seconds_until_due
 from iotwin.support.errors import InputError, RunError
@@ -19,80 +23,100 @@ from iotwin.support.output import write_output
 _LEASE = ".submitter"
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.5, 30
 _CONTROLLER_SILENT_SECONDS = 600
+_MOST_IDLE_SECONDS = 120
 
 
-def _script(
-    manifest: Manifest, plan: RunPlan, command: list[str], run: int
-) -> tuple[str, list[str]]:
-    """The batch script, and sbatch's arguments for the allocation."""
-    options = manifest.site.slurm
-    assert options is not None
+def _scheduler(manifest: Manifest) -> Scheduler:
+    scheduler = manifest.site.scheduler
+    assert scheduler is not None
+    if shutil.which(program := scheduler.program.split()[0]) is None:
+        raise InputError(f"no program '{program}' is on the PATH", place=scheduler.title)
+    return scheduler
+
+
+def _request(
+    manifest: Manifest, plan: RunPlan, command: list[str], run: int, directory: Path, base: Path
+) -> Request:
+    """Writes the batch script into `directory`."""
+    scheduler, path = _scheduler(manifest), directory / "job.sh"
     size = {"nodes": plan.nodes, "ranks_per_node": plan.ranks_per_node}
-    script = slurm.batch_script(manifest.batch_template, options, command, run=run, **size)
-    return script, slurm.resources(options, **size)
+    script = batch_script(manifest.batch_template, scheduler.modules, command, run=run, **size)
+    write_output(path, scheduler.prepared(script, base, directory), force=True)
+    environment = job_environment(scheduler)
+    return Request(manifest.job_name, run, plan.nodes, plan.ranks_per_node, path, environment, base)
 
 
 def check_accepted(manifest: Manifest, plan: RunPlan) -> None:
-    """Asks Slurm whether it could ever run such a job, without submitting one."""
-    script, arguments = _script(manifest, plan, ["true"], 1)
-    with tempfile.NamedTemporaryFile("w", prefix="iotwin-", suffix=".sh") as file:
-        file.write(script)
-        file.flush()
+    """Asks the scheduler whether it could ever run such a job, without submitting one."""
+    scheduler = _scheduler(manifest)
+    with tempfile.TemporaryDirectory(prefix="iotwin-") as folder:
         try:
-            slurm.sbatch(["--test-only", *arguments], Path(file.name))
+            scheduler.check(_request(manifest, plan, ["true"], 1, Path(folder), manifest.base))
         except RunError as error:
             raise InputError(
-                f"Slurm would not run this job: {error.cause}", place=" ".join(arguments)
+                f"{scheduler.title} would not run this job: {error.cause}",
+                place=f"{plan.nodes:,} node(s) of {plan.ranks_per_node:,} rank(s)",
             ) from None
 
 
+def withdrawal(study: Study) -> str:
+    return f"'{_scheduler(study.manifest).withdrawal(study.job_name, list(study.jobs()))}'"
+
+
 def submit(study: Study, numbers: list[int]) -> list[int]:
-    """Gives a job to each of these runs that needs one. Returns those that Slurm has no room for
-    at present: sites limit how many jobs a user may queue."""
+    """Gives a job to each of these runs that needs one. Returns those that the scheduler has no
+    room for at present: sites limit how many jobs a user may queue."""
+    _scheduler(study.manifest)
     with lease(study.directory / _LEASE):
-        active, previous = jobs_by_run(study), None
+        active, known = jobs_by_run(study), list(study.jobs())
+        ahead = _in_order(active.values())
         for position, number in enumerate(numbers):
-            if number in active:
-                previous = active[number].id
-            elif (run := study.run(number)).unfinished():
+            if number not in active and (run := study.run(number)).unfinished():
                 try:
-                    previous = _submit_one(study, run, previous)
+                    ahead.append(_submit_one(study, run, known + ahead, ahead))
                 except RunError:
-                    if previous is None and not active:
+                    if not ahead:
                         raise
                     return numbers[position:]
     return []
 
 
-def _submit_one(study: Study, run: Run, previous: str | None) -> str:
+def put_off(study: Study, run: Run) -> str | None:
+    """From a job that came too early for the spacing, since the queue had delayed the one before.
+    Returns the job that replaces it at the end of the line, if the site lets nodes submit one."""
+    scheduler = study.site.scheduler
+    if scheduler is None or seconds_until_due(study, run) <= _MOST_IDLE_SECONDS:
+        return None
+    with suppress(RunError, InputError), scheduler.from_outside(), lease(study.directory / _LEASE):
+        others = (job for number, job in jobs_by_run(study).items() if number != run.number)
+        return _submit_one(study, run, list(study.jobs()), _in_order(others))
+    return None
+
+
+def _in_order(jobs: Iterable[Job]) -> list[str]:
+    return sorted((job.id for job in jobs), key=lambda job: int(number_of(job)))
+
+
+def _submit_one(study: Study, run: Run, known: list[str], ahead: list[str]) -> str:
+    manifest = study.manifest
     command = [
         sys.executable,
         "-m",
         "iotwin",
         "study",
         "work",
-        str(study.directory),
-        str(run.number),
+        f"{study.directory}",
+        f"{run.number}",
     ]
-    script, arguments = _script(study.manifest, run.plan(), command, run.number)
-    write_output(path := run.directory / "job.sh", script, force=True)
-    # Jobs of one name start one after another, so runs never compete for the storage.
-    dependency, spacing = "singleton", study.manifest.schedule.spacing
-    if previous is not None and spacing >= 60:
-        dependency += f",after:{previous}+{math.ceil(spacing / 60)}"
-    if (pause := seconds_until_due(study, run)) > 0:
-        arguments.append(f"--begin=now+{math.ceil(pause)}")
-    log = str(run.directory).replace("%", "%%") + os.sep + run.log_path("%j").name
-    arguments += [
-        f"--job-name={study.job_name}",
-        f"--comment={comment_of(run.number)}",
-        f"--dependency={dependency}",
-        f"--chdir={study.manifest.base if study.manifest.base.is_dir() else study.directory}",
-        f"--output={log}",
-        "--open-mode=append",
-    ]
-    job = slurm.sbatch(arguments, path)
-    run.log_path(job).touch()
+    base = manifest.base if manifest.base.is_dir() else study.directory
+    request = replace(
+        _request(manifest, run.plan(), command, run.number, run.directory, base),
+        known=known,
+        ahead=ahead,
+        delay=seconds_until_due(study, run),
+        spacing=manifest.schedule.spacing,
+    )
+    run.note_job(job := _scheduler(manifest).submit(request))
     return job
 
 
@@ -114,13 +138,13 @@ def follow(study: Study, held_back: list[int], on_step: Callable[[str], None]) -
             jobs = jobs_by_run(study)
         if not (queued := len(jobs)):
             return
-        number, job = min(jobs.items(), key=lambda pair: (pair[1].state == "PENDING", pair[0]))
-        if job.reason in slurm.HOPELESS:
+        number, job = min(jobs.items(), key=lambda pair: (pair[1].state != "running", pair[0]))
+        if job.state == "stuck":
             raise RunError(
                 f"job {job.id} cannot start: {job.reason}",
-                remedy=f"'scancel --name={study.job_name}' withdraws the study's jobs.",
+                remedy=f"{withdrawal(study)} withdraws the study's jobs.",
             )
-        waits = job.state == "PENDING"
+        waits = job.state == "queued"
         on_step(f"Run {number} of {runs}, job {job.id}" + ", queued" * waits)
         time.sleep(pause)
         # A long study asks the controller seldom; a short one is not kept waiting.

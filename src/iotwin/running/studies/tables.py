@@ -9,8 +9,8 @@ import polars as pl
 from iotwin.plan.resolver import OUTSIDE_PHASES
 from iotwin.running.placement.layout import ALL_TARGETS
 from iotwin.running.results.bandwidth import MOVED, bandwidths, join_runs, rate_of, uncovered
+from iotwin.running.results.cache import CACHED_SHARE
 from iotwin.running.results.doubts import IN_MEMORY, OVERSUBSCRIBED
-from iotwin.running.results.phases import CACHED_SHARE
 from iotwin.running.studies.shift import find_shift
 from iotwin.running.studies.store import Condition, Study, open_study
 from iotwin.support.errors import InputError
@@ -29,13 +29,13 @@ _DOUBTS = {
     "unsynced": "Some phases wrote without a sync, and may show the page cache's speed.",
     "in_memory": IN_MEMORY,
 }
-_OBSERVED = ("stripe_count", "stripe_size", "started", *_DOUBTS)
+_OBSERVED = ("stripe_count", "stripe_size", "started", "cached_phases", *_DOUBTS)
 _HEADER = pl.Schema(
     dict.fromkeys(("run", "instance", "round", "nodes", "ranks_per_node", "ranks"), pl.Int64())
     | dict.fromkeys(("stripe_count", "stripe_size", "target_count"), pl.Int64())
     | dict.fromkeys(("allocation", "setting", "workload", "stripes"), pl.String())
     | dict.fromkeys(_DOUBTS, pl.Boolean())
-    | {"started": _TIME}
+    | {"started": _TIME, "cached_phases": pl.List(pl.String)}
 )
 _MEASURES = (
     *("phase", "bytes", "bytes_read", "bytes_written", "seconds", "slowest_rank_seconds"),
@@ -93,7 +93,7 @@ def read_tables(path: Path) -> StudyTables:
     return StudyTables(
         study=study,
         varied=varied,
-        instances=_named(instances).drop("started", *_DOUBTS),
+        instances=_named(instances).drop("started", "cached_phases", *_DOUBTS),
         pairs=_pairs(rows, kept, study.manifest.servers),
         ranks=_named(ranks.join(kept, on=_KEY, how="semi", maintain_order="left")),
         cautions=_cautions(headers, instances, expected, left_out),
@@ -172,7 +172,10 @@ def _instances(rows: pl.DataFrame, headers: pl.DataFrame) -> pl.DataFrame:
         .filter((pl.col("phase") != OUTSIDE_PHASES) | (MOVED > 0) | (pl.len().over(_KEY) == 1))
         .join(rows.group_by(by).agg(cached=is_cached), on=by)
         .sort(*_KEY, "start")
-        .with_columns(start=_moment(pl.col("start")))
+        .with_columns(
+            start=_moment(pl.col("start")),
+            cached=pl.coalesce(pl.col("cached_phases").list.contains(pl.col("phase")), "cached"),
+        )
         .select(*headers.drop("left_out").columns, *_MEASURES)
     )
 

@@ -1,6 +1,5 @@
 """Doing a run's unfinished instances, here: on this machine or in this allocation."""
 
-import os
 import socket
 import time
 from collections.abc import Callable
@@ -9,8 +8,10 @@ from importlib.metadata import version
 
 import polars as pl
 
-from iotwin.running import slurm
 from iotwin.running.engine import describe_engine
+from iotwin.running.launcher import allocated_nodes
+from iotwin.running.schedulers import enclosing
+from iotwin.running.storing import store_results
 from iotwin.running.studies.measuring import measure
 from iotwin.running.studies.siting import settings_for
 from iotwin.running.studies.store import Attempt, Run, RunPlan, Study, now
@@ -36,11 +37,11 @@ def seconds_until_due(study: Study, run: Run) -> float:
 def _check_room(study: Study, plan: RunPlan) -> None:
     """Else a resume on a login node would measure its one-node instances there."""
     first = next(iter(study.run(study.runs()[0]).attempts().values()), None)
-    if first is not None and first.job is not None and "SLURM_JOB_ID" not in os.environ:
+    if first is not None and first.job is not None and enclosing() is None:
         raise InputError(
-            "began inside a Slurm allocation, and this is outside one",
+            "began inside an allocation, and this is outside one",
             place=study.directory,
-            remedy=f"Resume it in 'salloc -N{plan.nodes} --ntasks-per-node={plan.ranks_per_node}'.",
+            remedy=f"Resume it in one with {plan.nodes} node(s) of {plan.ranks_per_node} rank(s).",
         )
     for shape in (condition.shape for condition in plan.conditions):
         settings_for(study.manifest, shape, 0).launcher.check_nodes(shape.ranks)
@@ -59,12 +60,12 @@ def work_on(study: Study, run: Run, on_step: Callable[[str], None]) -> None:
         due = (now() + timedelta(seconds=pause)).astimezone()
         on_step(f"{stage} waits until {due:%a %H:%M:%S}")
         time.sleep(pause)
-    engine = describe_engine()
+    engine, scheduler = describe_engine(), enclosing()
     number = max(run.attempts(), default=0) + 1
     attempt = Attempt(
         started=now(),
         host=socket.gethostname(),
-        job=os.environ.get("SLURM_JOB_ID"),
+        job=scheduler.current_job() if scheduler else None,
         versions={"iotwin": version("iotwin"), "mpi": engine["mpi"], "hdf5": engine["hdf5"]},
     )
     run.record_attempt(number, attempt)
@@ -73,13 +74,13 @@ def work_on(study: Study, run: Run, on_step: Callable[[str], None]) -> None:
         attempt.failures.append(failure)
         run.record_attempt(number, attempt)
 
-    allocated, in_a_row = slurm.allocated_nodes(), 0
+    allocated, in_a_row = allocated_nodes(), 0
     for position in unfinished:
         on_step(stage)
         instance = plan.instances[position - 1]
         condition = plan.conditions[instance.condition]
         try:
-            outcome, rows = measure(
+            outcome, rows, results = measure(
                 study, run, condition, instance, attempt=number, allocated=allocated
             )
         except Interrupted:
@@ -93,6 +94,8 @@ def work_on(study: Study, run: Run, on_step: Callable[[str], None]) -> None:
                 raise
             continue
         in_a_row = 0
+        if results is not None:
+            store_results(results, run.results_path(position), force=True)
         keys = (
             pl.lit(run.number, pl.Int64).alias("run"),
             pl.lit(position, pl.Int64).alias("instance"),

@@ -1,0 +1,1 @@
+"""Running a suite, and saying how it went."""
