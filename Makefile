@@ -5,7 +5,7 @@ ENV := $(CURDIR)/$(if $(CONDA),.conda-env,.venv)
 export PATH := $(ENV)/bin:$(PATH)
 
 NATIVE := $(shell find native -name '*.c' -o -name '*.cpp' -o -name '*.h')
-FORMATTED := $(NATIVE) $(wildcard tests/bed/*.c benchmarks/programs/inputs/*.c)
+FORMATTED := $(NATIVE) $(wildcard tests/bed/*.c benchmarks/programs/*.c benchmarks/programs/inputs/*.c)
 PYTEST := pytest -q -n 2 --dist worksteal
 CMAKE_OPTIONS := -DCMAKE_PREFIX_PATH="$(ENV)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -44,12 +44,21 @@ test-slow: install
 	$(PYTEST) -m 'slow and not cluster' --ignore tests/installation/test_pip.py
 
 # Installs the last commit with pip into new virtual environments, which takes three builds.
-test-pip: install build/openmpi-env/bin/mpicc
-	IOTWIN_TEST_OPENMPI=$(CURDIR)/build/openmpi-env pytest -q -m slow tests/installation/test_pip.py
+test-pip: install build/openmpi-env/bin/mpicc build/tools/gcc-8 \
+  $(addprefix build/tools/python-3.,11 12 13 14)
+	IOTWIN_TEST_OPENMPI=$(CURDIR)/build/openmpi-env IOTWIN_TEST_TOOLS=$(CURDIR)/build/tools \
+	  pytest -q -m slow tests/installation/test_pip.py
+
+build/tools/python-%:
+	"$(CONDA)" create -q -y -p "$(CURDIR)/$@" --override-channels -c conda-forge python=$*
+
+build/tools/gcc-8:
+	"$(CONDA)" create -q -y -p "$(CURDIR)/$@" --override-channels -c conda-forge \
+	  gxx_linux-64=8 'hdf5=1.10.6=mpi_mpich*'
 
 test-cluster: install
 	python benchmarks/fidelity.py --install loader fortran
-	python tests/bed run --slurm -- pytest -q -m cluster
+	python tests/bed run --slurm --grid-engine -- pytest -q -m cluster
 
 # The engine's tests, against a build with AddressSanitizer and UBSan.
 test-sanitizers: install

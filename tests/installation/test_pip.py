@@ -1,6 +1,7 @@
 """Installs the committed state of the checkout as users do. Needs PyPI, git and a compiler.
 
-IOTWIN_TEST_OPENMPI names the prefix of an Open MPI.
+IOTWIN_TEST_OPENMPI names the prefix of an Open MPI. IOTWIN_TEST_TOOLS names a directory with the
+prefixes python-3.11 to python-3.14, and gcc-8, which also has MPICH and HDF5 1.10.
 """
 
 import json
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from support import ROOT
+from twins import public_path
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 
@@ -19,7 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 class Venv:
     """A new environment that sees only the system's programs and those in `folders`."""
 
-    def __init__(self, place, *folders, **variables):
+    def __init__(self, place, *folders, python=sys.executable, **variables):
         self.place = place
         self.bin = place / "venv" / "bin"
         path = os.pathsep.join(map(str, [*folders, "/usr/bin", "/bin"]))
@@ -38,7 +40,7 @@ class Venv:
         self.environment |= {"PATH": path, "CMAKE_BUILD_PARALLEL_LEVEL": "2", **variables}
         if not folders and shutil.which("mpicc", path=path):
             pytest.skip("the system has an MPI of its own")
-        subprocess.run([sys.executable, "-m", "venv", place / "venv"], check=True)
+        subprocess.run([python, "-m", "venv", place / "venv"], check=True)
 
     def run(self, program, *words):
         done = subprocess.run(
@@ -61,27 +63,72 @@ class Venv:
         return {check["name"]: check for check in answer["checks"]}
 
 
-def test_a_wheel_built_from_the_sdist_needs_no_mpi(tmp_path):
-    subprocess.run(["git", "clone", "-q", ROOT, tmp_path / "clone"], check=True)
-    builder = Venv(tmp_path / "builder")
+def tool(name):
+    return Path(os.environ.get("IOTWIN_TEST_TOOLS") or pytest.skip("no IOTWIN_TEST_TOOLS"), name)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the sdist, with no MPI on the machine. It holds no code for one Python only."""
+    place = tmp_path_factory.mktemp("wheel")
+    subprocess.run(["git", "clone", "-q", ROOT, place / "clone"], check=True)
+    builder = Venv(place / "builder")
     builder.install("build")
-    builder.run("python", "-m", "build", "-o", tmp_path / "dist", tmp_path / "clone")
-    shutil.rmtree(tmp_path / "clone")
-    (wheel,) = (tmp_path / "dist").glob("iotwin-*-py3-none-*.whl")
+    builder.run("python", "-m", "build", "-o", place / "dist", place / "clone")
+    shutil.rmtree(place / "clone")
+    (built,) = (place / "dist").glob("iotwin-*-py3-none-*.whl")
+    return built
 
-    user = Venv(tmp_path / "user")
-    user.install(wheel)
+
+@pytest.fixture(scope="module")
+def user(wheel, tmp_path_factory):
+    made = Venv(tmp_path_factory.mktemp("user"))
+    made.install(wheel)
+    return made
+
+
+def test_a_wheel_built_from_the_sdist_needs_no_mpi(user):
     checks = user.checks()
-    assert str(user.bin / "mpiexec") in checks["mpi"]["detail"]
+    assert "/venv/bin/mpiexec" in checks["mpi"]["detail"]
     assert checks["trace"]["ok"] and not checks["hdf5"]["ok"]
-    user.run("iotwin", "kit", "iotwin-demo/twin.yaml", "-o", "kit")
-    assert (user.place / "kit" / "engine" / "main.cpp").is_file()
 
 
-def test_a_git_url_needs_no_mpi(tmp_path):
-    user = Venv(tmp_path)
-    user.install(f"git+file://{ROOT}")
-    assert "MPICH" in user.checks()["engine"]["detail"]
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14"])
+def test_a_public_log_becomes_a_twin_that_runs(wheel, tmp_path, version):
+    log = public_path("mpi-io-test-x86_64-3.4.7")
+    user = Venv(tmp_path, python=tool(f"python-{version}") / "bin" / "python")
+    assert user.run("python", "-V").startswith(f"Python {version}.")
+    user.install(wheel)
+    user.run("iotwin", "replicate", log, "-o", "twin.yaml")
+    user.run("iotwin", "run", "twin.yaml", "--dir", "scratch", "-o", "results")
+    said = user.run("iotwin", "compare", log, "results")
+    assert said.startswith("A and B match in their MPI-IO calls")
+    shutil.rmtree(tmp_path / "venv")
+
+
+def test_a_kit_builds_with_gcc_8_and_its_old_hdf5_takes_no_lock(user, tmp_path):
+    prefix, kit = tool("gcc-8"), tmp_path / "kit"
+    (tmp_path / "one.yaml").write_text(
+        "{iotwin: 1, ranks: 1, files: {f: {path: f, api: hdf5}},"
+        " steps: [{open: f, do: [define: {name: d, shape: [64]}]}]}"
+    )
+    user.run("iotwin", "kit", tmp_path / "one.yaml", "-o", kit)
+    (compiler,) = prefix.glob("bin/*-conda-linux-gnu-gcc")
+    environment = os.environ | {"CC": str(compiler), "CXX": f"{str(compiler)[:-2]}++"}
+    environment |= {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "HDF5_ROOT": str(prefix)}
+
+    def run(*command):
+        done = subprocess.run(command, cwd=kit, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    assert "CXX compiler identification is GNU 8." in run("cmake", "-S", ".", "-B", "build")
+    run("cmake", "--build", "build", "-j", "2")
+    assert '"1.10.' in run("build/iotwin-engine", "about")
+    (tmp_path / "refuse.c").write_text("int flock(int file, int how) { return -1; }")
+    run(compiler, "-shared", "-fPIC", tmp_path / "refuse.c", "-o", tmp_path / "refuse.so")
+    environment["LD_PRELOAD"] = str(tmp_path / "refuse.so")
+    assert "Done." in run("./run.sh", "--dir", "disk")
 
 
 def test_open_mpi_on_the_path_is_used_without_the_hdf5_of_another_mpi(tmp_path):

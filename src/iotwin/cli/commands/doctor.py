@@ -14,7 +14,7 @@ def command(
     launcher: options.LauncherCommand = None,
     as_json: options.Json = False,
 ) -> None:
-    """Try this installation on two ranks, and say how to get what it lacks."""
+    """Try this installation, its nodes and its storage, and say how to get what it lacks."""
     from iotwin.features.doctor.installation import check_installation
     from iotwin.features.doctor.page import installation_page
     from iotwin.running.launcher import Launcher

@@ -3,15 +3,18 @@
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from iotwin.features.doctor.anonymity import anonymous
+from iotwin.features.doctor.check import PATIENCE_SECONDS, Check, failed
+from iotwin.features.doctor.site import check_site
 from iotwin.plan.plan import lower
 from iotwin.recording.reading import read_recording
 from iotwin.running.engine import describe_engine, engine_path
 from iotwin.running.execution import RunSettings, execute
 from iotwin.running.installed import DEMO_LOG, connector_path, engine_source_directory
 from iotwin.running.launcher import Launcher, matching_mpiexec
+from iotwin.running.schedulers import SCHEDULERS, likeliest
 from iotwin.support.errors import IotwinError
 from iotwin.workload.backends import APIS, BACKENDS, OPTIONAL_APIS, Api, can
 from iotwin.workload.builder import Builder
@@ -22,42 +25,28 @@ from iotwin.workload.steps import Access, Step
 from iotwin.workload.templates import template
 
 _REINSTALL = "Reinstall iotwin with pip."
-_PATIENCE_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Check:
-    """Without what is `required`, no twin can be made or run."""
-
-    name: str
-    ok: bool
-    detail: str
-    remedy: str = ""
-    required: bool = False
 
 
 def check_installation(launcher: Launcher, directory: Path | None = None) -> list[Check]:
-    """Launches two ranks, which write and read a few KiB under `directory`."""
-    return [*_engine(launcher, directory), _darshan_reader(), *_optional_parts()]
-
-
-def _failed(name: str, error: IotwinError, remedy: str, *, required: bool = True) -> Check:
-    detail = f"{error.place}: {error.cause}" if error.place else error.cause
-    return Check(name, False, detail, error.remedy or remedy, required)
+    """Launches a few small jobs, which write and read a few KiB under `directory`."""
+    checks = list(_engine(launcher, directory))
+    if any(check.name == "mpi" and check.ok for check in checks):
+        checks += check_site(launcher, directory or launcher.workspace())
+    return anonymous([*checks, _darshan_reader(), *_optional_parts()], launcher)
 
 
 def _engine(launcher: Launcher, directory: Path | None) -> Iterator[Check]:
     try:
         engine = describe_engine()
     except IotwinError as error:
-        yield _failed("engine", error, _REINSTALL)
+        yield failed("engine", error, _REINSTALL)
         return
     yield Check("engine", True, f"{engine_path()}, {engine['mpi']}", required=True)
     always_built = [api for api in APIS if api not in OPTIONAL_APIS]
     try:
         _try(always_built, launcher, directory)
     except IotwinError as error:
-        yield _failed("mpi", error, "Give --launcher the command that starts MPI jobs here.")
+        yield failed("mpi", error, "Give --launcher the command that starts MPI jobs here.")
         return
     detail = f"two ranks wrote and read their files, under {' '.join(launcher.words(2))}"
     yield Check("mpi", True, detail + _shadowing(), required=True)
@@ -86,7 +75,7 @@ def _optional_back_end(
     try:
         _try([api], launcher, directory)
     except IotwinError as error:
-        return _failed(api, error, remedy, required=False)
+        return failed(api, error, remedy, required=False)
     return Check(api, True, f"the back end works, with {library} {version}")
 
 
@@ -118,7 +107,7 @@ def _trial(apis: list[Api]) -> Workload:
 def _try(apis: list[Api], launcher: Launcher, directory: Path | None) -> None:
     base = launcher.workspace()
     settings = RunSettings(
-        {"": directory or base}, launcher, verify=True, stall_seconds=_PATIENCE_SECONDS
+        {"": directory or base}, launcher, verify=True, stall_seconds=PATIENCE_SECONDS
     )
     execute(lower(_trial(apis)), settings, base).checked()
 
@@ -127,7 +116,7 @@ def _darshan_reader() -> Check:
     try:
         read_recording(DEMO_LOG)
     except IotwinError as error:
-        return _failed("darshan", error, "Reinstall the Python package 'darshan'.")
+        return failed("darshan", error, _REINSTALL)
     return Check("darshan", True, "the bundled log was read", required=True)
 
 
@@ -136,27 +125,16 @@ def _optional(name: str, found: object, remedy: str) -> Check:
 
 
 def _optional_parts() -> Iterator[Check]:
-    yield _optional(
-        "darshan_runtime",
-        _darshan_runtime(),
-        "To record logs, load your site's darshan module, or build darshan-runtime with your MPI.",
-    )
     try:
         yield Check("trace", True, str(connector_path()))
     except IotwinError as error:
-        yield _failed("trace", error, _REINSTALL, required=False)
+        yield failed("trace", error, _REINSTALL, required=False)
     yield _optional(
         "kit", engine_source_directory(), f"Kits need the engine's sources. {_REINSTALL}"
     )
+    scheduler = likeliest()
     yield _optional(
-        "slurm", shutil.which("sbatch"), "Only studies that submit jobs need Slurm's sbatch."
+        next(name for name, kind in SCHEDULERS.items() if kind is scheduler),
+        shutil.which(scheduler.telltale),
+        "Only studies that submit jobs need a scheduler.",
     )
-
-
-def _darshan_runtime() -> Path | None:
-    preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
-    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":")]
-    folders += [os.path.join(folder, os.pardir, "lib") for folder in os.get_exec_path()]
-    libraries = [Path(path) for path in preloaded if "libdarshan." in path]
-    libraries += [Path(folder, "libdarshan.so") for folder in folders if folder]
-    return next((Path(os.path.normpath(p)) for p in libraries if os.path.isfile(p)), None)

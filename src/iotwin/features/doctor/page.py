@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 
-from iotwin.features.doctor.installation import Check
+from iotwin.features.doctor.check import Check
 from iotwin.page.blocks import Facts, Page, Section, Toned
 
 

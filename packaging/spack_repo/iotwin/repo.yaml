@@ -1,0 +1,3 @@
+repo:
+  namespace: iotwin
+  api: v2.0
