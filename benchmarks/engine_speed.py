@@ -28,15 +28,17 @@ from iotwin.running.results.phases import summarise_phases
 from iotwin.running.storing import run_and_store
 from iotwin.running.workloads import load_workload
 from iotwin.workload.builder import Builder
+from iotwin.workload.expressions import duration, variable
 from iotwin.workload.model import FileFamily
-from iotwin.workload.shorthand import move
+from iotwin.workload.shorthand import loop, move
 from iotwin.workload.steps import Access, Step
 from iotwin.workload.templates import template
 
 MIB = 2**20
 SEED = 1
 FASTEST_ROUNDS = 3
-# Seconds by operation, given an empty directory.
+QUEUED_BYTES, QUEUED_SECONDS = 64 * MIB, 3
+# Seconds by operation, in all or for each byte, given an empty directory.
 Tool = Callable[[Path], dict[str, float]]
 
 
@@ -64,7 +66,7 @@ def with_peer(name, tool, *arguments):
 def iotwin(source, ranks, params, directory):
     workload, binding = load_workload(source, ranks=ranks, params=params)
     results = run_and_store(workload, binding, RunSettings({"": directory}), None)
-    return {p.name: p.seconds for p in summarise_phases(results.rows, results.latency)}
+    return {p.name: p.seconds for p in summarise_phases(results)}
 
 
 def iotwin_like_ior(api, ranks, transfer, volume, collective=False):
@@ -86,13 +88,13 @@ def ior(program, api, ranks, transfer, volume, collective, directory):
     return {operation: ranks * volume / MIB / float(rate) for operation, rate in found}
 
 
-def fio(program, transfer, volume, options, directory):
+def fio(program, transfer, volume, directory):
     """fio's span leaves out open and close, which take microseconds here."""
     seconds = {}
-    for operation, pattern in options["patterns"].items():
-        command = [program, "--name=f", f"--directory={directory}", f"--rw={pattern}"]
+    for operation in ("write", "read"):
+        command = [program, "--name=f", f"--directory={directory}", f"--rw={operation}"]
         command += [f"--bs={transfer}", f"--size={volume}", "--output-format=json"]
-        report = output_of(*command, "--fallocate=none", "--invalidate=0", *options["flags"])
+        report = output_of(*command, "--fallocate=none", "--invalidate=0", "--ioengine=psync")
         rate = json.loads(report[report.index("{") :])["jobs"][0][operation]["bw_bytes"]
         seconds[operation] = volume / rate
     return seconds
@@ -107,17 +109,38 @@ def mdtest(program, files, directory):
     }
 
 
-def queued_workload(volume):
-    """Like fio, overwrites and reads a file that is already laid out, in random order."""
-    builder, access = Builder(), Access(bytes=volume, transfer=4096, order="shuffled")
+def queued_iotwin(timer, way, directory):
+    """Like fio, goes over a file that is already laid out, in random order."""
+    builder, access = (
+        Builder(),
+        Access(start=0, bytes=QUEUED_BYTES, transfer=4096, order="shuffled"),
+    )
     family = FileFamily(path=template("f"), direct=True, depth=16, origin="prepared")
-    file = builder.family("f", family)
-    builder.add(*(Step(phase=way, open=file, do=[move(way, access)]) for way in ("write", "read")))
-    return builder.build()
+    file = builder.family("f", family.but(size=QUEUED_BYTES))
+    passes = loop(variable("k"), 10**4, move(way, access), deadline=duration(QUEUED_SECONDS))
+    builder.add(Step(phase=way, open=file, do=[passes]))
+    workload, binding = load_workload(builder.build(), ranks=1, params={})
+    wrap = [timer, "-f", "%U %S", "-o", str(directory / "cpu")]
+    results = run_and_store(workload, binding, RunSettings({"": directory}, wrap=wrap), None)
+    (phase,), moved = (
+        summarise_phases(results),
+        results.rows["bytes_read", "bytes_written"].to_numpy().sum(),
+    )
+    cpu = sum(map(float, (directory / "cpu").read_text().split()))
+    return {way: phase.seconds / moved, "CPU": cpu / moved}
+
+
+def queued_fio(program, way, directory):
+    flags = f"--name=f --rw=rand{way} --bs=4k --size={QUEUED_BYTES} --ioengine=io_uring "
+    flags += "--iodepth=16 --direct=1 --overwrite=1 --fallocate=none --output-format=json "
+    flags += f"--time_based --runtime={QUEUED_SECONDS}"
+    report = output_of(program, f"--directory={directory}", *flags.split())
+    job = json.loads(report[report.index("{") :])["jobs"][0]
+    seconds = 1 / job[way]["bw_bytes"]
+    return {way: seconds, "CPU": seconds * (job["usr_cpu"] + job["sys_cpu"]) / 100}
 
 
 def cases(bare_program):
-    sequential = {"patterns": {"write": "write", "read": "read"}, "flags": ["--ioengine=psync"]}
     for label, transfer, volume in (("256 B", 256, 64), ("4 KiB", 4096, 256), ("1 MiB", MIB, 512)):
         volume *= MIB
         tools = {
@@ -125,7 +148,7 @@ def cases(bare_program):
             "threaded": partial(bare, bare_program, transfer, volume, mode=["threaded"]),
             "iotwin": iotwin_like_ior("posix", 1, transfer, volume),
             "IOR": with_peer("ior", ior, "posix", 1, transfer, volume, False),
-            "fio": with_peer("fio", fio, transfer, volume, sequential),
+            "fio": with_peer("fio", fio, transfer, volume),
         }
         yield Case(f"POSIX {label}", tools)
     for title, api in (("MPI-IO", "mpiio"), ("HDF5", "hdf5")):
@@ -141,14 +164,12 @@ def cases(bare_program):
                 yield Case(f"{title} {label}", tools)
     ours = partial(iotwin, "mdtest", 1, {"files": 50_000})
     yield Case("metadata", {"mdtest": with_peer("mdtest", mdtest, 50_000), "iotwin": ours})
-    if describe_engine()["io_uring"]:
-        flags = ["--ioengine=io_uring", "--iodepth=16", "--direct=1", "--overwrite=1"]
-        shuffled = {"patterns": {"write": "randwrite", "read": "randread"}, "flags": flags}
+    for way in ("write", "read") if describe_engine()["io_uring"] else ():
         tools = {
-            "fio": with_peer("fio", fio, 4096, 64 * MIB, shuffled),
-            "iotwin": partial(iotwin, queued_workload(64 * MIB), None, {}),
+            "fio": with_peer("fio", queued_fio, way),
+            "iotwin": with_peer("time", queued_iotwin, way),
         }
-        yield Case("O_DIRECT 4 KiB, depth 16", tools, on_disk=True)
+        yield Case(f"queued {way}s", tools, on_disk=True)
 
 
 def warm_memory(directory, mebibytes=640):

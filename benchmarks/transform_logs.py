@@ -1,6 +1,6 @@
-"""Shrinks the twin of every Darshan log in a folder to 4 ranks and 200 MB, and runs it.
+"""Shrinks the twin of every Darshan log in a folder to 4 ranks, 200 MB and 1 s, and runs it.
 
-python benchmarks/transform_logs.py FOLDER --dir SCRATCH [--by-hand] [--plan-only]
+python benchmarks/transform_logs.py FOLDER --dir SCRATCH [--blur] [--plan-only]
 """
 
 import argparse
@@ -13,18 +13,11 @@ from iotwin.features.replicate.command import replicate
 from iotwin.recording.reading import find_recordings
 from iotwin.running.execution import RunSettings, execute
 from iotwin.support.errors import IotwinError
+from iotwin.transform.blurring import Blur
 from iotwin.transform.variant import Change, transform
 from iotwin.workload.totals import moved_bytes, totals_json
 
 RANKS, MOST_BYTES = 4, 200 * 10**6
-
-
-def shrunk(twin, by_hand):
-    if not by_hand:
-        return transform(twin, Change(ranks=RANKS, max_bytes=MOST_BYTES)).plan
-    fewer = transform(twin, Change(ranks=RANKS))
-    factor = min(1, MOST_BYTES / max(moved_bytes(fewer.plan.totals), 1))
-    return transform(fewer.workload, Change(volume=factor)).plan
 
 
 def trial(log, options):
@@ -33,7 +26,12 @@ def trial(log, options):
     if not (original := moved_bytes(replica.plan.totals)):
         return None
     start = time.perf_counter()
-    plan = shrunk(replica.workload, options.by_hand)
+    blur = Blur(0.1, seed=1) if options.blur else None
+    change = Change(min(RANKS, replica.plan.ranks), max_bytes=MOST_BYTES, max_seconds=1, blur=blur)
+    variant = transform(replica.workload, change, conceal=True)
+    plan = variant.plan
+    if variant.cautions:
+        raise IotwinError(" ".join(variant.cautions))
     planned = time.perf_counter()
     if not 0 < (moved := moved_bytes(plan.totals)) <= MOST_BYTES:
         raise IotwinError(f"moves {moved:,} bytes")
@@ -56,7 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", type=Path, nargs="+")
     parser.add_argument("--dir", type=Path, required=True)
-    parser.add_argument("--by-hand", action="store_true", help="--ranks 4, then --volume F")
+    parser.add_argument("--blur", action="store_true", help="by 10%%")
     parser.add_argument("--plan-only", action="store_true")
     options = parser.parse_args()
     print(" ranks  original MB       MB  disk MB     calls plan s  run s")

@@ -64,11 +64,12 @@ def run(
     params: Mapping[str, object] | None = None,
     time_scale: float = 1,
     repeat: int = 1,
+    durable: bool = False,
     force: bool = False,
 ) -> Run:
     """Run a Workload file or a preset under `directory`, storing the results in `output`."""
     loaded, binding = load_workload(workload, ranks=ranks, params=params)
-    settings = RunSettings({"": Path(directory)}, time_scale=time_scale)
+    settings = RunSettings({"": Path(directory)}, time_scale=time_scale, durable=durable)
     stored = None if output is None else Path(output)
     return _as_run(run_and_store(loaded, binding, settings, stored, repeat=repeat, force=force))
 

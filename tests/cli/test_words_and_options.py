@@ -30,6 +30,22 @@ def test_a_bad_value_is_refused_by_its_flag(flag, value):
     assert refusal.stderr.startswith(f"iotwin: {flag}: ")
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "run burst --dir . --dir flash=s3://bucket/a",
+        "record -o s3://bucket/a -- true",
+        "study run study.yaml -o out",
+        "study status s3://bucket/a",
+    ],
+)
+def test_a_url_is_not_taken_for_a_directory(tmp_path, words):
+    (tmp_path / "study.yaml").write_text("workload: burst\ndir: s3://bucket/a\n")
+    said = iotwin(*words.split(), cwd=tmp_path, status=2).stderr
+    assert "s3://bucket/a" in said and "is a URL" in said
+    assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]
+
+
 def test_python_gets_the_json_of_the_command():
     assert compare("mdtest", "burst") == iotwin_json("compare", "mdtest", "burst", status=1)
 

@@ -10,6 +10,8 @@ import iotwin
 
 FLAGS = recorded("flags.json")
 FIELDS = recorded("fields.json")
+# A live search has no gain when the default happens to win. The replayed one always has it.
+BY_CHANCE = {"tune --resume tune": {".gain.estimate", ".gain.high", ".gain.low"}}
 
 
 def lost(released, present):
@@ -35,7 +37,7 @@ def test_every_json_field_remains(kind, line, tmp_path):
     status, document = ask_json(line, unpack(tmp_path))
     released = FIELDS[kind][line]
     assert status == released["status"]
-    assert lost(released["fields"], fields(document)) == []
+    assert lost(released["fields"], fields(document) | BY_CHANCE.get(line, set())) == []
 
 
 def test_every_key_of_the_schema_remains():

@@ -4,13 +4,17 @@ import os
 import pkgutil
 import signal
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from iotwin.cli import commands
 from iotwin.support.errors import IotwinError
+from iotwin.support.paths import local
 
 _MAIN_JOB = ("demo", "doctor", "replicate", "show", "run", "compare", "report")
 
@@ -31,6 +35,18 @@ def _options(
     """Turn a Darshan log into an anonymous I/O twin, run it over MPI, and benchmark storage."""
 
 
+def _refusing_urls(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def checked(**arguments: Any) -> None:
+        for given in arguments.values():
+            for value in given if isinstance(given, list) else [given]:
+                if isinstance(value, Path):
+                    local(value)
+        command(**arguments)
+
+    return checked
+
+
 def build_app(only: str | None = None) -> typer.Typer:
     """The application; if `only` names a command, with just that one, which starts faster."""
     app = typer.Typer(
@@ -47,9 +63,11 @@ def build_app(only: str | None = None) -> typer.Typer:
     for name in [only] if only in modules else order:
         module = import_module(f"{commands.__name__}.{modules[name]}")
         if hasattr(module, "app"):
+            for info in module.app.registered_commands:
+                info.callback = _refusing_urls(info.callback)
             app.add_typer(module.app, name=name)
         else:
-            app.command(name)(module.command)
+            app.command(name)(_refusing_urls(module.command))
     return app
 
 

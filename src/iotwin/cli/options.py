@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from iotwin.support.errors import InputError
+from iotwin.support.paths import local
 
 Value = TypeVar("Value")
 
@@ -37,6 +38,21 @@ Json = Annotated[
 PrintEnv = Annotated[
     bool,
     typer.Option("--print-env", help="Run nothing; print the variables for a batch script."),
+]
+Durable = Annotated[
+    bool,
+    typer.Option("--durable", help="Sync each phase's writes, and let no cache serve a read."),
+]
+MaxTime = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="Shorten the gaps until no rank sleeps longer."),
+]
+Blur = Annotated[
+    str | None,
+    typer.Option(metavar="PERCENT", help="Move sizes, counts and gaps by up to this much."),
+]
+BlurSeed = Annotated[
+    int | None, typer.Option(min=0, help="Repeat an earlier blur. By default it is drawn.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 PageOutput = Annotated[
@@ -76,17 +92,32 @@ Targets = Annotated[
     typer.Option(
         "--target",
         metavar="TARGET",
-        help="Spread files over these, in turn: a directory, a CephFS pool, or numbers of Lustre "
-        "or BeeGFS targets such as 0-47. May be repeated.",
+        help="Spread files over these, in turn: a directory, a CephFS or Lustre pool, or numbers "
+        "of Lustre or BeeGFS targets such as 0-47. May be repeated.",
     ),
 ]
-Submit = Annotated[bool, typer.Option("--slurm", help="Submit each run to Slurm as a job.")]
-Account = Annotated[str | None, typer.Option(help="The Slurm account; implies --slurm.")]
-Partition = Annotated[str | None, typer.Option(help="The Slurm partition; implies --slurm.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Submit each run as a job: to slurm, pbs, lsf, flux or grid-engine."
+    ),
+]
+Submit = Annotated[bool, typer.Option("--slurm", help="The same as --scheduler slurm.")]
+_IMPLIES = "Without a scheduler, it implies --slurm."
+Account = Annotated[str | None, typer.Option(help=f"The jobs' account or project. {_IMPLIES}")]
+Partition = Annotated[str | None, typer.Option(help=f"The jobs' partition or queue. {_IMPLIES}")]
 TimeLimit = Annotated[
     str | None,
-    typer.Option("--time", metavar="LIMIT", help="Of each job, such as 30min; implies --slurm."),
+    typer.Option("--time", metavar="LIMIT", help=f"Of each job, such as 30min. {_IMPLIES}"),
 ]
+JobOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--job-option", metavar="OPTION", help="For the command that submits. May be repeated."
+    ),
+]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Return once the jobs are submitted.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check it and show its cost; run nothing.")]
 FromName = Annotated[
     str | None,
     typer.Option(
@@ -127,6 +158,12 @@ def parse_fraction(text: str) -> float:
     return value if is_bare else value / 100
 
 
+def scheduler_named(name: str | None, submit: bool) -> str | None:
+    if submit and name not in (None, "slurm"):
+        raise InputError(f"cannot be combined with --scheduler {name}", place="--slurm")
+    return "slurm" if submit else name
+
+
 def parse_assignments(assignments: Sequence[str] | None, flag: str = "--set") -> dict[str, str]:
     params: dict[str, str] = {}
     for assignment in assignments or ():
@@ -147,5 +184,5 @@ def parse_directories(given: Sequence[str]) -> dict[str, Path]:
             raise InputError("a path is empty", place="--dir")
         if name in directories:
             raise InputError(f"{name or 'the plain directory'} is given twice", place="--dir")
-        directories[name] = Path(os.path.expanduser(path))
+        directories[name] = local(Path(os.path.expanduser(path)))
     return directories

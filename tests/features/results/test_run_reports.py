@@ -142,7 +142,7 @@ def test_the_error_of_a_bandwidth_is_that_of_the_figure_shown():
     results = read_results(STORED)
     lasting = pl.col("repeat").replace_strict({0: 1.0, 1: 1.0, 2: 10.0})
     rows = results.rows.filter(phase="burst").with_columns(start=0.0, end=lasting)
-    (phase,) = summarise_phases(rows, results.latency)
+    (phase,) = summarise_phases(replace(results, rows=rows))
     # The time is 4 ± 3.
     assert phase.bytes_per_second == pytest.approx(phase.bytes / 4)
     assert phase.bytes_per_second_standard_error == pytest.approx(phase.bytes_per_second * 3 / 4)
@@ -171,7 +171,7 @@ steps:
 
 def test_planned_metadata_calls_are_those_that_a_run_counts(tmp_path):
     results = run_and_store(workload(MIXED), Binding(), RunSettings({"": tmp_path}), None)
-    counted = {p.name: p.metadata_calls for p in summarise_phases(results.rows, results.latency)}
+    counted = {p.name: p.metadata_calls for p in summarise_phases(results)}
     plan = lower(workload(MIXED))
     assert {name: planned_metadata_calls(plan, name) for name in counted} == counted
     assert counted == {"main": 2, "look": 5, "load": 3}

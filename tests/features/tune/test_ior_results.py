@@ -12,7 +12,8 @@ from support import FIXTURES, shared
 
 from iotwin.features.report.command import report_page
 from iotwin.features.tune.ior_results.name_pattern import NamePattern
-from iotwin.features.tune.ior_results.reading import read_ior_results
+from iotwin.features.tune.ior_results.reading import Iteration, read_ior_results
+from iotwin.features.tune.measurements import from_ior
 from iotwin.features.tune.sweeps import read_sweeps
 from iotwin.page.html import render_html
 from iotwin.page.report_kinds import ReportOptions
@@ -109,6 +110,15 @@ def test_reads_on_the_writing_node_are_flagged_and_a_cut_file_is_named(tmp_path)
     assert ["damaged" in sweeps.cautions[1], "ends after 1" in sweeps.cautions[0]] == [True, True]
 
 
+def test_a_test_that_only_reads_is_suspected_when_brief_or_repeated():
+    def cached(*seconds, **options):
+        reads = [Iteration("f", 0, "read", {}, {"api": "POSIX"} | options, 1e9, s) for s in seconds]
+        return [one.cached for one in from_ior(reads)]
+
+    assert (cached(0.1), cached(60, 60)) == ([True], [False, True])
+    assert cached(0.1, 0.1, direct="true") == [False, False]
+
+
 def test_settings_come_from_names():
     pattern = NamePattern("n{nodes}/*_{size}-c{stripe_count}")
     found = pattern.values(Path("/a/n8/run_1.5g-c16.txt"))
@@ -176,3 +186,25 @@ def test_repeats_in_different_directories_are_pointed_out(tmp_path):
     text = "".join(TEXT.replace(": testFile", f": /{name}/f") for name in ("narrow", "wide"))
     assert "/narrow and /wide" in read_ior_results([saved(tmp_path, text)]).cautions[0]
     assert not read_ior_results([saved(tmp_path, TEXT * 2)]).cautions
+
+
+def test_a_brief_test_that_only_reads_is_a_suspected_cache_hit():
+    (one,) = read_sweeps([OUTPUT / "read-only.txt"]).measurements
+    assert one.cached
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_data_error_comes_first_and_marks_its_figure(tmp_path, is_early):
+    lines = (OUTPUT / "data-errors.txt").read_text().splitlines()
+    lines.sort(key=lambda line: is_early and "Incorrect" not in line)
+    page = report_page([saved(tmp_path, "\n".join(lines))], ReportOptions())
+    assert (page.verdict.tone, "(1 error)" in page.cautions[0]) == ("bad", True)
+    assert "4.33 GiB/s (incorrect data)" in render_html(page)
+
+
+def test_a_sync_that_ior_ignored_does_not_count(tmp_path):
+    text = (OUTPUT / "sync-ignored.txt").read_text()
+    sweeps = read_sweeps([saved(tmp_path, text + text.replace("MPIIO", "POSIX"))])
+    found = [(one.options["fsync"], one.cached) for one in sweeps.measurements]
+    assert found == [("false", True), ("true", False)]
+    assert "unsynced" in sweeps.cautions[0]

@@ -25,7 +25,7 @@ def command(
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Analyse results, traces, studies, pair tables or IOR output."""
+    """Analyse results, suites, traces, studies, pair tables, or IOR, mdtest and IO500 output."""
     from iotwin.features.report.command import report_page
     from iotwin.page.report_kinds import ReportOptions
 
@@ -34,3 +34,5 @@ def command(
         inputs, ReportOptions(original or (), from_name, machine_map, export or (), force)
     )
     present(page, as_json=as_json, output=output, force=force)
+    if page.failed:
+        raise typer.Exit(1)

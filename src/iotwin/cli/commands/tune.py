@@ -64,10 +64,12 @@ def command(
     seed: options.Seed = None,
     targets: options.Targets = None,
     launcher: options.LauncherCommand = None,
-    slurm: options.Submit = False,
+    scheduler: options.Scheduler = None,
+    submit: options.Submit = False,
     account: options.Account = None,
     partition: options.Partition = None,
     time: options.TimeLimit = None,
+    job_options: options.JobOptions = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue a search, or show its result.")
     ] = False,
@@ -112,10 +114,11 @@ def command(
             directory,
             targets,
             launcher=launcher,
-            slurm=slurm,
+            scheduler=options.scheduler_named(scheduler, submit),
             account=account,
             partition=partition,
             time=time,
+            options=job_options,
         )
         space = Space(inputs[0], values, options.parse_assignments(sets))
         for remark in start_tuning(space, site, output, allowance, phase=phase, seed=seed):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
+from iotwin.running.results.ratios import paired_ratio
 
 CONFIDENCE = 0.95
 
@@ -40,14 +40,7 @@ class Trials:
 
 
 def judge_trial(kind: str, change: str, before: Sequence[float], after: Sequence[float]) -> Trial:
-    """The geometric mean of the rounds' ratios, with Student's interval. Runs of one round are
-    neighbours in time, so a drift in the storage's load cancels out."""
-    from scipy.special import stdtrit
-
-    logs = np.log(np.array(before) / np.array(after))
-    error = logs.std(ddof=1) / np.sqrt(len(logs))
-    margin = stdtrit(len(logs) - 1, (1 + CONFIDENCE) / 2) * error
-    speedup = Speedup(*(float(np.exp(logs.mean() + side * margin)) for side in (-1, 0, 1)))
+    speedup = Speedup(*paired_ratio(before, after, CONFIDENCE))
     if speedup.low <= 1 <= speedup.high:
         return Trial(kind, change, "undecided", speedup, before, after)
     return Trial(kind, change, "gain" if speedup.low > 1 else "loss", speedup, before, after)

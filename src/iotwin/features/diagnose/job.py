@@ -130,7 +130,7 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
 
 
 def _notes(activity: Activity) -> list[str]:
-    notes = []
+    notes = list(activity.recording.missed.mended)
     if unread := activity.recording.missed.unread:
         notes.append(f"I/O through {' and '.join(unread)} is not diagnosed.")
     if activity.overlap > 1.1:

@@ -52,5 +52,6 @@ def _kind_of(path: Path, kinds: list[ReportKind]) -> ReportKind:
     raise InputError(
         f"is none of: {'; '.join(kind.name for kind in kinds)}",
         place=path,
-        remedy="For a Darshan log use 'iotwin diagnose', and for a Workload 'iotwin show'.",
+        remedy="For a recording or a Darshan log use 'iotwin diagnose', and for a "
+        "Workload 'iotwin show'.",
     )

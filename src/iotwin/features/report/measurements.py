@@ -6,12 +6,21 @@ from pathlib import Path
 
 import polars as pl
 
+from iotwin.features.report.scores import read_runs
+from iotwin.features.report.scores_page import scores_page, scores_table
 from iotwin.features.stragglers.offer import stragglers_page
 from iotwin.features.study.offer import metadata_report
-from iotwin.features.tune.offer import Sweeps, finished_tuning, read_measurements, trends_page
+from iotwin.features.tune.offer import (
+    Sweeps,
+    finished_tuning,
+    is_sweep,
+    read_measurements,
+    trends_page,
+)
 from iotwin.page.blocks import Page
 from iotwin.page.report_kinds import ReportOptions
 from iotwin.page.words import listed
+from iotwin.running.studies.store import is_study
 from iotwin.running.studies.tables import nothing_measured
 from iotwin.support.errors import InputError
 from iotwin.support.table_export import check_exports, export_table
@@ -29,6 +38,26 @@ def _exported(sweeps: Sweeps) -> pl.DataFrame:
 
 def measurements_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     check_exports(options.export)
+    runs, cautions = read_runs([path for path in inputs if not is_study(path)])
+    title = f"Benchmark results: {listed([path.name for path in inputs], 3)}"
+    if swept := [path for path in inputs if is_sweep(path)]:
+        page = _sweeps_page(swept, options)
+        if not runs:
+            return replace(page, cautions=[*page.cautions, *cautions])
+        if options.export:
+            cautions.append("--export leaves out mdtest and IO500, unless they are given alone.")
+        scores = scores_page(title, runs, cautions)
+        return _merged(page, scores) if page.verdict.tone == "bad" else _merged(scores, page)
+    if not runs:
+        raise InputError("holds no rates", place=inputs[0], remedy="Did the run finish?")
+    if options.map or options.from_name:
+        flag = "--map" if options.map else "--from-name"
+        raise InputError("does not apply to mdtest and IO500", place=flag)
+    export_table(scores_table(runs), options.export, force=options.force)
+    return scores_page(title, runs, cautions)
+
+
+def _sweeps_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     sweeps = read_measurements(inputs, options.from_name)
     names = listed([path.name for path in inputs], 3)
     if not sweeps.studies:

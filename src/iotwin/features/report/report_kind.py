@@ -1,4 +1,4 @@
-"""Reports on studies and on IOR's output, which may be given together."""
+"""Reports on studies and on the output of IOR, mdtest and IO500, which may be given together."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +8,11 @@ from iotwin.page.report_kinds import ReportKind, ReportOptions
 
 
 def _recognises(path: Path) -> bool:
+    from iotwin.features.report.scores import SIGNS
     from iotwin.features.tune.offer import is_sweep
+    from iotwin.support.text import shows
 
-    return is_sweep(path)
+    return is_sweep(path) or shows(path, SIGNS)
 
 
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
@@ -21,6 +23,10 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
 
 KINDS = [
     ReportKind(
-        "a study or IOR's output", _recognises, _page, ("from_name", "map", "export"), order=30
+        "a study or the output of IOR, mdtest or IO500",
+        _recognises,
+        _page,
+        ("from_name", "map", "export"),
+        order=30,
     )
 ]

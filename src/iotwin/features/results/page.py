@@ -1,5 +1,6 @@
 """The report of one run."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -8,14 +9,18 @@ import polars as pl
 
 from iotwin.features.results import charts as run_charts
 from iotwin.features.results.placement import with_placement
+from iotwin.features.results.training import training_cautions, training_sections
 from iotwin.features.workflow.offer import workflow_report
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
 from iotwin.page.totals import totals_table
 from iotwin.page.words import listed, per_second, with_error
+from iotwin.running.platform import Platform
+from iotwin.running.results.cache import hidden_caches
 from iotwin.running.results.doubts import IN_MEMORY, MEMORY_FILE_SYSTEMS, OVERSUBSCRIBED
 from iotwin.running.results.phases import PERCENTILES, PhaseSummary, run_seconds, summarise_phases
 from iotwin.running.results.stored import Manifest, Results
 from iotwin.running.results.timeline import phase_instances
+from iotwin.running.results.training import summarise_training
 from iotwin.support.units import counted, format_bytes, format_rate, format_seconds
 from iotwin.workload.expressions import constant
 from iotwin.workload.totals import calls_json, moved_bytes, totals_json
@@ -26,7 +31,7 @@ _MOST_INSTANCES = 1000
 
 def run_page(results: Results) -> Page:
     manifest, rows = results.manifest, results.rows
-    phases = summarise_phases(rows, results.latency)
+    phases = summarise_phases(results)
     totals = manifest.repeats[0].totals if manifest.repeats else {}
     data = run_data(results, phases)
     verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
@@ -35,9 +40,10 @@ def run_page(results: Results) -> Page:
         text += with_error(data["seconds"], data["seconds_standard_error"], format_seconds)
         if data["verified_bytes"]:
             text += f"; {format_bytes(data['verified_bytes'])} verified"
-        verdict = Toned(text, "good")
+        verdict = Toned(text, "caution" if data["broken_rules"] else "good")
 
     workflow_sections, workflow_data = workflow_report(results)
+    passes = summarise_training(results)
     sections = [Section("Totals", [totals_table(totals)] if totals else [])]
     if phases:
         first = rows.filter(pl.col("repeat") == 0)
@@ -50,12 +56,14 @@ def run_page(results: Results) -> Page:
             by_phase = [run_charts.bandwidth_chart({"": phases}), *by_phase]
         sections = [
             *workflow_sections,
+            *training_sections(passes),
             Section("Timeline" + which_repeat([manifest]), over_time),
             Section("Phases", by_phase),
             Section("Repeated phases", [] if workflow_data else instance_charts({"": results})),
             *sections,
             Section("Latency of one call", _latency_table(phases), in_terminal=False),
         ]
+    sections.append(Section("Validity", validity(data["broken_rules"])))
     sections.append(Section("Setting", [Facts(setting(manifest))], in_terminal=False))
     title = f"Run of {manifest.workload}"
     page = Page(title, verdict, sections, data["cautions"], data | workflow_data)
@@ -65,7 +73,9 @@ def run_page(results: Results) -> Page:
 def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:
     manifest = results.manifest
     totals = manifest.repeats[0].totals if manifest.repeats else {}
+    passes = summarise_training(results)
     seconds, error = run_seconds([repeat.seconds for repeat in manifest.repeats])
+    broken, platform = results.broken_rules, platform_of(manifest)
     return {
         "complete": results.is_complete,
         "ranks": manifest.ranks,
@@ -77,8 +87,23 @@ def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:
         "repeats": len(manifest.repeats),
         "verified_bytes": sum(repeat.verified_bytes for repeat in manifest.repeats),
         "kept": manifest.kept,
-        "cautions": _cautions(results, phases),
-    }
+        "cautions": run_cautions(results) + training_cautions(results, passes),
+        "durable": any(repeat.durable for repeat in results.observations),
+        "validity": "invalid" if broken else "valid",
+        "broken_rules": broken,
+        "platform": platform and platform.model_dump(mode="json"),
+    } | ({"training": {name: asdict(one) for name, one in passes.items()}} if passes else {})
+
+
+def validity(broken: list[str]) -> list[Block]:
+    if not broken:
+        return [Toned("valid: the run broke no rule.", "good")]
+    return [Toned(f"invalid, by the rule {sentence}", "bad") for sentence in broken]
+
+
+def platform_of(manifest: Manifest) -> Platform | None:
+    first = manifest.repeats[0].observation if manifest.repeats else None
+    return first.platform if first else None
 
 
 def bandwidth_text(phase: PhaseSummary) -> str:
@@ -125,10 +150,31 @@ def setting(manifest: Manifest) -> list[tuple[str, str]]:
         ("Seed", str(manifest.seed)),
         ("Time scale", f"{manifest.time_scale:g}"),
         ("Repeats", str(len(manifest.repeats))),
+        *_platform_facts(platform_of(manifest)),
     ]
 
 
-def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
+def _platform_facts(platform: Platform | None) -> list[tuple[str, str]]:
+    if platform is None:
+        return []
+    kinds = Counter(
+        f"{counted(node.cores, 'core')}, {format_bytes(node.memory)}, Linux {node.kernel}"
+        for node in platform.nodes
+    )
+    mounts = [
+        f"{m.point} ({m.type} from {m.source}: {', '.join(m.options)})" for m in platform.mounts
+    ]
+    return [
+        (
+            "Kinds of node",
+            listed([f"{n:,} with {kind}" for kind, n in kinds.items()], separator="; "),
+        ),
+        ("Mounts", listed(mounts, separator="; ")),
+        ("Libraries", ", ".join(f"{k} {v}" for k, v in platform.libraries.items() if k != "mpi")),
+    ]
+
+
+def run_cautions(results: Results) -> list[str]:
     manifest = results.manifest
     cautions = list(manifest.warnings)
     if results.workload.is_twin_of_other_ranks(manifest.ranks):
@@ -146,14 +192,13 @@ def _cautions(results: Results, phases: list[PhaseSummary]) -> list[str]:
         cautions.append(IN_MEMORY)
         if all(in_memory):
             return cautions
-    if cached := [phase.name for phase in phases if phase.has_cached_reads]:
+    uses = results.cache_use
+    if cached := [name for name, use in uses.items() if use.has_cached_reads]:
         cautions.append(f"Reads came from the page cache, not from storage, in: {listed(cached)}.")
-    if unsynced := [p.name for p in phases if p.bytes_written and not p.synced]:
-        direct = [family.direct for family in results.workload.files.values()]
-        if not (direct and all(direct)):
-            cautions.append(
-                f"Unsynced writes may show the page cache's speed in: {listed(unsynced)}."
-            )
+    if unsynced := [name for name, use in uses.items() if use.has_unstored_writes]:
+        cautions.append(f"Unsynced writes may show the page cache's speed in: {listed(unsynced)}.")
+    if hidden := hidden_caches(results.observations, results.workload):
+        cautions.append(f"Reads may have come unseen from the client's cache of {listed(hidden)}.")
     return cautions
 
 

@@ -14,15 +14,17 @@ from iotwin.features.results.page import (
     setting,
     which_repeat,
 )
+from iotwin.features.results.training import HEADLINES, training_cells
 from iotwin.page.blocks import Block, Page, Section, Table, Toned
 from iotwin.page.words import with_error
 from iotwin.running.results.phases import differ_clearly, summarise_phases
 from iotwin.running.results.stored import Results
+from iotwin.running.results.training import summarise_training
 from iotwin.support.units import format_seconds
 
 
 def side_by_side_page(runs: Mapping[str, Results]) -> Page:
-    phases = {name: summarise_phases(run.rows, run.latency) for name, run in runs.items()}
+    phases = {name: summarise_phases(run) for name, run in runs.items()}
     data = {name: run_data(run, phases[name]) for name, run in runs.items()}
     texts = [
         {p.name: bandwidth_text(p) if p.bytes else metadata_text(p) for p in found}
@@ -34,8 +36,14 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
     ]
     rows = [
         ["Run time", *times],
+        ["Validity", *(d["validity"] for d in data.values())],
         *([n, *(by_name.get(n, "-") for by_name in texts)] for n in names),
     ]
+
+    trained = [summarise_training(run).get("train") for run in runs.values()]
+    if any(trained):
+        cells = [training_cells(one) if one else {} for one in trained]
+        rows += [[name, *(of_run.get(name, "-") for of_run in cells)] for name in HEADLINES]
 
     overview: list[Block] = [Table(["", *runs], rows)]
     if any(phase.bytes_per_second for found in phases.values() for phase in found):
@@ -51,6 +59,14 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
         Section("Time and bandwidth, with standard errors", overview),
         Section(
             f"Output over time{repeat}", [run_charts.cumulative_chart(output)] if output else []
+        ),
+        Section(
+            "Broken rules",
+            [
+                Toned(f"{name} is invalid, by the rule {rule}", "bad")
+                for name, d in data.items()
+                for rule in d["broken_rules"]
+            ],
         ),
         Section("Repeated phases", instance_charts(runs)),
         Section("Settings", [settings], in_terminal=False),

@@ -14,8 +14,8 @@ from iotwin.running.results.bandwidth import rate
 from iotwin.support.errors import InputError, did_you_mean
 
 CONFIDENCE = 0.9
-# An unsynced write that ends sooner than this may never have left the nodes' memory.
-_CACHED_WRITE_SECONDS = 2
+# An unsynced write or a read that ends sooner than this may have met only the nodes' memory.
+_CACHED_SECONDS = 2
 
 
 @dataclass(frozen=True, order=True)
@@ -42,6 +42,7 @@ class Measurement:
     slowest_rank_seconds: float | None = None
     mean_rank_seconds: float | None = None
     cached: bool = False
+    data_errors: int = 0
 
     @property
     def bytes_per_second(self) -> float:
@@ -70,6 +71,10 @@ class Point:
     @property
     def cached(self) -> bool:
         return any(repeat.cached for repeat in self.repeats)
+
+    @property
+    def has_data_errors(self) -> bool:
+        return any(repeat.data_errors for repeat in self.repeats)
 
     def interval(self) -> tuple[float, float] | None:
         """Student's, of the mean."""
@@ -114,18 +119,24 @@ def _mean_if_all_known(values: Sequence[float | None]) -> float | None:
 
 def from_ior(iterations: Sequence[Iteration]) -> list[Measurement]:
     writes: dict[tuple[str, int], list[float]] = defaultdict(list)
+    first_reads: dict[tuple[str, int], Iteration] = {}
     for one in iterations:
         if one.operation == "write":
             writes[one.source, one.test].append(one.seconds)
+        else:
+            first_reads.setdefault((one.source, one.test), one)
 
     def is_cached(one: Iteration) -> bool:
         given = {name for name, value in one.options.items() if value == "true"}
         written = writes.get((one.source, one.test))
-        if "direct" in given or not written or "api" not in one.options:
+        if "direct" in given or "api" not in one.options:
             return False
+        if not written:
+            # Each later iteration reads what the first has just brought to the same node.
+            return one.seconds < _CACHED_SECONDS or one is not first_reads[one.source, one.test]
         if one.operation == "read":
             return "reorder" not in given or one.counts.get("nodes") == 1
-        return not given & {"fsync", "fsync_per_write"} and median(written) < _CACHED_WRITE_SECONDS
+        return not given & {"fsync", "fsync_per_write"} and median(written) < _CACHED_SECONDS
 
     def options(one: Iteration) -> dict[str, str]:
         # Without nodes, a trend has no coordinate that tells one number of ranks from another.
@@ -146,6 +157,7 @@ def from_ior(iterations: Sequence[Iteration]) -> list[Measurement]:
             max(one.rank_seconds, default=None),
             fmean(one.rank_seconds) if one.rank_seconds else None,
             is_cached(one),
+            one.data_errors,
         )
         for one in iterations
     ]

@@ -54,6 +54,7 @@ class Sweeps:
             row: dict[str, object] = {"source": one.source, "phase": one.operation}
             row |= {name: getattr(one, name) or None for name in _COORDINATES}
             row |= {name: getattr(one, name) for name in _FIGURES}
+            row |= {"data_errors": one.data_errors} if one.data_errors else {}
             rows.append(row | {k: v for k, v in one.options.items() if k not in row})
         return pl.DataFrame(rows, infer_schema_length=None)
 

@@ -78,6 +78,8 @@ def setting_of(test: IorTest) -> IorSetting:
         if letters & {*flags} or any(stated.get(key, "0") not in ("0", "") for key in keys)
     }
     options |= {name: "true" for name, key, word in _FAMILY_WORDS if word in given.get(key, "")}
+    if test.is_unsynced:
+        options = {name: on for name, on in options.items() if not name.startswith("fsync")}
     if given:
         options = {name: "false" for name, _, _ in _SWITCHES} | options
     options |= {name: words[key] for key, name in _VALUES.items() if key in words}

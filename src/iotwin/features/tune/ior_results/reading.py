@@ -3,19 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 from iotwin.features.tune.ior_results.name_pattern import NamePattern
 from iotwin.features.tune.ior_results.options import IorSetting, setting_of
-from iotwin.features.tune.ior_results.scanner import IorTest, Row, looks_like_ior, number, scan
+from iotwin.features.tune.ior_results.scanner import SIGNS, IorTest, Row, number, scan
 from iotwin.support.errors import InputError
-from iotwin.support.text import glance, read_text
-from iotwin.support.units import parse_size
+from iotwin.support.text import files_with, read_text, shows
+from iotwin.support.units import counted, parse_size
 
 MEBIBYTE = 2**20
-MAX_FILES = 100_000
-_GLANCE = 2**20
 _SAME_TIME = 0.05
 _COUNTS = ("nodes", "ranks", "ranks_per_node", "stripe_count", "stripe_size")
 _ALIASES = {
@@ -41,6 +38,8 @@ class Iteration:
     # The mean bandwidth of IOR's summary of this test, in bytes per second.
     stated_mean: float | None = None
     directory: str = ""
+    # In the whole test.
+    data_errors: int = 0
 
 
 @dataclass
@@ -50,34 +49,16 @@ class IorResults:
 
 
 def is_ior_output(path: Path) -> bool:
-    """For a directory, whether one of its first files is."""
-    if path.is_dir():
-        return any(map(is_ior_output, islice(_files_in(path), 200)))
-    try:
-        return looks_like_ior(glance(path, _GLANCE))
-    except OSError:
-        return False
-
-
-def _files_in(directory: Path) -> Iterator[Path]:
-    return (path for path in directory.rglob("*") if path.is_file())
+    return shows(path, SIGNS)
 
 
 def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> IorResults:
     """Directories are searched, and what IOR did not write there is passed over."""
     pattern = NamePattern(from_name) if from_name else None
-    files: dict[Path, Path] = {}
-    for path in paths:
-        inside = sorted(islice(_files_in(path), MAX_FILES + 1)) if path.is_dir() else None
-        if inside and len(inside) > MAX_FILES:
-            raise InputError(f"holds more than {MAX_FILES:,} files", place=path)
-        found = [path] if inside is None else filter(is_ior_output, inside)
-        files |= {file.resolve(): file for file in found}
-
     results = IorResults()
     by_rank: list[Iteration] = []
     overruled: Counter[str] = Counter()
-    for path in files.values():
+    for path in files_with(paths, SIGNS):
         output = scan(read_text(path))
         tested = [
             iteration
@@ -87,6 +68,9 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
             )
         ]
         ranked = list(_rank_iterations(path, output.rank_rows))
+        if errors := output.data_errors:
+            found = f"IOR found incorrect data ({counted(errors, 'error')})"
+            results.cautions.insert(0, f"{path}: {found}, so its figures cannot be trusted.")
         if output.damaged_lines:
             results.cautions.append(
                 f"{path}:{output.damaged_lines[0]}: damaged results are left out, from this line."
@@ -177,8 +161,11 @@ def _iterations(
             volume / (speed * MEBIBYTE),
             stated_mean=stated and stated * MEBIBYTE,
             directory=setting.directory,
+            data_errors=test.data_errors,
         )
     done = max(Counter(result["access"] for result in test.results).values())
+    if test.is_unsynced:
+        cautions.append(f"{path}: IOR warns that it did not sync, so test {index} is unsynced.")
     if unusable:
         cautions.append(f"{path}: {unusable} results of test {index} have no bandwidth.")
     if done < (number(test.options.get("repetitions")) or 0):

@@ -14,7 +14,13 @@ _JSON_PAIR = re.compile(r'"([\w /]{1,60})"\s*:\s*(?:"([^"]*)"|([-+\w.]+))')
 _TEXT_PAIR = re.compile(r"\s*([A-Za-z][\w /-]{0,44}?)\s*[:=]\s*(.*)")
 _ROW = re.compile(r"\s*(write|read)[\s,]")
 _MOVED = re.compile(r"Using actual aggregate bytes moved = (\d+)")
-_SIGNS = re.compile(
+_ERRORS = re.compile(r"ncorrect data on \w+ \((\d{1,18}) errors")
+# Warnings that -e is ignored, each with the interfaces that it cannot concern.
+_NO_SYNC = {
+    "fsync() only available in POSIX": ("POSIX",),
+    "fsync() not supported in selected backend": ("POSIX", "MPIIO"),
+}
+SIGNS = re.compile(
     r'MPI Coordinated Test|access[ ,]+bw\(MiB/s\)|access,rank,runtime|"bwMiB"|"TestID"'
 )
 _JSON_COLUMNS = {
@@ -41,6 +47,8 @@ class IorTest:
     results: list[Row] = field(default_factory=list)
     # By operation.
     summary: dict[str, Row] = field(default_factory=dict)
+    data_errors: int = 0
+    is_unsynced: bool = False
 
 
 @dataclass
@@ -49,10 +57,7 @@ class IorOutput:
     rank_rows: list[Row] = field(default_factory=list)
     # Lines that begin like a result but are cut short or garbled.
     damaged_lines: list[int] = field(default_factory=list)
-
-
-def looks_like_ior(text: str) -> bool:
-    return _SIGNS.search(text) is not None
+    data_errors: int = 0
 
 
 def number(text: str | None) -> float | None:
@@ -69,6 +74,13 @@ def scan(text: str) -> IorOutput:
     for line_number, line in enumerate(text.split("\n"), start=1):
         prefix = _PREFIX.match(line)
         scanner.read(line[prefix.end() :] if prefix else line, line_number)
+    tests = scanner.output.tests
+    # Warnings may come through another stream, before or after the test that they concern.
+    for syncing in (apis for warning, apis in _NO_SYNC.items() if warning in text):
+        for test in tests:
+            test.is_unsynced |= not test.options.get("api", "").upper().startswith(syncing)
+    for test in (test for test in tests if test.results):
+        test.data_errors = test.data_errors or sum(t.data_errors for t in tests if not t.results)
     return scanner.output
 
 
@@ -86,6 +98,11 @@ class _Scanner:
 
     def read(self, line: str, line_number: int) -> None:
         cells = line.replace(",", " ").split()
+        if errors := _ERRORS.search(line):
+            self._current().data_errors += int(errors[1])
+            self.output.data_errors += int(errors[1])
+        elif re.search(r"fsync\(\d*\) failed", line):
+            self._current().is_unsynced = True
         if pairs := _JSON_PAIR.findall(line):
             for key, quoted, bare in pairs:
                 self._json_pair(key, quoted or bare)

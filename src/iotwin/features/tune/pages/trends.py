@@ -32,7 +32,7 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
     if cached := sum(point.cached for one in series for point in one.points):
         notes.append(
             f"Suspected cache hits, marked below, overstate {counted(cached, 'setting')}: "
-            "data was read back on the node that wrote it, or written briefly and never synced."
+            "data was read on a node that may have held it, or written briefly and never synced."
         )
     if len(series) > MOST_SECTIONS:
         notes.append(
@@ -76,7 +76,10 @@ def trends_page(title: str, series: Sequence[Series], cautions: Sequence[str]) -
         "rules": _rules_json(across),
         "transfers": [asdict(transfer) for transfer in carried],
     }
-    return Page(title, _headline(series[0]), sections, notes, data)
+    verdict = _headline(series[0])
+    if wrong := sum(point.has_data_errors for one in series for point in one.points):
+        verdict = Toned(f"IOR found incorrect data in {counted(wrong, 'result')}", "bad")
+    return Page(title, verdict, sections, notes, data)
 
 
 def _headline(series: Series) -> Toned:
@@ -113,6 +116,7 @@ def _point_data(point: Point, series: Series) -> dict[str, Any]:
         "mean_rank_bytes_per_second": typical,
         **derived(point, series),
         "suspected_cache_hit": point.cached,
+        "has_data_errors": point.has_data_errors,
         "sources": sorted({repeat.source for repeat in point.repeats}),
     }
 
@@ -129,7 +133,7 @@ def _points_table(series: Series) -> Table:
                 "Stripes": _count(data["stripe_count"]),
                 "Repeats": _count(data["repeats"]),
                 "Volume": format_bytes(data["bytes"]),
-                "Bandwidth": format_rate(point.mean),
+                "Bandwidth": format_rate(point.mean) + " (incorrect data)" * point.has_data_errors,
                 "±90%": "-" if low is None else f"±{high / point.mean - 1:.0%}",
                 "By slowest rank": format_rate(data["slowest_rank_bytes_per_second"]),
                 "By mean rank time": format_rate(data["mean_rank_bytes_per_second"]),

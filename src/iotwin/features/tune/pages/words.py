@@ -7,6 +7,7 @@ from iotwin.features.tune.measurements import Place
 from iotwin.features.tune.model import Estimate
 from iotwin.page.blocks import Code
 from iotwin.running.placement.directory_layout import DirectoryLayout
+from iotwin.running.schedulers import likeliest
 from iotwin.support.units import counted, format_rate
 
 _SET_STRIPES = {
@@ -46,9 +47,7 @@ def lines_to_paste(
     hints: Mapping[str, str] | None = None,
 ) -> Code:
     """A stripe count of 0 leaves the layout alone."""
-    lines = [f"#SBATCH --nodes={place.nodes}"] if place.nodes else []
-    if place.ranks_per_node:
-        lines.append(f"#SBATCH --ntasks-per-node={place.ranks_per_node}")
+    lines = likeliest().directives(place.nodes, place.ranks_per_node) if place.nodes else []
     wanted: dict[str, object] = {}
     file_system = layout.file_system if layout else "Lustre"
     if place.stripe_count and file_system in _SET_STRIPES:

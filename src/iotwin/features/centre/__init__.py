@@ -1,0 +1,1 @@
+"""A suite of twins that stands for a folder of jobs."""

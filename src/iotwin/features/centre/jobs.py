@@ -1,0 +1,102 @@
+"""The jobs in a folder of logs, each reduced to a few sums."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+
+from iotwin.recording.model import Recording
+from iotwin.recording.reading import map_recordings
+from iotwin.recording.usage import DIRECTIONS, UNKNOWN
+from iotwin.support.errors import InputError
+from iotwin.support.grouping import grouped
+
+Progress = Callable[[str, int, int], None]
+# A log, and why it was not used.
+LeftOut = list[tuple[Path, str]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One launch: a log, or those with one user and job id that overlap in time."""
+
+    logs: tuple[Path, ...]
+    owner: tuple[int, int]
+    start: float
+    end: float
+    sums: dict[str, float]
+    # Tells a log from all but its copies.
+    mark: bytes = b""
+
+    def node_hours(self, ranks_per_node: int) -> float:
+        return max(self.end - self.start, self.sums["rank_seconds"] / ranks_per_node) / 3600
+
+
+def read_jobs(paths: Sequence[Path], progress: Progress) -> tuple[list[Job], LeftOut]:
+    """In order of time, so that the logs' names change no result."""
+    logs: dict[bytes, Job] = {}
+    left_out = []
+    for done, (path, log) in enumerate(map_recordings(summarise, paths), start=1):
+        if isinstance(log, InputError):
+            left_out.append((path, log.cause))
+        elif (first := logs.setdefault(log.mark, log)) is not log:
+            left_out.append((path, f"is a copy of {first.logs[0]}"))
+        progress("Reading logs", done, len(paths))
+    ordered = sorted(logs.values(), key=lambda log: (log.start, log.end, log.mark))
+    jobs = []
+    for job in (job for own in grouped(ordered, lambda log: log.owner) for job in _launches(own)):
+        if job.sums["bytes"] or job.sums["requests"]:
+            jobs.append(job)
+        else:
+            why = "records no POSIX, stdio or MPI-IO calls on files"
+            left_out += [(path, why) for path in job.logs]
+    return jobs, left_out
+
+
+def summarise(recording: Recording) -> Job:
+    if not recording.sees_bytes:
+        raise InputError("does not show the calls that reach storage, as a Darshan log does")
+    job, top, posix = recording.job, recording.driven, recording.usage.at("posix")
+    users = np.unique(np.stack([top.file, top.rank, top.members])[:, top.bytes > 0], axis=1)
+    is_shared = np.bincount(users[0], users[2], top.file.max(initial=0) + 1)[top.file] > 1
+    sums = {
+        "ranks": job.ranks,
+        "rank_seconds": job.ranks * job.run_time,
+        "io_seconds": top.seconds.sum(),
+        "bytes": top.bytes.sum(),
+        "written": top.write.bytes.sum(),
+        "shared": top.bytes[is_shared].sum(),
+        "calls": top.calls.sum(),
+        # A flush of stdio, which also counts as a sync, asks nothing of the storage.
+        "requests": (top.opens + top.stats + top.syncs * (top.layer != "stdio")).sum(),
+        "incomplete": bool(recording.missed.names("files") or recording.missed.unread),
+        "skipped": sum(calls for _, calls in recording.missed.left_out),
+        "collective": 0,
+        "jumps": 0,
+        "posix_calls": posix.calls.sum(),
+    }
+    for own, beneath in ((top[way], posix[way]) for way in DIRECTIONS):
+        sums["collective"] += own.bytes @ (own.collective.clip(min=0) / own.calls.clip(min=1))
+        # A rank's first call in a file follows no other.
+        jumps = (beneath.calls - beneath.consecutive - posix.members).clip(min=0)
+        sums["jumps"] += jumps[beneath.consecutive != UNKNOWN].sum()
+    numbers = {name: round(float(n), 9) for name, n in sums.items()}
+    mark = blake2b(repr((job, numbers)).encode() + recording.files.ids.tobytes(), digest_size=16)
+    owner, end = (job.user_id, job.job_id), job.start + job.run_time
+    return Job((recording.path,), owner, job.start, end, numbers, mark.digest())
+
+
+def _launches(logs: list[Job]) -> Iterator[Job]:
+    eras: list[list[Job]] = []
+    end = -np.inf
+    for log in logs:
+        if log.start >= end:
+            eras.append([])
+        eras[-1].append(log)
+        end = max(end, log.end)
+    for era in eras:
+        sums = {name: sum(log.sums[name] for log in era) for name in era[0].sums}
+        paths = tuple(path for log in era for path in log.logs)
+        yield Job(paths, era[0].owner, era[0].start, max(log.end for log in era), sums)

@@ -1,0 +1,1 @@
+"""`feed`: how many accelerators a storage system keeps busy."""

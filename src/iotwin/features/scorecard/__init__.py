@@ -1,0 +1,1 @@
+"""Systems against Workloads, from the results of one suite on each."""
