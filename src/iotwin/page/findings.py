@@ -33,6 +33,11 @@ class Finding:
     # Those that lose most.
     files: Sequence[str] = ()
     calls: int | None = None
+    # The range in which the real gain should lie. None where the check gives none.
+    least_seconds: float | None = None
+    most_seconds: float | None = None
+    # Its part of the job's I/O time. Unlike `seconds_lost`, no two findings share a second of it.
+    seconds_explained: float | None = None
 
 
 def finding_sections(findings: Sequence[Finding], *closing: Block) -> list[Section]:
@@ -46,10 +51,18 @@ def finding_sections(findings: Sequence[Finding], *closing: Block) -> list[Secti
     ]
 
 
+def gain_range(finding: Finding) -> str:
+    """Such as "2 s to 9 s"; empty for a finding without a range."""
+    if finding.least_seconds is None or finding.most_seconds is None:
+        return ""
+    return f"{format_seconds(finding.least_seconds)} to {format_seconds(finding.most_seconds)}"
+
+
 def _facts(finding: Finding) -> Facts:
     facts = {
         "Evidence": finding.evidence,
         "Remedy": finding.remedy,
+        "Expected gain": gain_range(finding),
         "Confidence": finding.confidence and _SURENESS[finding.confidence],
         "Files": listed(list(map(short_path, finding.files)), 3),
     }

@@ -1,6 +1,6 @@
 """How what a check finds is turned into seconds lost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,22 @@ class Estimate:
 
     finding: Finding
     saved: Floats
+    # For each rank, the least and the most that it may save. The most is usually all the time
+    # that the calls concerned were measured to take. Without them, the range is wide open: from
+    # nothing to all of the rank's I/O time.
+    least: Floats | None = None
+    most: Floats | None = None
+
+    def costed(self, activity: Activity) -> Finding:
+        """The finding, with what the job would gain and the range of that."""
+        least = 0 * self.saved if self.least is None else np.minimum(self.least, self.saved)
+        most = activity.rank_seconds if self.most is None else np.maximum(self.most, self.saved)
+        return replace(
+            self.finding,
+            seconds_lost=seconds_lost(activity, self.saved),
+            least_seconds=seconds_lost(activity, least),
+            most_seconds=seconds_lost(activity, most),
+        )
 
 
 def seconds_lost(activity: Activity, saved: Floats) -> float:

@@ -1,7 +1,7 @@
 """The diagnosis of one job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,8 @@ CAUTIONS = (cautions.check_cached_reads, cautions.check_partial)
 # A loss is worth fixing if it is all of: a tenth of the I/O time, which varies that much from run
 # to run; a hundredth of the run; and more than a scheduler's hiccup.
 _SHARE_OF_IO, _SHARE_OF_RUN, _LEAST_SECONDS = 0.1, 0.01, 0.05
+# The share of a run from which its I/O needs an explanation.
+_MATTERS = 0.1
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,14 @@ class Diagnosis:
     findings: Sequence[Finding]
     notes: Sequence[str]
     rates: Sequence[TargetRates]
+    # Of `io_seconds`, what neither a finding nor plain streaming accounts for.
+    unexplained_seconds: float = 0.0
+
+    @property
+    def mostly_unexplained(self) -> bool:
+        """Whether I/O matters to the run and most of it has no known cause: never call it fine."""
+        matters = self.io_seconds > _MATTERS * self.run_seconds
+        return matters and self.unexplained_seconds > self.io_seconds / 2
 
     @property
     def faults(self) -> list[Finding]:
@@ -93,8 +103,8 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
     least = worth_fixing(io_seconds, job.run_time)
     faults, best = [], np.zeros(activity.ranks)
     for estimate in estimates:
-        if (lost := seconds_lost(activity, estimate.saved)) >= least:
-            faults.append(replace(estimate.finding, seconds_lost=lost))
+        if (found := estimate.costed(activity)).seconds_lost >= least:
+            faults.append(found)
             best = np.maximum(best, estimate.saved)
     faults.sort(key=lambda finding: -finding.seconds_lost)
 

@@ -11,7 +11,10 @@ from iotwin.page.findings import finding_sections
 from iotwin.page.words import listed
 from iotwin.support.units import counted, format_bytes, format_seconds
 
-_FIELDS = ("kind", "title", "evidence", "remedy", "confidence", "seconds_lost", "targets", "files")
+_FIELDS = (
+    *("kind", "title", "evidence", "remedy", "confidence", "seconds_lost"),
+    *("least_seconds", "most_seconds", "seconds_explained", "targets", "files"),
+)
 _TRIAL_TONES: dict[str, Tone] = {"gain": "good", "loss": "bad", "undecided": "caution"}
 
 
@@ -51,6 +54,7 @@ def job_json(job: Diagnosis) -> dict[str, Any]:
     return {
         "log": str(job.log),
         **{name: getattr(job, name) for name in (*names, "bytes_written", "seconds_lost")},
+        "unexplained_seconds": job.unexplained_seconds,
         "findings": [{name: getattr(one, name) for name in _FIELDS} for one in job.findings],
         "notes": job.notes,
     }
