@@ -205,7 +205,7 @@ def test_every_release_reads_as_darshans_own_library_reads_it():
     [
         (b"", "empty"),
         (b"iotwin: 1\n", "not a Darshan log"),
-        (gzip.compress(WHOLE), "gzip"),
+        (gzip.compress(b"text"), "gzip"),
         (bz2.compress(WHOLE), "bzip2"),
         (b"POSIX\t0\t1\tPOSIX_OPENS\t1\n", "part of a log's text"),
         (b"4.00" + WHOLE[4:], "format 4.00"),

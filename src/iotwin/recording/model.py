@@ -108,6 +108,8 @@ class Recording:
     read_calls: "Callable[[], Calls]"
     # Takes a layer and a direction. None if the source has no single calls there.
     timed: Callable[[str, Direction], Timed | None]
+    # None unless the source names the host of every rank.
+    count_nodes: Callable[[], int | None] = lambda: None
 
     @property
     def sees_bytes(self) -> bool:

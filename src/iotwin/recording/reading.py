@@ -5,14 +5,14 @@ import re
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from iotwin.recording.finding import found_below
 from iotwin.recording.model import Recording, Source
 from iotwin.recording.readers.darshan import recording as darshan
-from iotwin.recording.readers.darshan.container import is_darshan_log, is_parsed_text
+from iotwin.recording.readers.darshan.container import is_darshan_log, is_parsed_text, open_log
 from iotwin.recording.readers.darshan.reader import read_log
 from iotwin.recording.readers.dftracer import trace_files
 from iotwin.recording.readers.hdf5 import is_trace
@@ -93,10 +93,26 @@ def find_recordings(inputs: Iterable[Path]) -> list[Path]:
     for path in (inputs := list(inputs)):
         is_folder = path.is_dir() and not sees_bytes(path)
         if not (own := found_below(path, sees_bytes) if is_folder else [path]):
-            raise InputError("this directory holds no Darshan logs or recordings", place=path)
+            raise InputError(
+                "this directory holds no Darshan logs or recordings",
+                place=path,
+                remedy="Logs may be packed with gzip one by one. Unpack a tar or zip file first.",
+            )
         found += own
     distinct = {path.parent.resolve() / path.name: path for path in found}
-    return _without_repeats(list(distinct.values()), set(inputs))
+    kept = [path for real, path in distinct.items() if not _is_packed_copy(real, distinct)]
+    return _without_repeats(kept, set(inputs))
+
+
+def _is_packed_copy(path: Path, found: Container[Path]) -> bool:
+    """'gunzip -k' leaves both forms of one log side by side."""
+    if path.suffix != ".gz" or path.with_suffix("") not in found:
+        return False
+    try:
+        with open_log(path) as packed, open_log(path.with_suffix("")) as plain:
+            return packed.read() == plain.read()
+    except InputError:
+        return False  # Its reader will say why.
 
 
 def _without_repeats(paths: list[Path], named: set[Path]) -> list[Path]:

@@ -94,7 +94,7 @@ def choose_twins(jobs: list[Job], left_out: LeftOut, choice: Choice, progress: P
     amounts = {
         "jobs": np.ones(len(jobs)),
         "bytes": np.array([job.sums["bytes"] for job in jobs]),
-        "node-hours": np.array([job.node_hours(choice.ranks_per_node or 1) for job in jobs]),
+        "node-hours": np.array([job.node_hours(choice.ranks_per_node) for job in jobs]),
     }
     places, weights = places_of(jobs), amounts[choice.weight]
     if not weights.any():

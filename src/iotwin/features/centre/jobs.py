@@ -1,6 +1,6 @@
 """The jobs in a folder of logs, each reduced to a few sums."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from iotwin.recording.model import Recording
+from iotwin.recording.nodes import Stay, launches, nodes_of, stay_of
 from iotwin.recording.reading import map_recordings
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN
 from iotwin.support.errors import InputError
-from iotwin.support.grouping import grouped
 
 Progress = Callable[[str, int, int], None]
 # A log, and why it was not used.
@@ -23,15 +23,14 @@ class Job:
     """One launch: a log, or those with one user and job id that overlap in time."""
 
     logs: tuple[Path, ...]
-    owner: tuple[int, int]
-    start: float
-    end: float
+    stays: tuple[Stay, ...]
     sums: dict[str, float]
     # Tells a log from all but its copies.
     mark: bytes = b""
 
-    def node_hours(self, ranks_per_node: int) -> float:
-        return max(self.end - self.start, self.sums["rank_seconds"] / ranks_per_node) / 3600
+    def node_hours(self, ranks_per_node: int | None) -> float:
+        held = zip(self.stays, nodes_of(self.stays, ranks_per_node), strict=True)
+        return sum(nodes.hours(stay.seconds) for stay, nodes in held)
 
 
 def read_jobs(paths: Sequence[Path], progress: Progress) -> tuple[list[Job], LeftOut]:
@@ -44,9 +43,12 @@ def read_jobs(paths: Sequence[Path], progress: Progress) -> tuple[list[Job], Lef
         elif (first := logs.setdefault(log.mark, log)) is not log:
             left_out.append((path, f"is a copy of {first.logs[0]}"))
         progress("Reading logs", done, len(paths))
-    ordered = sorted(logs.values(), key=lambda log: (log.start, log.end, log.mark))
+    ordered = sorted(
+        logs.values(), key=lambda log: (log.stays[0].start, log.stays[0].end, log.mark)
+    )
     jobs = []
-    for job in (job for own in grouped(ordered, lambda log: log.owner) for job in _launches(own)):
+    for places in launches([log.stays[0] for log in ordered]):
+        job = _joined([ordered[place] for place in places])
         if job.sums["bytes"] or job.sums["requests"]:
             jobs.append(job)
         else:
@@ -84,19 +86,9 @@ def summarise(recording: Recording) -> Job:
         sums["jumps"] += jumps[beneath.consecutive != UNKNOWN].sum()
     numbers = {name: round(float(n), 9) for name, n in sums.items()}
     mark = blake2b(repr((job, numbers)).encode() + recording.files.ids.tobytes(), digest_size=16)
-    owner, end = (job.user_id, job.job_id), job.start + job.run_time
-    return Job((recording.path,), owner, job.start, end, numbers, mark.digest())
+    return Job((recording.path,), (stay_of(recording),), numbers, mark.digest())
 
 
-def _launches(logs: list[Job]) -> Iterator[Job]:
-    eras: list[list[Job]] = []
-    end = -np.inf
-    for log in logs:
-        if log.start >= end:
-            eras.append([])
-        eras[-1].append(log)
-        end = max(end, log.end)
-    for era in eras:
-        sums = {name: sum(log.sums[name] for log in era) for name in era[0].sums}
-        paths = tuple(path for log in era for path in log.logs)
-        yield Job(paths, era[0].owner, era[0].start, max(log.end for log in era), sums)
+def _joined(logs: list[Job]) -> Job:
+    sums = {name: sum(log.sums[name] for log in logs) for name in logs[0].sums}
+    return Job(tuple(log.logs[0] for log in logs), tuple(log.stays[0] for log in logs), sums)

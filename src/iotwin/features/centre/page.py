@@ -121,7 +121,10 @@ def _cautions(centre: Centre) -> list[str]:
             "'iotwin replicate' lists them."
         )
     if choice.ranks_per_node is None and choice.weight == "node-hours":
-        cautions.append("Logs do not record nodes: without --ranks-per-node, each rank is one.")
+        cautions.append(
+            "Few logs record their nodes. Without --ranks-per-node, each rank of the others "
+            "counts as a node."
+        )
     if choice.ranks_per_node is None and any(t.ranks > _NODE_RANKS for t in centre.twins.values()):
         cautions.append(
             "Each twin is set to run on one node; give --ranks-per-node or --max-ranks."

@@ -1,22 +1,30 @@
 """Checks a log's header and compressed regions."""
 
 import bz2
+import gzip
+import io
 import os
 import re
 import stat
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from iotwin.support.errors import InputError
+from iotwin.support.errors import InputError, os_errors_as
 from iotwin.support.text import glance
 
 MAGIC = 6567223
 VERSIONS = ("3.00", "3.10", "3.20", "3.21", "3.41")
 INFLATED_LIMIT = 16 << 30
+# A log that was packed with gzip is unpacked in memory.
+UNPACKED_LIMIT = 1 << 30
+_GZIP = b"\x1f\x8b"
+_OTHER_PACKERS = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_NAMED = re.compile(r"\.darshan(_partial)?(\.(gz|bz2|xz|zst))?$")
 _ZLIB, _BZIP2, _UNCOMPRESSED = range(3)
 _COMPRESSION_AT = 16
 # Small bites bound both zlib's output and the copy left in `unused_data`.
@@ -71,29 +79,59 @@ def is_darshan_log(path: Path) -> bool:
     """Whether a file is meant as a log, by its name or its header. It may still be damaged."""
     if not path.is_file():
         return False
-    if path.suffix in (".darshan", ".darshan_partial"):
+    if _NAMED.search(path.name):
         return True
     try:
         with path.open("rb") as file:
-            return _byte_order(file.read(16)) is not None
-    except OSError:
+            is_packed = file.peek(2).startswith(_GZIP)
+            head = (gzip.GzipFile(fileobj=file) if is_packed else file).read(16)
+    except (OSError, EOFError, zlib.error):
         return False
+    return _byte_order(head) is not None
+
+
+@contextmanager
+def open_log(path: Path) -> Iterator[BinaryIO]:
+    """The log's bytes, unpacked if it was packed with gzip."""
+    with os_errors_as(InputError, "cannot be read", path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError("not a Darshan log: it is not a regular file", place=path)
+        with path.open("rb") as file:
+            yield _unpacked(path, file) if file.peek(2).startswith(_GZIP) else file
+
+
+def _unpacked(path: Path, file: BinaryIO) -> BinaryIO:
+    whole, packed = io.BytesIO(), gzip.GzipFile(fileobj=file)
+    try:
+        if _byte_order(head := packed.read(16)) is None:
+            raise InputError(
+                "not a Darshan log: it is gzip data that holds something else",
+                place=path,
+                remedy="Unpack it first, if it is an archive of logs or the text of a log.",
+            )
+        whole.write(head)
+        while whole.write(packed.read(_LARGEST_PIECE)):
+            if whole.tell() > UNPACKED_LIMIT:
+                raise InputError(
+                    f"this log unpacks to over {UNPACKED_LIMIT >> 30} GiB, which is the limit for "
+                    "a log packed with gzip; unpack it with gunzip",
+                    place=path,
+                )
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise damaged(path, "its gzip data is cut short or fails its checksum") from None
+    whole.seek(0)
+    return whole
 
 
 def check_container(path: Path) -> Container:
     """The layout of a log whose regions are all there and pass their checksums."""
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise InputError("not a Darshan log: it is not a regular file", place=path)
-        with path.open("rb") as file:
-            container = _read_header(path, file)
-            _check_regions(container, file)
-            return container
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", place=path) from None
+    with open_log(path) as file:
+        container = read_header(path, file)
+        _check_regions(container, file)
+        return container
 
 
-def _read_header(path: Path, file: BinaryIO) -> Container:
+def read_header(path: Path, file: BinaryIO) -> Container:
     head = file.read(2048)
     order = _byte_order(head)
     if order is None:
@@ -113,7 +151,7 @@ def _read_header(path: Path, file: BinaryIO) -> Container:
     numbers = struct.unpack_from(f"{order}{2 * (modules + 1)}Q", head, table_at)
     table = list(zip(numbers[::2], numbers[1::2], strict=True))
     regions = sorted((at, size) for at, size in table if size)
-    file_size = os.fstat(file.fileno()).st_size
+    file_size = file.seek(0, os.SEEK_END)
     declared = max((at + size for at, size in regions), default=file_size)
     if declared > file_size:
         raise damaged(path, f"it is cut short, at {file_size:,} of {declared:,} bytes")
@@ -147,12 +185,15 @@ def _check_regions(container: Container, file: BinaryIO) -> None:
 def _foreign(path: Path, head: bytes) -> InputError:
     if not head:
         return InputError("not a Darshan log: the file is empty", place=path)
+    for sign, tool in _OTHER_PACKERS.items():
+        if head.startswith(sign):
+            return InputError(
+                f"not a Darshan log until it is unpacked with '{tool} -d'",
+                place=path,
+                remedy="Unpack it first. Only a log packed with gzip is read as it is.",
+            )
     remedy = ""
-    if head.startswith(b"\x1f\x8b"):
-        remedy = "It is gzip data. Unpack it first; logs of Darshan 2 are not supported."
-    elif head.startswith(b"BZh"):
-        remedy = "It is bzip2 data. Unpack it first."
-    elif head.startswith(b"version https://git-lfs"):
+    if head.startswith(b"version https://git-lfs"):
         remedy = "It is a Git LFS pointer. Fetch the log with `git lfs pull`."
     elif re.search(rb"\s(X_POSIX|POSIX_OPENS)\s", head):
         remedy = "It is a part of a log's text. Keep the lines at its top that begin with '#'."

@@ -22,6 +22,11 @@ NEWEST = {
 }
 
 
+def in_header(version: str) -> list[str]:
+    """The modules that a log of this format lists, in order."""
+    return [name for name in MODULES if INSERTED.get(name, "") <= version]
+
+
 def _each(pattern: str, values: str = "1 2 3 4") -> str:
     return " ".join(pattern.replace("*", value) for value in values.split())
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from iotwin.recording.readers.darshan.container import check_container, is_parsed_text
+from iotwin.recording.readers.darshan.container import check_container, is_parsed_text, open_log
 from iotwin.recording.readers.darshan.decoding import decode
 from iotwin.recording.readers.darshan.log import Log
 from iotwin.recording.readers.darshan.mending import mended
 from iotwin.recording.readers.darshan.unpacking import unpack
-from iotwin.support.errors import InputError, os_errors_as
+from iotwin.support.errors import InputError
 
 
 def read_log(path: Path, *, traces: bool = False) -> Log:
@@ -16,9 +16,9 @@ def read_log(path: Path, *, traces: bool = False) -> Log:
         from iotwin.recording.readers.darshan.text import read_text_log
 
         return read_text_log(path, traces)
-    container = check_container(path)
     try:
-        with os_errors_as(InputError, "cannot be read", path), path.open("rb") as file:
+        container = check_container(path)
+        with open_log(path) as file:
             reply = unpack(container, file, traces=traces)
     except MemoryError:
         raise InputError("there is too little memory to read it", place=path) from None

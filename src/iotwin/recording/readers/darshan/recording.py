@@ -8,6 +8,7 @@ import numpy as np
 
 from iotwin.recording.files import Files, Mount
 from iotwin.recording.model import BYTE_LAYERS, Gap, Missed, Recording, Timed
+from iotwin.recording.readers.darshan.hosts import count_nodes
 from iotwin.recording.readers.darshan.log import LAYERS, STANDARD_STREAMS, Log
 from iotwin.recording.readers.darshan.reader import read_log
 from iotwin.recording.readers.darshan.usage import read_usage
@@ -39,6 +40,7 @@ def recording_of(log: Log) -> Recording:
         read_usage=partial(read_usage, log, files),
         read_calls=partial(_calls, log, files),
         timed=partial(_timed, log, files),
+        count_nodes=partial(count_nodes, log),
     )
 
 

@@ -52,9 +52,7 @@ def unpack(container: Container, file: BinaryIO, *, traces: bool) -> dict[str, A
     parts = _job(_Cursor(container, file, container.regions[0], "job record"), container.version)
     parts["names"] = _names(_Cursor(container, file, names, "file names"), container.version)
     parts["counter_names"], parts["modules"], parts["notes"] = modules.COUNTERS, {}, []
-    known = [
-        name for name in modules.MODULES if modules.INSERTED.get(name, "") <= container.version
-    ]
+    known = modules.in_header(container.version)
     for place, (region, version) in enumerate(zip(regions, container.versions, strict=True)):
         if not region[1]:
             continue

@@ -61,4 +61,5 @@ def recording_of(
         read_usage=partial(read_usage, job),
         read_calls=partial(read_calls, job, missed),
         timed=partial(read_timed, job),
+        count_nodes=lambda: len({process.host for process in job.contents.processes}),
     )
