@@ -108,6 +108,7 @@ class Activity:
     def _beneath(self) -> tuple[Usage, NDArray[np.intp], NDArray[np.bool_]]:
         """The POSIX rows of MPI-IO's files, their places in `used`, and the rows above them."""
         usage = self.recording.usage
-        beneath = usage.where(usage.is_beneath & ~self.recording.files.is_stream[usage.file])
+        # MPI-IO also has files of its own, such as one with hints.
+        beneath = usage.where(usage.is_beneath & np.isin(usage.file, self.used))
         files = np.searchsorted(self.used, beneath.file)
         return beneath, files, (self.top.layer == "mpiio") & np.isin(self.file, files)
