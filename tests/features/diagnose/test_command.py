@@ -42,7 +42,7 @@ def test_tables_are_exported_with_names_as_text(tmp_path, monkeypatch):
     shutil.copy(DEMO_LOG, "=1+1.darshan")
     (tmp_path / "cut.darshan").write_bytes(DEMO_LOG.read_bytes()[:-20])
     exports = [tmp_path / "t.csv", tmp_path / "t.parquet"]
-    assert len(write_tables(diagnose_page(["."]), exports, force=False)) == 8
+    assert len(write_tables(diagnose_page(["."]), exports, force=False)) == 16
     assert pl.read_parquet("t.parquet")["log"].to_list() == ["=1+1.darshan"]
     assert pl.read_csv("t.csv")["log"].to_list() == ["'=1+1.darshan"]
     assert pl.read_csv("t.unreadable.csv")["log"].to_list() == ["cut.darshan"]

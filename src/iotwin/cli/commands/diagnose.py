@@ -16,6 +16,35 @@ def command(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Also write the tables, as .csv or .parquet."),
     ] = None,
+    user: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Keep this user's jobs: a name, number or pattern."),
+    ] = None,
+    program: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Keep this program's jobs, such as 'wrf*'."),
+    ] = None,
+    file_system: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MOUNT", help="Keep the I/O on this mount point, or of this type."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Keep jobs that started then or later: 2026-03-14."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Keep jobs that started then or earlier.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY[,KEY]",
+            help="Group by user, program, file-system, date, day, week, month or year.",
+        ),
+    ] = None,
+    ranks_per_node: Annotated[
+        int | None, typer.Option(min=1, help="Counts the nodes of jobs whose logs do not say.")
+    ] = None,
     try_: Annotated[
         bool, typer.Option("--try", help="Measure each remedy on the job's twin, under --dir.")
     ] = False,
@@ -40,7 +69,14 @@ def command(
 ) -> None:
     """Find where a job's I/O time went, and what to do; or rank a folder of jobs."""
     from iotwin.features.diagnose.command import check_table_outputs, diagnose_page, write_tables
+    from iotwin.features.diagnose.folder.groups import Grouping
+    from iotwin.features.diagnose.folder.selection import Selection
+    from iotwin.features.diagnose.folder.survey import View
 
+    selection = Selection(user or (), program or (), file_system or (), since, until)
+    view = View(selection, Grouping.parse(by or ()), ranks_per_node)
+    if try_ and view != View():
+        raise InputError("takes one log, without filters, --by or --ranks-per-node", place="--try")
     of_trial = {"--dir": directory, "--ranks": ranks, "--max-bytes": max_bytes, "--repeat": repeat}
     for flag, value in (of_trial | {"--launcher": launcher, "--seed": seed}).items():
         if value is not None and not try_:
@@ -58,7 +94,13 @@ def command(
     check_page_output(output, force=force, inputs=inputs)
     check_table_outputs(export or (), force=force, inputs=inputs)
     with progress_bar(in_bytes=False) as progress:
-        page = diagnose_page(inputs, traces=output is not None, trial=trial, progress=progress)
+        page = diagnose_page(
+            inputs,
+            None if view == View() else view,
+            traces=output is not None,
+            trial=trial,
+            progress=progress,
+        )
     present(page, as_json=as_json, output=output, force=force)
     if export:
         say(f"Tables: {', '.join(map(str, write_tables(page, export, force=force)))}")

@@ -1,14 +1,14 @@
 """`diagnose`, of one log or of many."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iotwin.features.diagnose.activity import Activity
-from iotwin.features.diagnose.fleet import TargetScore, score_targets
-from iotwin.features.diagnose.job import Diagnosis, diagnose_activity, diagnose_recording
-from iotwin.features.diagnose.pages.folder import folder_page
+from iotwin.features.diagnose.folder.entries import enter, enter_recording
+from iotwin.features.diagnose.folder.survey import Survey, View, survey
+from iotwin.features.diagnose.job import diagnose_activity
+from iotwin.features.diagnose.pages.folder import entry_json, folder_page
 from iotwin.features.diagnose.pages.job import job_page
 from iotwin.features.diagnose.pages.tables import TABLES, export_tables
 from iotwin.page.blocks import Page
@@ -24,60 +24,59 @@ if TYPE_CHECKING:
 Progress = Callable[[str, int, int], None]
 
 
-@dataclass(frozen=True)
-class Diagnoses:
-    # Those that lose most come first.
-    jobs: Sequence[Diagnosis]
-    targets: Sequence[TargetScore]
-    # Each log that was left out, with the reason.
-    unreadable: Sequence[tuple[Path, str]]
-
-
 def _quiet(stage: str, done: int, expected: int) -> None:
     return
 
 
-def diagnose(inputs: Sequence[str | Path], *, progress: Progress = _quiet) -> Diagnoses:
+def diagnose(
+    inputs: Sequence[str | Path], view: View | None = None, *, progress: Progress = _quiet
+) -> Survey:
     """Diagnoses logs, and the logs below directories, on all cores."""
-    paths = _find(inputs)
-    jobs, unreadable = [], []
-    for done, (path, outcome) in enumerate(map_recordings(diagnose_recording, paths), start=1):
+    return _survey(_find(inputs), view or View(), progress)
+
+
+def _survey(paths: Sequence[Path], view: View, progress: Progress) -> Survey:
+    entries, unreadable = [], []
+    for done, (path, outcome) in enumerate(map_recordings(enter_recording, paths), start=1):
         if isinstance(outcome, InputError):
             unreadable.append((path, outcome.cause))
         else:
-            jobs.append(outcome)
+            entries.append(outcome)
         progress("Reading logs", done, len(paths))
-    jobs.sort(key=lambda job: -job.seconds_lost)
-    return Diagnoses(jobs, score_targets(jobs), unreadable)
+    return survey(entries, unreadable, view)
 
 
 def diagnose_page(
     inputs: Sequence[str | Path],
+    view: View | None = None,
     *,
     traces: bool = False,
     trial: "TrialSettings | None" = None,
     progress: Progress = _quiet,
 ) -> Page:
-    """One log gets its own page, with DXT in its heat map if `traces`, and its remedies measured
-    if there is a `trial`. If it was named itself and cannot be read, that is an error."""
+    """Without a `view`, one log gets its own page, with DXT in its heat map if `traces`, and its
+    remedies measured if there is a `trial`. If it was named itself and cannot be read, that is an
+    error."""
     paths = _find(inputs)
     if len(paths) > 1 and trial is not None:
         raise InputError(f"takes one log, but {len(paths):,} are given", place="--try")
-    if len(paths) == 1:
-        try:
-            activity = Activity(read_recording(paths[0], single_calls=traces))
-            job = diagnose_activity(activity)
-        except InputError as error:
-            if trial is not None or paths[0] in map(Path, inputs):
-                raise
-            return folder_page([], [], [(paths[0], error.cause)])
-        if trial is None:
-            return job_page(job, activity)
+    if len(paths) > 1 or view is not None:
+        return folder_page(_survey(paths, view or View(), progress))
+    try:
+        activity = Activity(read_recording(paths[0], single_calls=traces))
+        job = diagnose_activity(activity)
+    except InputError as error:
+        if trial is not None or paths[0] in map(Path, inputs):
+            raise
+        return folder_page(survey([], [(paths[0], error.cause)], View()))
+    if trial is None:
+        page = job_page(job, activity)
+    else:
         from iotwin.features.diagnose.trials import try_remedies
 
-        return job_page(job, activity, try_remedies(job, activity, trial, progress))
-    found = diagnose(paths, progress=progress)
-    return folder_page(found.jobs, found.targets, found.unreadable)
+        page = job_page(job, activity, try_remedies(job, activity, trial, progress))
+    page.data["jobs"][0] |= entry_json(enter(activity, job))
+    return page
 
 
 def check_table_outputs(exports: Sequence[Path], *, force: bool, inputs: Sequence[Path]) -> None:

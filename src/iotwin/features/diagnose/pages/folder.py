@@ -1,53 +1,47 @@
 """The page of many jobs."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from iotwin.features.diagnose.fleet import TargetScore
-from iotwin.features.diagnose.job import Diagnosis
-from iotwin.features.diagnose.pages.findings import job_json, share
+from iotwin.features.diagnose.folder.entries import Entry
+from iotwin.features.diagnose.folder.groups import losses_by_kind
+from iotwin.features.diagnose.folder.survey import Survey
+from iotwin.features.diagnose.pages.findings import job_json
+from iotwin.features.diagnose.pages.groups import (
+    group_json,
+    group_sections,
+    groups_json,
+    hours_text,
+    trend_section,
+)
+from iotwin.features.diagnose.pages.tables import PART_FIELDS
+from iotwin.features.diagnose.pages.targets import target_blocks, target_name
 from iotwin.page.blocks import (
-    BAD_COLOUR,
-    IDLE_COLOUR,
-    READ_COLOUR,
-    WRITE_COLOUR,
     Block,
-    Chart,
     Page,
     Section,
     Table,
-    Tone,
     Toned,
 )
 from iotwin.page.words import listed, shortened
-from iotwin.support.grouping import grouped
 from iotwin.support.units import counted, format_seconds
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Unreadable = Sequence[tuple[Path, str]]
-
-_LISTED_JOBS, _CHARTED_SYSTEMS, _LONGEST_NAME = 50, 6, 48
-_STANDINGS: dict[str, tuple[Tone, str]] = {
-    "slow_across_jobs": ("bad", BAD_COLOUR),
-    "slow_in_some_jobs": ("caution", WRITE_COLOUR),
-    "undecided": ("plain", IDLE_COLOUR),
-    "normal": ("good", READ_COLOUR),
-}
+_MARKS = {"log": "", "ranks_per_node": "~", "ranks": "<="}
+_LISTED_JOBS, _LONGEST_NAME = 50, 30
 
 
-def folder_page(
-    jobs: Sequence[Diagnosis], targets: Sequence[TargetScore], unreadable: Unreadable
-) -> Page:
-    """`jobs` are in order of their loss."""
-    losing = [job for job in jobs if job.faults]
+def folder_page(survey: Survey) -> Page:
+    unreadable = survey.unreadable
     sections = [
-        Section("Jobs that lose most", _job_blocks(losing)),
-        Section("By kind", [_kind_table(jobs)] if any(job.findings for job in jobs) else []),
-        Section("Storage targets", _target_blocks(targets)),
+        Section("Filters", _filter_blocks(survey)),
+        Section("Jobs that lose most node-hours", _job_blocks(survey.ranked)),
+        Section("Jobs whose I/O time is mostly unexplained", _unexplained_blocks(survey.ranked)),
+        *group_sections(survey),
+        trend_section(survey),
+        Section("By kind of finding", _kind_blocks(survey.ranked)),
+        Section("Storage targets", target_blocks(survey.targets) if survey.entries else []),
         Section(
             "Unreadable logs",
             [Table(("Log", "Reason"), [(str(path), why) for path, why in unreadable])]
@@ -55,37 +49,100 @@ def folder_page(
         ),
     ]
     return Page(
-        f"Diagnosis of {counted(len(jobs) + len(unreadable), 'log')}",
-        _verdict(jobs, losing, targets),
+        f"Diagnosis of {counted(len(survey.entries) + len(unreadable), 'log')}",
+        _verdict(survey),
         [section for section in sections if section.blocks],
-        [f"{counted(len(unreadable), 'log')} could not be read."] * bool(unreadable),
+        list(_cautions(survey)),
         {
-            "jobs": [job_json(job) for job in jobs],
-            "targets": [vars(score) for score in targets],
+            "jobs": [job_json(entry.job) | entry_json(entry) for entry in survey.entries],
+            "ranking": [str(entry.job.log) for entry in survey.ranked if entry.seconds_lost],
+            "total": group_json(survey.total),
+            "filters": [vars(one) for one in survey.filtered],
+            "groups": groups_json(survey),
+            "period": survey.period,
+            "periods": [group_json(group) for group in survey.periods],
+            "targets": [vars(score) for score in survey.targets],
             "unreadable": [{"log": str(path), "reason": why} for path, why in unreadable],
         },
     )
 
 
-def _verdict(
-    jobs: Sequence[Diagnosis], losing: Sequence[Diagnosis], targets: Sequence[TargetScore]
-) -> Toned:
-    if not jobs:
-        return Toned("No log could be read", "bad")
-    text = f"Nothing worth fixing in {counted(len(jobs), 'job')}"
-    if losing:
-        text = (
-            f"{len(losing):,} of {counted(len(jobs), 'job')} could save I/O time, "
-            f"{format_seconds(sum(job.seconds_lost for job in losing))} in all"
+def entry_json(entry: Entry) -> dict[str, Any]:
+    """The fields that a job has beside those of its diagnosis. A copy costs nothing more."""
+    started = entry.started
+    return {
+        "user": entry.user,
+        "user_id": entry.user_id,
+        "started": started and started.astimezone().isoformat(timespec="seconds"),
+        "nodes": entry.nodes.count,
+        "nodes_from": entry.nodes.source,
+        "node_hours": None if entry.copy_of else entry.nodes.hours(entry.job.run_seconds),
+        "node_hours_lost": None if entry.copy_of else entry.node_hours_lost,
+        "copy_of": entry.copy_of and str(entry.copy_of),
+        "file_systems": [
+            {name: getattr(part, name) for name in PART_FIELDS} for part in entry.parts
+        ],
+    }
+
+
+def _verdict(survey: Survey) -> Toned:
+    sums, jobs = survey.sums, counted(survey.sums.jobs, "job")
+    if not survey.entries:
+        is_filtered = any(one.left_out for one in survey.filtered)
+        return Toned("No job passes the filters" if is_filtered else "No log could be read", "bad")
+    said = []
+    if sums.jobs_losing:
+        is_bound = any(one.seconds_lost and one.nodes.source == "ranks" for one in survey.ranked)
+        said.append(
+            f"{sums.jobs_losing:,} of {jobs} could save I/O time, {'up to ' * is_bound}"
+            f"{hours_text(sums.node_hours_lost)} node-hours ({format_seconds(sums.seconds_lost)}) "
+            "in all"
         )
-    slow = [_target_name(score) for score in targets if score.verdict == "slow_across_jobs"]
+    if sums.jobs_unexplained:
+        said.append(f"in {sums.jobs_unexplained:,} of {jobs}, most of the I/O time is unexplained")
+    slow = [target_name(score) for score in survey.targets if score.verdict == "slow_across_jobs"]
     if slow:
-        text += f"; slow across jobs: {listed(slow, 3)}"
-    return Toned(text, "bad" if losing or slow else "good")
+        said.append(f"slow across jobs: {listed(slow, 3)}")
+    if not said:
+        return Toned(f"Nothing worth fixing in {jobs}", "good")
+    text = "; ".join(said)
+    return Toned(text[0].upper() + text[1:], "bad" if sums.jobs_losing or slow else "caution")
 
 
-def _target_name(score: TargetScore) -> str:
-    return f"OST {score.id} of {score.file_system}" if isinstance(score.id, int) else score.id
+def _cautions(survey: Survey) -> Iterator[str]:
+    yield from survey.cautions
+    if survey.unreadable:
+        yield f"{counted(len(survey.unreadable), 'log')} could not be read."
+    if copies := len(survey.entries) - len(survey.ranked):
+        yield f"The sums leave out {counted(copies, 'copy', 'copies')} of other logs."
+    if unseen := sum(bool(entry.job.notes) for entry in survey.ranked):
+        yield (
+            f"In {counted(unseen, 'log')}, some I/O is not seen or its figures had to be mended. "
+            "Diagnosing such a log alone says which; --json has it under 'notes'."
+        )
+    if assumed := survey.sums.jobs_with_assumed_nodes:
+        density = survey.view.ranks_per_node
+        yield (
+            f"The number of nodes is not recorded for {assumed:,} of "
+            f"{counted(survey.sums.jobs, 'job')}. "
+        ) + (
+            f"It is taken from --ranks-per-node {density}, and marked with ~."
+            if density
+            else "There each rank counts as a node, marked with <=, which overstates node-hours "
+            "and can change the ranking. Give --ranks-per-node."
+        )
+
+
+def _filter_blocks(survey: Survey) -> list[Block]:
+    kept = len(survey.entries) + sum(one.left_out for one in survey.filtered)
+    rows = [
+        (f"{one.flag} {one.value}", f"{one.left_out:,}", f"{(kept := kept - one.left_out):,}")
+        for one in survey.filtered
+    ]
+    blocks: list[Block] = [Table(("Filter", "Jobs left out", "Jobs kept"), rows)] if rows else []
+    if any(len(entry.counted) < len(entry.parts) for entry in survey.ranked):
+        blocks.append("I/O and losses are only those on the chosen file systems.")
+    return blocks
 
 
 def _short_name(log: Path) -> str:
@@ -93,89 +150,59 @@ def _short_name(log: Path) -> str:
     return shortened(log.name, _LONGEST_NAME, head=1)
 
 
-def _job_blocks(losing: Sequence[Diagnosis]) -> list[Block]:
+def _job_cells(entry: Entry) -> dict[str, str]:
+    started, nodes = entry.started, entry.nodes
+    count = f"{nodes.count:,.0f}" if nodes.count >= 1 else f"{nodes.count:.2g}"
+    return {
+        "Log": _short_name(entry.job.log),
+        "User": entry.user,
+        "Started": f"{started:%Y-%m-%d}" if started else "-",
+        "Ranks": f"{entry.job.ranks:,}",
+        "Nodes": _MARKS[nodes.source] + count,
+        "Run": format_seconds(entry.job.run_seconds),
+        "I/O": format_seconds(entry.io_seconds),
+    }
+
+
+def _job_blocks(ranked: Sequence[Entry]) -> list[Block]:
+    losing = [entry for entry in ranked if entry.seconds_lost]
     rows = [
-        (
-            _short_name(job.log),
-            f"{job.ranks:,}",
-            format_seconds(job.run_seconds),
-            format_seconds(job.io_seconds),
-            format_seconds(job.seconds_lost),
-            share(job.seconds_lost, job.run_seconds),
-            ", ".join(finding.kind for finding in job.faults[:2]),
-        )
-        for job in losing[:_LISTED_JOBS]
+        _job_cells(entry)
+        | {
+            "Lost": format_seconds(entry.seconds_lost),
+            "Node-hours lost": hours_text(entry.node_hours_lost),
+            "Findings": ", ".join(list(entry.faults)[:2]),
+        }
+        for entry in losing[:_LISTED_JOBS]
     ]
-    table = Table(("Log", "Ranks", "Run", "I/O", "Lost", "Of run", "Findings"), rows, 10)
     hint = "Diagnose a log on its own for its evidence and remedies; --export lists every job."
-    return [table, hint] if losing else []
+    return [Table.of(rows, 10), hint] if losing else []
 
 
-def _kind_table(jobs: Sequence[Diagnosis]) -> Table:
-    losses: dict[str, list[tuple[float, int]]] = defaultdict(list)
-    for job in jobs:
-        for finding in job.findings:
-            losses[finding.kind].append((finding.seconds_lost, job.ranks))
-    totals = {kind: sum(lost for lost, _ in found) for kind, found in losses.items()}
+def _unexplained_blocks(ranked: Sequence[Entry]) -> list[Block]:
+    found = [(e.nodes.hours(e.unexplained_seconds), e) for e in ranked if e.mostly_unexplained]
+    rows = [
+        _job_cells(entry)
+        | {
+            "Unexplained": format_seconds(entry.unexplained_seconds),
+            "Node-hours unexplained": hours_text(hours),
+        }
+        for hours, entry in sorted(found, key=lambda one: -one[0])[:_LISTED_JOBS]
+    ]
+    hint = "I/O is over a tenth of these runs, and no finding accounts for most of it."
+    return [Table.of(rows, 5), hint] if rows else []
+
+
+def _kind_blocks(ranked: Sequence[Entry]) -> list[Block]:
     rows = [
         (
             kind,
-            f"{len(losses[kind]):,}",
-            format_seconds(total or None),
-            f"{sum(lost * ranks for lost, ranks in losses[kind]) / 3600:,.1f}" if total else "-",
+            f"{len(losses):,}",
+            format_seconds(sum(seconds for seconds, _ in losses)),
+            hours_text(sum(hours for _, hours in losses)),
         )
-        for kind, total in sorted(totals.items(), key=lambda item: -item[1])
+        for kind, losses in losses_by_kind(ranked).items()
     ]
-    return Table(("Kind", "Jobs", "Lost", "Rank-hours"), rows)
-
-
-def _target_blocks(targets: Sequence[TargetScore]) -> list[Block]:
-    if not targets:
-        return ["No job used like files on three or more targets, so none can be scored."]
-    accused = [score for score in targets if score.verdict.startswith("slow")]
-    rows = [
-        (
-            _target_name(score),
-            f"{score.jobs:,}",
-            f"{score.slow_in:,}",
-            f"{score.leb['median']:.2f}",
-            f"{score.peb['median']:.2f}",
-            Toned(_standing(score), _STANDINGS[score.verdict][0]),
-        )
-        for score in accused
-    ]
-    normal = sum(score.verdict == "normal" for score in targets)
-    systems = grouped(targets, lambda score: score.file_system)
-    return [
-        *[Table(("Target", "Jobs", "Slow in", "Median LEB", "Median PEB", "Verdict"), rows)]
-        * bool(rows),
-        f"{counted(len(targets), 'target')}: {len(accused):,} slow, {normal:,} normal, and "
-        f"{len(targets) - len(accused) - normal:,} with too few or too varied measures to say. "
-        "LEB is a target's rate over the best in the same job, and PEB over the best in any like "
-        "job.",
-        *(_score_chart(scores[0].file_system, scores) for scores in systems[:_CHARTED_SYSTEMS]),
-    ]
-
-
-def _standing(score: TargetScore) -> str:
-    if score.verdict == "slow_in_some_jobs" and score.slow_in:
-        return "slow in this job" if score.jobs == 1 else f"slow in {counted(score.slow_in, 'job')}"
-    return score.verdict.replace("_", " ")
-
-
-def _score_chart(system: str, scores: Sequence[TargetScore]) -> Chart:
-    def draw(figure: "Figure") -> None:
-        axes = figure.subplots()
-        for verdict, (_, colour) in _STANDINGS.items():
-            if chosen := [score for score in scores if score.verdict == verdict]:
-                places = [score.id for score in chosen]
-                low, middle, high = ([s.leb[n] for s in chosen] for n in ("min", "median", "max"))
-                axes.vlines(places, low, high, color=colour, linewidth=1, alpha=0.6)
-                label = verdict.replace("_", " ")
-                axes.plot(places, middle, "o", color=colour, markersize=4, label=label)
-        is_lustre = isinstance(scores[0].id, int)
-        axes.set(xlabel="OST" if is_lustre else "Mount", ylabel="LEB", ylim=(0, 1.05))
-        axes.grid(axis="y")
-        figure.legend(loc="outside upper right", ncols=4)
-
-    return Chart(f"Each target of {system}: its median LEB, and its range over jobs.", draw, 2.6)
+    cautions = Counter(f.kind for entry in ranked for f in entry.job.findings if not f.seconds_lost)
+    rows += [(kind, f"{jobs:,}", "-", "-") for kind, jobs in cautions.most_common()]
+    return [Table(("Kind", "Jobs", "Lost", "Node-hours lost"), rows)] if rows else []

@@ -1,15 +1,26 @@
 """A diagnosis as flat tables, for export."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from iotwin.features.diagnose.fleet import STATISTICS
+from iotwin.features.diagnose.folder.groups import KEYS, Sums
 from iotwin.page.terminal import printable
 
 if TYPE_CHECKING:
     import polars as pl
 
-TABLES = ("jobs", "findings", "targets", "unreadable")
+TABLES = (
+    *("jobs", "findings", "targets", "unreadable"),
+    *("file_systems", "groups", "periods", "filters"),
+)
+PART_FIELDS = {
+    **dict.fromkeys(("mount", "type"), str),
+    **dict.fromkeys(("bytes_read", "bytes_written"), int),
+    **dict.fromkeys(("io_seconds", "unexplained_seconds", "seconds_lost"), float),
+}
+_SUMS = {one.name: one.type if one.type in (int, float) else str for one in fields(Sums)}
 
 
 def export_tables(data: dict[str, Any]) -> dict[str, "pl.DataFrame"]:
@@ -44,6 +55,11 @@ def export_tables(data: dict[str, Any]) -> dict[str, "pl.DataFrame"]:
             **dict.fromkeys(("job_id", "ranks", "bytes_read", "bytes_written"), int),
             **dict.fromkeys(("run_seconds", "io_seconds", "seconds_lost"), float),
             worst=str,
+            user=str,
+            user_id=int,
+            started=str,
+            **dict.fromkeys(("nodes", "node_hours", "node_hours_lost"), float),
+            **dict.fromkeys(("nodes_from", "copy_of"), str),
         ),
         frame(
             findings,
@@ -62,5 +78,13 @@ def export_tables(data: dict[str, Any]) -> dict[str, "pl.DataFrame"]:
             verdict=str,
         ),
         frame(data["unreadable"], log=str, reason=str),
+        frame(
+            [part | {"log": job["log"]} for job in jobs for part in job["file_systems"]],
+            log=str,
+            **PART_FIELDS,
+        ),
+        frame(data.get("groups", ()), **dict.fromkeys(("by", *KEYS), str), **_SUMS, trend=str),
+        frame(data.get("periods", ()), period=str, **_SUMS),
+        frame(data.get("filters", ()), flag=str, value=str, left_out=int),
     )
     return dict(zip(TABLES, tables, strict=True))
