@@ -98,7 +98,18 @@ class Files:
     @cached_property
     def _mount_of(self) -> dict[str, Mount]:
         prefixes = [(mount.path.rstrip("/") + "/", mount) for mount in self.mounts]
-        return {
+        found = {
             parent: next((mount for top, mount in prefixes if parent.startswith(top)), Mount())
             for parent in set(self.parents)
+        }
+        # A path through a link, such as /scratch, matches only the root. A layout gives that away.
+        tops = {
+            parent: "/" + parent.split("/")[1]
+            for parent, mount in found.items()
+            if mount.path == "/" and mount.type != "lustre"
+        }
+        striped = {parent for parent, one in zip(self.parents, self.layouts, strict=True) if one}
+        linked = {tops[parent] for parent in striped & tops.keys()}
+        return found | {
+            parent: Mount(top, "lustre") for parent, top in tops.items() if top in linked
         }

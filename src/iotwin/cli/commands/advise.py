@@ -12,11 +12,18 @@ _MOST = 10**7
 
 
 def command(
-    nodes: Annotated[int, typer.Option(min=1, max=_MOST, help="The job's nodes.")],
     inputs: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[INPUT...]", help="Studies or IOR output; without, the paper's rules."
+            metavar="[INPUT...]",
+            help="Studies, IOR output or Darshan logs; without, the paper's rules.",
+        ),
+    ] = None,
+    nodes: Annotated[int | None, typer.Option(min=1, max=_MOST, help="The job's nodes.")] = None,
+    job: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="LOG", help="Take the job's setting from this log.  [default: the only log]"
         ),
     ] = None,
     or_fewer: Annotated[
@@ -49,8 +56,13 @@ def command(
     """The best stripe count and ranks per node, from existing measurements."""
     from iotwin.features.tune.advice import Limits
     from iotwin.features.tune.sweeps import advise_page
+    from iotwin.recording.reading import sees_bytes
 
-    check_page_output(output, force=force, inputs=inputs or ())
+    check_page_output(output, force=force, inputs=[*(inputs or ()), *([job] if job else [])])
+    if job is None and len(logs := list(filter(sees_bytes, inputs or ()))) == 1:
+        job, inputs = logs[0], [path for path in inputs or () if path != logs[0]]
+    if nodes is None and job is None:
+        raise InputError("the job is not described", remedy="Give --nodes, or its log with --job.")
     volume = None if size is None else options.parsed(parse_size, size, "--size")
     if volume == 0:
         raise InputError("must be above zero", place="--size")
@@ -58,9 +70,10 @@ def command(
         raise InputError("needs measurements", place="--size" if volume else "--or-fewer")
     page = advise_page(
         inputs or (),
-        Limits(nodes, or_fewer, ranks_per_node, max_stripes, volume, collective=collective),
+        Limits(nodes or 0, or_fewer, ranks_per_node, max_stripes, volume, collective=collective),
         from_name=from_name,
         where=options.parse_assignments(where, "--where"),
         directory=directory,
+        job=job,
     )
     present(page, as_json=as_json, output=output, force=force)

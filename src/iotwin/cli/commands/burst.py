@@ -10,15 +10,16 @@ from iotwin.support.units import parse_rate, parse_seconds, parse_size
 
 
 def command(
-    size: Annotated[
-        str, typer.Option("--size", metavar="SIZE", help="Of one burst, from the whole job.")
-    ],
-    measured: Annotated[
-        Path | None,
+    inputs: Annotated[
+        list[Path] | None,
         typer.Argument(
-            metavar="[MEASURED]",
-            help="Take the bandwidth from results, a study, a pair table or IOR output.",
+            metavar="[LOG] [MEASURED]",
+            help="A job's Darshan log supplies what is not given. Results, a study, a pair table "
+            "or IOR output supply the bandwidth.",
         ),
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option("--size", metavar="SIZE", help="Of one burst, from the whole job.")
     ] = None,
     bandwidth: Annotated[
         str | None, typer.Option(metavar="RATE", help="What storage absorbs, such as 20GB/s.")
@@ -38,14 +39,23 @@ def command(
 ) -> None:
     """Stall time and core efficiency of periodic output, and how often it is affordable."""
     from iotwin.features.burst.command import burst
+    from iotwin.recording.reading import sees_bytes
 
-    source = measured if bandwidth is None else options.parsed(parse_rate, bandwidth, "--bandwidth")
-    if source is None or (measured is not None and bandwidth is not None):
+    for path in (path for path in inputs or () if not path.exists()):
+        raise InputError("does not exist", place=path)
+    logs = [path for path in inputs or () if sees_bytes(path)]
+    sources: list[float | Path] = [path for path in inputs or () if path not in logs]
+    if bandwidth is not None:
+        sources.append(options.parsed(parse_rate, bandwidth, "--bandwidth"))
+    if len(sources) > 1:
         raise InputError("give either --bandwidth or a measurement to take it from")
-    check_page_output(output, force=force, inputs=[measured] if measured else [])
+    if len(logs) > 1:
+        raise InputError(f"takes the log of one job, but {len(logs):,} are given", place="burst")
+    check_page_output(output, force=force, inputs=inputs or ())
     page = burst(
-        options.parsed(parse_size, size, "--size"),
-        source,
+        None if size is None else options.parsed(parse_size, size, "--size"),
+        sources[0] if sources else None,
+        log=logs[0] if logs else None,
         interval=None
         if interval is None
         else options.parsed(parse_seconds, interval, "--interval"),

@@ -1,6 +1,6 @@
 """The page of `burst`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 def burst_page(
-    bursts: Bursts, interval: float | None, wanted: float, source: str, cautions: Sequence[str]
+    bursts: Bursts,
+    interval: float | None,
+    wanted: float,
+    sources: Mapping[str, str],
+    cautions: Sequence[str],
 ) -> Page:
     modes = {"synchronous": replace(bursts, buffer=0)} | (
         {"buffered": bursts} if bursts.buffer else {}
@@ -58,8 +62,9 @@ def burst_page(
         for name, own in figures.items()
     ]
     facts = [
-        ("Burst", format_bytes(bursts.size)),
-        ("Bandwidth", f"{format_rate(bursts.bytes_per_second)}, {source}"),
+        ("Burst", f"{format_bytes(bursts.size)}, {sources['size']}"),
+        ("Bandwidth", f"{format_rate(bursts.bytes_per_second)}, {sources['bandwidth']}"),
+        *([("Interval", f"{format_seconds(interval)}, {sources['interval']}")] if interval else []),
         ("Buffer", format_bytes(bursts.buffer)),
     ]
     section = Section("Model", [Table.of(rows), Facts(facts), Chart("In the steady state.", draw)])
@@ -69,6 +74,7 @@ def burst_page(
         "buffer_bytes": bursts.buffer,
         "interval_seconds": interval,
         "wanted_efficiency": wanted,
+        "sources": dict(sources),
         "buffered": None,
         **figures,
     }

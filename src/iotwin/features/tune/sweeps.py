@@ -8,6 +8,7 @@ import polars as pl
 
 from iotwin.features.tune.advice import Limits, advise
 from iotwin.features.tune.ior_results.reading import is_ior_output, read_ior_results
+from iotwin.features.tune.logs import holds_logs, logged_job, read_log_measurements
 from iotwin.features.tune.measurements import (
     Measurement,
     Series,
@@ -17,6 +18,7 @@ from iotwin.features.tune.measurements import (
 )
 from iotwin.features.tune.pages.advice import advice_page
 from iotwin.page.blocks import Page
+from iotwin.recording.reading import sees_bytes
 from iotwin.running.placement.directory_layout import read_directory_layout
 from iotwin.running.studies.store import is_study
 from iotwin.running.studies.tables import StudyTables, nothing_measured, read_tables
@@ -133,17 +135,35 @@ def advise_page(
     from_name: str | None = None,
     where: Mapping[str, str] | None = None,
     directory: Path | None = None,
+    job: Path | None = None,
 ) -> Page:
-    """`directory` is where the job will write: its layout is the default to beat."""
+    """`directory` is where the job will write: its layout is the default to beat. The log of the
+    `job` supplies the limits that are not given."""
+    given = limits
+    logged = job and logged_job(job, given, (where or {}).get("operation", "write").lower())
+    limits = logged.limits if logged else given
     layout = read_directory_layout(directory) if directory else None
     if layout is not None and layout.stripes:
         limits = replace(limits, default_stripes=layout.stripes)
-    sweeps = read_sweeps(inputs, from_name)
-    series = select_series(sweeps.series(), where or {})
-    if limits.collective and series:
+    logs = [p for p in inputs if sees_bytes(p) or (not is_sweep(p) and holds_logs(p))]
+    sweeps = read_sweeps([path for path in inputs if path not in logs], from_name)
+    if logs:
+        measurements, cautions = read_log_measurements(logs, limits.ranks_per_node)
+        sweeps.measurements += measurements
+        sweeps.cautions += cautions
+    # Without measurements, the operation has served to choose the job's part alone.
+    series = select_series(sweeps.series(), where or {}) if inputs or not logged else []
+    if logged:
+        series, cautions = logged.narrowed(series)
+        sweeps.cautions += cautions
+        # Runs that end at a deadline have no size to compare with the log's.
+        if not all(any(point.place.bytes for point in one.points) for one in series):
+            limits = replace(limits, bytes=given.bytes)
+    if given.collective and series:
         series = [one for one in series if one.is_collective]
         if not series:
             raise InputError("none of the measurements is collective", place="--collective")
-    return advice_page(
+    page = advice_page(
         advise(series, limits), layout, sweeps.cautions, collective=limits.collective
     )
+    return logged.on_page(page) if logged else page
