@@ -69,5 +69,5 @@ def test_processes_of_one_launch_share_their_nodes():
         *[Nodes(0.25, "ranks_per_node")] * 8,
         *(Nodes(1, "log"), Nodes(3, "ranks_per_node"), Nodes(2, "log")),
     ]
-    assert sum(nodes.count for nodes in nodes_of(workers, 64)) == 1
+    assert sum(nodes.number for nodes in nodes_of(workers, 64)) == 1
     assert nodes_of([*workers[:2], others[1]], None) == [(1, "ranks"), (1, "ranks"), (9, "ranks")]

@@ -25,13 +25,13 @@ class Stay(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """With "ranks", each rank counts as a node, so that `count` is the most there can have been."""
+    """With "ranks", each rank counts as a node, so that `number` is the most there can have been."""
 
-    count: float
+    number: float
     source: Literal["log", "ranks_per_node", "ranks"]
 
     def hours(self, seconds: float) -> float:
-        return self.count * seconds / 3600
+        return self.number * seconds / 3600
 
 
 def stay_of(recording: Recording) -> Stay:

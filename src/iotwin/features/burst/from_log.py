@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from iotwin.recording.model import Recording, Timed
-from iotwin.recording.spans import quiet_of, stretches
-from iotwin.recording.usage import Floats, Mask, Usage
+from iotwin.recording.spans import Floats, quiet_of, stretches
+from iotwin.recording.usage import Mask, Usage
 from iotwin.support.errors import InputError
 from iotwin.support.units import counted, format_bytes, format_seconds
 

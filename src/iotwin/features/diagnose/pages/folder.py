@@ -74,7 +74,7 @@ def entry_json(entry: Entry) -> dict[str, Any]:
         "user": entry.user,
         "user_id": entry.user_id,
         "started": started and started.astimezone().isoformat(timespec="seconds"),
-        "nodes": entry.nodes.count,
+        "nodes": entry.nodes.number,
         "nodes_from": entry.nodes.source,
         "node_hours": None if entry.copy_of else entry.nodes.hours(entry.job.run_seconds),
         "node_hours_lost": None if entry.copy_of else entry.node_hours_lost,
@@ -152,7 +152,7 @@ def _short_name(log: Path) -> str:
 
 def _job_cells(entry: Entry) -> dict[str, str]:
     started, nodes = entry.started, entry.nodes
-    count = f"{nodes.count:,.0f}" if nodes.count >= 1 else f"{nodes.count:.2g}"
+    count = f"{nodes.number:,.0f}" if nodes.number >= 1 else f"{nodes.number:.2g}"
     return {
         "Log": _short_name(entry.job.log),
         "User": entry.user,

@@ -107,8 +107,6 @@ def _trend_chart(survey: Survey) -> list[Chart]:
     dated = [group for group in survey.periods if group.names["period"] != UNDATED]
 
     def draw(figure: "Figure") -> None:
-        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
         amounts, shares = figure.subplots(2, sharex=True, height_ratios=(2, 1))
         days = [date.fromisoformat(group.names["period"]) for group in dated]
         width = timedelta(0.8 * _PERIODS[survey.period][1])
@@ -122,8 +120,7 @@ def _trend_chart(survey: Survey) -> list[Chart]:
         percent = [100 * group.sums.share_lost for group in dated]
         shares.plot(days, percent, "o-", color=BAD_COLOUR, markersize=3)
         shares.set(ylabel="Share lost, %", ylim=(0, None))
-        shares.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=2))
-        shares.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+        shares.tick_params(axis="x", labelrotation=20)
         figure.legend(loc="outside upper right", ncols=3)
 
     caption = f"Node-hours in I/O in each {survey.period}, and the share of all that was lost."
