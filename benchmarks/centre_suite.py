@@ -6,32 +6,14 @@ copies another user, so that they count as other jobs.
 
 import json
 import random
-import struct
 import subprocess
 import sys
 import tempfile
-import zlib
 from pathlib import Path
 
-from diagnose_speed import IOTWIN, measure
-
-from iotwin.recording.readers.darshan.container import check_container, inflate
+from diagnose_speed import IOTWIN, measure, of_user
 
 SIZE = ["--max-ranks", "4", "--max-bytes", "200MB", "--max-time", "1s"]
-
-
-def of_user(log, user):
-    """The bytes of a log that zlib compressed, whose job record begins with its user."""
-    box, data = check_container(log), log.read_bytes()
-    (at, size), order = box.regions[0], box.byte_order
-    with log.open("rb") as file:
-        record = b"".join(inflate(box, file, (at, size)))
-    job = zlib.compress(struct.pack(f"{order}q", user) + record[8:])
-    head = bytearray(data[:at])
-    for row, (offset, _) in enumerate(box.table):
-        if offset:
-            struct.pack_into(f"{order}Q", head, box.table_at + 16 * row, offset + len(job) - size)
-    return head + job + data[at + size :]
 
 
 def record_dd(folder, scratch):

@@ -8,15 +8,19 @@ import compileall
 import os
 import shutil
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import zlib
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
+
+from iotwin.recording.readers.darshan.container import check_container, inflate
 
 IOTWIN = Path(sys.executable).with_name("iotwin")
 MANY = 10_000
@@ -118,10 +122,25 @@ def page(logs, scratch):
     show("The page of openpmd_dxt", ours, "PyDarshan", measure(summary, scratch))
 
 
+def of_user(log, user):
+    """The bytes of a log that zlib compressed, whose job record begins with its user."""
+    box, data = check_container(log), log.read_bytes()
+    (at, size), order = box.regions[0], box.byte_order
+    with log.open("rb") as file:
+        record = b"".join(inflate(box, file, (at, size)))
+    job = zlib.compress(struct.pack(f"{order}q", user) + record[8:])
+    head = bytearray(data[:at])
+    for row, (offset, _) in enumerate(box.table):
+        if offset:
+            struct.pack_into(f"{order}Q", head, box.table_at + 16 * row, offset + len(job) - size)
+    return head + job + data[at + size :]
+
+
 def many(logs, scratch):
     (folder := scratch / "many").mkdir()
     for number, log in zip(range(MANY), cycle(sorted(logs.rglob("*.darshan")))):
-        (folder / f"{number}.darshan").symlink_to(log)
+        # With another user, a copy counts as another job.
+        (folder / f"{number}.darshan").write_bytes(of_user(log, number // 20))
     command = [IOTWIN, "diagnose", folder, "-o", "many.html", "--export", "many.parquet"]
     print(f"{MANY:,} logs\n  iotwin: {measure(command, scratch)}", flush=True)
 

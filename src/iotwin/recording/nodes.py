@@ -25,7 +25,7 @@ class Stay(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """With "ranks", each rank counts as a node, so that `number` is the most there can have been."""
+    """With "ranks", each rank counts as a node, so `number` is the most there can have been."""
 
     number: float
     source: Literal["log", "ranks_per_node", "ranks"]
