@@ -25,9 +25,11 @@ PEAKS = (2, 8, 128)
 TIANHE_NAMES = "{nodes}_{ranks}_{size}_{stripe_count}"
 
 
-def recorded(*patterns, names=None):
+def recorded(*patterns, names=None, further=()):
     paths = [path for pattern in patterns for path in sorted((SHARED_DATA / "ior").glob(pattern))]
-    series = sort_into_series(from_ior(read_ior_results(paths, names).iterations))
+    series = sort_into_series(
+        from_ior(read_ior_results([*paths, *map(Path, further)], names).iterations)
+    )
     return select_series(series, {})[0]
 
 

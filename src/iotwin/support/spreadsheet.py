@@ -16,10 +16,12 @@ MAX_SHEET_BYTES = 4 * 2**30
 MAX_TITLE_LINES = 50
 _MAX_LINE = 65536
 _CELLS_AT_ONCE = 100_000
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _GROUPING = r"[ '\u00a0\u2019\u202f_]"
 _DOTTED = r"^[1-9]\d{0,2}\.\d{3}$"
 _MISSING = r"(?i)^(|[-\u2212]|na|#?n/a|nan|null|none)$"
+# In a row below the header. Other units than ours stay, and are refused as no numbers.
+_UNIT = r"(?i)^[\[(]?(-+|(b|bytes)(/s)?|s|sec|seconds)[\])]?$"
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().strip('"#\ufeff').strip().lower())
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def split_cells(line: str, delimiter: str) -> list[str]:
     try:
         return next(csv.reader([line[:_MAX_LINE]], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
@@ -131,9 +133,9 @@ def _split(line: str, delimiter: str) -> list[str]:
 def find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str, list[str]]:
     """The index, delimiter and names of the line that holds most of the `wanted` columns."""
     candidates = (
-        (index, delimiter, [_name(cell) for cell in _split(line, delimiter)])
+        (index, delimiter, [_name(cell) for cell in split_cells(line, delimiter)])
         for index, line in enumerate(lines[:MAX_TITLE_LINES])
-        for delimiter in _DELIMITERS
+        for delimiter in DELIMITERS
     )
     return max(candidates, key=lambda found: len({*found[2]} & {*wanted}), default=(0, ",", []))
 
@@ -164,6 +166,8 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     if len(present) > 1:
         is_header &= pl.col(f"c{names.index(present[1])}").str.to_lowercase() == present[1]
     is_note = (filled == 1) & (pl.col("line") > pl.col("line").filter(filled > 1).max())
+    is_units = pl.all_horizontal(pl.exclude("line").str.contains(_UNIT).fill_null(True))
+    is_note |= is_units & (filled > 1) & (pl.col("line") == index + 2)
     raw = raw.with_columns(pl.exclude("line").str.strip_chars().replace("", None))
     raw = raw.filter(
         filled > 0, ~(is_header | is_note | first.str.starts_with("# ")).fill_null(False)

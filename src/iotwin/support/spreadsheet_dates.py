@@ -1,5 +1,6 @@
 """Columns of times: dates as people write them, or seconds."""
 
+import re
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -13,7 +14,9 @@ _REMEDY = "Write times as 2024-02-01 13:45:00, or as seconds."
 _NUMBER = r"^\d+([.,]\d+)?([eE][+-]?\d+)?$"
 _COMPACT_DATE = r"^20\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _CLOCK = r"(^|[T\s,])(\d{1,2}):([0-5]\d)(?::((?:[0-5]\d|60)(?:[.,]\d+)?))?"
-_DAY_AND_MONTH = r"^\W*(\d{1,2})[\s./-]+(\d{1,2})[\s./-]+\d\d"
+# After any words, such as a weekday or PM.
+_DAY_AND_MONTH = r"^\D*(\d{1,2})(?:st|nd|rd|th)?\W+(\d{1,2})(?:st|nd|rd|th)?\W+\d\d"
+_YEAR_ANYWHERE = r"^\D*(\d{6}|\d\d-\d\d-\d\d)(\D|$)"
 _SERIAL_DAYS, _SERIAL_1970 = (20_000, 80_000), 25_569
 
 
@@ -75,7 +78,10 @@ def _from_dates(sheet: Sheet, column: str) -> pl.Series:
 
 
 def _is_day_first(sheet: Sheet, column: str) -> bool:
-    days = sheet.cells[column].str.replace(_CLOCK, " ").str.extract_groups(_DAY_AND_MONTH).struct
+    dates = sheet.cells[column].str.replace(_CLOCK, " ")
+    cause = "is ambiguous: its year may come first or last"
+    sheet.refuse(column, dates.str.contains(_YEAR_ANYWHERE), cause, _REMEDY)
+    days = dates.str.extract_groups(_DAY_AND_MONTH).struct
     first, second = (days.field(group).cast(pl.Int8) for group in "12")
     if (first > 12).any():
         sheet.refuse(column, second > 12, "has its month first, and other rows their day", _REMEDY)
@@ -86,7 +92,7 @@ def _is_day_first(sheet: Sheet, column: str) -> bool:
 
 def _parse(text: str, day_first: bool) -> datetime | None:
     """None unless the text gives year, month and day, and no zone by a name other than UTC."""
-    day_first &= not text[:4].isdecimal()
+    day_first &= not re.match(r"\D*(\d\d?:00\D*)?\d{4}", text)
     try:
         one, other = (
             parser.parse(text, default=default, dayfirst=day_first, tzinfos=_offset)

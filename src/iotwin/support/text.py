@@ -1,8 +1,10 @@
 """Reading text files as people save them."""
 
 import codecs
+import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -18,6 +20,8 @@ MAX_FILES = 100_000
 _PACKED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 # Control characters, line breaks, and what stands for bytes that are no text.
 _NOT_IN_A_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# A terminal's colour codes, and NULs.
+_UNPRINTED = re.compile(r"\x1b\[[0-9;]*[mK]|\x00")
 
 
 def is_one_line(text: str) -> bool:
@@ -55,12 +59,37 @@ def glance(path: Path, size: int) -> str:
     return data.decode(_unicode(data), errors="replace")
 
 
+def read_printed(path: Path) -> str:
+    """A job's output. Any program may have written into it, so stray bytes do not spoil it."""
+    with os_errors_as(InputError, "cannot be read", path):
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(
+                f"is larger than the limit of {format_bytes(MAX_TEXT_BYTES)}",
+                place=path,
+                remedy="Copy the benchmark's lines to a file of their own.",
+            )
+        text = "".join(_pieces(path))
+    return unicodedata.normalize("NFKC", _UNPRINTED.sub("", text))
+
+
+def _pieces(path: Path) -> Iterator[str]:
+    """Whole lines, about a MiB at a time. A program, an archive or a data file gives none."""
+    with path.open("rb") as file:
+        encoding = _unicode(file.peek(2))
+        with io.TextIOWrapper(file, encoding, errors="replace") as text:
+            if (start := text.read(4096)).count("\0") > 4:
+                return
+            while piece := start + text.read(2**20) + text.readline(2**20):
+                yield piece
+                start = ""
+
+
 def shows(path: Path, signs: re.Pattern[str]) -> bool:
-    """Whether a file's first MiB has these signs, or that of one of a directory's first files."""
+    """Whether these signs stand anywhere in a text file, or in one of a directory's."""
     if path.is_dir():
-        return any(shows(file, signs) for file in islice(_files_in(path), 200))
+        return any(shows(file, signs) for file in islice(_files_in(path), MAX_FILES))
     try:
-        return signs.search(glance(path, 2**20)) is not None
+        return any(map(signs.search, _pieces(path)))
     except OSError:
         return False
 
@@ -89,9 +118,11 @@ def refuse_packed(path: Path) -> None:
     if not path.is_file():
         return
     with suppress(OSError), path.open("rb") as file:
-        if file.read(8).startswith(_PACKED):
+        start = file.read(262)
+        if start.startswith(_PACKED) or start[257:] == b"ustar":
+            cause = "is compressed" if start.startswith(_PACKED) else "is a tar archive"
             raise InputError(
-                "is compressed", place=path, remedy="Unpack it first; save a spreadsheet as CSV."
+                cause, place=path, remedy="Unpack it first; save a spreadsheet as CSV."
             )
 
 

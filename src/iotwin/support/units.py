@@ -95,6 +95,17 @@ def parse_rate(text: str) -> int:
     return parse_size(re.sub(r"/ ?s(ec)?$", "", text.strip()))
 
 
+def parse_per_second(text: str) -> float:
+    """Operations per second. Here k and M are decimal, as in kIOPS."""
+    match = re.fullmatch(rf"({NUMBER}) *([kKM]?) *(?i:iops|(?:ops?)? */ *s(?:ec)?)?", text.strip())
+    if match is None:
+        raise InputError(
+            f"'{text[:60]}' is not a number of operations per second",
+            remedy="Write, for example, 20000, 20000/s or 20k/s.",
+        )
+    return float(match[1].replace("_", "")) * {"": 1, "k": 1e3, "m": 1e6}[match[2].lower()]
+
+
 def parse_seconds(text: str | float) -> float:
     """Seconds from a command line, where a bare number is in seconds."""
     bare = re.fullmatch(rf"\s*{NUMBER}\s*", str(text))

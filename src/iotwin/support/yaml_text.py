@@ -133,6 +133,8 @@ def _syntax_error(error: Any, text: str, source: str) -> IotwinError:
     remedy = ""
     if "\t" in line:
         remedy = "Indent with spaces, not tabs."
+    elif line.startswith("```"):
+        remedy = "Remove the lines with ```, which belong to Markdown."
     elif "flow" in (error.context or ""):
         remedy = 'Inside { } or [ ], quote a value that holds brackets or commas: "f[i]".'
     return InputError(f"not YAML: {error.problem}", place=f"{source}:{number + 1}", remedy=remedy)

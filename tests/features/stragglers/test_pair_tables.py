@@ -64,6 +64,9 @@ def test_spreadsheet_exports_read_the_same(tmp_path, text, encoding):
         (HEADER + PLAIN.replace("n1", ""), ":2: node is empty"),
         (HEADER + "1,1,s,n,t,1,1,01/02/2024\n1,2,s,n,t,1,1,03/02/2024\n", "day or month"),
         (HEADER + "1,1,s,n,t,1,1,03/04/2026\n", ":2: start '03/04/2026' is ambiguous"),
+        (HEADER + "1,1,s,n,t,1,1,Fri 03/04/2026 10:00\n", "day or month"),
+        (HEADER + "1,1,s,n,t,1,1,10:00 PM 3rd/4/2026\n", "day or month"),
+        (HEADER + "1,1,s,n,t,1,1,26-03-14 10:00\n", "year may come first"),
         (HEADER + "1,1,s,n,t,1,1,13/04/2026\n1,2,s,n,t,1,1,04/14/2026\n", ":3: .* month first"),
         (HEADER + PLAIN + PLAIN + "1,1,s,n,t,1,1,45000\n", ":4: start '45000' is a number among"),
         (HEADER + "1,1,s,n,t,1,1,13:05\n", "is not a date"),
@@ -89,6 +92,7 @@ def starting(directory, starts):
         (["25/03/2024", "03/04/2024 7:05:09.25"], datetime(2024, 4, 3, 7, 5, 9, 250_000)),
         (["3/25/24", "3/4/24 12:30 AM"], datetime(2024, 3, 4, 0, 30)),
         (["25.03.2024", "2024/03/04"], datetime(2024, 3, 4)),
+        (["25.03.2024", "Mon 2024-03-04"], datetime(2024, 3, 4)),
         (["04/04/2026"], datetime(2026, 4, 4)),
         (["n/a", "Monday, March 4th, 2024 1:05 p.m."], datetime(2024, 3, 4, 13, 5)),
         (["20240304"], datetime(2024, 3, 4)),
@@ -178,7 +182,7 @@ def test_three_decimals_before_a_unit_are_no_thousands(tmp_path, header, row, vo
 
 
 def test_a_peak_keeps_its_decimals_and_may_not_be_in_bits(tmp_path):
-    machine = read_machine_map(saved(tmp_path, "target,peak\n0,1.247 GB/s\n"))
+    machine = read_machine_map(saved(tmp_path, "target,peak\n-,[B/s]\n0,1.247 GB/s\n"))
     assert machine.targets["peak"].item() == 1.247e9
     with pytest.raises(InputError, match=":2: peak '10Gb/s'"):
         read_machine_map(saved(tmp_path, "target,peak\n0,10Gb/s\n"))

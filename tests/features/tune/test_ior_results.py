@@ -1,4 +1,5 @@
 import json
+import re
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -51,7 +52,7 @@ def saved(directory, text):
     return directory / "ior.out"
 
 
-@pytest.mark.parametrize("name", ["two-tests.txt", "two-tests.json", "hints.json"])
+@pytest.mark.parametrize("name", ["two-tests.txt", "two-tests.json", "hints.json", "version-2.txt"])
 def test_means_are_those_of_iors_summary(name):
     means, stated = zip(*means_and_summaries([OUTPUT / name]), strict=True)
     assert means == approx(stated, rel=1e-3)
@@ -208,3 +209,88 @@ def test_a_sync_that_ior_ignored_does_not_count(tmp_path):
     found = [(one.options["fsync"], one.cached) for one in sweeps.measurements]
     assert found == [("false", True), ("true", False)]
     assert "unsynced" in sweeps.cautions[0]
+
+
+def figures(path):
+    sweeps = read_sweeps([path])
+    found = [(m.operation, m.ranks, m.bytes, m.seconds, {**m.options}) for m in sweeps.measurements]
+    return found, sweeps.cautions
+
+
+def in_columns(change, delimiter=","):
+    return lambda text: "\n".join(delimiter.join(change(row.split(","))) for row in text.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "resave"),
+    [
+        ("two-tests.json", lambda text: json.dumps(json.loads(text), sort_keys=True, indent=0)),
+        ("two-tests.json", lambda text: json.dumps([json.loads(text)], sort_keys=True)),
+        ("two-tests.json", lambda text: json.dumps(json.loads(text, parse_int=float))),
+        ("two-tests.txt", lambda text: "step 1 of many\n" * 80_000 + text),
+        ("two-tests.txt", lambda text: text.replace("write  ", "\x1b[1mwrite\x1b[0m\u00a0\0", 1)),
+        ("two-tests.csv", str.upper),
+        ("two-tests.csv", lambda text: text.replace(",", ";").replace(".", ",")),
+        ("two-tests.csv", lambda text: text.replace("1700.8532", '"1,700.8532"')),
+        ("two-tests.csv", lambda text: text.replace("796.1097", "NaN")),
+        ("two-tests.csv", in_columns(reversed, "\t")),
+        ("hints.csv", in_columns(lambda cells: (f'"{cell.title()}"' for cell in cells), "; ")),
+    ],
+)
+def test_files_saved_again_read_the_same(tmp_path, name, resave):
+    text = (OUTPUT / name).read_text()
+    expected = figures(saved(tmp_path, text))
+    assert figures(saved(tmp_path, resave(text))) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "caution"),
+    [
+        ("two-tests.csv", "49.2555", "NaN", "1 result without a bandwidth"),
+        ("two-tests.txt", "97.33", "NaN", "1 result without a bandwidth"),
+        ("two-tests.csv", "write,49", "wrote,49", ":2: this result is damaged"),
+        ("two-tests.json", '"write"', '"wrote"', "this result is damaged"),
+        ("hints.csv", "write,1,", "write,2,", "lacks a rank"),
+    ],
+)
+def test_a_result_that_is_left_out_is_named(tmp_path, name, old, new, caution):
+    text = (OUTPUT / name).read_text()
+    (whole, _), (rest, cautions) = (
+        figures(saved(tmp_path, one)) for one in (text, text.replace(old, new, 1))
+    )
+    assert (rest, caution in cautions[0]) == (whole[1:], True)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("two-tests.csv", lambda text: text.replace("49.2555", "#DIV/0!"), ":2: .* not a number"),
+        ("two-tests.csv", lambda text: text.replace("bw(MiB", "bw(MB", 1), "no column 'bw"),
+        ("hints.csv", lambda text: text.replace("rank", "task"), "no column 'rank'"),
+        ("two-tests.json", lambda t: json.dumps(json.loads(t), sort_keys=True)[:-9], "cut short"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, name, change, message):
+    with pytest.raises(InputError, match=message):
+        figures(saved(tmp_path, change((OUTPUT / name).read_text())))
+
+
+def test_a_folder_is_searched_past_other_files_and_iors_own_program(tmp_path):
+    for number in range(210):
+        (tmp_path / f"{number}.err").touch()
+    (tmp_path / "ior").write_bytes(b"\x7fELF" + bytes(12) + b"MPI Coordinated Test")
+    assert figures(saved(tmp_path, TEXT).parent) == figures(tmp_path / "ior.out")
+
+
+def test_version_2_gives_each_repetition_where_it_can(tmp_path):
+    text = (OUTPUT / "version-2.txt").read_text()
+    found = read_sweeps([OUTPUT / "version-2.txt"]).measurements
+    speeds = [one.bytes_per_second / 2**20 for one in found if one.operation == "write"]
+    assert speeds[:3] == approx([515, 250.43, 495.77])
+    assert (len(found), {one.bytes for one in found}, found[0].nodes) == (10, {2**22}, 1)
+    assert [found[0].options[name] for name in ("fsync", "reorder")] == ["true", "true"]
+
+    found, cautions = figures(saved(tmp_path, re.sub(r"(repetitions +=) 3", r"\1 9", text)))
+    assert (len(found), found[0][3], "only the mean" in cautions[0]) == (6, approx(4 / 420.4), True)
+    faulty = text + "WARNING: incorrect data on write.\n   7 errors found on write check.\n"
+    assert "(7 errors)" in figures(saved(tmp_path, faulty))[1][0]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from simulated_sweeps import sweep
+from simulated_sweeps import SHAPES, sweep
 from support import EXAMPLES, FIXTURES, iotwin, iotwin_json, shared
 
 from iotwin.features.report.command import report_page
@@ -93,10 +93,32 @@ def test_advice_carries_between_the_polaris_node_counts(known, nodes):
     assert (found["extrapolated"], found["ranks_per_node"]) == (True, 4)
 
 
-def test_without_measurements_the_rule_is_labelled():
-    page = advise_page([], Limits(8))
-    assert (page.data["stripe_count"], page.data["basis"]) == (16, "paper")
+@pytest.mark.parametrize(
+    ("nodes", "collective", "stripes", "is_the_papers"),
+    [
+        *((2**n, False, s, True) for n, s in enumerate((16, 32, 32, 64, 64, 64, 128), start=3)),
+        (8, True, 64, True),
+        (256, True, 248, True),
+        (32, True, 128, False),
+        (2, False, 8, False),
+    ],
+)
+def test_without_measurements_the_counts_source_is_named(nodes, collective, stripes, is_the_papers):
+    page = advise_page([], Limits(nodes, collective=collective))
+    assert (page.data["stripe_count"], page.data["basis"]) == (stripes, "paper")
+    assert ("iotwin's own curve" not in page.cautions[0]) == is_the_papers
     assert page.data["bytes_per_second"]["estimate"] is None
+
+
+def test_intervals_hold_beyond_the_measured_nodes():
+    """A slice of benchmarks/advice_intervals.py, where bandwidth levels off with more nodes."""
+    held = []
+    for seed, shape in enumerate(SHAPES):
+        series, truth = sweep(seed, shape, 8, (*NODES, 256), noise=0.05, repeats=3)
+        seen = replace(series, points=series.points[:27])
+        for choice, mean in zip(advise([seen], Limits(256)).curve, truth[-9:], strict=True):
+            held.append(choice.bytes_per_second.low < mean < choice.bytes_per_second.high)
+    assert np.mean(held) > 0.85
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,8 @@ def import_workload(words: Sequence[str], options: ImportOptions) -> Workload:
         raise InputError(f"one file is imported at a time, but '{words[1]}' follows", place=path)
     if len(words) > 1:
         raise InputError(f"no importer for '{words[0]}'", remedy=did_you_mean(path.name, tools))
-    text = read_text(path)
+    if not (text := read_text(path)).strip():
+        raise InputError("is empty", place=path)
     formats = sorted((i for i in importers if isinstance(i, FileImporter)), key=lambda i: i.order)
     for importer in formats:
         if importer.recognises(text):

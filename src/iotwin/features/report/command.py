@@ -49,6 +49,8 @@ def _kind_of(path: Path, kinds: list[ReportKind]) -> ReportKind:
         if kind.recognises(path):
             return kind
     refuse_packed(path)
+    if path.is_file() and not path.stat().st_size:
+        raise InputError("is empty", place=path)
     raise InputError(
         f"is none of: {'; '.join(kind.name for kind in kinds)}",
         place=path,

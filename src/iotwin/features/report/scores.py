@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
-from iotwin.support.text import files_with, read_text
+from iotwin.support.text import files_with, read_printed
 
 SIGNS = re.compile(
     r"was launched with \d+ total task|\[RESULT(-invalid)?\] .*: time"
@@ -51,7 +51,7 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
     runs: list[Run] = []
     cautions = []
     for path in files_with(paths, SIGNS):
-        text = read_text(path)
+        text = read_printed(path)
         found = [*_io500_runs(str(path), text), *_mdtest_runs(str(path), text)]
         if not found or not all(run.phases for run in found):
             cautions.append(f"{path}: a run has no rates; it failed, or printed only times.")

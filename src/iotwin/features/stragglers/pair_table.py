@@ -30,11 +30,6 @@ def is_pair_table(path: Path) -> bool:
     return len({*find_header(lines, REQUIRED)[2]} & {*REQUIRED}) >= 3
 
 
-def _names_our_units(volume: str | None, time: str | None) -> bool:
-    volume, time = ((unit or "").strip("[]()").lower() for unit in (volume, time))
-    return volume in ("", "b", "bytes") and time in ("", "s", "sec", "seconds")
-
-
 def read_pair_table(path: Path) -> PairTable:
     sheet = read_sheet(path, REQUIRED, OPTIONAL)
     cells = sheet.cells
@@ -42,12 +37,6 @@ def read_pair_table(path: Path) -> PairTable:
     is_total = pl.any_horizontal(pl.col(NAMES).str.contains(r"(?i)^(grand )?(totals?|sum)\b"))
     if len(cells) and cells.tail(1).select(is_total & pl.col("target").is_null()).item():
         sheet = sheet.with_cells(cells := cells.head(-1))
-    if (
-        len(cells)
-        and cells["run"][0] is None
-        and _names_our_units(*cells.select(REQUIRED[-2:]).row(0))
-    ):
-        sheet = sheet.with_cells(cells := cells.slice(1))
     if cells.is_empty():
         raise InputError("holds no measures", place=path)
     for name in NAMES:

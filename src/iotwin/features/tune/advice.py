@@ -8,9 +8,10 @@ from itertools import product
 import numpy as np
 
 from iotwin.features.tune.measurements import Place, Point, Series
-from iotwin.features.tune.model import Estimate, Trend, paper_peak
+from iotwin.features.tune.model import Estimate, Trend, usual_peak
 from iotwin.support.errors import InputError
 from iotwin.support.grouping import grouped
+from iotwin.support.units import counted
 
 NEARLY_AS_GOOD = 0.9
 MAX_POINTS = 1500
@@ -19,6 +20,8 @@ TUNABLE = frozenset(
     ("api", "collective", "file_per_process", "hints", "layout", "sharing", "stripe_size")
 )
 _CORI_TARGETS = 248
+# By nodes, the best stripe counts for independent I/O in section 3.1.3 of Sung et al. (2019).
+_BEST_ON_CORI = {8: 16, 16: 32, 32: 32, 64: 64, 128: 64, 256: 64, 512: 128}
 _NODES_ASSUMED = (
     "The measurements do not state their nodes, so this holds only if they ran on {:,}, like the "
     "job. If their names say, add {{nodes}} to --from-name."
@@ -119,14 +122,30 @@ def _median(choice: Choice) -> float:
     return choice.bytes_per_second.estimate if choice.bytes_per_second else 0
 
 
+def _paper_count(nodes: int, *, collective: bool) -> tuple[int, str]:
+    """A stripe count, and a sentence that says whose it is."""
+    nearest = min(_BEST_ON_CORI, key=lambda measured: abs(np.log(measured / nodes)))
+    count = _BEST_ON_CORI[nearest]
+    if collective:
+        # The paper's text gives a count only for 8 nodes, and for more than 128.
+        count = 64 if nearest == 8 else _CORI_TARGETS if nearest > 128 else 0
+    if count and min(_BEST_ON_CORI) <= nodes <= max(_BEST_ON_CORI):
+        return count, f"Sung et al. (2019) found {count} stripes best for {nearest} nodes on Cori."
+    count = min(round(usual_peak(nodes, collective=collective)), _CORI_TARGETS)
+    return count, (
+        f"Sung et al. (2019) give no count for {counted(nodes, 'node')}, so {count} comes from "
+        "iotwin's own curve through their results on Cori."
+    )
+
+
 def _from_rules(limits: Limits, series: Sequence[Series]) -> Advice:
-    peak = round(paper_peak(limits.nodes, collective=limits.collective))
-    stripes = min(peak, limits.max_stripes or _CORI_TARGETS)
+    peak, origin = _paper_count(limits.nodes, collective=limits.collective)
+    stripes = min(peak, limits.max_stripes or peak)
     choice = Choice(Place(limits.nodes, limits.ranks_per_node or 0, stripes), None, ["machine"])
     unusable = (
         "The measurements do not compare stripe counts; if their names hold them, give --from-name."
     )
-    return Advice(choice, choice, cautions=[unusable] if series else [])
+    return Advice(choice, choice, cautions=[unusable, origin] if series else [origin])
 
 
 def _from_trend(series: Series, trend: Trend, limits: Limits) -> Advice:
@@ -164,7 +183,8 @@ def _from_trend(series: Series, trend: Trend, limits: Limits) -> Advice:
     cautions = []
     if skipped := len(series.points) - len(points):
         cautions.append(
-            f"Settings that hit a cache or have no stripe count are left out ({skipped})."
+            f"The advice leaves out {counted(skipped, 'setting')} with suspected cache hits or "
+            "without a stripe count."
         )
     if any(point.cached for point in points):
         cautions.append(

@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 
 _PARTICLES = 3000
 _DRAWS = 1500
-# Mean and deviation of: log peak (about the paper's rule), growth, log rise, log fall.
+# Mean and deviation of: log peak (about `usual_peak`), growth, log rise, log fall.
 _SHAPE_MEAN = np.array([0, 0.5, np.log(0.7), np.log(0.55)])
 _SHAPE_SPREAD = np.array([2.4, 0.35, 0.45, 0.7])
 # For log nodes, ranks per node, stripes and volume: priors of the exponents, and the distance
@@ -29,9 +29,15 @@ _SHAPE_SPREAD = np.array([2.4, 0.35, 0.45, 0.7])
 _SLOPE_MEAN = np.array([0.15, 0.2, 0, 0])
 _SLOPE_SPREAD = np.array([0.3, 0.35, 0, 0.15])
 _REACH = np.array([1.6, 1.6, 1.0, 1.6])
+# No exponent holds for ever: more nodes or ranks gain less and less. This is the deviation of the
+# factor of each logarithm's square.
+_BEND_SPREAD = np.array([0.1, 0.1, 0, 0.03])
 _CHOICE_SPREAD = 0.4
 _MISFITS = (0.05, 0.15, 0.4)
-_USUAL_NOISE = 0.15
+# Each setting also has a luck of its own, such as fitting the targets evenly, that its neighbours
+# hardly share.
+_OWN_SPREAD = 0.04
+_USUAL_NOISE = 0.2
 # Repeats within one job share its conditions, so their mean is never quite exact.
 _SHARED_NOISE = 0.02
 
@@ -48,8 +54,8 @@ class Estimate:
         return cls(*map(float, np.quantile(draws, shares)))
 
 
-def paper_peak(nodes: float, *, collective: bool = False) -> float:
-    """The best stripe count on Cori: 16 at 8 nodes to 128 at 512, and collectively 64 at 8."""
+def usual_peak(nodes: float, *, collective: bool = False) -> float:
+    """Our smooth curve through the best stripe counts that Sung et al. measured on Cori."""
     return float((64 if collective else 16) * np.sqrt(max(nodes, 1) / 8))
 
 
@@ -69,7 +75,7 @@ class Trend:
         per_rank = {round(p.bytes / max(p.nodes * p.ranks_per_node, 1)) for p in speeds}
         self._is_weak = len(per_rank) < len({place.bytes for place in speeds})
         self._middle = self._logs(self._places).mean(axis=0)
-        self._expected_peak = np.log(paper_peak(np.exp(self._middle[0]), collective=collective))
+        self._expected_peak = np.log(usual_peak(np.exp(self._middle[0]), collective=collective))
         observed = np.log([np.mean(values) for values in speeds.values()])
         self._level = observed.mean()
         self._observed = observed - self._level
@@ -156,16 +162,19 @@ class Trend:
     def _covariances(
         self, first: Sequence[Place], second: Sequence[Place]
     ) -> tuple[Floats, Floats]:
-        """Of the level, the exponents and the choices; and of departures of unit size."""
+        """Of the level, exponents, bends, choices and luck; and of departures of unit size."""
         left, right = (self._logs(places) - self._middle for places in (first, second))
         shared = 30 + (left * _SLOPE_SPREAD**2) @ right.T
+        shared += (left**2 * _BEND_SPREAD**2) @ (right**2).T
         distance = np.sqrt(3 * (((left[:, None] - right) / _REACH) ** 2).sum(axis=2))
         misfit = (1 + distance) * np.exp(-distance)
+        own = _OWN_SPREAD**2 * np.exp(-4 * distance)
         for choice in range(len(first[0].extras)):
             same = np.equal.outer(*([p.extras[choice] for p in side] for side in (first, second)))
             shared += _CHOICE_SPREAD**2 * same
             misfit *= np.where(same, 1, 0.5)
-        return shared, misfit
+            own *= same
+        return shared + own, misfit
 
     def _weights(self, shapes: Floats, correction: Floats) -> Floats:
         residuals = self._observed - self._curves(shapes, self._places)

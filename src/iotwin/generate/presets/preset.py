@@ -8,7 +8,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from iotwin.generate import DEFAULT_RANKS
 from iotwin.support.errors import InputError
-from iotwin.support.units import parse_quantity, parse_rate, parse_seconds, parse_size
+from iotwin.support.units import (
+    parse_per_second,
+    parse_quantity,
+    parse_rate,
+    parse_seconds,
+    parse_size,
+)
 from iotwin.workload.backends import APIS, Api, can
 from iotwin.workload.builder import Builder
 from iotwin.workload.model import Workload
@@ -35,6 +41,7 @@ def _parse_count(text: str) -> int:
 ByteSize = Annotated[int, _parsed(parse_size)]
 Seconds = Annotated[float, _parsed(parse_seconds)]
 Rate = Annotated[int, _parsed(parse_rate)]
+PerSecond = Annotated[float, _parsed(parse_per_second)]
 Count = Annotated[int, _parsed(_parse_count)]
 Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 

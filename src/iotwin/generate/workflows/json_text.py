@@ -19,7 +19,9 @@ def parse_json(text: str, source: str) -> Any:
     try:
         return json.loads(_COMMENT_LINE.sub("", text))
     except json.JSONDecodeError as error:
-        raise InputError(f"not JSON: {error.msg}", place=f"{source}:{error.lineno}") from None
+        is_trailing = re.search(r",\s*[\]}]$", error.doc[: error.pos + 1][-200:])
+        cause = "the last item is followed by a comma" if is_trailing else error.msg
+        raise InputError(f"not JSON: {cause}", place=f"{source}:{error.lineno}") from None
     except RecursionError:
         raise InputError("nested too deeply", place=source) from None
     except ValueError:

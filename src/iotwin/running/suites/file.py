@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PrivateAttr
 
-from iotwin.generate.presets.preset import Rate, Seconds
+from iotwin.generate.presets.preset import PerSecond, Rate, Seconds
 from iotwin.recording.reading import source_of
 from iotwin.running.rules import Rules, Share
 from iotwin.running.studies.spec import MAX_RUNS, RankCount, Scalar, Stripes, StripeSize
 from iotwin.support.errors import InputError, refuse_newer
-from iotwin.support.text import one_line, read_text
+from iotwin.support.text import glance, one_line, read_text
 from iotwin.support.yaml_text import KeyPath, parse_yaml
 from iotwin.workload.backends import Api
 from iotwin.workload.fields import ONE_OR_MORE, Strict, Text
@@ -35,7 +35,7 @@ class Requirements(Strict):
     seconds: Annotated[Seconds, _POSITIVE] | None = None
     write_bandwidth: Annotated[Rate, _POSITIVE] | None = None
     read_bandwidth: Annotated[Rate, _POSITIVE] | None = None
-    metadata_rate: Annotated[float, _POSITIVE] | None = None
+    metadata_rate: Annotated[PerSecond, _POSITIVE] | None = None
     utilisation: Share | None = None
 
 
@@ -88,7 +88,7 @@ def is_suite_file(path: Path) -> bool:
     """Without parsing a long Workload for nothing."""
     if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
         return False
-    if b"suite" not in path.read_bytes() or source_of(path) == "log":
+    if "suite" not in glance(path, _MAX_FILE_BYTES) or source_of(path) == "log":
         return False
     data, _ = parse_yaml(read_text(path), str(path))
     return isinstance(data, dict) and "suite" in data

@@ -29,7 +29,7 @@ _RARE_SWITCHES = (
     ("preallocate", "p", ("preallocate",)),
     ("strided_type", "S", ("usestrideddatatype",)),
 )
-_VALUED_LETTERS = {"-l": "datapackettype", "-J": "setalignment", "-f": "script"}
+_VALUED_LETTERS = {"-l": "datapackettype", "-J": "setalignment", "-f": "script", "-s": "s"}
 _VALUES = {"datapackettype": "data", "setalignment": "alignment"}
 _PLAIN_LETTERS = "cCeEFgkKmpqrRSuvwWxyYzZBHV"
 _STRIPING = {
@@ -88,15 +88,23 @@ def setting_of(test: IorTest) -> IorSetting:
     block = (
         _whole(given.get("blockSize") or summary.get("blksiz") or _exact(given, "blocksize"))
         or block
+        or _printed_size(given, "blocksize")
     )
     transfer = _whole(given.get("transferSize") or _exact(given, "xfersize")) or transfer
+    transfer = transfer or _printed_size(given, "xfersize")
+    ranks = _whole(given.get("tasks") or given.get("clients") or first.get("numTasks"))
     segments = _whole(given.get("segments") or given.get("segmentCount") or summary.get("segcnt"))
+    if not segments and "script" not in words:
+        segments = _whole(words.get("s"))
+    if not segments and block and ranks and (whole := _printed_size(given, "aggregate filesize")):
+        segments = round(whole / block / ranks)
+    deadlines = ("stonewallingTime", "deadlineForStonewall", "Using stonewalling")
     described = {
         "api": given.get("api", "").partition(" ")[0].lower(),
         "transfer": transfer and size_literal(transfer),
         "capacity": _capacity(given.get("Capacity") or given.get("FS", "")),
         "segments": segments,
-        "deadline": _whole(given.get("stonewallingTime") or given.get("deadlineForStonewall")),
+        "deadline": _whole(next(filter(None, map(given.get, deadlines)), None)),
         "hints": ",".join(
             f"{key}={value}"
             for key, value in sorted(test.passed_hints.items())
@@ -108,14 +116,14 @@ def setting_of(test: IorTest) -> IorSetting:
         key: value for key, value in words.items() if "." in key and not key.endswith(_QUIET)
     }
 
-    counts = {
-        "ranks": _whole(given.get("tasks") or given.get("clients") or first.get("numTasks")),
-        "nodes": _whole(given.get("nodes")),
-    }
+    counts = {"ranks": ranks, "nodes": _whole(given.get("nodes"))}
     per_node = re.search(r"(\d+) per node", given.get("clients", ""))
     density = _whole(per_node[1] if per_node else given.get("clients per node"))
     if not counts["nodes"] and counts["ranks"] and density:
         counts["nodes"] = -(-counts["ranks"] // density)
+    # Before 3.2, IOR prints the striping that it was told to set.
+    printed = {"stripecount": "stripe count", "stripesize": "Lustre stripe size"}
+    words = {name: given[key] for name, key in printed.items() if key in given} | words
     known = words | test.passed_hints | test.returned_hints
     if known.get("romio_filesystem_type", "").startswith(("UFS", "NFS")):
         # These drivers echo striping hints without applying them.
@@ -144,7 +152,7 @@ def _command_line(command: str) -> tuple[set[str], dict[str, str]]:
                 words[key.lower()] = value or "1"
         elif previous.startswith("--") and "=" not in previous and not argument.startswith("-"):
             words[previous[2:].lower()] = argument
-        elif previous in _VALUED_LETTERS:
+        elif previous in _VALUED_LETTERS and not argument.startswith("-"):
             words[_VALUED_LETTERS[previous]] = argument
         elif argument[:2] in _VALUED_LETTERS:
             words[_VALUED_LETTERS[argument[:2]]] = argument[2:].lstrip("=")
@@ -161,6 +169,10 @@ def _whole(text: str | None) -> int | None:
 def _exact(options: dict[str, str], key: str) -> str:
     """Only a size in bytes is printed without rounding."""
     return options[key] if options.get(key, "").endswith("bytes") else ""
+
+
+def _printed_size(options: dict[str, str], key: str) -> int | None:
+    return _size(options.get(key, "").removesuffix("ytes"))
 
 
 def _kibibytes(text: str | None) -> int | None:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from iotwin.features.tune.ior_results.name_pattern import NamePattern
 from iotwin.features.tune.ior_results.options import IorSetting, setting_of
-from iotwin.features.tune.ior_results.scanner import SIGNS, IorTest, Row, number, scan
+from iotwin.features.tune.ior_results.resaved import Row
+from iotwin.features.tune.ior_results.scanner import SIGNS, IorTest, number, scan
 from iotwin.support.errors import InputError
-from iotwin.support.text import files_with, read_text, shows
+from iotwin.support.text import files_with, shows
 from iotwin.support.units import counted, parse_size
 
 MEBIBYTE = 2**20
@@ -59,7 +60,7 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
     by_rank: list[Iteration] = []
     overruled: Counter[str] = Counter()
     for path in files_with(paths, SIGNS):
-        output = scan(read_text(path))
+        output = scan(path)
         tested = [
             iteration
             for index, setting in _settings(output.tests).items()
@@ -67,13 +68,14 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
                 path, index, output.tests[index], setting, results.cautions
             )
         ]
-        ranked = list(_rank_iterations(path, output.rank_rows))
+        ranked = list(_rank_iterations(path, output.rank_rows, results.cautions))
         if errors := output.data_errors:
             found = f"IOR found incorrect data ({counted(errors, 'error')})"
             results.cautions.insert(0, f"{path}: {found}, so its figures cannot be trusted.")
-        if output.damaged_lines:
+        if damaged := output.damaged_lines:
             results.cautions.append(
-                f"{path}:{output.damaged_lines[0]}: damaged results are left out, from this line."
+                f"{path}:{damaged[0]}: this result is damaged or cut short, and is left out"
+                + (f", like {len(damaged) - 1:,} more." if len(damaged) > 1 else ".")
             )
         if not tested and not ranked:
             results.cautions.append(f"{path}: holds no result; IOR may have failed.")
@@ -86,7 +88,8 @@ def read_ior_results(paths: Sequence[Path], from_name: str | None = None) -> Ior
         by_rank += [_renamed(path, one, named, overruled) for one in ranked]
     _join_ranks(results, by_rank)
     if not results.iterations:
-        raise InputError("holds no result of IOR", place=paths[0], remedy="Did the run finish?")
+        remedy = results.cautions[0] if len(results.cautions) > 1 else "Did the run finish?"
+        raise InputError("holds no usable result of IOR", place=paths[0], remedy=remedy)
     if overruled:
         results.cautions.append(
             f"File names and IOR disagree on {' and '.join(overruled)}; the names are used."
@@ -167,8 +170,14 @@ def _iterations(
     if test.is_unsynced:
         cautions.append(f"{path}: IOR warns that it did not sync, so test {index} is unsynced.")
     if unusable:
-        cautions.append(f"{path}: {unusable} results of test {index} have no bandwidth.")
-    if done < (number(test.options.get("repetitions")) or 0):
+        lacking = counted(unusable, "result")
+        cautions.append(f"{path}: test {index} has {lacking} without a bandwidth, left out here.")
+    if test.has_only_means:
+        cautions.append(
+            f"{path}: IOR 2 printed only the mean of test {index}'s repetitions, so they count as "
+            "one measurement. With -vv it prints each."
+        )
+    elif done < (number(test.options.get("repetitions")) or 0):
         cautions.append(f"{path}: test {index} ends after {done} of its repetitions.")
 
 
@@ -182,14 +191,21 @@ def _whole_segments(results: list[Row], ranks: int) -> float:
     return round(speed * MEBIBYTE * seconds / segment) * segment if segment else 0
 
 
-def _rank_iterations(path: Path, rows: list[Row]) -> Iterator[Iteration]:
+def _rank_iterations(path: Path, rows: list[Row], cautions: list[str]) -> Iterator[Iteration]:
     """IOR gives every rank the mean volume, so only the sum of the volumes means anything."""
-    starts = [index for index, row in enumerate(rows) if row["rank"] == "0"]
+    starts = [index for index, row in enumerate(rows) if row["rank"] == "0" or index == 0]
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=False):
-        times = [number(row.get("runtime-with-openclose")) for row in rows[start:end]]
-        speed = number(rows[start].get("throughput-withopenclose"))
-        seconds = tuple(time for time in times if time)
-        if speed and len(seconds) == len(times):
+        own = rows[start:end]
+        speed = number(rows[start]["throughput-withopenclose"])
+        seconds = tuple(filter(None, (number(row["runtime-with-openclose"]) for row in own)))
+        ranks = {(row["access"], row["rank"]) for row in own}
+        is_whole = ranks == {(own[0]["access"], str(rank)) for rank in range(len(own))}
+        if not (speed and is_whole and len(seconds) == len(own)):
+            cautions.append(
+                f"{path}: the iteration that begins at row {start + 1:,} lacks a rank or a time, "
+                "and is left out. Its rows must stand together, with rank 0 first."
+            )
+        else:
             volume = speed * seconds[0] * len(seconds)
             counts = {"ranks": len(seconds)}
             yield Iteration(

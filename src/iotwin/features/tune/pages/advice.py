@@ -13,7 +13,7 @@ from iotwin.running.placement.directory_layout import DirectoryLayout
 from iotwin.support.units import counted, format_bytes, format_rate
 
 _FROM_RULES = (
-    "This is the rule that Sung et al. (2019) found on Cori, not a measurement of your machine. "
+    "This advice rests on no measurement of your machine. "
     "'iotwin tune' or 'iotwin study run sweep-independent' measures it."
 )
 _PROGRESSIVE = (
@@ -29,7 +29,7 @@ def advice_page(
     is_progressive = layout is not None and layout.is_progressive
     notes = [*cautions, *advice.cautions, *_reservations(advice, layout)]
     expected = best.bytes_per_second
-    about = f": about {format_rate(expected.estimate)}" if expected else ", by the paper's rule"
+    about = f": about {format_rate(expected.estimate)}" if expected else ", as a first guess"
     verdict = Toned(
         f"Use {place_text(best.place)}{about}", "caution" if best.extrapolated else "good"
     )
