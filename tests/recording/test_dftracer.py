@@ -86,6 +86,15 @@ def test_without_descriptors_a_write_goes_to_the_opening_for_writing(saved):
     assert transfers(read_recording(saved(trace))) == [("write", 0, 5, 1), ("write", 5, 5, 1)]
 
 
+@pytest.mark.parametrize("nameless", [{"fname": ""}, {"fname": None, "fhash": ""}])
+def test_transfers_without_a_file_are_reported(saved, nameless):
+    write = {"count": 512, "ret": 512}
+    trace = lines(("write", "a", write), *[("write", "", write | nameless)] * 2)
+    recording = read_recording(saved(trace))
+    assert recording.driven.totals().bytes_written == 512
+    assert "no file for 2 calls, which moved 1 KiB" in " ".join(recording.missed.unseen)
+
+
 def test_a_stream_gathers_small_writes(saved):
     writes = [("fwrite", "a", {"size": 8, "count": 2, "ret": 2})] * 513
     trace = lines(("fopen", "a", {"mode": "w"}), *writes, ("fclose", "a", {}))

@@ -31,6 +31,16 @@ def test_a_huge_call_keeps_its_bytes():
     assert any("taken from the POSIX layer" in note for note in twin.notes)
 
 
+def test_a_huge_call_is_made_as_two_and_the_twin_says_so(tmp_path):
+    """MPI counts in an int, so the engine moves less than 2 GiB at a time."""
+    log, path = LOGS / "huge-call.darshan", tmp_path / "twin.yaml"
+    path.write_text(format_workload(twin := twin_of(log)))
+    differing = {d.quantity for d in compare(log, path).having("differs")}
+    assert differing == {"writes", "independent_writes", "write_histogram"}
+    assert lower(twin).totals["mpiio"].writes == 3
+    assert "split" in [lack.kind for lack in twin.lacks]
+
+
 def written(records, sizes_by_rank, counter, infix=""):
     made = replace(records, words=np.zeros((len(sizes_by_rank), records.words.shape[1]), np.int64))
     made.ids[:], made.ranks[:] = 7, range(len(made))

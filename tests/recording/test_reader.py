@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import shared
+from support import FIXTURES, shared
 from twins import DEMO_LOG, public_path
 
-from iotwin.recording.readers.darshan import is_darshan_log, read_log
+from iotwin.recording.readers.darshan import is_darshan_log, modules, read_log
 from iotwin.recording.readers.darshan.consistency import check_consistency
 from iotwin.recording.readers.darshan.container import check_container, inflate
 from iotwin.recording.reading import find_recordings, map_recordings
@@ -127,6 +127,20 @@ def test_a_wrong_module_version(scratch, version):
     at = MODULE_VERSIONS + 4
     scratch.write_bytes(WHOLE[:at] + struct.pack("<I", version) + WHOLE[at + 4 :])
     refusal(scratch)
+
+
+def test_a_damaged_trace_is_refused_and_only_a_newer_one_skipped(scratch):
+    path = FIXTURES / "darshan" / "huge-call.darshan"
+    log, whole = check_container(path), path.read_bytes()
+    place = modules.MODULES.index("DXT_POSIX")
+    scratch.write_bytes(
+        as_bzip2(path, lambda region, data: data[:-8] if region == log.table[place + 1] else data)
+    )
+    with pytest.raises(InputError, match=r"damaged.*DXT_POSIX records cannot be read\n"):
+        read_log(scratch, traces=True)
+    at = MODULE_VERSIONS + 4 * place
+    scratch.write_bytes(whole[:at] + struct.pack("<I", 9) + whole[at + 4 :])
+    assert list(read_log(scratch, traces=True).traces) == ["mpiio"]
 
 
 def test_names_that_stop_half_way(scratch):

@@ -3,7 +3,6 @@
 Darshan's own library does the same, but pip cannot supply it for every Python and processor.
 """
 
-import contextlib
 import struct
 from collections.abc import Callable
 from typing import Any, BinaryIO
@@ -12,7 +11,6 @@ import numpy as np
 
 from iotwin.recording.readers.darshan import modules
 from iotwin.recording.readers.darshan.container import Container, Region, damaged, inflate
-from iotwin.support.errors import InputError
 from iotwin.support.units import counted
 
 _METADATA_BYTES = 1024
@@ -62,19 +60,17 @@ def unpack(container: Container, file: BinaryIO, *, traces: bool) -> dict[str, A
         if name not in modules.NEWEST or (is_trace and not traces):
             continue
         # Darshan after 3.5.0 changed its traces, and the counters are of use without them.
-        with contextlib.suppress(*[InputError] * is_trace):
-            if not 0 < version <= modules.NEWEST[name]:
-                raise damaged(
-                    container.path,
-                    f"its {name} records cannot be read; they may also come from a Darshan "
-                    "newer than 3.5.0",
-                )
-            cursor = _Cursor(container, file, region, f"{name} records")
-            parts[name] = (
-                cursor.records(_VARYING[name], version)
-                if name in _VARYING
-                else _counted(cursor, name, version, parts["notes"])
-            )
+        if is_trace and version > modules.NEWEST[name]:
+            continue
+        if not 0 < version <= modules.NEWEST[name]:
+            newer = "; they may also come from a Darshan newer than 3.5.0" * (version > 0)
+            raise damaged(container.path, f"its {name} records cannot be read{newer}")
+        cursor = _Cursor(container, file, region, f"{name} records")
+        parts[name] = (
+            cursor.records(_VARYING[name], version)
+            if name in _VARYING
+            else _counted(cursor, name, version, parts["notes"])
+        )
     return parts
 
 

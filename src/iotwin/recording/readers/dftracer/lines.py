@@ -44,7 +44,7 @@ class Call(NamedTuple):
     thread: int
     name: str
     is_stream: bool
-    file: str
+    file: str  # Empty if the trace names none.
     second: str
     descriptor: int | None
     result: int | None
@@ -116,9 +116,9 @@ class Trace:
             return None if value is None else value if abs(value) < 2**56 else -1
 
         def text(plain: str, hashed: str) -> str:
-            if hashed in given:
+            if given.get(hashed) not in (None, ""):
                 return texts.get(key := str(given[hashed])) or self.texts.get(key) or f"\0{key}"
-            return str(given.get(plain, ""))
+            return str(given.get(plain) or "")
 
         name, given, pid = event["name"], event.get("args", {}), int(event["pid"])
         if event["ph"] in ("M", 4):
@@ -147,7 +147,7 @@ class Trace:
                 process.parent = whole("ppid") or -1
                 process.folder = os.path.join("/", text("cwd", "cwd"))
                 process.command = text("cmd", "cmd_hash").replace(";", " ")
-        elif is_call and (file := text("fname", "fhash")):
+        elif is_call:
             if len(self.calls) >= MOST_CALLS:
                 raise InputError(
                     f"the trace has more than {MOST_CALLS:,} calls, which is the limit"
@@ -162,7 +162,7 @@ class Trace:
                 Call(
                     *(start, duration, process, int(event["tid"]), name, event["cat"] == "STDIO"),
                     *(
-                        file,
+                        text("fname", "fhash"),
                         second,
                         whole("fd"),
                         whole("ret_len", "str_len", "ret"),

@@ -15,7 +15,7 @@ from iotwin.recording.readers.own.events import OPERATIONS
 from iotwin.recording.readers.own.images import FORMAT, Contents, Defined, Image, Process
 from iotwin.recording.readers.own.recording import recording_of
 from iotwin.support.errors import InputError
-from iotwin.support.units import counted
+from iotwin.support.units import counted, format_bytes
 
 _SOFTWARE = re.compile(r".*/lib(64)?/python\d\.\d+|.*\.so(\.\d+)*$")
 _UNSEEN = (
@@ -28,14 +28,21 @@ def read(path: Path, only: Sequence[Path] = (), may_sample: bool = False) -> Rec
     trace = Trace()
     for file in trace_files(path):
         trace.read(file)
-    if not trace.calls:
+    if not any(call.file for call in trace.calls):
         remedy = "Trace the job with DFTRACER_DATA_DIR naming its data's directory, or 'all'."
-        raise InputError("this trace has no POSIX or stdio calls", place=path, remedy=remedy)
+        raise InputError(
+            "this trace has no POSIX or stdio calls on named files", place=path, remedy=remedy
+        )
     replay, unseen = Replay(trace), [_UNSEEN]
     trace.calls.clear()
     if replay.copied:
         copies = counted(replay.copied, "descriptor")
         unseen.append(f"The job duplicated {copies}. DFTracer misses all bytes moved through such.")
+    if replay.unnamed:
+        unseen.append(
+            f"The trace names no file for {counted(replay.unnamed, 'call')}, which moved "
+            f"{format_bytes(replay.unnamed_bytes)}. The totals and the twin leave such calls out."
+        )
     if replay.unknown:
         unseen.append(f"The twin leaves out {counted(replay.unknown, 'call')} of rarer kinds.")
     rows: dict[Traced, list[Row]] = defaultdict(list)

@@ -82,7 +82,7 @@ class _Handle:
 class Replay:
     def __init__(self, trace: Trace) -> None:
         self.rows: list[Row] = []
-        self.unknown = self.copied = 0
+        self.unknown = self.copied = self.unnamed = self.unnamed_bytes = 0
         self.mapped: list[tuple[Traced, str, int]] = []
         self._trace = trace
         self._open: dict[tuple[Traced, str], list[_Handle]] = defaultdict(list)
@@ -94,7 +94,12 @@ class Replay:
             for name in {call.name for call in trace.calls}
         }
         for call in sorted(trace.calls, key=lambda call: call.start):
-            if operation := operations[call.name]:
+            operation = operations[call.name]
+            if not call.file:
+                self.unnamed += bool(operation)
+                self.unnamed_bytes += max(_moved(call), 0) if operation in _NEEDS else 0
+                continue
+            if operation:
                 self._play(call, operation)
             self.unknown += operation is None
             self.copied += call.name.startswith("dup") or (
@@ -201,8 +206,7 @@ class Replay:
         return handle
 
     def _transfer(self, call: Call, row: Row, handle: _Handle) -> None:
-        moved = call.size if call.result is None else call.result
-        moved = int(moved >= 0) if call.name.endswith(("getc", "putc")) else moved * call.unit
+        moved = _moved(call)
         row.offset = handle.position if call.offset is None else call.offset
         if row.operation == "write" and handle.opening.detail & Opening.APPEND:
             row.offset = self._sizes[row.name]
@@ -263,6 +267,12 @@ class Replay:
                 _fail(row)
             elif row.operation in ("unlink", "rmdir", "rename", "link"):
                 exists |= {row.name: row.operation == "link", row.to: True}
+
+
+def _moved(call: Call) -> int:
+    """Negative if the transfer failed."""
+    moved = call.size if call.result is None else call.result
+    return int(moved >= 0) if call.name.endswith(("getc", "putc")) else moved * call.unit
 
 
 def _above(name: str) -> list[str]:

@@ -43,7 +43,8 @@ def lacks_of(log: Log, pool: Pool) -> Iterator[Lack]:
         for module, layer in (("DXT_POSIX", "posix"), ("DXT_MPIIO", "mpiio"))
     ):
         sentence = (
-            "The DXT trace was not read: it is not in this text, or newer than Darshan 3.5.0."
+            "The job has a DXT trace, but the twin is fitted without it. Either the log was given "
+            "as text that leaves the trace out, or the trace is from a Darshan newer than 3.5.0."
         )
         yield Lack(kind="untraced", sentence=sentence)
     yield from suspicions(log, pool)
