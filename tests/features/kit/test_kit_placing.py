@@ -85,6 +85,15 @@ def test_lustre_is_asked_through_lfs(tmp_path, on_lustre, place, words, expected
     assert list(map(stand_in.layout_of, files)) == expected
 
 
+@pytest.mark.parametrize("words", [[], ["--target=2"]])
+def test_a_refusal_takes_no_file_out_of_its_pool(tmp_path, on_lustre, words):
+    lfs = (tmp_path / "lfs").read_text().partition("\n")[2]
+    failing = f'case $* in setstripe*"-p flash"*) exit 22 ;; esac\n{lfs}'
+    place = "place: {stripes: 1}"
+    said = run_placed(tmp_path, place, *words, status=2, df=df("lustre"), lfs=failing)
+    assert "lustre refused the layout" in said
+
+
 def test_a_layout_that_is_not_granted_stops_the_run(tmp_path, on_lustre):
     said = run_placed(tmp_path, "place: {stripes: 8}", status=2, df=df("lustre"))
     assert "asked for stripe count 8" in said and "gave stripe count 2" in said

@@ -96,6 +96,18 @@ def test_lustre_takes_what_is_not_asked_for_from_the_directory(
     assert [path.name for path in tmp_path.iterdir()] == ["made"]
 
 
+@pytest.mark.parametrize("targets", [(), ("2",)])
+def test_a_refusal_takes_no_file_out_of_its_pool(tmp_path, four_osts, monkeypatch, targets):
+    def refuse_pools(descriptor, request, data):
+        if stand_in.parsed(data)[-1]:
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    stand_in.set_layout(tmp_path, pool="flash")
+    monkeypatch.setattr(lustre.fcntl, "ioctl", refuse_pools)
+    with pytest.raises(OSError, match="Invalid argument"):
+        lustre.Lustre().create(tmp_path / "made", Layout(1, None, targets))
+
+
 def test_lustre_pools_are_targets_and_bound_a_directorys_targets(tmp_path, four_osts):
     placed = burst(tmp_path, tmp_path, ranks=1, stripes=-1, targets=["flash"])
     assert layouts(placed) == [(2, MIB, ["3", "2"])]

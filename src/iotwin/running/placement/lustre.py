@@ -117,6 +117,8 @@ class Lustre:
     def __init__(self) -> None:
         self._inherited: Layout | None = None
         self._known_pools: dict[str, str] = {}
+        # Of the inherited pool, as `lfs` lists them.
+        self._members: str | None = None
 
     def is_target(self, text: str) -> bool:
         """An OST's index, or a pool's name."""
@@ -141,12 +143,21 @@ class Lustre:
         try:
             fcntl.ioctl(descriptor, _SET_STRIPE, _encode(wanted, inherited))
         except OSError as error:
-            if error.errno != errno.EINVAL or not inherited.pool:
+            if error.errno != errno.EINVAL or not self._leaves(inherited.pool, wanted, path.parent):
                 raise
-            # An OST that is named may lie outside the directory's pool.
             fcntl.ioctl(descriptor, _SET_STRIPE, _encode(wanted, replace(inherited, pool="")))
         finally:
             os.close(descriptor)
+
+    def _leaves(self, pool: str, wanted: Layout, directory: Path) -> bool:
+        """Only an OST that is named, and known to lie outside the pool, takes a file out of it."""
+        if not (pool and wanted.targets and wanted.targets[0].isdigit()):
+            return False
+        if self._members is None and (full_name := _pools(directory).get(pool)):
+            self._members = run_tool(["lfs", "pool_list", full_name])
+        return (
+            self._members is not None and f"-OST{int(wanted.targets[0]):04x}" not in self._members
+        )
 
     def _inherit(self, directory: Path) -> Layout:
         """What a file gets unasked. A run's directories are new, so one answers for all."""
