@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import iotwin, iotwin_json, workload
+from support import iotwin, iotwin_json, peer, workload
 
 from iotwin.plan.declarations import Binding
 from iotwin.running.engine import describe_engine
@@ -11,6 +11,7 @@ from iotwin.running.execution import RunSettings
 from iotwin.running.file_systems import file_system_type
 from iotwin.running.results.phases import summarise_phases
 from iotwin.running.storing import run_and_store
+from iotwin.running.workloads import load_workload
 
 SLOW = pytest.mark.slow
 # Each phase lets the cache serve it in another way. The file stays open through most of them.
@@ -163,6 +164,29 @@ steps:
     assert phases["reread"].cached_share == pytest.approx(0.9, abs=0.01)
     # This serves where the kernel counts nothing.
     assert uses["reread"].traffic.reread == 18 * 2**20
+
+
+def test_a_producer_can_evict_what_its_consumer_reads(disk):
+    preset = load_workload("producer-consumer", ranks=2, params={"size": "2MiB", "evict": True})
+    results = run_and_store(*preset, RunSettings({"": disk}), None)
+    assert results.cache_use["consume"].cached_share == 0
+
+
+def test_looking_at_the_cache_costs_no_reported_time(tmp_path):
+    """strace makes each look take a quarter of a second."""
+    text = """ranks: 1
+files: {f: {path: "f{i}", origin: prepared}}
+steps:
+- phase: read
+  for: {k: 3}
+  do: [{open: "f[k]", do: [read: {bytes: 8k, wrap: 4k, transfer: 4k}]}]"""
+    slowing = ["-e", "trace=mincore", "-e", "inject=mincore:delay_exit=250000"]
+    wrap = [str(peer("strace")), "--seccomp-bpf", "-fo", str(tmp_path / "calls"), *slowing]
+    results = run_and_store(workload(text), Binding(), RunSettings({"": tmp_path}, wrap=wrap), None)
+    assert (tmp_path / "calls").read_text().count("DELAYED") >= 6
+    (phase,), (repeat,) = summarise_phases(results), results.observations
+    # Counted, the five looks after the first would add over a second to each.
+    assert 0 < results.rows["read_seconds"].sum() <= phase.seconds <= repeat.seconds < 1
 
 
 def test_memory_is_never_valid_and_the_platform_says_why(tmp_path):

@@ -179,7 +179,10 @@ unseen::CacheSample OpenFiles::sample_quietly(OpenFile& file, Span span) {
 
 void OpenFiles::unmap(const OpenFile& file) {
   const auto is_its = [&](const auto& held) { return held.first == file.serial; };
-  mappings_.erase(std::remove_if(mappings_.begin(), mappings_.end(), is_its), mappings_.end());
+  if (std::none_of(mappings_.begin(), mappings_.end(), is_its)) return;
+  context_.recorder.probe({}, [&] {
+    mappings_.erase(std::remove_if(mappings_.begin(), mappings_.end(), is_its), mappings_.end());
+  });
 }
 
 void OpenFiles::sample_cache(OpenFile& file, Bits place, Int start, Int length) {
@@ -189,11 +192,12 @@ void OpenFiles::sample_cache(OpenFile& file, Bits place, Int start, Int length) 
   if (time - last_sample_ < kTimeBetweenCacheSamples && row.phase == last_sampled_phase_) return;
   last_sample_ = time;
   last_sampled_phase_ = row.phase;
-  const auto found =
-      sample_quietly(file, {start, start + std::min(length, Ledger::kWholeFile.end - start)});
-  row.sampled_pages += found.pages;
-  row.cached_pages += found.cached;
-  context_.recorder.overlook(Action::kRead, now() - time);
+  context_.recorder.probe(Action::kRead, [&] {
+    const auto found =
+        sample_quietly(file, {start, start + std::min(length, Ledger::kWholeFile.end - start)});
+    row.sampled_pages += found.pages;
+    row.cached_pages += found.cached;
+  });
 }
 
 void OpenFiles::note_read(OpenFile& file, Span span, Int bytes) {
@@ -211,7 +215,7 @@ void OpenFiles::note_read(OpenFile& file, Span span, Int bytes) {
   if (fresh == bytes) return;
   if (const Int time = now(); time - last_reread_sample_ >= kTimeBetweenCacheSamples) {
     last_reread_sample_ = time;
-    kept_ = sample_quietly(file, bounds);
+    context_.recorder.probe({}, [&] { kept_ = sample_quietly(file, bounds); });
   }
   if (kept_.cached > 0)
     context_.recorder.tally(Tally::kReread, (bytes - fresh) * kept_.cached / kept_.pages);

@@ -75,18 +75,16 @@ void OpenFiles::run(const step::Open& step) {
 void OpenFiles::close(OpenFile& file) {
   complete(file);
   if (!file.keeper || file.loan) settle(file);
+  // A mapping would keep the file open beyond its close.
+  unmap(file);
   if (!file.loan || --file.loan->holders == 0) {
-    context_.recorder.timed(Action::kClose, state_of(file.family), [&] {
-      unmap(file);
-      any(file).close();
-    });
+    context_.recorder.timed(Action::kClose, state_of(file.family), [&] { any(file).close(); });
     file.is_closed = true;
     // Libraries of arrays write as they close.
     if (file.arrays) file.is_dirty = file.was_dirty;
     settle(file);
     end_watching(file);
   }
-  unmap(file);
   last_ = nullptr;
   files_.erase({file.family, file.index});
 }

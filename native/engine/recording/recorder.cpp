@@ -64,6 +64,7 @@ void Recorder::add_fact(FactKind kind, Int value, std::array<Int, 3> keys) {
 void Recorder::begin_row(std::size_t phase, Int instance, Int time) {
   row_ = Row();
   ++row_serial_;
+  probed_in_row_ = 0;
   row_.rank = rank_;
   row_.phase = static_cast<Int>(phase);
   row_.instance = instance;
@@ -105,8 +106,8 @@ Int Recorder::begin_action(Action action, State state) {
   if (row_.phase == 0 && makes_row(action)) {
     // Waits get rows of their own, so that they dilute no bandwidth.
     const bool was_waiting = row_.time[static_cast<std::size_t>(Action::kWait)] > 0;
-    if (began - origin_ - row_.end >= kRowGap || was_waiting != (action == Action::kWait))
-      end_row();
+    const Int pause = began - origin_ - probed_in_row_ - row_.end;
+    if (pause >= kRowGap || was_waiting != (action == Action::kWait)) end_row();
     if (!has_row_) begin_row(0, 0, began);
   }
   return began;
@@ -117,7 +118,7 @@ void Recorder::end_action(Action action, Int began) {
   activity_.beats.add(1);
   if (row_.phase == 0 && !makes_row(action)) return;
   row_.time[static_cast<std::size_t>(action)] += ended - began;
-  row_.end = ended - origin_;
+  row_.end = ended - origin_ - probed_in_row_;
   has_action_ = true;
 }
 
@@ -184,7 +185,7 @@ void Recorder::flush() {
 void Recorder::finish() {
   const Int finished = now();
   flush();
-  add_fact(FactKind::kFinish, finished - origin_);
+  add_fact(FactKind::kFinish, finished - origin_ - probed_);
 }
 
 }  // namespace iotwin

@@ -65,6 +65,18 @@ class Recorder {
     if (row_.bytes[0] + row_.bytes[1] == 0) row_.start += time;
   }
 
+  // Runs a look at the page cache. Its time counts neither for the action that it is `within`,
+  // nor for the row or the run. Each row starts by the true clock, so that ranks stay aligned.
+  template <typename Work>
+  void probe(std::optional<Action> within, Work work) {
+    const Int began = now();
+    work();
+    const Int time = now() - began;
+    if (within) row_.time[static_cast<std::size_t>(*within)] -= time;
+    probed_in_row_ += time;
+    probed_ += time;
+  }
+
   void tally(Tally kind, Int bytes) {
     tallies_[row_.phase][static_cast<std::size_t>(kind)] += bytes;
   }
@@ -130,6 +142,8 @@ class Recorder {
   Activity activity_;
   Row row_;
   Int row_serial_ = 0;
+  Int probed_in_row_ = 0;
+  Int probed_ = 0;
   bool has_row_ = false;
   bool has_action_ = false;
   // Of each phase, by all threads of the rank.
