@@ -95,8 +95,9 @@ class Rank {
       homes.push_back(options_.settings.directory);
       for (const auto& root : options_.settings.roots) homes.push_back(root.second);
     }
-    unseen::write_file(options_.records + "/node." + std::to_string(job_.node()),
-                       describe_node(homes));
+    const std::string description = describe_node(homes);
+    unseen::write_file(options_.records + "/node." + std::to_string(job_.node()), description);
+    described_bytes_ = static_cast<Int>(description.size());
   }
 
   Ledger* open_ledger() {
@@ -178,12 +179,17 @@ class Rank {
     files_.value().flush();
     state.set(static_cast<Int>(State::kFinished));
     job_.world().barrier_patiently();
+    const std::array<Int, 2> written = files_.value().written();
+    const Int bytes = job_.world().sum(written[0] + described_bytes_);
+    const Int sum = job_.world().sum(written[1]);
     watchdog_.reset();
     if (rank_ != 0) return;
     unseen::write_file(options_.records + "/complete.json",
                        describe_engine()
                            .flag("moved_data", !options_.is_null)
                            .flag("durable", ledger_.has_value())
+                           .number("record_bytes", bytes)
+                           .number("record_sum", sum)
                            .line());
   }
 
@@ -230,6 +236,7 @@ class Rank {
   MpiJob& job_;
   Int rank_;
   Plan plan_;
+  Int described_bytes_ = 0;
   std::vector<Bits> held_;
   RealStorage real_;
   NullStorage null_{nullptr};

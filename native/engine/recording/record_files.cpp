@@ -46,6 +46,13 @@ void RecordFiles::flush(Stream& stream) {
     records.swap(stream.pending);
   }
   stream.file.append(records);
+  written_[0] += static_cast<Int>(records.size());
+  for (const char byte : records) written_[1] += static_cast<unsigned char>(byte);
+}
+
+std::array<Int, 2> RecordFiles::written() {
+  const std::scoped_lock writing(writing_mutex_);
+  return written_;
 }
 
 void RecordFiles::flush() {

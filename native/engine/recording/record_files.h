@@ -18,6 +18,8 @@ class RecordFiles final : public RecordSink {
   void add(const Fact& fact) override { buffer(facts_, fact); }
   void flush();
   void publish(const Status& status) const;
+  // Of the rows and facts that this rank has flushed: the number of their bytes, and the sum.
+  [[nodiscard]] std::array<Int, 2> written();
 
  private:
   struct Stream {
@@ -35,6 +37,7 @@ class RecordFiles final : public RecordSink {
   Stream facts_;
   unseen::File status_;
   Int seat_on_node_;
+  std::array<Int, 2> written_{};
 };
 
 }  // namespace iotwin

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -185,6 +186,7 @@ def test_stored_results_still_load():
         ("conditions.txt", "repeats=many", "conditions.txt"),
         ("run1/facts.0", "", "records of some ranks are missing"),
         ("run1/complete.json", "[1]", "is damaged"),
+        ("conditions.txt", "repeats=1\n", "is cut short"),
     ],
 )
 def test_damaged_results_are_refused(tmp_path, name, content, complaint):
@@ -192,6 +194,77 @@ def test_damaged_results_are_refused(tmp_path, name, content, complaint):
     (results / name).write_text(content)
     with pytest.raises(InputError, match=complaint):
         read_results(results)
+
+
+def cuts_of(path):
+    """At every record's boundary or line's end, and just beside it. None removes the file."""
+    data = path.read_bytes()
+    step = {"rows": 208, "facts": 48, "status": 256}.get(path.stem)
+    lines = [at + 1 for at, byte in enumerate(data.rstrip()) if byte == 10]
+    ends = [*range(0, len(data), step)] if step else [0, *lines[-2:]]
+    return [None, *(data[:end] for end in [*ends[:2], *ends[2:][-3:], ends[-1] - 2])]
+
+
+@pytest.mark.parametrize("age", ["present", "released"])
+def test_no_cut_or_missing_file_passes_for_whole(tmp_path, age):
+    results = tmp_path / "results"
+    if age == "present":
+        run(new_kit(tmp_path, WORKLOAD + "- {phase: idle, compute: 1us}\n"))
+    else:
+        shutil.copytree(FIXTURES / "kit-results-v1", results)
+    assert read_results(results).is_complete
+    for path in [path for path in results.rglob("*") if path.is_file()]:
+        if (age, path.name) == ("released", "workload.yaml"):
+            continue
+        whole = path.read_bytes()
+        zeroed = [whole[:-48] + bytes(48)] * (age == "present" and path.stem in ("rows", "facts"))
+        for content in [*cuts_of(path), *zeroed]:
+            path.unlink() if content is None else path.write_bytes(content)
+            with suppress(InputError):
+                assert not read_results(results).is_complete, (path.name, content)
+        path.write_bytes(whole)
+
+
+def test_results_tell_the_nodes_that_the_ranks_had(tmp_path):
+    results = Path(shutil.copytree(FIXTURES / "kit-results-v1", tmp_path / "results"))
+    kit = json.loads((results / "kit.json").read_text())
+    (results / "kit.json").write_text(json.dumps(kit | {"ranks_per_node": 1}))
+    manifest = read_results(results).manifest
+    assert manifest.node_of == [0, 0]
+    assert manifest.warnings == [
+        "The kit was made for 2 nodes with up to 1 rank on each, but ran on 1 with up to 2."
+    ]
+
+
+def test_a_kit_for_two_nodes_is_refused_on_one(tmp_path):
+    kit = new_kit(tmp_path, ranks_per_node=1)
+    assert "this is one machine" in run(kit, status=2).stderr
+    said = run(kit, "--launcher", describe_engine()["launcher"], status=2).stderr
+    assert "needs 2 node(s)" in said
+    assert not (tmp_path / "results").exists() and not any((tmp_path / "some storage").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "full, options", [("out", "size=4k"), ("out", "size=20k"), ("some storage", "nr_inodes=5")]
+)
+def test_a_full_disk_is_named(tmp_path, full, options):
+    kit = new_kit(tmp_path)
+    (tmp_path / full).mkdir()
+    mounting = ["unshare", "-rm", "sh", "-c"]
+    mount = f"mount -t tmpfs -o {options} none '{full}'"
+    if subprocess.run([*mounting, mount], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("no tmpfs can be mounted")
+    script = f'{mount} && ! "$@" && ls -A "some storage"'
+    done = subprocess.run(
+        [*mounting, script, "sh", *command(kit, "-o", "out/results")],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0 and "iotwin-kit" not in done.stdout
+    assert f"run.sh: the disk that holds {tmp_path / full}" in done.stderr
 
 
 @pytest.mark.slow

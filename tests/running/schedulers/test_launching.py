@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 
@@ -12,6 +14,7 @@ from support import iotwin_json
 from iotwin.features.kit.command import make_kit
 from iotwin.running import launcher
 from iotwin.running.launcher import Launcher, available_slots
+from iotwin.running.results.kit import CONDITIONS, read_conditions
 from iotwin.support.errors import InputError
 
 
@@ -64,13 +67,71 @@ def test_an_allocation_is_not_taken_for_one_machine(open_mpi, allocation):
         two_each.check_nodes(5)
 
 
-def test_a_kit_launches_as_iotwin_does(tmp_path, open_mpi, allocation):
-    make_kit("burst", tmp_path / "kit", ranks=4, ranks_per_node=2, params={"burst": "1k"})
-    engine = program(tmp_path / "engine", f"echo '{json.dumps(open_mpi)}'")
-    program(tmp_path / "bin" / "flux", 'echo flux "$@"')
-    command = [tmp_path / "kit/run.sh", "--dir", tmp_path, "--engine", engine]
-    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert set(launch_in(allocation).split()) <= set(said.split()) and "btl" not in said
+def kit_says(folder, about, *words, ranks=4, node_of="0, 0, 1, 1"):
+    """Its launchers print their arguments, and answer the trial job with these nodes."""
+    make_kit("burst", folder / "kit", ranks=ranks, ranks_per_node=2, params={"burst": "1k"})
+    engine = program(folder / "engine", f"echo '{json.dumps(about)}'")
+    launching = f"""case $* in
+      *"engine layout"*) for last; do :; done; echo '{{"node_of": [{node_of}]}}' >"$last" ;;
+      resource*) echo 3; echo 1 ;;
+      *) printf '<%s>' "${{0##*/}}" "$@" ;;
+    esac"""
+    for name in ("flux", "mpiexec", "srun"):
+        program(folder / "bin" / name, launching)
+    command = [folder / "kit/run.sh", "--dir", folder, "--engine", engine, *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
+    return done.stdout + done.stderr
+
+
+def launched(said):
+    return sorted(word for word in re.findall("<(.*?)>", said.partition("/engine>")[0]))
+
+
+def oversubscribed(folder):
+    return read_conditions(folder / "results" / CONDITIONS)["oversubscribed"]
+
+
+@pytest.mark.parametrize(("ranks", "expected"), [(4, "false"), (5, "true")])
+def test_a_kit_launches_as_iotwin_does(tmp_path, open_mpi, allocation, ranks, expected):
+    node_of = ", ".join(str(rank // 2) for rank in range(ranks))
+    said = kit_says(tmp_path, open_mpi, ranks=ranks, node_of=node_of)
+    assert oversubscribed(tmp_path) == expected
+    if ranks == 4:
+        assert set(launch_in(allocation).split()) <= set(launched(said)) and "btl" not in said
+
+
+@pytest.mark.parametrize(("cpus", "expected"), [("1(x2),2", "false"), ("1(x2),1", "true")])
+def test_a_kit_counts_slurms_slots(tmp_path, open_mpi, monkeypatch, cpus, expected):
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", cpus)
+    kit_says(tmp_path, open_mpi)
+    assert oversubscribed(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    "command", ["mpiexec --tag '* b'", "srun --ntasks={ranks}", "srun -N2", "flux run --nodes=2"]
+)
+def test_a_kit_takes_a_launcher_as_iotwin_does(tmp_path, open_mpi, monkeypatch, command):
+    monkeypatch.setenv("IOTWIN_LAUNCHER", command)
+    assert launched(kit_says(tmp_path, open_mpi)) == sorted(Launcher(None, 2).words(4))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "node_of", "complaint"),
+    [
+        ("srun", "0, 0, 0, 0", "used 1 with up to 4"),
+        ("srun", "0, 0, 0, 1", "used 2 with up to 3"),
+        ("srun", "0", "a job of 1 rank(s) instead of 4"),
+        ("sh -c 'exec sleep 50'", "", "trial job within 10 minutes"),
+        ("absent", "", "'absent' is not on the PATH"),
+        ("srun 'a", "", "unmatched quote"),
+    ],
+)
+def test_a_kit_refuses_a_wrong_launch(tmp_path, open_mpi, launcher, node_of, complaint):
+    if "sleep" in launcher:
+        program(tmp_path / "bin/timeout", f'shift 3; exec {shutil.which("timeout")} 0.1 "$@"')
+    assert complaint in kit_says(tmp_path, open_mpi, "--launcher", launcher, node_of=node_of)
+    assert not (tmp_path / "results").exists()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from iotwin.running.launchers import BY_PROGRAM, HYDRA, OPEN_MPI
 from iotwin.running.launchers.interface import Layout
 from iotwin.running.launchers.open_mpi import ONE_MACHINE
 from iotwin.running.placement.layout import Placement
-from iotwin.running.results.kit import DESCRIPTION, KitDescription
+from iotwin.running.results.kit import DESCRIPTION, KitDescription, text_digest
 from iotwin.running.results.stored import WORKLOAD
 from iotwin.running.schedulers import SCHEDULERS
 from iotwin.running.scratch import named_roots
@@ -103,6 +103,7 @@ def workload_files(
 ) -> dict[str, bytes]:
     """A run.sh, and all that it reads about its Workload. `shape` is that of a suite's setting."""
     earlier = preparations(plan, plan.ranks)
+    text = format_workload(plan.workload)
     description = KitDescription(
         iotwin=version("iotwin"),
         ranks=plan.ranks,
@@ -111,19 +112,21 @@ def workload_files(
         phases=plan.program.phases,
         families=[family.name for family in plan.program.families],
         totals=None if plan.uncertain else totals_json(plan.totals),
+        workload_digest=text_digest(text),
     )
     placed = placing(
         plan, Placement(shape.stripe_count, shape.stripe_size) if shape else Placement()
     )
     files = placed.lists | {
-        WORKLOAD: format_workload(plan.workload).encode(),
+        WORKLOAD: text.encode(),
         DESCRIPTION: description.model_dump_json(indent=1).encode() + b"\n",
         "plan/measured.plan": encode_program(plan.program),
         "run.sh": rendered(
             "run.sh",
             ranks=plan.ranks,
             **_launching({part.ranks for part in (plan, *earlier)}, ranks_per_node),
-            nodes=shape and shape.nodes,
+            ranks_per_node=ranks_per_node,
+            in_suite=shape is not None,
             preparation_ranks=[part.ranks for part in earlier],
             common_layout=placed.common_layout,
             can_premake=placed.can_premake,
@@ -140,8 +143,11 @@ def workload_files(
 def _launching(sizes: set[int], ranks_per_node: int | None) -> dict[str, object]:
     """Only the site knows its launcher, so run.sh gets the options of each for each size of job."""
     layouts = {
-        f"{dialect.name}:{ranks}": dialect.layout(Layout(ranks, ranks_per_node), ())
+        f"{dialect.name}{'+' * bool(given)}:{ranks}": dialect.layout(
+            Layout(ranks, ranks_per_node), given
+        )
         for dialect in (HYDRA, OPEN_MPI, *BY_PROGRAM.values())
+        for given in dict.fromkeys([(), dialect.node_options])
         for ranks in sorted(sizes)
         if ranks_per_node
     }

@@ -20,6 +20,8 @@ class Layout:
 class Dialect(ABC):
     # The name of its program. An mpiexec is known by its MPI instead.
     name: str
+    # With one of these the user has chosen the nodes, and the layout must not contradict that.
+    node_options: tuple[str, ...] = ()
 
     @abstractmethod
     def layout(self, layout: Layout, given: Sequence[str]) -> list[str]:
@@ -33,6 +35,5 @@ class Dialect(ABC):
         """The command that its bare name stands for in a study."""
         return self.name
 
-
-def names_any(given: Sequence[str], *options: str) -> bool:
-    return any(word.startswith(options) for word in given)
+    def chooses_nodes(self, given: Sequence[str]) -> bool:
+        return any(word.startswith(self.node_options) for word in given)

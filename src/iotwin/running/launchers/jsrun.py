@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from iotwin.running.launchers.interface import Dialect, Layout, names_any
+from iotwin.running.launchers.interface import Dialect, Layout
 
 
 class Jsrun(Dialect):
     name = "jsrun"
+    node_options = ("-r", "--rs_per_host")
 
     def layout(self, layout: Layout, given: Sequence[str]) -> list[str]:
-        if names_any(given, "-r", "--rs_per_host"):
+        if self.chooses_nodes(given):
             return []
         return ["-r", str(min(layout.per_node, layout.ranks))]

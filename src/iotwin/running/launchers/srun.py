@@ -3,15 +3,16 @@
 import os
 from collections.abc import Sequence
 
-from iotwin.running.launchers.interface import Dialect, Layout, names_any
+from iotwin.running.launchers.interface import Dialect, Layout
 
 
 class Srun(Dialect):
     name = "srun"
+    node_options = ("-N", "--nodes", "-w", "--nodelist")
 
     def layout(self, layout: Layout, given: Sequence[str]) -> list[str]:
         words = [f"--ntasks-per-node={layout.per_node}"]
-        if names_any(given, "-N", "--nodes", "-w", "--nodelist"):
+        if self.chooses_nodes(given):
             return words
         # To srun the count is only a ceiling: it would spread over the whole allocation.
         words.append(f"--nodes={layout.nodes}")

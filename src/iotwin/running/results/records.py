@@ -143,8 +143,12 @@ def read_measurement(
     def values(kind: _Fact) -> list[int]:
         return of_kind(kind)["value"].to_list()
 
-    if engine and len(values(_Fact.FINISH)) != len(status):
-        raise RunError("the records of some ranks are missing", place=directory)
+    totals = _totals(of_kind(_Fact.COUNTER), of_kind(_Fact.FILES))
+    if engine:
+        # The last fact of every rank.
+        if len(values(_Fact.VERIFIED)) != len(status):
+            raise RunError("the records of some ranks are missing", place=directory)
+        _check_whole(directory, engine, rows, totals)
     seconds = max(values(_Fact.FINISH), default=0) / NANOSECONDS
     held_memory = of_kind(_Fact.HELD_MEMORY).sort("first")["value"].to_list()
     libraries = {"mpi": mpi_version(engine), "compiler": engine.get("compiler", "")}
@@ -154,7 +158,7 @@ def read_measurement(
     return Measurement(
         rows=rows,
         latency=_latency(of_kind(_Fact.LATENCY), phases),
-        totals=_totals(of_kind(_Fact.COUNTER), of_kind(_Fact.FILES)),
+        totals=totals,
         seconds=seconds,
         hosts=ranks.unique("node").sort("node")["host"].to_list(),
         verified_bytes=sum(values(_Fact.VERIFIED)),
@@ -170,6 +174,41 @@ def read_measurement(
         ),
         held_memory=held_memory,
     )
+
+
+def _check_whole(
+    directory: Path, completion: dict[str, Any], rows: pl.DataFrame, totals: Totals
+) -> None:
+    """Of a run that completed. Earlier engines noted no size, so their sums must agree instead."""
+    sizes = {
+        stem: [path.stat().st_size for path in directory.glob(f"{stem}.*")]
+        for stem in ("rows", "facts", "node")
+    }
+    for stem, columns in (("rows", _ROW_COLUMNS), ("facts", _FACT_COLUMNS)):
+        if any(size % (8 * len(columns)) for size in sizes[stem]):
+            raise RunError(f"a file {stem}.N ends in the middle of a record", place=directory)
+    if "record_bytes" in completion:
+        found, written = sum(map(sum, sizes.values())), completion["record_bytes"]
+        if found != written:
+            raise RunError(
+                f"the files rows.N, facts.N and node.N have {found:,} bytes, "
+                f"but the run wrote {written:,}",
+                place=directory,
+            )
+        contents = (_read_all(directory, stem, np.dtype("u1")) for stem in ("rows", "facts"))
+        if sum(int(part.sum(dtype=np.int64)) for part in contents) != completion["record_sum"]:
+            raise RunError("the files rows.N and facts.N fail their checksum", place=directory)
+        return
+    for name in ("bytes_read", "bytes_written", "reads", "writes", "opens"):
+        listed, counted = rows[name].sum(), sum(getattr(one, name) for one in totals.values())
+        if listed != counted:
+            raise RunError(
+                f"the files rows.N show {listed:,} {name.replace('_', ' ')}, "
+                f"but the run counted {counted:,}",
+                place=directory,
+            )
+    if any(one.syncs for one in totals.values()) and not rows["sync_seconds"].sum():
+        raise RunError("the files rows.N lack the syncs that the run counted", place=directory)
 
 
 def _read_all(directory: Path, stem: str, layout: np.dtype[Any]) -> NDArray[Any]:

@@ -184,7 +184,7 @@ def write_results(results: Results, directory: Path) -> None:
 def read_results(directory: Path, workload: Workload | None = None) -> Results:
     """Of `iotwin run`, or of a kit's run.sh. A `workload` that is known is not read again."""
     if is_kit_results(directory):
-        fields, measurements = read_kit_results(directory)
+        fields, measurements = read_kit_results(directory, directory / WORKLOAD)
         manifest = validate(Manifest, fields, str(directory))
         return assemble_results(
             manifest, workload or read_workload(directory / WORKLOAD), measurements

@@ -10,6 +10,8 @@ from iotwin.running.schedulers.interface import OWN_LOG, Job, Request, Scheduler
 from iotwin.running.tools import run_tool
 from iotwin.support.errors import RunError
 
+_COUNT_CORES = ("resource", "list", "--states=all", "--no-header", "--format={ncores}")
+
 
 def _flux(*words: str) -> str:
     return run_tool(["flux", *words]).strip()
@@ -19,7 +21,7 @@ def _flux(*words: str) -> str:
 def _hosts_of(instance: str) -> dict[str, int]:
     """Each gets the mean of the cores."""
     hosts = dict.fromkeys(_flux("hostlist", "--expand", "instance").split())
-    cores = _flux("resource", "list", "--states=all", "--no-header", "--format={ncores}").split()
+    cores = _flux(*_COUNT_CORES).split()
     return {host: sum(map(int, filter(str.isdecimal, cores))) // len(hosts) for host in hosts}
 
 
@@ -32,6 +34,7 @@ class Flux(Scheduler):
     variables = r"FLUX_JOB_.*"
     launcher = "flux run"
     number_in_shell = "$(flux job id --to=dec $(flux getattr jobid))"
+    slots_in_shell = f"flux {' '.join(_COUNT_CORES)}"
     kit_script = "job.flux"
     kit_command = "flux batch job.flux {options}"
 

@@ -145,6 +145,8 @@ class Scheduler(Strict):
     # In sh: the job's number, and a line for each slot's host where Open MPI may not know them.
     number_in_shell: ClassVar[str]
     hosts_in_shell: ClassVar[str | None] = None
+    # In sh: lines whose numbers add up to the allocation's slots, unless its hosts tell those.
+    slots_in_shell: ClassVar[str | None] = None
     # A kit's batch script, and the command that submits it with the {options} of run.sh.
     kit_script: ClassVar[str]
     kit_command: ClassVar[str]

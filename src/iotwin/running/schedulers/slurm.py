@@ -61,6 +61,10 @@ class Slurm(Scheduler):
     own_options = ("--job-name", "--comment", "--dependency", "--array", "--wrap")
     marker = "SLURM_JOB_ID"
     variables = r"SLURM_(?!(CONF|CONF_SERVER|MPI_TYPE|CLUSTERS|JWT)$).*|SBATCH_(WAIT|ARRAY_INX)"
+    slots_in_shell = (
+        """echo "${SLURM_JOB_CPUS_PER_NODE-}" | tr , '\\n' | """
+        "awk -F '[(x)]+' '{ print $1 * ($2 ? $2 : 1) }'"
+    )
     kit_script = "job.slurm"
     kit_command = "sbatch job.slurm {options}"
 

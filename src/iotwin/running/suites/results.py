@@ -103,6 +103,8 @@ def read_suite_results(directory: Path) -> SuiteResults:
     suite, conditions = read_description(directory), read_conditions(directory / CONDITIONS)
     if not conditions.get("label"):
         raise InputError("is damaged: it has no label", place=directory / CONDITIONS)
+    if "targets" not in conditions:
+        raise InputError("is cut short", place=directory / CONDITIONS)
     skips = conditions.get("skip_striping") == "true"
     finished: dict[int, list[Path]] = {}
     for setting, path in _finished(directory, suite, skips):
