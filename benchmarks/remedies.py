@@ -4,7 +4,7 @@ Usage: remedies.py [--repeat N] [--keep DIRECTORY] [CASE...]
 
 Each case runs on priced storage, with its fault and without. The planted finding must come first,
 and the run must get shorter by an amount within the finding's range. It needs root, and Darshan
-and IOR in IOTWIN_PEERS. --keep saves each case's last records, as CASE and CASE-fixed.
+and IOR in IOTWIN_PEERS. --keep saves each case's first records, with and without its fault.
 """
 
 import argparse
@@ -74,7 +74,7 @@ def ior(options: str, mounts: tuple[str, str] = ("0", "0")) -> Command:
 
     def command(places: Sequence[Path], fixed: bool) -> list[object]:
         files = "@".join(f"{places[int(digit)]}/data" for digit in mounts[fixed])
-        return [PEERS / "bin" / "ior", "-w", "-k", "-o", files, *options.split()]
+        return [PEERS / "bin" / "ior", "-k", "-o", files, *options.split()]
 
     return command
 
@@ -93,14 +93,16 @@ CASES = {
     ),
     "one-aggregator": Case(
         "few_aggregators",
-        ior("-a MPIIO -c -t 4m -b 4m -s 4"),
+        # It reads, since the kernel lets only one write to a FUSE file proceed at a time.
+        ior("-r -a MPIIO -c -t 4m -b 4m -s 4"),
         PriceList(data=40_000),
-        hints=("romio_cb_write enable", "romio_cb_write enable\ncb_config_list *:*\ncb_nodes 4"),
+        prepare=ior("-w -a MPIIO -t 4m -b 4m -s 4"),
+        hints=("romio_cb_read enable", "romio_cb_read enable\ncb_config_list *:*\ncb_nodes 4"),
     ),
     "late-rank": Case("collective_wait", job("steps"), DISTANT),
     "crowded": Case(
         "crowded_target",
-        ior("-F -t 1m -b 4m", ("00000123", "01230123")),
+        ior("-w -F -t 1m -b 4m", ("00000123", "01230123")),
         NARROW,
         ranks=8,
         mounts=4,
@@ -108,13 +110,13 @@ CASES = {
     # Findings whose seconds come from weights, which are the least certain.
     "small-writes": Case(
         "small_requests",
-        lambda places, fixed: ior(f"-F -b 4m -t {'1m' if fixed else '8k'}")(places, fixed),
+        lambda places, fixed: ior(f"-w -F -b 4m -t {'1m' if fixed else '8k'}")(places, fixed),
         PriceList(data=2000, bytes_per_second=20_000_000),
         ranks=2,
     ),
     "many-syncs": Case(
         "frequent_sync",
-        lambda places, fixed: ior(f"-F -b 16m -t 256k {'-e' if fixed else '-Y'}")(places, fixed),
+        lambda places, fixed: ior(f"-w -F -b 16m -t 256k {'-e' if fixed else '-Y'}")(places, fixed),
         DISTANT,
         ranks=2,
     ),
@@ -149,10 +151,8 @@ def diagnosed(case: Case, recorder: str, fixed: bool, keep: Path | None = None) 
             variables |= record_environment(output, os.environ)
         places = [store.path for store in stores]
         _run(case.command(places, fixed), case.ranks, variables)
-        if keep and recorder == "darshan":
-            shutil.copy(output, keep.with_suffix(".darshan"))
-        elif keep:
-            shutil.copytree(output, keep, dirs_exist_ok=True)
+        if keep and not (kept := keep.with_suffix(f".{recorder}")).exists():
+            (shutil.copytree if output.is_dir() else shutil.copy)(output, kept)
         only = {} if recorder == "darshan" else {"only": places}
         return diagnose_recording(read_recording(output, **only))
 

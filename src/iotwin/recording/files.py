@@ -21,6 +21,16 @@ class Component:
     pool: str
     targets: tuple[int, ...]
 
+    def stop(self, size: int) -> int:
+        """Where it ends in a file of this size."""
+        return size if self.end < 0 else min(self.end, size)
+
+    def held(self, place: int, end: int) -> int:
+        """Of the bytes before `end`, those that its striping deals to one place in `targets`."""
+        stripe = max(self.stripe_size, 1)
+        rounds, rest = divmod(end, stripe * len(self.targets))
+        return rounds * stripe + min(max(rest - place * stripe, 0), stripe)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -49,10 +59,21 @@ class File:
         listed = self.layout.targets if self.layout else ()
         return tuple(sorted({target for target in listed if target >= 0}))
 
-    @cached_property
-    def stripe_size(self) -> int:
-        components = self.layout.components if self.layout else ()
-        return max([0, *(component.stripe_size for component in components)])
+    def stripe_size(self, size: int) -> int:
+        """Of the component that holds most of a file of this size; 0 if unknown."""
+        parts = self.layout.components if self.layout else ()
+        largest = max(parts, key=lambda part: part.stop(size) - part.start, default=None)
+        return max(largest.stripe_size, 0) if largest else 0
+
+    def bytes_by_target(self, size: int) -> dict[int, int]:
+        """What each OST holds of a file of this size. Those that hold nothing are left out."""
+        held: dict[int, int] = {}
+        for part in self.layout.components if self.layout else ():
+            for place, target in enumerate(part.targets):
+                volume = part.held(place, part.stop(size)) - part.held(place, part.start)
+                if target >= 0 and volume > 0:
+                    held[target] = held.get(target, 0) + volume
+        return held
 
 
 def id_of(name: str) -> int:

@@ -65,7 +65,7 @@ class Dealt:
 
 @dataclass(frozen=True, eq=False)
 class Usage:
-    """At the layer `hdf5`, each dataset has rows of its own beside those of its file."""
+    """At the layers `hdf5` and `pnetcdf`, each array has rows of its own beside its file's."""
 
     layer: NDArray[np.str_]
     # A row of the file table.
@@ -86,7 +86,7 @@ class Usage:
     syncs: Ints
     stats: Ints
     renames: Ints
-    # In all calls but reads and writes.
+    # In all calls but reads, writes and syncs; the last count as writing.
     meta_seconds: Floats
     # When the first open began and the last close ended.
     opened: Floats

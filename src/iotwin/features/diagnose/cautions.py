@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.costs import LARGE_CALL, MEMORY_RATE
 from iotwin.features.diagnose.findings import worst_files
+from iotwin.features.diagnose.weights import LARGE_CALL, MEMORY_RATE
 from iotwin.page.findings import Finding
 from iotwin.support.units import format_bytes, format_rate
 

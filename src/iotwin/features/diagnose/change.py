@@ -87,5 +87,5 @@ def _habits(activity: Activity) -> Habits:
         mean_size=volume / calls if calls else None,
         collective_share=collective / asked if asked else None,
         syncs=at_storage(lambda usage: usage.syncs),
-        stripes=len(activity.files[np.argmax(moved)].targets) or None if len(moved) else None,
+        stripes=int(activity.stripe_counts[np.argmax(moved)]) or None if len(moved) else None,
     )

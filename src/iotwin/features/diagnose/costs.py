@@ -1,8 +1,7 @@
 """Divides the time that reads and writes took among its causes.
 
-A row of usage has one time for all its reads and one for its writes. Each cause is weighed
-in the bytes that a stream could have moved in its place, and gets its share of that time. The
-weights are orders of magnitude for storage that streams at some hundreds of MB/s.
+A row of usage has one time for all its reads and one for its writes. Each cause gets a share
+of that time by its weight.
 """
 
 from collections.abc import Callable
@@ -11,22 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio
+from iotwin.features.diagnose.layers import passage
+from iotwin.features.diagnose.weights import CALL, JUMP, LARGE_CALL, LOCK, MEMORY_RATE, SYNC
 from iotwin.recording.usage import UNKNOWN, Direction, Floats, Ints, Transfers, Usage
 from iotwin.workload.totals import BIN_LIMITS
-
-KIB, MIB = 2**10, 2**20
-# A request and its reply: some 0.1 ms.
-CALL = 64 * KIB
-# Data that was not read ahead, or a block that must be read before it is written: some 0.5 ms.
-JUMP = 256 * KIB
-# A lock taken from another writer, who must flush first: some 1 ms.
-LOCK = 512 * KIB
-# A wait for stable storage: some 2 ms.
-SYNC = MIB
-# Larger calls gain little more; and Lustre's usual stripe, which is its unit of locking.
-LARGE_CALL = MIB
-# No remedy is credited with moving data faster than one core copies it.
-MEMORY_RATE = 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -60,6 +47,11 @@ class Traffic:
     def weight(self) -> Floats:
         calls = self.calls * CALL + self.random * JUMP + self.alignment_weight
         return self.bytes + calls + self.contended * LOCK + self.syncs * SYNC
+
+    @property
+    def streaming(self) -> Floats:
+        """The share of the weight that large calls in order would have too."""
+        return ratio(self.bytes + (self.calls - self.surplus) * CALL, self.weight)
 
     def saved(self, removed: Floats) -> Floats:
         """The seconds of each row that go with this much weight."""
@@ -97,6 +89,8 @@ def traffic(activity: Activity, direction: Direction) -> Traffic:
     time = activity.time[direction]
     longest = activity.top[direction].longest
     steady = time * np.clip(1 - ratio(longest, activity.slowest_rank(time)), 0, 1)
+    # Nor does the time in which a collective call waits for other ranks.
+    steady = np.minimum(steady, time - passage(activity, direction).collective)
     return Traffic(
         bytes=volume,
         calls=calls,
@@ -119,7 +113,7 @@ def collective_share(activity: Activity, direction: Direction) -> Floats:
 
 def _contended(activity: Activity, volume: Floats, later: Floats, strided: Floats) -> Floats:
     shared = (activity.sharers("write") > 1)[activity.file]
-    unit = np.array([file.stripe_size or LARGE_CALL for file in activity.files])[activity.file]
+    unit = activity.stripe_sizes[activity.file]
     interleaved = strided * (ratio(volume, strided + activity.opens) < unit)
     # Reopening a file to write it anew is not an overlap.
     passes = np.maximum(activity.opens / activity.copies / activity.top.members, 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import Activity
+from iotwin.features.diagnose.activity import LIBRARIES, Activity
 from iotwin.recording.files import File
 from iotwin.recording.model import BYTE_LAYERS, Heatmap, Recording, Timed
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Floats
@@ -74,24 +74,25 @@ def slowest_files(activity: Activity, most: int) -> list[FileCost]:
 def layer_costs(activity: Activity) -> list[LayerCost]:
     """From the top down. A layer's time and bytes contain those of the layers beneath it."""
     usage, files = activity.recording.usage, activity.recording.files
-    # HDF5's files are seen again beneath it, so only its datasets say anything new.
-    kept = ~files.is_stream[usage.file] & ((usage.layer != "hdf5") | (usage.dataset != UNKNOWN))
-    costs = []
-    for layer in ("hdf5", *BYTE_LAYERS):
+    kept, costs = ~files.is_stream[usage.file], []
+    for layer in (*LIBRARIES, *BYTE_LAYERS):
         if own := usage.where(kept & (usage.layer == layer)):
-            totals = replace(own.totals(), files=len(np.unique(own.file)))
+            totals = replace(
+                own.totals(), files=len(np.unique(own.file[own.dataset == UNKNOWN])) or 1
+            )
             slowest = float(own.deal("seconds", activity.ranks).by_rank().max())
             costs.append(LayerCost(layer, totals, slowest / activity.overlap))
     return costs
 
 
 def target_bytes(activity: Activity) -> dict[str, dict[int, float]]:
-    """By file system and OST, taking each file's bytes to be spread evenly over its stripes."""
+    """By file system and OST, taking all parts of a file to be used alike."""
     systems: dict[str, dict[int, float]] = {}
-    for file, moved in zip(activity.files, activity.per_file(activity.moved).tolist(), strict=True):
-        for target in file.targets if moved else ():
+    volumes = activity.per_file(activity.moved).tolist()
+    for file, spread, moved in zip(activity.files, activity.spreads, volumes, strict=True):
+        for target, share in spread.items() if moved else ():
             loads = systems.setdefault(file.mount[0] or "lustre", {})
-            loads[target] = loads.get(target, 0) + moved / len(file.targets)
+            loads[target] = loads.get(target, 0) + moved * share
     return systems
 
 

@@ -1,6 +1,8 @@
 """How what a check finds is turned into seconds lost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -8,7 +10,14 @@ from iotwin.features.diagnose.activity import Activity
 from iotwin.page.findings import Finding
 from iotwin.recording.usage import Floats
 
+# The parts of a row's time: reads and writes, and other calls, on storage and inside MPI-IO.
+Part = Literal["data", "meta", "mpiio_data", "mpiio_meta"]
+DATA: tuple[Part, ...] = ("data", "mpiio_data")
+
 _NAMED_FILES = 5
+# The share of an estimate that its remedy should gain at least. Remedies have costs of their own,
+# and the next limit may lie close behind the one that they remove.
+_SURE_SHARE = {"high": 0.5, "medium": 0.25, "low": 0.0, None: 0.0}
 
 
 @dataclass(frozen=True)
@@ -17,21 +26,33 @@ class Estimate:
 
     finding: Finding
     saved: Floats
-    # For each rank, the least and the most that it may save. The most is usually all the time
-    # that the calls concerned were measured to take. Without them, the range is wide open: from
-    # nothing to all of the rank's I/O time.
+    # For each rank, the least and the most that it may save. By default, the least follows from
+    # the finding's confidence, and the most is all of the rank's I/O time.
     least: Floats | None = None
     most: Floats | None = None
+    # The time that it explains: in which parts, and how many seconds of each row. Without
+    # `rows`, it explains `saved`, wherever in those parts that lies.
+    parts: Sequence[Part] = ("data", "meta", "mpiio_data", "mpiio_meta")
+    rows: Floats | None = None
+
+    @classmethod
+    def of_rows(
+        cls, activity: Activity, finding: Finding, seconds: Floats, parts: Sequence[Part] = DATA
+    ) -> "Estimate":
+        """From the seconds that each row would save, which is at most all its time."""
+        most = activity.by_rank(activity.seconds * (seconds > 0))
+        named = replace(finding, files=worst_files(activity, seconds))
+        return cls(named, activity.by_rank(seconds), None, most, parts, seconds)
 
     def costed(self, activity: Activity) -> Finding:
         """The finding, with what the job would gain and the range of that."""
-        least = 0 * self.saved if self.least is None else np.minimum(self.least, self.saved)
-        most = activity.rank_seconds if self.most is None else np.maximum(self.most, self.saved)
+        lost = seconds_lost(activity, self.saved)
+        least = lost * _SURE_SHARE[self.finding.confidence]
+        if self.least is not None:
+            least = min(seconds_lost(activity, self.least), lost)
+        most = seconds_lost(activity, activity.rank_seconds if self.most is None else self.most)
         return replace(
-            self.finding,
-            seconds_lost=seconds_lost(activity, self.saved),
-            least_seconds=seconds_lost(activity, least),
-            most_seconds=seconds_lost(activity, most),
+            self.finding, seconds_lost=lost, least_seconds=least, most_seconds=max(most, lost)
         )
 
 
@@ -45,3 +66,7 @@ def worst_files(activity: Activity, seconds: Floats) -> list[str]:
     by_file = activity.most_per_file(activity.slowest_rank(seconds))
     worst = np.argsort(-by_file, kind="stable")[:_NAMED_FILES]
     return [activity.files[n].name for n in worst if by_file[n] > 0.1 * by_file[worst[0]]]
+
+
+def worst_row(activity: Activity, seconds: Floats) -> int:
+    return int(np.argmax(activity.slowest_rank(seconds)))

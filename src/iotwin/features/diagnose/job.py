@@ -1,13 +1,23 @@
 """The diagnosis of one job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iotwin.features.diagnose import cautions, load, patterns, striping, targets
+from iotwin.features.diagnose import (
+    amplification,
+    cautions,
+    collectives,
+    crowding,
+    load,
+    patterns,
+    striping,
+    targets,
+)
+from iotwin.features.diagnose.account import LayerAccount, account_for
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.findings import seconds_lost
 from iotwin.page.findings import Finding, Target
@@ -18,6 +28,9 @@ from iotwin.support.errors import InputError
 # Each takes the job's Activity, and yields an Estimate for each fault that it sees.
 CHECKS = (
     striping.check_striping,
+    amplification.check_sieving,
+    amplification.check_read_amplification,
+    collectives.check_collectives,
     patterns.check_patterns,
     load.check_imbalance,
     load.check_metadata,
@@ -62,8 +75,13 @@ class Diagnosis:
     findings: Sequence[Finding]
     notes: Sequence[str]
     rates: Sequence[TargetRates]
-    # Of `io_seconds`, what neither a finding nor plain streaming accounts for.
-    unexplained_seconds: float = 0.0
+    # Where `io_seconds` went, from the top layer down.
+    layers: Sequence[LayerAccount] = ()
+
+    @property
+    def unexplained_seconds(self) -> float:
+        """Of `io_seconds`, what neither a known cause nor plain streaming accounts for."""
+        return sum((layer.unexplained for layer in self.layers), 0.0)
 
     @property
     def mostly_unexplained(self) -> bool:
@@ -95,18 +113,22 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
     job, io_seconds = activity.recording.job, float(activity.rank_seconds.max())
     peers = targets.find_peers(activity)
     accusations = [one for group in peers for one in targets.accuse(group)]
-    estimates = list(targets.check_targets(activity, accusations))
+    estimates = [*targets.check_targets(activity, accusations), *crowding.check_crowding(activity)]
     explained = sum((estimate.saved for estimate in estimates), np.zeros(activity.ranks))
     estimates += load.check_stragglers(activity, explained)
     estimates += [estimate for check in CHECKS for estimate in check(activity)]
 
     least = worth_fixing(io_seconds, job.run_time)
-    faults, best = [], np.zeros(activity.ranks)
-    for estimate in estimates:
-        if (found := estimate.costed(activity)).seconds_lost >= least:
-            faults.append(found)
-            best = np.maximum(best, estimate.saved)
-    faults.sort(key=lambda finding: -finding.seconds_lost)
+    costed = [(estimate, estimate.costed(activity)) for estimate in estimates]
+    costed.sort(key=lambda pair: -pair[1].seconds_lost)
+    reported = [estimate for estimate, found in costed if found.seconds_lost >= least]
+    minor = [(estimate, found.seconds_lost) for estimate, found in costed[len(reported) :]]
+    shares, layers = account_for(activity, reported, minor)
+    faults = [
+        replace(found, seconds_explained=share)
+        for (_, found), share in zip(costed, shares, strict=False)
+    ]
+    best = np.max([np.zeros(activity.ranks), *(estimate.saved for estimate in reported)], axis=0)
 
     program = job.command.partition(" ")[0].rpartition("/")[2]
     slow = {target for f in faults if f.kind == "slow_target" for target in f.targets}
@@ -136,6 +158,7 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
         findings=[*faults, *(finding for check in CAUTIONS for finding in check(activity))],
         notes=_notes(activity),
         rates=rates,
+        layers=layers,
     )
 
 

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iotwin.features.diagnose.account import storage_metadata
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.features.diagnose.advice import remedy_for
+from iotwin.features.diagnose.amplification import wanted_share
+from iotwin.features.diagnose.findings import DATA, Estimate, worst_files
 from iotwin.page.findings import Finding
-from iotwin.recording.usage import Floats
+from iotwin.recording.usage import DIRECTIONS, Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
 
 # A busy metadata server answers within this. Longer waits are stalls, which fewer calls won't cure.
@@ -33,17 +36,18 @@ def check_imbalance(activity: Activity) -> Iterator[Estimate]:
         f"Rank {rank:,} moved {format_bytes(loads[rank])} in {format_seconds(seconds[rank])}; "
         f"the mean over {activity.ranks:,} ranks is {format_bytes(loads.mean())} in "
         f"{format_seconds(seconds.mean())}.",
-        "Let every rank read and write its own part, or use collective MPI-IO or parallel HDF5 "
-        "instead of gathering the data on a few ranks.",
+        remedy_for(
+            "rank_imbalance", activity, {way: activity.time[way] * own for way in DIRECTIONS}
+        ),
         "medium",
         files=worst_files(activity, activity.data_seconds * own),
     )
-    yield Estimate(finding, saved)
+    yield Estimate(finding, saved, most=seconds, parts=DATA)
 
 
 def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate]:
     """Ranks that take far longer than others for as many bytes and calls. `explained` is each
-    rank's time that slow targets account for."""
+    rank's time that slow or crowded targets account for."""
     loads = activity.dealt_bytes.by_rank()
     calls = activity.dealt_bytes.by_rank(ratio(activity.top.calls, activity.moved))
     seconds = activity.rank_seconds - explained
@@ -67,15 +71,13 @@ def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate
         "low",
         files=worst_files(activity, activity.seconds * slow[activity.dealt_seconds.named[0]]),
     )
-    yield Estimate(finding, (seconds - usual) * slow)
+    yield Estimate(finding, (seconds - usual) * slow, most=seconds * slow)
 
 
 def check_metadata(activity: Activity) -> Iterator[Estimate]:
-    """MPI-IO's own metadata time includes waiting for other ranks, so POSIX's bounds it."""
     opens = activity.storage(lambda usage: usage.opens)
     stats, copies = activity.storage(lambda usage: usage.stats), activity.copies
-    beneath = activity.storage(lambda usage: usage.meta_seconds)
-    seconds = np.minimum(activity.time["meta"], beneath / copies)
+    seconds = storage_metadata(activity)
     opened, asked = float((opens / copies).sum()), float((stats / copies).sum())
     spent = activity.by_rank(seconds)
     saved = np.minimum(spent, (opened + asked) * _METADATA_CALL_SECONDS)
@@ -87,19 +89,22 @@ def check_metadata(activity: Activity) -> Iterator[Estimate]:
         f"{counted(opened, 'open')} and {counted(asked, 'stat')} of "
         f"{counted(len(activity.used), 'file')}, with their closes and seeks, took the slowest "
         f"rank {format_seconds(float(spent.max()))}.",
-        "Keep files open between uses, pack small files into a few large ones (HDF5, tar), and "
-        "let one rank look at a file and broadcast what it finds.",
+        remedy_for("metadata", activity, {"read": seconds}),
         "high",
         files=worst_files(activity, seconds),
     )
-    yield Estimate(finding, saved)
+    # Fewer files also mean fewer and larger reads and writes.
+    most = activity.by_rank(activity.seconds * (seconds > 0))
+    yield Estimate(finding, saved, most=most, parts=["meta"])
 
 
 def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
     """Bytes read beyond a file's extent were read before, unless they were written anew."""
     read, reach = activity.per_file(activity.bytes["read"]), activity.reach("read")
+    # What a library read again of its own accord is a finding of its own.
+    asked = activity.per_file(activity.bytes["read"] * wanted_share(activity))
     fresh = np.maximum(reach, activity.per_file(activity.bytes["write"]))
-    again = np.maximum(read - fresh, 0) * (reach > 0)
+    again = np.maximum(asked - fresh, 0) * (reach > 0)
     seconds = activity.time["read"] * ratio(again, read)[activity.file]
     if not seconds.any():
         return
@@ -111,9 +116,8 @@ def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
         f"{format_bytes(read[files].sum())} were read from {counted(files.sum(), 'file')}, though "
         f"at most {format_bytes(fresh[files].sum())} of it was distinct. The slowest "
         f"rank read there for {format_seconds(float(reading.max()))}.",
-        "Read each part once: keep it in memory, and broadcast what several ranks need.",
+        remedy_for("redundant_reads", activity, {"read": seconds}),
         # Repeats may have come from a cache, and then cost less than their share.
         "low",
-        files=worst_files(activity, seconds),
     )
-    yield Estimate(finding, activity.by_rank(seconds))
+    yield Estimate.of_rows(activity, finding, seconds)

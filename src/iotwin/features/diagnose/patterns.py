@@ -6,17 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.costs import (
-    CALL,
-    JUMP,
-    LOCK,
-    MIB,
-    SYNC,
-    Traffic,
-    collective_share,
-    traffic,
-)
-from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.features.diagnose.advice import remedy_for
+from iotwin.features.diagnose.costs import Traffic, collective_share, traffic
+from iotwin.features.diagnose.findings import Estimate
+from iotwin.features.diagnose.weights import CALL, JUMP, LOCK, SYNC
 from iotwin.page.findings import Confidence, Finding
 from iotwin.recording.usage import DIRECTIONS, Direction, Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
@@ -28,9 +21,6 @@ class _Flow:
 
     traffic: Traffic
     mergeable: Floats
-    # The share of what storage moved that MPI-IO was not asked for, by the kind of call.
-    sieved: Floats
-    refilled: Floats
 
 
 @dataclass(frozen=True)
@@ -44,13 +34,12 @@ class _Pattern:
     counts: Callable[[_Flow], Floats]
     confidence: Confidence
     evidence: str
-    remedy: str
 
 
 def _merged_by_collectives(flow: _Flow) -> Floats:
     moved = flow.traffic
     overhead = moved.surplus * CALL + moved.contended * LOCK + moved.alignment_weight
-    return flow.mergeable * overhead + flow.sieved * moved.bytes
+    return flow.mergeable * overhead
 
 
 _PATTERNS = (
@@ -58,23 +47,10 @@ _PATTERNS = (
         "independent_io",
         "Independent MPI-IO on a shared file",
         _merged_by_collectives,
-        lambda flow: flow.traffic.calls * np.maximum(flow.mergeable, flow.sieved > 0),
+        lambda flow: flow.traffic.calls * flow.mergeable,
         "medium",
         "Independent MPI-IO made {count} scattered {calls} of {size} on average in {files} "
         "that ranks share. The slowest rank spent {seconds} on them.",
-        "Use collective calls, which merge the ranks' pieces: MPI_File_write_all and "
-        "MPI_File_read_all, or in HDF5 H5Pset_dxpl_mpio(plist, H5FD_MPIO_COLLECTIVE).",
-    ),
-    _Pattern(
-        "amplification",
-        "MPI-IO moves more than it is asked to",
-        lambda flow: flow.refilled * flow.traffic.bytes,
-        lambda flow: flow.refilled * flow.traffic.bytes / MIB,
-        "medium",
-        "To serve collective {calls} with holes between them, MPI-IO moved {count} MiB of "
-        "{files} that nobody asked for. The slowest rank spent {seconds} there.",
-        "Make each collective call cover a dense region, for instance by writing all variables "
-        "of a record at once, or try the hint romio_ds_write=disable.",
     ),
     _Pattern(
         "small_requests",
@@ -84,8 +60,6 @@ _PATTERNS = (
         "medium",
         "{count} {calls} of {size} on average went to {files}. The slowest rank spent {seconds} "
         "on them.",
-        "Gather data into calls of 1 MiB or more: buffer records in memory, give stdio a large "
-        "buffer (setvbuf) and flush it less, or use larger HDF5 chunks.",
     ),
     _Pattern(
         "frequent_sync",
@@ -95,7 +69,6 @@ _PATTERNS = (
         "medium",
         "Beyond one for each open, there were {count} syncs of {files}, among writes of {size} on "
         "average. The slowest rank spent {seconds} writing and syncing.",
-        "Sync once, before closing the file or at the end of each checkpoint.",
     ),
     _Pattern(
         "random_access",
@@ -105,9 +78,6 @@ _PATTERNS = (
         "low",
         "{count} {calls} of {size} on average jump back and forth in {files}, which defeats "
         "read-ahead and write-behind. The slowest rank spent {seconds} on them.",
-        "Sort requests by offset, or read whole regions and shuffle in memory. If the order "
-        "must stay, stage the files on node-local flash. If the small reads are HDF5's own "
-        "metadata, call H5Pset_all_coll_metadata_ops.",
     ),
     _Pattern(
         "misaligned",
@@ -117,8 +87,6 @@ _PATTERNS = (
         "low",
         "{count} writes of {size} on average start inside a block or stripe of {files}. The "
         "slowest rank spent {seconds} writing there.",
-        "Pad headers and records to a multiple of the stripe or block size; in HDF5, call "
-        "H5Pset_alignment.",
     ),
     _Pattern(
         "write_sharing",
@@ -128,7 +96,6 @@ _PATTERNS = (
         "medium",
         "{count} writes of {size} on average land between or on those of other ranks in {files}, "
         "so locks pass back and forth. The slowest rank spent {seconds} writing there.",
-        "Give each rank whole stripes or a file of its own, or write through collective MPI-IO.",
     ),
 )
 
@@ -140,32 +107,18 @@ def check_patterns(activity: Activity) -> Iterator[Estimate]:
         total = saved["read"] + saved["write"]
         if total.any():
             evidence = _evidence(activity, pattern, flows, saved)
-            files = worst_files(activity, total)
-            finding = Finding(
-                pattern.kind,
-                pattern.title,
-                evidence,
-                pattern.remedy,
-                pattern.confidence,
-                files=files,
-            )
-            yield Estimate(finding, activity.by_rank(total))
+            remedy = remedy_for(pattern.kind, activity, saved)
+            finding = Finding(pattern.kind, pattern.title, evidence, remedy, pattern.confidence)
+            yield Estimate.of_rows(activity, finding, total)
 
 
 def _flow(activity: Activity, direction: Direction) -> _Flow:
     moved = traffic(activity, direction)
     shared = (activity.top.layer == "mpiio") & (activity.sharers(direction) > 1)[activity.file]
-    collective = collective_share(activity, direction)
-    independent = shared * (1 - collective)
-    asked = activity.per_file(activity.bytes[direction])[activity.file]
-    if direction == "read":
-        # To write around holes, MPI-IO first reads: that is the writes' cost, not the reads'.
-        written = activity.storage(lambda usage: usage.write.bytes)
-        asked += written * (written > activity.per_file(activity.bytes["write"])[activity.file])
+    independent = shared * (1 - collective_share(activity, direction))
     # Pieces that lie end to end are for the rank itself to merge.
     scattered = ratio(moved.strided, np.maximum(moved.calls - activity.opens, 0))
-    sieved = np.clip(1 - ratio(asked, moved.bytes), 0, 1) * (moved.bytes > 0)
-    return _Flow(moved, independent * scattered, independent * sieved, collective * sieved)
+    return _Flow(moved, independent * scattered)
 
 
 def _evidence(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from iotwin.support.errors import InputError
+from iotwin.support.units import counted
 from iotwin.transform.accesses import (
     handle_of,
     number,
@@ -142,6 +143,12 @@ def _go_collective(draft: Draft) -> None:
     _change_accesses(draft, _end_to_end, families=draft.able(draft.files, "collective"))
     set_collective(draft, True)
     set_hints(draft, {"romio_cb_write": "enable", "romio_cb_read": "enable"})
+
+
+def with_aggregators(count: int) -> Remedy:
+    hints = {"romio_cb_write": "enable", "romio_cb_read": "enable", "cb_config_list": "*:*"}
+    hints["cb_nodes"] = str(count)
+    return Remedy(counted(count, "aggregator"), lambda draft: set_hints(draft, hints))
 
 
 REMEDIES = {

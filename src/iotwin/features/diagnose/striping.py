@@ -5,76 +5,82 @@ from collections.abc import Iterator
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.costs import CALL, LARGE_CALL, traffic
-from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.features.diagnose.advice import remedy_for
+from iotwin.features.diagnose.costs import traffic
+from iotwin.features.diagnose.findings import Estimate, worst_row
+from iotwin.features.diagnose.layers import PLAIN_RATE, passage
 from iotwin.page.findings import Finding
-from iotwin.recording.usage import DIRECTIONS, Floats
+from iotwin.recording.usage import DIRECTIONS, Direction, Floats
 from iotwin.support.units import counted, format_bytes, format_rate
 
-# A log names only the OSTs that its job used. A file system is taken to have at least this many.
-_LEAST_TARGETS = 16
 # A client keeps this many requests in flight to one OST, so fewer stripes do not fill it.
 _STRIPES_PER_TARGET = 8
 
 
-def _stripe_counts(activity: Activity) -> tuple[Floats, Floats]:
-    """For each file, its stripe count (0 if unknown) and the count that it could use: no more than
-    its ranks, its stripes of data, or its ranks' part of the file system's targets."""
-    files = activity.files
-    counts = np.array([len(file.targets) for file in files], np.float64)
-    known: dict[tuple[str, str], int] = {}
-    for file in files:
-        known[file.mount] = max(
-            known.get(file.mount, _LEAST_TARGETS), max(file.targets, default=0) + 1
-        )
+def usable_stripes(activity: Activity) -> Floats:
+    """For each file: no more than its ranks, its stripes of data, or its ranks' part of the file
+    system's targets."""
     sharers = activity.sharers()
-    fair = np.array([known[file.mount] for file in files]) * sharers / activity.ranks
-    stripes = activity.extents / np.array([file.stripe_size or LARGE_CALL for file in files])
-    return counts, np.floor(np.minimum(np.minimum(sharers, fair), stripes / _STRIPES_PER_TARGET))
+    fair = activity.system_targets * sharers / activity.ranks
+    stripes = activity.extents / activity.stripe_sizes
+    return np.floor(np.minimum(np.minimum(sharers, fair), stripes / _STRIPES_PER_TARGET))
 
 
 def narrowest_file(activity: Activity) -> tuple[int, int]:
-    """The two counts of the file that loses most."""
-    counts, usable = _stripe_counts(activity)
-    worst = activity.file[np.argmax(activity.slowest_rank(_saved(activity, counts, usable)))]
-    return int(counts[worst]), int(usable[worst])
+    """The stripe count of the file that loses most, and the count that it could use."""
+    saved = _saved(activity)
+    worst = activity.file[worst_row(activity, saved["read"] + saved["write"])]
+    return int(activity.stripe_counts[worst]), int(usable_stripes(activity)[worst])
 
 
-def _saved(activity: Activity, counts: Floats, usable: Floats) -> Floats:
+def _saved(activity: Activity) -> dict[Direction, Floats]:
     """The time spent moving bytes, as against making calls, shrinks as targets are added: by
     the root of their number, since clients, the network and other jobs set limits too."""
+    counts, usable = activity.stripe_counts, usable_stripes(activity)
     # Less than a doubling is within what the unknown number of targets could undo.
     gain = np.where((counts > 0) & (usable >= 2 * counts), 1 - np.sqrt(ratio(counts, usable)), 0)
-    seconds = np.zeros(len(activity.file))
-    for direction in DIRECTIONS:
-        moved = traffic(activity, direction)
-        streaming = ratio(moved.bytes + (moved.calls - moved.surplus) * CALL, moved.weight)
-        saved = activity.time[direction] * streaming * gain[activity.file]
-        seconds += np.minimum(saved, moved.ceiling)
-    return seconds
+    saved = {}
+    for way in DIRECTIONS:
+        moved, through = traffic(activity, way), passage(activity, way)
+        # More stripes bring more aggregators, which shortens the exchange but no other wait.
+        time = activity.time[way] - np.maximum(through.collective - through.funnel / PLAIN_RATE, 0)
+        saved[way] = np.minimum(time * moved.streaming * gain[activity.file], moved.ceiling)
+    return saved
 
 
 def check_striping(activity: Activity) -> Iterator[Estimate]:
     if not any(activity.recording.files.layouts):
         return
-    counts, usable = _stripe_counts(activity)
-    seconds = _saved(activity, counts, usable)
-    if not seconds.any():
+    saved = _saved(activity)
+    if not (seconds := saved["read"] + saved["write"]).any():
         return
-    worst = int(activity.file[np.argmax(activity.slowest_rank(seconds))])
-    volume = activity.per_file(activity.moved)[worst]
+    row = worst_row(activity, seconds)
+    worst = int(activity.file[row])
+    volume, count = activity.per_file(activity.moved)[worst], activity.stripe_counts[worst]
     spent = activity.most_per_file(activity.slowest_rank(activity.data_seconds))[worst]
-    others = np.count_nonzero(activity.per_file(seconds)) - 1
-    finding = Finding(
-        "narrow_striping",
-        "A shared file on too few targets",
+    evidence = (
         f"{activity.sharers()[worst]:,.0f} ranks moved {format_bytes(volume)} through a file on "
-        f"{counted(counts[worst], 'OST')}, at {format_rate(volume / spent)}."
-        + f" The same goes for {counted(others, 'other file')}."
-        * bool(others),
-        f"Stripe wider before the file is created: 'lfs setstripe -c {usable[worst]:.0f} DIR', "
-        f"or the MPI hint striping_factor={usable[worst]:.0f}.",
-        "medium",
-        files=worst_files(activity, seconds),
+        f"{counted(count, 'OST')}, at {format_rate(volume / spent)}."
     )
-    yield Estimate(finding, activity.by_rank(seconds))
+    layout = activity.files[worst].layout
+    if is_progressive := bool(layout and len(layout.components) > 1):
+        evidence += (
+            f" Its progressive layout names {counted(len(activity.files[worst].targets), 'OST')}, "
+            f"but one holds {max(activity.spreads[worst].values()):.0%} of its bytes."
+        )
+    aggregators = max(passage(activity, way).aggregators[row] for way in DIRECTIONS)
+    if 0 < aggregators <= count:
+        evidence += f" MPI-IO passed it all through {counted(aggregators, 'aggregator')}."
+    if others := np.count_nonzero(activity.per_file(seconds)) - 1:
+        evidence += f" The same goes for {counted(others, 'other file')}."
+    remedy = remedy_for(
+        "narrow_striping",
+        activity,
+        saved,
+        *["progressive"] * is_progressive,
+        count=f"{usable_stripes(activity)[worst]:.0f}",
+    )
+    finding = Finding(
+        "narrow_striping", "A shared file on too few targets", evidence, remedy, "medium"
+    )
+    yield Estimate.of_rows(activity, finding, seconds)

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.costs import LARGE_CALL
-from iotwin.features.diagnose.findings import Estimate, worst_files
+from iotwin.features.diagnose.findings import Estimate
+from iotwin.features.diagnose.weights import LARGE_CALL
 from iotwin.page.findings import Confidence, Finding, Target
-from iotwin.recording.files import File
 from iotwin.recording.usage import Floats
 from iotwin.support.units import counted, format_seconds
 
@@ -24,6 +23,8 @@ Indices = NDArray[np.intp]
 _SLOW, _SLOW_ALONE, _STANDARD_ERRORS = log(2), log(4), 4
 # With fewer places, there is no majority to say which is the odd one.
 _LEAST_PLACES = 3
+# Of the bytes that a file has on its busiest OST.
+_SLIVER = 0.25
 
 
 @dataclass(frozen=True)
@@ -54,26 +55,29 @@ class Peers:
         return ordered[quartile] * (counts > 0), counts
 
 
-def find_peers(activity: Activity) -> list[Peers]:
-    """Without Lustre's layouts, mounts of one type stand in for targets."""
+def like_files(activity: Activity) -> dict[tuple[str, str], Indices]:
+    """By file system and likeness. Without Lustre's layouts, mounts of one type count as one."""
     volume, seconds = activity.per_file(activity.moved), activity.per_file(activity.data_seconds)
     calls = activity.per_file(activity.top.calls)
-    sharers = activity.sharers()
     written = (2 * ratio(activity.per_file(activity.bytes["write"]), volume)).round()
-    scales = np.log2(np.maximum(np.stack([volume, ratio(volume, calls), sharers]), 1)).round()
-    likenesses = np.vstack([scales, written]).astype(int).T.tolist()
+    sizes = np.stack([volume, ratio(volume, calls), activity.sharers()])
+    likenesses = np.vstack([np.log2(np.maximum(sizes, 1)).round(), written]).astype(int).T.tolist()
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
     for number in np.flatnonzero((volume >= LARGE_CALL) & (seconds > 0)).tolist():
-        file = activity.files[number]
-        if system := (file.mount[0] or "lustre") if file.targets else file.mount[1]:
-            groups[system, f"{likenesses[number]} {len(file.targets)}"].append(number)
+        mount, stripes = activity.files[number].mount, int(activity.stripe_counts[number])
+        if system := (mount.path or "lustre") if stripes else mount.type:
+            groups[system, f"{likenesses[number]} {stripes}"].append(number)
+    return {key: np.array(numbers) for key, numbers in groups.items()}
 
-    found = []
-    for (system, likeness), numbers in groups.items():
-        places = [_places(activity.files[number]) for number in numbers]
+
+def find_peers(activity: Activity) -> list[Peers]:
+    volume, seconds = activity.per_file(activity.moved), activity.per_file(activity.data_seconds)
+    sharers, found = activity.sharers(), []
+    for (system, likeness), files in like_files(activity).items():
+        places = [_places(activity, file) for file in files.tolist()]
         if len(set(places)) < _LEAST_PLACES:
             continue
-        files, widths = np.array(numbers), np.array(list(map(len, places)))
+        widths = np.array(list(map(len, places)))
         targets, target_of = np.unique(np.concatenate(places), return_inverse=True)
         file_of = np.repeat(np.arange(len(files)), widths)
         loads = np.bincount(target_of, (volume[files] / widths)[file_of])
@@ -91,8 +95,12 @@ def find_peers(activity: Activity) -> list[Peers]:
     return found
 
 
-def _places(file: File) -> tuple[Target, ...]:
-    return file.targets or (file.mount[0],)
+def _places(activity: Activity, file: int) -> tuple[Target, ...]:
+    """An OST with only a sliver of a file, as in a progressive layout, cannot set its pace."""
+    if not (spread := activity.spreads[file]):
+        return (activity.files[file].mount.path,)
+    least = _SLIVER * max(spread.values())
+    return tuple(sorted(target for target, share in spread.items() if share >= least))
 
 
 @dataclass(frozen=True)
@@ -167,6 +175,5 @@ def check_targets(activity: Activity, accusations: Sequence[Accusation]) -> Iter
         remedy,
         "low" if len(worst.targets) > 1 else confidence,
         targets=targets,
-        files=worst_files(activity, seconds),
     )
-    yield Estimate(finding, activity.by_rank(seconds))
+    yield Estimate.of_rows(activity, finding, seconds)

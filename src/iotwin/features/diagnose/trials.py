@@ -8,7 +8,12 @@ from pathlib import Path
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.gains import Trial, Trials, judge_trial
 from iotwin.features.diagnose.job import Diagnosis
-from iotwin.features.diagnose.remedies import REMEDIES, apply_remedy, synced_before_closing
+from iotwin.features.diagnose.remedies import (
+    REMEDIES,
+    apply_remedy,
+    synced_before_closing,
+    with_aggregators,
+)
 from iotwin.features.diagnose.striping import narrowest_file
 from iotwin.fit import fit_twin
 from iotwin.plan.plan import Plan, lower
@@ -32,6 +37,10 @@ _UNTRIABLE = {
     "rank_imbalance": "only the application can say how its data may be divided.",
     "metadata": "only the application can say which files may be joined or kept open.",
     "amplification": "a twin does not know the holes in the application's file views.",
+    "data_sieving": "a twin does not know the holes in the application's file views.",
+    "read_amplification": "a log does not say which parts of its chunks the application wanted.",
+    "collective_wait": "only the application can say how its work and pieces may be divided.",
+    "crowded_target": "a twin's files would lie on other targets.",
 }
 
 
@@ -124,6 +133,11 @@ def _pair(
     kind: str, twin: Workload, original: _Variant, activity: Activity
 ) -> tuple[str, _Variant, _Variant]:
     """What is changed, and the variants before and after."""
+    if kind == "few_aggregators":
+        original = _variant(apply_remedy(twin, with_aggregators(1)), original.settings)
+        remedy = with_aggregators(original.plan.ranks)
+        after = _variant(apply_remedy(twin, remedy), original.settings)
+        return f"{remedy.change} instead of 1", original, after
     if kind != "narrow_striping":
         remedy = REMEDIES[kind]
         return remedy.change, original, _variant(apply_remedy(twin, remedy), original.settings)

@@ -32,15 +32,18 @@ def rank_chart(activity: Activity) -> Chart:
         padded = np.pad(activity.rank_seconds, (0, -activity.ranks % width))
         shown = edges[:-1] + padded.reshape(-1, width).argmax(axis=1)
         floor = np.zeros(len(shown))
-        for part, label, colour in _PARTS:
-            top = floor + activity.by_rank(activity.time[part])[shown]
+        parts = [(activity.by_rank(activity.time[part]), *style) for part, *style in _PARTS]
+        for name, seconds in activity.library_seconds.items():
+            parts.append((seconds, f"{LAYER_TITLES[name]} itself", PALETTE[6]))
+        for seconds, label, colour in parts:
+            top = floor + seconds[shown]
             axes.stairs(top, edges - 0.5, baseline=floor, fill=True, color=colour, label=label)
             floor = top
         axes.set(xlabel="Rank", ylabel="Seconds in I/O", xlim=(-0.5, activity.ranks - 0.5))
         axes.set_ylim(0, 1.05 * floor.max() or 1)
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.grid(axis="y")
-        figure.legend(loc="outside upper right", ncols=3)
+        figure.legend(loc="outside upper right", ncols=len(parts))
 
     caption = "Each rank's time in I/O calls."
     caption += f" A bar is the slowest of {width} ranks." * (width > 1)

@@ -1,11 +1,13 @@
 """Findings and trials in words and in JSON, as all of diagnose's pages give them."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import median
 from typing import Any
 
 from iotwin.features.diagnose.gains import CONFIDENCE, Trial, Trials
 from iotwin.features.diagnose.job import Diagnosis
+from iotwin.features.diagnose.pages.account import place_of
 from iotwin.page.blocks import Block, Section, Table, Tone, Toned
 from iotwin.page.findings import finding_sections
 from iotwin.page.words import listed
@@ -24,6 +26,10 @@ def share(part: float, whole: float) -> str:
 
 def job_verdict(job: Diagnosis) -> Toned:
     spent = f"{format_seconds(job.io_seconds)} of I/O in a run of {format_seconds(job.run_seconds)}"
+    rest = f"{format_seconds(job.unexplained_seconds)} of it has no known cause"
+    if not job.faults and job.mostly_unexplained:
+        place = place_of(max(job.layers, key=lambda layer: layer.unexplained))
+        return Toned(f"The slowest rank has {spent}, and {rest}; look at {place}", "caution")
     if not job.faults:
         tone: Tone = "caution" if job.findings or job.notes else "good"
         return Toned(f"Nothing worth fixing: the slowest rank has {spent}", tone)
@@ -31,7 +37,9 @@ def job_verdict(job: Diagnosis) -> Toned:
     targets = listed([f"OST {t}" if isinstance(t, int) else t for t in worst.targets], 4)
     return Toned(
         f"{worst.title}{f' ({targets})' * bool(targets)}: about "
-        f"{format_seconds(worst.seconds_lost)} lost, of the slowest rank's {spent}",
+        f"{format_seconds(worst.seconds_lost)} lost, of the slowest rank's {spent}"
+        + f"; {rest}"
+        * job.mostly_unexplained,
         "bad",
     )
 
@@ -54,7 +62,10 @@ def job_json(job: Diagnosis) -> dict[str, Any]:
     return {
         "log": str(job.log),
         **{name: getattr(job, name) for name in (*names, "bytes_written", "seconds_lost")},
+        "streaming_seconds": sum(layer.streaming for layer in job.layers),
+        "minor_seconds": sum(layer.minor for layer in job.layers),
         "unexplained_seconds": job.unexplained_seconds,
+        "layers": list(map(asdict, job.layers)),
         "findings": [{name: getattr(one, name) for name in _FIELDS} for one in job.findings],
         "notes": job.notes,
     }

@@ -7,6 +7,7 @@ from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.gains import Trials
 from iotwin.features.diagnose.job import Diagnosis
 from iotwin.features.diagnose.pages import charts
+from iotwin.features.diagnose.pages.account import account_section
 from iotwin.features.diagnose.pages.findings import (
     fault_sections,
     job_cautions,
@@ -26,6 +27,8 @@ _LISTED_FILES, _LISTED_TARGETS = 15, 4
 def job_page(job: Diagnosis, activity: Activity, tried: Trials | None = None) -> Page:
     """The heat map comes from DXT only if the log was read with its traces."""
     sections = [*fault_sections(job), *([trials_section(tried)] if tried else [])]
+    if job.layers:
+        sections.append(account_section(job, activity))
     sections.append(Section("Job", [_facts(job)]))
     if len(activity.file):
         sections += [

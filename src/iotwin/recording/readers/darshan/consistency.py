@@ -16,7 +16,7 @@ SMALLEST = np.concatenate([[0], _LARGEST[:-1] + 1])
 def check_consistency(log: Log) -> None:
     if not 1 <= log.job.ranks <= MAX_RANKS:
         raise damaged(log.path, f"its job record claims {log.job.ranks:,} ranks")
-    for records in (log.posix, log.mpiio, log.stdio, log.h5f, log.h5d):
+    for records in log.counted:
         _refuse(
             log,
             records,

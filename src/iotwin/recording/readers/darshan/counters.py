@@ -52,8 +52,12 @@ class Records:
 
     @property
     def file_ids(self) -> NDArray[np.uint64]:
-        """The file of each record, which for H5D is not the record's own id."""
-        return self.words[:, 2].view(np.uint64) if self.module == "H5D" else self.ids
+        """The file of each record, which for an array is not the record's own id."""
+        return self.words[:, 2].view(np.uint64) if self.is_of_arrays else self.ids
+
+    @property
+    def is_of_arrays(self) -> bool:
+        return self.module in ("H5D", "PNETCDF_VAR")
 
     def where(self, rows: NDArray[Any]) -> "Records":
         """The rows chosen by a mask or by their numbers."""
@@ -71,8 +75,8 @@ class Records:
 
     def calls(self, direction: str) -> NDArray[np.int64]:
         """The calls of all kinds in a direction, which is "READ" or "WRITE"."""
-        kinds = ("INDEP_", "COLL_", "SPLIT_", "NB_") if self.module == "MPI-IO" else ("",)
-        return np.sum([self.known(f"{kind}{direction}S") for kind in kinds], axis=0, dtype=np.int64)
+        kinds = ("", "INDEP_", "COLL_", "SPLIT_", "NB_")
+        return self.total(*(f"{kind}{direction}S" for kind in kinds))
 
     def bytes(self, direction: str) -> NDArray[np.int64]:
         return self.known("BYTES_READ" if direction == "READ" else "BYTES_WRITTEN")

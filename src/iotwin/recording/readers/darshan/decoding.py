@@ -22,7 +22,7 @@ _HEATMAP_IDS = {
 
 
 def decode(path: Path, version: str, reply: dict[str, Any]) -> Log:
-    posix, mpiio, stdio, h5f, h5d = (_records(module, reply) for module in COUNTERS)
+    posix, mpiio, stdio, h5f, h5d, ncf, ncv = (_records(module, reply) for module in COUNTERS)
     return Log(
         path=path,
         version=version,
@@ -37,6 +37,9 @@ def decode(path: Path, version: str, reply: dict[str, Any]) -> Log:
         stdio=stdio,
         h5f=h5f,
         h5d=h5d,
+        # darshan-parser prints old records too, with no time.
+        ncf=ncf.where(ncf["F_META_TIME"] >= 0),
+        ncv=ncv,
         layouts=_layouts(reply.get("LUSTRE", ())),
         heatmaps=_heatmaps(path, reply),
         traces={

@@ -16,6 +16,7 @@ STANDARD_STREAMS = (14734109647742566553, 15920181672442173319, 7238257241479193
 """The record ids of stdin, stdout and stderr, which anonymising a log's names leaves alone."""
 
 LAYERS = {"MPI-IO": "mpiio", "POSIX": "posix", "STDIO": "stdio", "H5F": "hdf5", "H5D": "hdf5"}
+LAYERS |= {"PNETCDF_FILE": "pnetcdf", "PNETCDF_VAR": "pnetcdf"}
 SEGMENT = np.dtype([("offset", "i8"), ("length", "i8"), ("start", "f8"), ("end", "f8")])
 
 
@@ -44,6 +45,8 @@ class Log:
     stdio: Records
     h5f: Records
     h5d: Records
+    ncf: Records  # PnetCDF's files, and its variables.
+    ncv: Records
     layouts: dict[int, Layout]  # By file id.
     heatmaps: dict[str, Heatmap]  # By "posix", "mpiio", "stdio" and so on.
     traces: dict[str, list[Trace]]  # By "posix" and "mpiio", if asked for and readable.
@@ -52,7 +55,7 @@ class Log:
 
     @property
     def counted(self) -> tuple[Records, ...]:
-        return self.mpiio, self.posix, self.stdio, self.h5f, self.h5d
+        return self.mpiio, self.posix, self.stdio, self.h5f, self.h5d, self.ncf, self.ncv
 
     @cached_property
     def posix_layer(self) -> PosixLayer:
@@ -66,5 +69,5 @@ class Log:
         return {layer: own.where(~np.isin(own.ids, streams)) for layer, own in layers.items()}
 
     def cleaned(self) -> "Log":
-        modules = ("posix", "mpiio", "stdio", "h5f", "h5d")
+        modules = ("posix", "mpiio", "stdio", "h5f", "h5d", "ncf", "ncv")
         return replace(self, **{name: getattr(self, name).cleaned(self.job) for name in modules})

@@ -15,11 +15,17 @@ NEWEST = {
     "STDIO": 2,
     "H5F": 3,
     "H5D": 2,
+    "PNETCDF_FILE": 3,
+    "PNETCDF_VAR": 1,
     "LUSTRE": 2,
     "HEATMAP": 1,
     "DXT_POSIX": 1,
     "DXT_MPIIO": 2,
 }
+# Earlier records hold no times, and so nothing that MPI-IO's do not.
+OLDEST = {"PNETCDF_FILE": 3}
+# Their records are of one array in a file.
+OF_ARRAYS = ("H5D", "PNETCDF_VAR")
 
 
 def in_header(version: str) -> list[str]:
@@ -43,6 +49,8 @@ def _moments(calls: str) -> str:
 _AXES = "D1 D2 D3 D4 D5"
 _ACCESSES = f"{_each('ACCESS*_ACCESS')} {_each('ACCESS*_COUNT')}"
 _SLAB = f"ACCESS {_each('LENGTH_*', _AXES)} {_each('STRIDE_*', _AXES)}"
+_SLABS = " ".join([*(_each(f"ACCESS{n}_*", _SLAB) for n in "1234"), _each("ACCESS*_COUNT")])
+_FORMS = "*_VAR *_VAR1 *_VARA *_VARS *_VARM *_VARN"
 _RANKS = "FASTEST_RANK FASTEST_RANK_BYTES SLOWEST_RANK SLOWEST_RANK_BYTES"
 _SPREAD = "F_FASTEST_RANK_TIME F_SLOWEST_RANK_TIME F_VARIANCE_RANK_TIME F_VARIANCE_RANK_BYTES"
 _ENDING = f"""{_RANKS} {_moments("OPEN READ WRITE CLOSE")} F_READ_TIME F_WRITE_TIME F_META_TIME
@@ -62,14 +70,18 @@ _COUNTERS = {
     "H5F": f"OPENS FLUSHES USE_MPIIO {_moments('OPEN CLOSE')} F_META_TIME",
     "H5D": f"""OPENS READS WRITES FLUSHES BYTES_READ BYTES_WRITTEN RW_SWITCHES
         REGULAR_HYPERSLAB_SELECTS IRREGULAR_HYPERSLAB_SELECTS POINT_SELECTS {_sizes("AGG_")}
-        {" ".join(_each(f"ACCESS{n}_*", _SLAB) for n in "1234")} {_each("ACCESS*_COUNT")}
-        DATASPACE_NDIMS DATASPACE_NPOINTS DATATYPE_SIZE {_each("CHUNK_SIZE_*", _AXES)}
+        {_SLABS} DATASPACE_NDIMS DATASPACE_NPOINTS DATATYPE_SIZE {_each("CHUNK_SIZE_*", _AXES)}
         USE_MPIIO_COLLECTIVE USE_DEPRECATED {_ENDING}""",
+    "PNETCDF_FILE": f"""CREATES OPENS REDEFS INDEP_WAITS COLL_WAITS SYNCS BYTES_READ BYTES_WRITTEN
+        WAIT_FAILURES {_moments("OPEN CLOSE WAIT")} F_META_TIME F_WAIT_TIME""",
+    "PNETCDF_VAR": f"""OPENS {_each("*_READS *_WRITES", "INDEP COLL NB")} BYTES_READ BYTES_WRITTEN
+        RW_SWITCHES {_each(f"{_FORMS} *_VARD", "PUT GET")} {_each(_FORMS, "IPUT IGET BPUT")}
+        {_sizes("AGG_")} {_SLABS} NDIMS NPOINTS DATATYPE_SIZE IS_RECORD_VAR {_ENDING}""",
 }
 # Each takes 8 bytes. Those that begin with F_ are floats.
 COUNTERS = {module: text.split() for module, text in _COUNTERS.items()}
 # The words that precede the counters.
-HEADS = {module: ["id", "rank"] + ["file_id"] * (module == "H5D") for module in COUNTERS}
+HEADS = {module: ["id", "rank"] + ["file_id"] * (module in OF_ARRAYS) for module in COUNTERS}
 
 _LATE_MOMENTS = "F_CLOSE_START_TIMESTAMP F_OPEN_END_TIMESTAMP"
 # What each version of a module's record added.
@@ -79,4 +91,6 @@ ADDED = {
     "STDIO": {2: "FDOPENS"},
     "H5F": {2: _LATE_MOMENTS, 3: "FLUSHES USE_MPIIO F_META_TIME"},
     "H5D": {2: "file_id"},
+    "PNETCDF_FILE": {},
+    "PNETCDF_VAR": {},
 }

@@ -10,6 +10,7 @@ from iotwin.recording.files import Files, Mount
 from iotwin.recording.model import BYTE_LAYERS, Gap, Missed, Recording, Timed
 from iotwin.recording.readers.darshan.hosts import count_nodes
 from iotwin.recording.readers.darshan.log import LAYERS, STANDARD_STREAMS, Log
+from iotwin.recording.readers.darshan.modules import OF_ARRAYS
 from iotwin.recording.readers.darshan.reader import read_log
 from iotwin.recording.readers.darshan.usage import read_usage
 from iotwin.recording.usage import UNKNOWN, Direction
@@ -92,4 +93,4 @@ def _missed(log: Log) -> Missed:
 def _gap(module: str) -> Gap:
     if module.startswith("DXT_"):
         return Gap(module, module.removeprefix("DXT_").lower(), "calls")
-    return Gap(module, LAYERS.get(module), "datasets" if module == "H5D" else "files")
+    return Gap(module, LAYERS.get(module), "datasets" if module in OF_ARRAYS else "files")

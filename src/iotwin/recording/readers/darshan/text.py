@@ -13,12 +13,12 @@ from iotwin.recording.readers.darshan.counters import BINS
 from iotwin.recording.readers.darshan.decoding import decode
 from iotwin.recording.readers.darshan.log import SEGMENT, STANDARD_STREAMS, Log
 from iotwin.recording.readers.darshan.mending import mended
-from iotwin.recording.readers.darshan.modules import ADDED, COUNTERS
+from iotwin.recording.readers.darshan.modules import ADDED, COUNTERS, OF_ARRAYS
 from iotwin.support.errors import InputError
 from iotwin.support.text import read_text
 from iotwin.workload.totals import BIN_LIMITS
 
-_COUNTER = re.compile(r"(\S+)\s+(-?\d+)\s+(\S+)\s+[A-Z0-9]+_(\w+)\s+(\S+)\s*(.*)")
+_COUNTER = re.compile(r"(\S+)\s+(-?\d+)\s+(\S+)\s+(?:PNETCDF_)?[A-Z0-9]+_(\w+)\s+(\S+)\s*(.*)")
 _KEPT = (*COUNTERS, "LUSTRE", "HEATMAP")
 _RENAMED = {
     "F_OPEN_TIMESTAMP": "F_OPEN_START_TIMESTAMP",
@@ -212,7 +212,7 @@ def _job(path: Path, version: str, header: dict[str, str]) -> list[int]:
 def _words(module: str, record: int, rank: int, values: Values) -> bytes:
     """What an older Darshan did not count is -1, as its library gives it."""
     names = COUNTERS[module]
-    ids = [record, rank, *[int(values.get("FILE_REC_ID", record))] * (module == "H5D")]
+    ids = [record, rank, *[int(values.get("FILE_REC_ID", record))] * (module in OF_ARRAYS)]
     counts = [int(values.get(name, -1)) for name in names if not name.startswith("F_")]
     times = np.array([values.get(name, -1) for name in names[len(counts) :]], np.float64)
     return (

@@ -59,6 +59,8 @@ def unpack(container: Container, file: BinaryIO, *, traces: bool) -> dict[str, A
         is_trace = name.startswith("DXT")
         if name not in modules.NEWEST or (is_trace and not traces):
             continue
+        if version < modules.OLDEST.get(name, 0):
+            continue
         # Darshan after 3.5.0 changed its traces, and the counters are of use without them.
         if is_trace and version > modules.NEWEST[name]:
             continue

@@ -18,7 +18,7 @@ def read_usage(log: Log, files: Files) -> Usage:
     return Usage.of(
         [
             _columns(records, log.job, files) | {"is_beneath": records is posix and is_beneath}
-            for records in (log.mpiio, posix, log.stdio, log.h5f, log.h5d)
+            for records in (log.mpiio, posix, log.stdio, log.h5f, log.h5d, log.ncf, log.ncv)
             if len(records)
         ]
     )
@@ -32,14 +32,15 @@ def _columns(records: Records, job: Job, files: Files) -> dict[str, Any]:
         "rank": np.maximum(records.ranks, 0),
         "members": np.where(summed, job.ranks, 1),
         "is_summed": summed,
-        "meta_seconds": records["F_META_TIME"],
+        # PnetCDF moves the data of its non-blocking calls in a wait, which has no direction.
+        "meta_seconds": records.total("F_META_TIME", "F_WAIT_TIME"),
         "opened": _moments(records, "F_OPEN_START_TIMESTAMP"),
         "closed": _moments(records, "F_CLOSE_END_TIMESTAMP"),
     }
-    if records.module == "H5D":
+    if records.is_of_arrays:
         columns["dataset"] = np.unique(records.ids, return_inverse=True)[1]
     else:
-        columns["opens"] = records.total("OPENS", "INDEP_OPENS", "COLL_OPENS")
+        columns["opens"] = records.total("OPENS", "INDEP_OPENS", "COLL_OPENS", "CREATES")
         columns["syncs"] = records.total("FSYNCS", "FDSYNCS", "SYNCS", "FLUSHES")
         columns["seeks"], columns["stats"] = records.total("SEEKS"), records.total("STATS")
     if records.module == "POSIX":
@@ -47,7 +48,7 @@ def _columns(records: Records, job: Job, files: Files) -> dict[str, Any]:
         block = records["FILE_ALIGNMENT"]
         columns["alignment"] = np.where(block > 0, block, UNKNOWN)
         columns["unaligned"] = records["FILE_NOT_ALIGNED"]
-    if records.module != "H5F":
+    if "F_READ_TIME" in records:
         for way in DIRECTIONS:
             columns |= {f"{way}.{n}": v for n, v in _transfers(records, way).items()}
         if summed.any():

@@ -15,6 +15,8 @@ LAYERS = ("mpiio", "posix")
 
 _BINS = 200
 _MOST_TIMED = 2**22
+# Their time counts as that of the writes for which they wait, as in Darshan.
+_SYNCS = ("sync", "data_sync", "mpi_sync")
 _DONE = ~has(Mark.FAILED)
 
 
@@ -45,9 +47,9 @@ def read_usage(job: Observed) -> Usage:
     columns = {
         "opens": opens.sum(),
         "seeks": (pl.col("other") * is_bytes).sum(),
-        "syncs": (is_any("sync", "data_sync", "mpi_sync") & _DONE).sum(),
+        "syncs": (is_any(*_SYNCS) & _DONE).sum(),
         "stats": (is_any("stat", "access", "mpi_stat") & _DONE).sum(),
-        "meta_seconds": (pl.col("busy") * ~is_any(*TRANSFERS)).sum() / 1e9,
+        "meta_seconds": (pl.col("busy") * ~is_any(*TRANSFERS, *_SYNCS)).sum() / 1e9,
         "opened": pl.when(opens).then("start").min() / 1e9,
         "closed": pl.when(is_any("close", "mpi_close")).then("end").max() / 1e9,
         "alignment": pl.col("block").max().fill_null(UNKNOWN),
@@ -56,14 +58,14 @@ def read_usage(job: Observed) -> Usage:
     rest = (count - 1) * ~has(Mark.SCATTERED)
     limits = (-1, *BIN_LIMITS, 2**62)
     for way in DIRECTIONS:
-        moves = _moves(way)
+        moves, waits = _moves(way), _SYNCS * (way == "write")
         bins = [(size > low) & (size <= high) for low, high in pairwise(limits)]
         adjoins = (offset == pl.col("before")) + rest * (pl.col("stride") == size)
         columns |= {
             f"{way}.calls": (count * moves).sum(),
             f"{way}.bytes": (count * size * moves).sum(),
             f"{way}.histogram": pl.concat_arr([(count * (moves & one)).sum() for one in bins]),
-            f"{way}.seconds": (pl.col("busy") * is_any(way, f"mpi_{way}")).sum() / 1e9,
+            f"{way}.seconds": (pl.col("busy") * is_any(way, f"mpi_{way}", *waits)).sum() / 1e9,
             f"{way}.longest": (pl.col("longest") * moves).max() / 1e9,
             f"{way}.first": pl.when(moves).then("start").min() / 1e9,
             f"{way}.last": pl.when(moves).then("end").max() / 1e9,
