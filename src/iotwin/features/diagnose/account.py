@@ -6,6 +6,7 @@ twice. Neither is stretched to fill the time: what they leave is unexplained.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -106,7 +107,8 @@ def account_for(
                 float(stage[part] @ (lowest == layer) + stage[above].sum() * (layer == "mpiio"))
                 for stage in stages
             ]
-            lines.append(LayerAccount(layer, calls, left[0], *(-np.diff(left)).tolist(), left[-1]))
+            found, streamed, slight = (before - after for before, after in pairwise(left))
+            lines.append(LayerAccount(layer, calls, left[0], found, streamed, slight, left[-1]))
     return explained, [line for line in lines if line.seconds > 0]
 
 

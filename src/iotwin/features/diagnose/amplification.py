@@ -117,7 +117,7 @@ def check_read_amplification(activity: Activity) -> Iterator[Estimate]:
     finding = Finding(
         "read_amplification",
         f"{LAYER_TITLES[library]} reads more than it is asked to",
-        f"For {format_bytes(read @ wanted)} that the program asked for, {LAYER_TITLES[library]} "
+        f"For {format_bytes(float(read @ wanted))} that the program asked for, {LAYER_TITLES[library]} "
         f"read {format_bytes(read.sum())} from "
         f"{counted(np.count_nonzero(activity.per_file(chosen)), 'file')}. The slowest rank spent "
         f"{format_seconds(spent)} on those reads.",

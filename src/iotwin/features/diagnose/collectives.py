@@ -59,7 +59,8 @@ def _funnelled(activity: Activity, way: Direction, through: Passage, exchange: F
     """More aggregators share the exchange. Their POSIX calls gain by the root, as with stripes."""
     kept = ratio(through.aggregators, _usable_aggregators(activity, way, through)).clip(max=1)
     storage = (activity.time[way] - through.inside) * (1 - _is_narrow(activity, through))
-    return exchange * (1 - kept) + storage * (1 - np.sqrt(kept))
+    saved: Floats = exchange * (1 - kept) + storage * (1 - np.sqrt(kept))
+    return saved
 
 
 def _few_aggregators(

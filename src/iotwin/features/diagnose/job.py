@@ -75,13 +75,10 @@ class Diagnosis:
     findings: Sequence[Finding]
     notes: Sequence[str]
     rates: Sequence[TargetRates]
+    # Of `io_seconds`, what neither a known cause nor plain streaming accounts for.
+    unexplained_seconds: float = 0.0
     # Where `io_seconds` went, from the top layer down.
     layers: Sequence[LayerAccount] = ()
-
-    @property
-    def unexplained_seconds(self) -> float:
-        """Of `io_seconds`, what neither a known cause nor plain streaming accounts for."""
-        return sum((layer.unexplained for layer in self.layers), 0.0)
 
     @property
     def mostly_unexplained(self) -> bool:
@@ -158,6 +155,7 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
         findings=[*faults, *(finding for check in CAUTIONS for finding in check(activity))],
         notes=_notes(activity),
         rates=rates,
+        unexplained_seconds=sum((layer.unexplained for layer in layers), 0.0),
         layers=layers,
     )
 

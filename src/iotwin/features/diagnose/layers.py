@@ -6,7 +6,7 @@ import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.weights import CALL
-from iotwin.recording.usage import DIRECTIONS, Direction, Floats
+from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Direction, Floats
 
 # Bytes per second. Storage that gives a stream less than the first is not just streaming; nor is
 # a library that takes longer than the second to pack and pass on its data.
@@ -57,12 +57,13 @@ def passage(activity: Activity, direction: Direction) -> Passage:
 
     squares = beneath.bytes**2 / beneath.members + beneath.members * np.fmax(beneath.variance, 0)
     aggregators = ratio(below(beneath.bytes) ** 2, below(squares)).round().clip(1, activity.ranks)
-    # Every rank opens the file, so the busiest has no more than its share of that time.
-    busiest = np.zeros(len(activity.used))
+    # The busiest rank's seconds in reads and writes. Opens are taken to cost all ranks alike.
+    both, busiest = spent["read"] + spent["write"], np.zeros(len(activity.used))
     slowest = beneath.deal("seconds", activity.ranks).amounts[0]
-    np.maximum.at(busiest, files, slowest - beneath.meta_seconds / beneath.members)
-    busiest *= ratio(storage, spent["read"] + spent["write"])
-    busiest = np.clip(busiest, storage / aggregators, storage)
+    slowest = slowest - beneath.meta_seconds / beneath.members
+    is_unnamed = beneath.is_summed & (beneath.extremes[:, 0] == UNKNOWN)
+    np.maximum.at(busiest, files, np.where(is_unnamed, (both / aggregators)[files], slowest))
+    busiest *= ratio(storage, both)
 
     time, calls = activity.time[direction] * is_above, activity.top[direction]
     longest = activity.most_per_file(activity.slowest_rank(time))

@@ -32,7 +32,9 @@ def rank_chart(activity: Activity) -> Chart:
         padded = np.pad(activity.rank_seconds, (0, -activity.ranks % width))
         shown = edges[:-1] + padded.reshape(-1, width).argmax(axis=1)
         floor = np.zeros(len(shown))
-        parts = [(activity.by_rank(activity.time[part]), *style) for part, *style in _PARTS]
+        parts = [
+            (activity.by_rank(activity.time[part]), label, colour) for part, label, colour in _PARTS
+        ]
         for name, seconds in activity.library_seconds.items():
             parts.append((seconds, f"{LAYER_TITLES[name]} itself", PALETTE[6]))
         for seconds, label, colour in parts:
