@@ -1,5 +1,6 @@
 """Tracing small scripts, without starting iotwin itself."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,8 +12,11 @@ import polars as pl
 
 from iotwin.features.trace.command import trace_environment
 from iotwin.features.trace.exports import event_tables
+from iotwin.features.trace.pages.page import trace_page
+from iotwin.features.trace.traffic import traffic_of
 from iotwin.fit import fit_twin
 from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.summary import summarise
 from iotwin.recording.reading import read_recording
 
 PROGRAMS = Path(__file__).parent / "features" / "trace" / "programs"
@@ -40,6 +44,22 @@ def run_varied(folder, **options):
 
 def trace_events(path):
     return pl.concat(event_tables(Trace(path)))
+
+
+def trace_report(path):
+    return trace_page(summarise(Trace(path))).data
+
+
+def modelled_and_counted(folder, seed, cases):
+    """For each random case of traffic.py: the bytes `asked` for, those that the report takes
+    to have `moved`, and those that the kernel `counted`."""
+    done = run_traced([sys.executable, PROGRAMS / "traffic.py", str(seed), str(cases)], folder)
+    trace = Trace(folder / "trace")
+    sums = traffic_of(trace).accesses
+    names = [trace.objects[number].name for number in sums["object"]]
+    sums = sums.with_columns(name=pl.Series(names)).group_by("name")
+    modelled = sums.agg(pl.col("moved").sum(), asked=pl.col("bytes").sum())
+    return pl.DataFrame(json.loads(done.stdout)).join(modelled, on="name", maintain_order="left")
 
 
 def trace_twin(path):

@@ -27,7 +27,7 @@ enum { H5I_FILE = 1, H5I_GROUP = 2, H5I_DATATYPE = 3, H5I_DATASET = 5, H5I_ATTR 
 enum { H5S_SEL_NONE, H5S_SEL_POINTS, H5S_SEL_HYPERSLABS, H5S_SEL_ALL };
 enum { H5T_INTEGER = 0, H5T_SGN_2 = 1, H5F_ACC_RDWR = 1 };
 enum { H5D_CONTIGUOUS = 1, H5D_CHUNKED = 2, H5D_VIRTUAL = 3 };
-enum { H5FD_MPIO_COLLECTIVE = 1, H5FD_FEAT_HAS_MPI = 0x100 };
+enum { H5FD_MPIO_COLLECTIVE = 1, H5FD_FEAT_DATA_SIEVE = 0x8, H5FD_FEAT_HAS_MPI = 0x100 };
 enum { H5D_MPIO_CHUNK_COLLECTIVE = 2, H5D_MPIO_CONTIGUOUS_COLLECTIVE = 4 };
 enum { H5VL_OBJECT_BY_SELF, H5VL_OBJECT_BY_NAME, H5VL_OBJECT_BY_IDX, H5VL_OBJECT_BY_TOKEN };
 enum { H5VL_ATTR_GET_NAME = 2, H5VL_ATTR_GET_SPACE = 3, H5VL_ATTR_GET_TYPE = 5 };
@@ -339,6 +339,7 @@ struct H5VL_class_t {
   X(hid_t, H5Pget_driver, hid_t) \
   X(H5D_layout_t, H5Pget_layout, hid_t) \
   X(int, H5Pget_nfilters, hid_t) \
+  X(herr_t, H5Pget_sieve_buf_size, hid_t, size_t*) \
   X(herr_t, H5Pget_virtual_count, hid_t, size_t*) \
   X(hid_t, H5Pget_virtual_vspace, hid_t, size_t) \
   X(herr_t, H5Pget_vol_info, hid_t, void**) \

@@ -40,10 +40,14 @@ static void ascend(Descent* descent, void* under) {
   settings_free(descent->settings);
 }
 
-static unsigned parallel_flags(const Library* library, hid_t access) {
-  unsigned long features = 0;
-  if (library->is_parallel) library->H5FDdriver_query(library->H5Pget_driver(access), &features);
-  if (!(features & H5FD_FEAT_HAS_MPI)) return 0;
+static size_t sieve_bytes(const Library* library, hid_t access, unsigned long features) {
+  size_t bytes = 0;
+  if (features & H5FD_FEAT_DATA_SIEVE) library->H5Pget_sieve_buf_size(access, &bytes);
+  return bytes;
+}
+
+static unsigned parallel_flags(const Library* library, hid_t access, unsigned long features) {
+  if (!library->is_parallel || !(features & H5FD_FEAT_HAS_MPI)) return 0;
   bool is_collective = false;
   library->H5Pget_all_coll_metadata_ops(access, &is_collective);
   return kParallel | (is_collective ? kCollectiveMetadata : 0U);
@@ -68,7 +72,10 @@ void* file_open(Library* library, const char* name, unsigned flags, const hid_t*
   span_stop(&span, under != NULL, request);
   ascend(&descent, under);
   if (under) {
-    span.object->flags = parallel_flags(library, access);
+    unsigned long features = 0;
+    library->H5FDdriver_query(library->H5Pget_driver(access), &features);
+    span.object->flags = parallel_flags(library, access, features);
+    span.event.at[kOrigin] = sieve_bytes(library, access, features) + 1;
     span.event.at[kFlags] |= creation || (flags & H5F_ACC_RDWR) ? kWritable : 0U;
   }
   return finish_open(&span, &descent.like, under, 0, under ? request : NULL);

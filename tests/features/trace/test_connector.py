@@ -15,6 +15,7 @@ from tracing_support import (
     run_script,
     run_traced,
     trace_events,
+    trace_report,
     trace_twin,
 )
 
@@ -249,8 +250,7 @@ def test_collective_io_as_asked_for_and_as_used(tmp_path, monkeypatch):
     moved = lower(trace_twin(tmp_path / "trace")).totals["hdf5"]
     assert (moved.collective_reads, moved.bytes_read, moved.bytes_written) == (2, 2000, 1600)
     monkeypatch.setattr(findings, "LEAST_RANKS_AT_SCALE", 2)
-    found = {
-        each.kind: each for each in findings.find_problems(summarise(Trace(tmp_path / "trace")))
-    }
-    assert found["collective_fell_back"].calls == found["independent_metadata_reads"].calls == 2
-    assert "data transform" in found["collective_fell_back"].evidence
+    found = {each["kind"]: each for each in trace_report(tmp_path / "trace")["findings"]}
+    fell_back = found["collective_fell_back"]
+    assert fell_back["calls"] == found["independent_metadata_reads"]["calls"] == 2
+    assert "data transform" in fell_back["evidence"]

@@ -1,20 +1,21 @@
 """Habits that cost an HDF5 program time, each with its remedy."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from iotwin.features.trace.tables import SECONDS
+from iotwin.features.trace.traffic import TINY_BYTES, Traffic
+from iotwin.features.trace.waste import LEAST_REOPENS, Waste, find_waste, without
 from iotwin.page.findings import Finding
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import has
 from iotwin.recording.readers.hdf5.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
 from iotwin.support.units import format_bytes, format_seconds
 
-TINY_BYTES = 4096
 LEAST_TINY_CALLS = 1000
 LEAST_PARTIAL_CALLS = 16
-LEAST_REOPENS = 20
 LEAST_RANKS_AT_SCALE = 16
 STRAGGLER_RATIO = 2
 LEAST_STRAGGLER_SECONDS = 0.05
@@ -41,17 +42,38 @@ _TITLES = {
     "collective_fell_back": "Collective I/O that fell back",
     "tiny_accesses": "Tiny accesses",
     "chunk_misaligned": "Accesses that do not match the chunks",
+    "column_writes": "Tiny independent writes down a column",
+    "column_reads": "Tiny independent reads down a column",
+    "read_amplification": "HDF5 reads far more than was asked for",
+    "poor_compression": "Compression that saves little space",
     "repeated_opens": "Repeated opens",
     "stragglers": "Stragglers",
 }
 _SLOWEST_RANK_SECONDS = SECONDS.over("rank").max()
 
 
-def find_problems(summary: Summary) -> list[Finding]:
+def find_problems(
+    summary: Summary, traffic: Traffic | None, compression: pl.DataFrame
+) -> list[Finding]:
+    """The costliest first. A trace of summaries has no `traffic`."""
     uses = summary.with_ranks().filter(SUCCEEDED)
-    checks = (_independent_metadata, _fallback, _tiny, _misaligned, _reopened, _stragglers)
-    found = [finding for check in checks for finding in check(summary, uses)]
+    wastes = list(find_waste(summary, uses, traffic, compression)) if traffic else []
+    found = [_wasteful(summary, waste) for waste in wastes]
+    checks = (_independent_metadata, _fallback, _reopened, _stragglers)
+    found += [finding for check in checks for finding in check(summary, uses)]
+    # These two describe the same calls less exactly.
+    rest = without(uses, [waste for waste in wastes if waste.kind != "poor_compression"])
+    found += [*_tiny(summary, rest), *_misaligned(summary, rest)]
     return sorted(found, key=lambda finding: -finding.seconds_lost)
+
+
+def _wasteful(summary: Summary, waste: Waste) -> Finding:
+    least, saved = (
+        waste.rows.select(pl.col(name).sum().over("rank").max()).item() / 1e9
+        for name in ("least", "saved")
+    )
+    found = _finding(summary, waste.rows, waste.kind, waste.evidence, waste.remedy)
+    return replace(found, seconds_lost=saved, least_seconds=min(least, saved))
 
 
 def _finding(
@@ -59,14 +81,17 @@ def _finding(
 ) -> Finding:
     worst = rows.group_by("object").agg(SECONDS).top_k(5, by="time").sort("time", descending=True)
     named = summary.with_objects(worst).select("file", "name", "kind").iter_rows()
+    seconds = rows.select(_SLOWEST_RANK_SECONDS).item()
     return Finding(
         kind,
         _TITLES[kind],
         evidence,
         remedy,
-        seconds_lost=rows.select(_SLOWEST_RANK_SECONDS).item(),
+        seconds_lost=seconds,
         files=[file if of == "file" else f"{file}:{name}" for file, name, of in named],
         calls=_calls(rows),
+        least_seconds=0.0,
+        most_seconds=seconds,
     )
 
 

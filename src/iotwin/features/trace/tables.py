@@ -68,7 +68,7 @@ def rank_table(summary: Summary) -> pl.DataFrame:
     )
 
 
-def _last_arrays(summary: Summary) -> pl.DataFrame:
+def last_arrays(summary: Summary) -> pl.DataFrame:
     """Each object's latest `array`, and its `shape` after any later resize: null in a trace of
     summaries, which keeps no extents."""
     # An array tells of the moment at which a process created it, or else first met it.
@@ -105,7 +105,7 @@ def object_table(summary: Summary) -> pl.DataFrame:
             bytes_written=_sum("bytes", _ANY_WRITE),
             seconds=SECONDS,
         )
-        .join(_last_arrays(summary), on="object", how="left")
+        .join(last_arrays(summary), on="object", how="left")
         .with_columns(pl.col("array").fill_null(0))
     )
     # An attribute follows its owner, and a group's members follow the group.

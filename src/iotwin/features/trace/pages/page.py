@@ -7,11 +7,13 @@ from typing import Any
 import polars as pl
 
 from iotwin.features.trace import tables
+from iotwin.features.trace.compression import compression_table
 from iotwin.features.trace.findings import find_problems
 from iotwin.features.trace.pages import charts
+from iotwin.features.trace.traffic import traffic_of
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Toned
 from iotwin.page.findings import finding_sections
-from iotwin.page.words import listed
+from iotwin.page.words import listed, short_path
 from iotwin.recording.readers.hdf5.model import Array, Process
 from iotwin.recording.readers.hdf5.recording import recording_of
 from iotwin.recording.readers.hdf5.summary import Summary
@@ -20,7 +22,11 @@ from iotwin.workload.totals import calls_json, totals_json
 
 _MOST_OBJECTS = 1000
 _MOST_RANKS = 10
-_UPPER_BOUND = "Each time is the slowest rank's in those calls: the most that a remedy saves."
+_UPPER_BOUND = "Each range ends at the slowest rank's whole time in those calls."
+_ONLY_SUMS = (
+    "This trace holds only summaries, so chunks, columns, read amplification and compression "
+    "ratios were not examined. Trace again with --level events to see them."
+)
 
 
 def storage_of(summary: Summary) -> str:
@@ -71,7 +77,9 @@ def _cautions(summary: Summary, operations: pl.DataFrame) -> list[str]:
 
 def trace_page(summary: Summary) -> Page:
     figures = trace_figures(summary)
-    findings = find_problems(summary)
+    traffic = traffic_of(summary.trace) if summary.trace.has_every_event else None
+    compression = compression_table(summary, traffic)
+    findings = find_problems(summary, traffic, compression)
     objects = tables.object_table(summary)
     moved = figures["totals"]["hdf5"]
     verdict = Toned(
@@ -82,6 +90,8 @@ def trace_page(summary: Summary) -> Page:
     )
     sections = [
         *finding_sections(findings, _UPPER_BOUND),
+        Section("Not examined", [] if traffic else [_ONLY_SUMS]),
+        Section("Compression", _compression_blocks(compression)),
         Section("Operations", _operation_blocks(summary, figures)),
         Section("Ranks", _rank_blocks(summary)),
         Section("Objects", _object_blocks(summary, objects)),
@@ -90,10 +100,13 @@ def trace_page(summary: Summary) -> Page:
     ]
     data = figures | {
         "objects": objects.drop("object", "array").to_dicts(),
+        "compression": compression.drop("object", "array").to_dicts(),
         "findings": [
             {
                 "kind": one.kind,
                 "seconds": one.seconds_lost,
+                "least_seconds": one.least_seconds,
+                "most_seconds": one.most_seconds,
                 "calls": one.calls,
                 "objects": one.files,
             }
@@ -103,6 +116,30 @@ def trace_page(summary: Summary) -> Page:
     }
     shown = [section for section in sections if section.blocks]
     return Page(f"HDF5 calls in {summary.trace.path}", verdict, shown, figures["cautions"], data)
+
+
+def _compression_blocks(compression: pl.DataFrame) -> list[Block]:
+    rows = [
+        {
+            "Dataset": f"{short_path(row['file'])}:{row['name']}",
+            "Filters": ", ".join(row["filters"]),
+            "Data": format_bytes(row["data_bytes"]) if row["ratio"] else "-",
+            "Stored": format_bytes(row["stored_bytes"]) if row["ratio"] else "-",
+            "Ratio": f"{row['ratio']:,.2f}" if row["ratio"] else "unknown",
+            "Time": format_seconds(row["seconds"]),
+        }
+        for row in compression.head(_MOST_OBJECTS).iter_rows(named=True)
+    ]
+    if not rows:
+        return []
+    data, stored = (int(compression[name].sum()) for name in ("data_bytes", "stored_bytes"))
+    text = f"The job used {counted(compression.height, 'compressed dataset')}."
+    if stored:
+        text += (
+            f" Of those, {format_bytes(data)} were measured and took {format_bytes(stored)}: "
+            f"a compression ratio of {data / stored:,.2f}."
+        )
+    return [text, Table.of(rows, 5)]
 
 
 def _operation_blocks(summary: Summary, figures: dict[str, Any]) -> list[Block]:

@@ -1,6 +1,6 @@
 """Which accesses cover only parts of the chunks that they touch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -33,21 +33,35 @@ class ChunkGrids:
 
     def are_partial(self, events: pl.DataFrame) -> NDArray[np.bool_]:
         found = np.zeros(events.height, bool)
-        arrays, forms = events["array"].to_numpy(), events["form"].to_numpy()
-        rows = np.flatnonzero(
-            self._is_chunked[arrays] & (forms > 0) & (events["bytes"].to_numpy() > 0)
-        )
-        if not len(rows):
-            return found
-        arrays, forms, rest = arrays[rows], forms[rows], events["origin"].to_numpy()[rows]
-        is_partial = ~self._is_dense[forms]
-        for axis in reversed(range(self._axes)):
+        rows = self._accesses(events)
+        if len(rows):
+            found[rows] = ~self._is_dense[events["form"].to_numpy()[rows]]
+        for chunk, start, end, edge in self._boxes(events, rows):
+            found[rows] |= (start % chunk != 0) | ((end % chunk != 0) & (end != edge))
+        return found
+
+    def stay(self, events: pl.DataFrame) -> NDArray[np.bool_]:
+        """Whether each event's box begins and ends in the same chunks as that of the one before."""
+        found = np.zeros(events.height, bool)
+        rows = self._accesses(events)
+        found[rows[1:]] = np.diff(rows) == 1
+        for chunk, start, end, _ in self._boxes(events, rows):
+            found[rows[1:]] &= (np.diff(start // chunk) == 0) & (np.diff((end - 1) // chunk) == 0)
+        return found
+
+    def _accesses(self, events: pl.DataFrame) -> NDArray[np.intp]:
+        arrays, forms, sizes = (events[name].to_numpy() for name in ("array", "form", "bytes"))
+        return np.flatnonzero(self._is_chunked[arrays] & (forms > 0) & (sizes > 0))
+
+    def _boxes(
+        self, events: pl.DataFrame, rows: NDArray[np.intp]
+    ) -> Iterator[tuple[NDArray[np.int64], ...]]:
+        """For each axis: the chunk's length, the box's start and end, and the dataset's end."""
+        arrays, forms, rest = (events[n].to_numpy()[rows] for n in ("array", "form", "origin"))
+        for axis in reversed(range(self._axes if len(rows) else 0)):
             if axis:
                 edge = self._extents[forms, axis]
                 rest, start = np.divmod(rest, np.maximum(edge, 1))
             else:
                 edge, start = self._shapes[arrays, 0], rest
-            chunk, end = self._chunks[arrays, axis], start + self._spans[forms, axis]
-            is_partial |= (start % chunk != 0) | ((end % chunk != 0) & (end != edge))
-        found[rows] = is_partial
-        return found
+            yield self._chunks[arrays, axis], start, start + self._spans[forms, axis], edge

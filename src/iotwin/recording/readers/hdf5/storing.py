@@ -22,7 +22,7 @@ class ChunkUse:
 
     def note_write(self, chunks: Numbers, form: Form, origin: int) -> None:
         axes = zip(form.start(origin), form.counts, form.strides, form.blocks, chunks, strict=True)
-        touched = [_touched(*axis) for axis in axes]
+        touched = [chunks_along(*axis) for axis in axes]
         if len(self.written) + (count := prod(map(len, touched))) > _MOST_FOLLOWED_CHUNKS:
             self.further, self.written = self.further + len(self.written) + count, set()
         else:
@@ -42,7 +42,7 @@ def chunks_in(shape: Numbers, chunks: Numbers) -> int:
     return prod(-(-extent // chunk) for extent, chunk in zip(shape, chunks, strict=True))
 
 
-def _touched(start: int, count: int, stride: int, block: int, chunk: int) -> range:
+def chunks_along(start: int, count: int, stride: int, block: int, chunk: int) -> range:
     """The chunks that a hyperslab reaches along one axis; about so, if it steps over some."""
     last = (start + (count - 1) * stride + block - 1) // chunk
     return range(start // chunk, last + 1, max(stride // max(chunk, block), 1))
