@@ -48,6 +48,14 @@ class Gap:
     lacks: Missing
 
 
+class SoftwareCalls(NamedTuple):
+    """The calls on installed software that were left out, of the rank that they took longest."""
+
+    calls: int
+    failed: int
+    seconds: float
+
+
 @dataclass(frozen=True)
 class Missed:
     """What the source says that it lacks. `cause` and `remedy` explain the gaps to the user."""
@@ -63,6 +71,7 @@ class Missed:
     mended: tuple[str, ...] = ()
     # What the reader left out on purpose, mostly directories, with the calls on each.
     left_out: tuple[tuple[str, int], ...] = ()
+    software: SoftwareCalls | None = None
 
     def names(self, *lacks: Missing) -> list[str]:
         """Of the gaps of these kinds, or of all."""

@@ -11,8 +11,18 @@ from iotwin.recording.readers.hdf5.summary import SUCCEEDED, WRITES, Summary, is
 
 # By the numbers that The HDF Group has registered.
 _FILTERS = {
-    **{1: "deflate", 2: "shuffle", 3: "Fletcher32", 4: "szip", 5: "n-bit", 6: "scale-offset"},
-    **{307: "bzip2", 32000: "LZF", 32001: "Blosc", 32004: "LZ4", 32013: "ZFP", 32015: "Zstandard"},
+    1: "deflate",
+    2: "shuffle",
+    3: "Fletcher32",
+    4: "szip",
+    5: "n-bit",
+    6: "scale-offset",
+    307: "bzip2",
+    32000: "LZF",
+    32001: "Blosc",
+    32004: "LZ4",
+    32013: "ZFP",
+    32015: "Zstandard",
 }
 _KEEP_THE_SIZE = {2, 3}
 # Filters run when a chunk enters or leaves the cache, which a close also brings about.

@@ -19,6 +19,8 @@ LEAST_PARTIAL_CALLS = 16
 LEAST_RANKS_AT_SCALE = 16
 STRAGGLER_RATIO = 2
 LEAST_STRAGGLER_SECONDS = 0.05
+# A remedy also saves the program's own work around the calls, and no two runs take the same time.
+MOST_GAIN = 1.25
 
 # The bits of H5D_mpio_no_collective_cause_t.
 _CAUSES = {
@@ -91,7 +93,7 @@ def _finding(
         files=[file if of == "file" else f"{file}:{name}" for file, name, of in named],
         calls=_calls(rows),
         least_seconds=0.0,
-        most_seconds=seconds,
+        most_seconds=MOST_GAIN * seconds,
     )
 
 

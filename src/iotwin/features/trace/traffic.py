@@ -146,15 +146,16 @@ class _Follower:
             pl.col("piece") == pl.col("bytes")
         )
         goes_on = _MOVES & is_like & (adjoins | pl.Series(self._grids.stay(events)))
-        # A loop may use several datasets in turn, and open each anew, so only accesses count here.
-        move = pl.when(_MOVES).then("origin")
-        descent = move - move.forward_fill().shift()
-        descends = (pl.col("row") > 0) & (descent != 0) & (descent % pl.col("row") == 0)
+        # Three calls in a row that lie the same number of whole rows apart.
+        steady = (step != 0) & (step % pl.col("row") == 0) & (step == step.shift(-1))
+        descends = (steady | steady.shift(1) | steady.shift(-1)).over(*_DATASET, "operation")
         is_tiny = pl.col("piece") < TINY_BYTES
         return (
             events.with_columns(
                 run=(~goes_on.fill_null(False)).cum_sum(),
-                is_column=(is_tiny & (pl.col("is_split") | descends)).fill_null(False),
+                is_column=(
+                    is_tiny & (pl.col("is_split") | ((pl.col("row") > 0) & descends))
+                ).fill_null(False),
                 pieces=(pl.col("bytes") / pl.col("piece").clip(1)).clip(1),
                 time=(pl.col("duration") - pl.col("nested")).clip(0),
             )

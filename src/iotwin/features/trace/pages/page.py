@@ -22,7 +22,7 @@ from iotwin.workload.totals import calls_json, totals_json
 
 _MOST_OBJECTS = 1000
 _MOST_RANKS = 10
-_UPPER_BOUND = "Each range ends at the slowest rank's whole time in those calls."
+_UPPER_BOUND = "All times are the slowest rank's. Findings may overlap, so do not add them up."
 _ONLY_SUMS = (
     "This trace holds only summaries, so chunks, columns, read amplification and compression "
     "ratios were not examined. Trace again with --level events to see them."

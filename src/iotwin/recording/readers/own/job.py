@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from iotwin.recording.files import Files
+from iotwin.recording.model import SoftwareCalls
 from iotwin.recording.readers.own import events as raw
 from iotwin.recording.readers.own.choice import Choice
 from iotwin.recording.readers.own.events import (
@@ -46,6 +47,7 @@ class Observed:
     waits: pl.DataFrame
     patterns: list[Ints]
     left_out: Counter[str]
+    software: SoftwareCalls | None
     notes: Counter[str]
     # How many each of the rows that are marked so stands for.
     times: int
@@ -79,16 +81,31 @@ def observe(contents: Contents, only: Sequence[Path], may_sample: bool) -> Obser
     waits = read_waits(events.filter(pl.col("file") < 0, ~pl.col("by_launcher")), family, teams)
     rows = follow_inheritance(events.filter(pl.col("file") >= 0), family)
     del events
-    rows, left_out = _choose(rows, list(known), choice, times)
+    rows, left_out, skipped = _choose(rows, list(known), choice, times)
+    software = _software_calls(skipped, family)
     rows, files = tell_history(pair_up(rows), list(known), contents, choice)
     rows, patterns, notes = place_accesses(rows, types)
     parts = contents, choice, family, teams, files, rows, waits, patterns
-    return Observed(*parts, left_out, notes, times, sampled)
+    return Observed(*parts, left_out, software, notes, times, sampled)
+
+
+def _software_calls(skipped: pl.DataFrame, family: Family) -> SoftwareCalls | None:
+    reason, count = pl.col("reason"), pl.col("count")
+    is_stored = reason.str.starts_with("/") & ~reason.str.contains("^/(proc|sys|dev|run)(/|$)")
+    ranks = pl.Series([thread.rank for thread in family.threads])
+    sums = (
+        skipped.filter(is_stored | (reason == "the search for programs"))
+        .group_by(rank=pl.lit(ranks).gather("thread"))
+        .agg(count.sum(), failed=(count * has(Mark.FAILED)).sum(), seconds=pl.sum("busy") / 1e9)
+    )
+    return SoftwareCalls(*sums.sort("seconds").row(-1)[1:]) if len(sums) else None
 
 
 def _choose(
     rows: pl.DataFrame, names: list[str], choice: Choice, times: int
-) -> tuple[pl.DataFrame, Counter[str]]:
+) -> tuple[pl.DataFrame, Counter[str], pl.DataFrame]:
+    """The rows that are kept, the number of other calls by reason, and the rows of those."""
+
     def handles(where: pl.Expr) -> pl.Expr:
         return pl.col("handle").is_in(rows.filter(where, pl.col("handle") >= 0)["handle"].implode())
 
@@ -130,6 +147,7 @@ def _choose(
         reason = pl.coalesce(pl.when(~brought).then(by_name.cast(pl.String)), reason)
     rows = rows.with_columns(reason=reason)
     calls = pl.col("count") * (1 + (times - 1) * has(Mark.MANY_FILES | Mark.MANY_VISITS))
-    sums = rows.drop_nulls("reason").group_by("reason").agg(calls.sum()).sort("reason")
+    skipped = rows.select("reason", "thread", "flags", "count", "busy").drop_nulls("reason")
+    sums = skipped.group_by("reason").agg(calls.sum()).sort("reason")
     kept = rows.filter(pl.col("reason").is_null()).drop("reason", "by_launcher")
-    return kept, Counter(dict(sums.iter_rows()))
+    return kept, Counter(dict(sums.iter_rows())), skipped

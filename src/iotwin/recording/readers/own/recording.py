@@ -40,6 +40,7 @@ def recording_of(
         remedy="Record a run that ends by itself.",
         unseen=(*unseen, *unseen_in(job.contents, job.choice)),
         left_out=tuple(job.left_out.most_common()),
+        software=job.software,
     )
     return Recording(
         path=path,
