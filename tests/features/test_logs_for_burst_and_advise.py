@@ -50,7 +50,7 @@ def burst(monkeypatch, log, size=None, bandwidth=None, **given):
 
 @pytest.mark.parametrize(
     ("make", "source"),
-    [(checkpoints, "first and last"), (traced, "traced"), (lambda: appended(0.8), "heat map")],
+    [(checkpoints, "file timestamps"), (traced, "traced"), (lambda: appended(0.8), "heat map")],
 )
 def test_bursts_are_read_from_whatever_the_log_has(monkeypatch, make, source):
     found = burst(monkeypatch, make())

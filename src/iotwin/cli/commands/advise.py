@@ -59,6 +59,8 @@ def command(
     from iotwin.recording.reading import sees_bytes
 
     check_page_output(output, force=force, inputs=[*(inputs or ()), *([job] if job else [])])
+    for path in (path for path in inputs or () if not path.exists()):
+        raise InputError("does not exist", place=path)
     if job is None and len(logs := list(filter(sees_bytes, inputs or ()))) == 1:
         job, inputs = logs[0], [path for path in inputs or () if path != logs[0]]
     if nodes is None and job is None:

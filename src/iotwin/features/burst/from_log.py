@@ -93,7 +93,7 @@ def _views(recording: Recording, rows: Usage) -> Iterator[_Writes]:
             yield _Writes("traced calls", calls.start[own], calls.end[own], 1.0 * calls.bytes[own])
     written = rows.where(rows.write.bytes > 0).write
     if (written.last >= written.first).all():
-        source = "files' first and last writes"
+        source = "file timestamps"
         yield _Writes(source, written.first, written.last, 1.0 * written.bytes, shows_pauses=False)
     if layers <= recording.heatmaps.keys():
         maps = [recording.heatmaps[layer] for layer in layers]

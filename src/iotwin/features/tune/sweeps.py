@@ -147,6 +147,11 @@ def advise_page(
         limits = replace(limits, default_stripes=layout.stripes)
     logs = [p for p in inputs if sees_bytes(p) or (not is_sweep(p) and holds_logs(p))]
     sweeps = read_sweeps([path for path in inputs if path not in logs], from_name)
+    sweeps.cautions += [
+        f"Only IOR's output is read in {path}. To use the Darshan logs there, name them."
+        for path in inputs
+        if path not in logs and not is_study(path) and holds_logs(path)
+    ]
     if logs:
         measurements, cautions = read_log_measurements(logs, limits.ranks_per_node)
         sweeps.measurements += measurements

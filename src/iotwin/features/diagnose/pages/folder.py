@@ -1,5 +1,6 @@
 """The page of many jobs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ from iotwin.page.words import listed, shortened
 from iotwin.support.units import counted, format_seconds
 
 _MARKS = {"log": "", "ranks_per_node": "~", "ranks": "<="}
-_LISTED_JOBS, _LONGEST_NAME = 50, 30
+_LISTED_JOBS, _LONGEST_NAME = 25, 32
 
 
 def folder_page(survey: Survey) -> Page:
@@ -136,7 +137,7 @@ def _cautions(survey: Survey) -> Iterator[str]:
 def _filter_blocks(survey: Survey) -> list[Block]:
     kept = len(survey.entries) + sum(one.left_out for one in survey.filtered)
     rows = [
-        (f"{one.flag} {one.value}", f"{one.left_out:,}", f"{(kept := kept - one.left_out):,}")
+        (f"{one.flag[2:]} {one.value}", f"{one.left_out:,}", f"{(kept := kept - one.left_out):,}")
         for one in survey.filtered
     ]
     blocks: list[Block] = [Table(("Filter", "Jobs left out", "Jobs kept"), rows)] if rows else []
@@ -147,7 +148,7 @@ def _filter_blocks(survey: Survey) -> list[Block]:
 
 def _short_name(log: Path) -> str:
     """Darshan's names begin with the user, the program and the job, and end in a long hash."""
-    return shortened(log.name, _LONGEST_NAME, head=1)
+    return shortened(re.sub(r"(_id\d+(-\d+)?)_\d+-\d+-\d+-.*", r"\1…", log.name), _LONGEST_NAME)
 
 
 def _job_cells(entry: Entry) -> dict[str, str]:

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 _LISTED_GROUPS, _LONGEST_NAME = 500, 40
 # For each period: the letters of its first day that name it, and about how many days it has.
 _PERIODS = {"day": (10, 1), "week": (10, 7), "month": (7, 30), "year": (4, 365)}
+_COLUMNS = (
+    "Losing counts the jobs that could save time. In I/O, Unexplained and Lost are node-hours, and "
+    "the share is of all node-hours."
+)
 _TRENDS = {
     "rising": "The share of node-hours that is lost is rising.",
     "falling": "The share of node-hours that is lost is falling.",
@@ -52,6 +56,7 @@ def group_sections(survey: Survey) -> list[Section]:
                     "A job that used several file systems is in the row of each, with all its "
                     "node-hours, but with only the I/O and the loss that belong there."
                 )
+            blocks += [_COLUMNS] * (not sections)
             titles = (survey.period if key == "period" else key.replace("_", " ") for key in keys)
             sections.append(Section(f"By {' and '.join(titles)}", blocks))
     return sections
