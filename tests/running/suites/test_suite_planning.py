@@ -128,3 +128,12 @@ def test_a_threshold_that_no_system_can_meet_is_refused(tmp_path, threshold):
 def test_utilisation_cannot_be_demanded_without_compute(tmp_path):
     with pytest.raises(InputError, match="needs compute gaps"):
         planned(tmp_path, "require: {utilisation: 90%}", "time_scale: 0")
+
+
+@pytest.mark.parametrize("rate", ["2500", "2500/s", "2.5k ops/s", "2.5 kIOPS"])
+def test_a_metadata_rate_may_have_its_unit_and_the_file_be_utf_16(tmp_path, rate):
+    entry = f"{{name: a, workload: ior, require: {{metadata_rate: {rate}}}}}"
+    path = tmp_path / "suite.yaml"
+    path.write_text(f"suite: 1\nname: Bid\nworkloads: [{entry}]\n", "utf-16")
+    assert is_suite_file(path)
+    assert read_suite(path).workloads[0].require.metadata_rate == 2500

@@ -20,6 +20,8 @@ _KEY_ORDER = {"Version": -2, "operation": -2, "access": -2, "TestID": -1}
 _KEY_ORDER |= {"Results": 1, "tests": 1, "summary": 2}
 _SUMMARY = ("access", "bw(MiB/s)", "total(s)")
 _BY_RANK = ("access", "rank", "runtime-with-openclose", "throughput-withopenclose")
+# IOR's own row without a bandwidth, and those that people add below a table.
+_NO_RESULTS = ("remove", "total", "sum", "mean", "average")
 _FURTHER = ("block(KiB)", "xfer(KiB)", "numTasks")
 
 
@@ -83,7 +85,7 @@ class CsvTable:
         row = {name: cell for name, cell in zip(self.columns, cells, strict=False) if name}
         row["access"] = row.get("access", "").lower()
         is_known = row["access"] in ("write", "read")
-        if not is_known and (row["access"] == "remove" or sum(c[:1].isdigit() for c in cells) < 3):
+        if not is_known and (row["access"] in _NO_RESULTS or sum(c[:1].isdigit() for c in cells) < 3):
             return None
         if not is_known or len(cells) < len(self.columns) or any(cells[len(self.columns) :]):
             return {}
