@@ -21,6 +21,7 @@ from iotwin.running.results.stored import Results, read_results
 from iotwin.running.storing import run_and_store
 from iotwin.running.workloads import load_workload, plan_workload
 from iotwin.support.output import check_output, write_output
+from iotwin.support.overlaps import one_command
 from iotwin.workload.file import write_workload
 
 Location = str | Path
@@ -36,6 +37,7 @@ class Run:
     rows: pl.DataFrame
 
 
+@one_command()
 def replicate(
     inputs: Location | Sequence[Location], output: Location, *, force: bool = False
 ) -> Document:
@@ -43,7 +45,6 @@ def replicate(
     paths = _paths(inputs)
     check_output(Path(output), force=force, inputs=paths)
     replica = replicating.replicate(paths)
-    check_output(Path(output), force=force, inputs=replica.inputs)
     write_workload(replica.workload, Path(output), force=force)
     return _document(plan_page(replica.plan))
 
@@ -55,6 +56,7 @@ def show(
     return _document(plan_page(plan_workload(workload, ranks=ranks, params=params)))
 
 
+@one_command()
 def run(
     workload: Location,
     directory: Location,
@@ -84,6 +86,7 @@ def compare(a: Location, b: Location, *, tolerance: float = 0) -> Document:
     return _document(comparing.compare_page(a, b, tolerance=tolerance)[1])
 
 
+@one_command()
 def analyse(
     inputs: Location | Sequence[Location], output: Location | None = None, *, force: bool = False
 ) -> Document:
@@ -92,7 +95,7 @@ def analyse(
 
     paths = _paths(inputs)
     if output is not None:
-        check_output(Path(output), force=force, inputs=paths)
+        check_output(Path(output), force=force, inputs=paths, role="the page")
     page = report_page(paths, ReportOptions())
     if output is not None:
         write_output(Path(output), render_html(page), force=force)

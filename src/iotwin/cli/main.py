@@ -1,6 +1,5 @@
 """The `iotwin` command. Modules of commands import heavy libraries only when they run."""
 
-import os
 import pkgutil
 import signal
 import sys
@@ -13,7 +12,10 @@ from typing import Annotated, Any
 import typer
 
 from iotwin.cli import commands
+from iotwin.cli.printing import say
+from iotwin.cli.streams import prepare_streams, restart_in_utf8
 from iotwin.support.errors import IotwinError
+from iotwin.support.overlaps import one_command
 from iotwin.support.paths import local
 
 _MAIN_JOB = ("demo", "doctor", "replicate", "show", "run", "compare", "report")
@@ -35,14 +37,17 @@ def _options(
     """Turn a Darshan log into an anonymous I/O twin, run it over MPI, and benchmark storage."""
 
 
-def _refusing_urls(command: Callable[..., None]) -> Callable[..., None]:
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """No path is a URL, and no output replaces an input."""
+
     @wraps(command)
     def checked(**arguments: Any) -> None:
         for given in arguments.values():
             for value in given if isinstance(given, list) else [given]:
                 if isinstance(value, Path):
                     local(value)
-        command(**arguments)
+        with one_command():
+            command(**arguments)
 
     return checked
 
@@ -64,24 +69,27 @@ def build_app(only: str | None = None) -> typer.Typer:
         module = import_module(f"{commands.__name__}.{modules[name]}")
         if hasattr(module, "app"):
             for info in module.app.registered_commands:
-                info.callback = _refusing_urls(info.callback)
+                info.callback = _guarded(info.callback)
             app.add_typer(module.app, name=name)
         else:
-            app.command(name)(_refusing_urls(module.command))
+            app.command(name)(_guarded(module.command))
     return app
 
 
 def main() -> None:
+    restart_in_utf8()
+    prepare_streams()
     for request in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(request) != signal.SIG_IGN:
             signal.signal(request, signal.default_int_handler)
     try:
-        build_app(next(iter(sys.argv[1:]), None))(prog_name="iotwin")
-        sys.stdout.flush()
+        try:
+            build_app(next(iter(sys.argv[1:]), None))(prog_name="iotwin")
+        finally:
+            sys.stdout.flush()
     except IotwinError as error:
         _fail(str(error), error.exit_status)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
@@ -90,7 +98,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from iotwin.page.terminal import printable
-
-    print(f"iotwin: {printable(message)}", file=sys.stderr)
+    say(f"iotwin: {message}")
     sys.exit(status)

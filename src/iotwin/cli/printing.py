@@ -1,5 +1,6 @@
 """What commands print: results on standard output, progress and warnings on standard error."""
 
+import io
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from iotwin.page.json_text import json_text
 from iotwin.support.errors import InputError
 from iotwin.support.output import check_output, write_output
+from iotwin.support.text import legible
 from iotwin.support.units import format_bytes
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ def check_page_output(output: Path | None, *, force: bool, inputs: Iterable[Path
     """Refuse a page's path before the work for it starts."""
     if output is None:
         return
-    check_output(output, force=force, inputs=inputs)
+    check_output(output, force=force, inputs=inputs, role="the page")
     if output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(
             f"a report is HTML, not {output.suffix[1:].upper()}",
@@ -61,7 +63,7 @@ def present(
     if output is not None and as_json:
         say(f"Report: {output}")
     elif output is not None:
-        print(f"\nReport: {output}")
+        print(f"\nReport: {legible(str(output))}")
 
 
 @contextmanager
@@ -106,5 +108,8 @@ def print_exports(variables: Callable[[], Mapping[str, str]], force: bool) -> No
     """For --print-env. The options are checked before the variables are worked out."""
     if force:
         raise InputError("does not apply with --print-env", place="--force")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A shell must get the very bytes of a path, whatever the terminal's encoding.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     for name, value in variables().items():
         print(f"export {name}={shlex.quote(value)}")

@@ -11,8 +11,10 @@ from cycler import cycler
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from iotwin.page.blocks import PALETTE, Chart, Page, text_of, tone_of
+from iotwin.support.text import legible
 
 MAX_TABLE_ROWS = 1000
 _CHART_WIDTH = 9.0
@@ -35,7 +37,9 @@ def render_html(page: Page) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = environment.from_string(files(__package__).joinpath("page.html.j2").read_text())
+    template = environment.from_string(
+        files(__package__).joinpath("page.html.j2").read_text("utf-8")
+    )
     html = template.render(
         page=page,
         svg=_svg,
@@ -45,7 +49,7 @@ def render_html(page: Page) -> str:
         most_rows=MAX_TABLE_ROWS,
         version=version("iotwin"),
     )
-    return html.encode(errors="replace").decode()
+    return legible(html)
 
 
 def _svg(chart: Chart) -> Markup:
@@ -55,6 +59,8 @@ def _svg(chart: Chart) -> Markup:
         warnings.filterwarnings("ignore", message="Glyph")
         figure = Figure(figsize=(_CHART_WIDTH, chart.height), layout="constrained")
         chart.draw(figure)
+        for label in figure.findobj(Text):
+            label.set_text(legible(label.get_text()))
         text = io.StringIO()
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

@@ -9,6 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from iotwin.page.blocks import Block, Chart, Code, Facts, Page, Table, Toned, text_of, tone_of
+from iotwin.support.text import legible
 
 _STYLES = {"good": "green", "caution": "yellow", "bad": "red", "plain": ""}
 _PIPED_WIDTH = 160
@@ -16,7 +17,7 @@ _PIPED_WIDTH = 160
 
 def printable(text: str) -> str:
     """Users' text, without the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", legible(text))
 
 
 def _styled(cell: str | Toned, style: str = "") -> Text:

@@ -18,6 +18,7 @@ from iotwin.recording.readers.dftracer import trace_files
 from iotwin.recording.readers.hdf5 import is_trace
 from iotwin.recording.readers.own import is_recording
 from iotwin.support.errors import InputError, RunError
+from iotwin.support.overlaps import note_inputs
 from iotwin.support.text import shows
 
 Digest = TypeVar("Digest")
@@ -79,6 +80,7 @@ def read_recording(
     """Without `single_calls`, a source that also has sums may leave its single calls unread.
     What no reader recognises is refused with the reason that it is not a log.
     With `may_sample`, a very long recording is of use to the fitter alone."""
+    note_inputs(path)
     source = source_of(path) or "log"
     if only and source != "recording":
         raise InputError("--only needs a recording made by 'iotwin record' or DFTracer", place=path)
@@ -99,6 +101,7 @@ def find_recordings(inputs: Iterable[Path]) -> list[Path]:
                 remedy="Logs may be packed with gzip one by one. Unpack a tar or zip file first.",
             )
         found += own
+    note_inputs(*found)
     distinct = {path.parent.resolve() / path.name: path for path in found}
     kept = [path for real, path in distinct.items() if not _is_packed_copy(real, distinct)]
     return _without_repeats(kept, set(inputs))

@@ -1,16 +1,21 @@
 """Running a Workload into a results directory."""
 
-import secrets
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-
-from polars.exceptions import PolarsError
 
 from iotwin.plan.declarations import Binding
 from iotwin.running.execution import Progress, RunSettings, ignore_progress
 from iotwin.running.results.stored import Results, write_results
 from iotwin.running.runs import run_workload
-from iotwin.support.errors import InputError, IotwinError, RunError, os_errors_as
-from iotwin.support.output import check_output_directory, output_directory
+from iotwin.support.errors import InputError, IotwinError, os_errors_as
+from iotwin.support.output import (
+    check_output_directory,
+    is_taken,
+    output_directory,
+    room_beside,
+    spare_name,
+)
 from iotwin.workload.model import Workload
 
 
@@ -25,9 +30,7 @@ def run_and_store(
     progress: Progress = ignore_progress,
 ) -> Results:
     """Raises if the run fails, after storing the finished phases, marked incomplete."""
-    if output is not None:
-        check_output_directory(output, force=force)
-    workspace = workspace_for(output, settings)
+    workspace = make_room(output, settings, force)
     results, failure = run_workload(
         workload, binding, settings, workspace, repeat=repeat, progress=progress
     )
@@ -36,30 +39,43 @@ def run_and_store(
             store_results(results, output, force)
         return results
     if output is not None and not results.rows.is_empty():
-        # Earlier results are replaced only by complete ones.
-        if output.exists() and any(output.iterdir()):
-            output = output.with_name(f"{output.name}.incomplete-{secrets.token_hex(2)}")
-        try:
-            store_results(results, output, force=False)
-            kept = f"The phases that finished are in {output}, marked incomplete."
-        except IotwinError:
-            kept = ""
-        failure.remedy = "\n  ".join(filter(None, (failure.remedy, kept)))
+        told = "The phases that finished are in {}, marked incomplete."
+        keep_unfinished(partial(store_results, results, force=False), output, failure, told)
     raise failure
 
 
-def store_results(results: Results, output: Path, force: bool) -> None:
+def keep_unfinished(
+    store: Callable[[Path], None], output: Path, failure: IotwinError, told: str
+) -> None:
+    """Earlier results are replaced only by complete ones. The failure says where these went."""
+    place = spare_name(output, "incomplete") if is_taken(output) else output
     try:
-        with output_directory(output, force=force) as draft:
-            write_results(results, draft)
-    except (OSError, PolarsError) as error:
-        raise RunError(f"cannot be written: {error}", place=output) from None
+        store(place)
+        kept = told.format(place)
+    except IotwinError as error:
+        kept = f"What had finished could not be stored. {error}"
+    failure.remedy = "\n  ".join(filter(None, (failure.remedy, kept)))
 
 
-def workspace_for(output: Path | None, settings: RunSettings) -> Path:
-    """Where the ranks leave their records, which all nodes must reach."""
+def store_results(results: Results, output: Path, force: bool) -> None:
+    with output_directory(output, force=force) as draft:
+        write_results(results, draft)
+
+
+def make_room(output: Path | None, settings: RunSettings, force: bool) -> Path:
+    """Checks the output. Returns where the ranks leave their records, which all must reach."""
     if output is None:
         return settings.launcher.workspace()
+    check_output_directory(output, force=force)
+    place, files_stay = output.resolve(), settings.keep or settings.token is not None
+    for storage in (*settings.directories.values(), *settings.homes.values()):
+        if place in storage.resolve().parents or (files_stay and place == storage.resolve()):
+            raise InputError(
+                f"would hold the run's own files, since it works in {storage}",
+                place=output,
+                remedy=f"Give the results a directory of their own, such as {output / 'results'}.",
+            )
+    workspace = room_beside(output)
     with os_errors_as(InputError, "cannot be written", output):
-        output.resolve().parent.mkdir(parents=True, exist_ok=True)
-    return output.resolve().parent
+        workspace.mkdir(parents=True, exist_ok=True)
+    return workspace

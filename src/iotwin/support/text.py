@@ -9,10 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from iotwin.support.errors import InputError, os_errors_as
+from iotwin.support.overlaps import note_inputs
 from iotwin.support.units import format_bytes
+
+Value = TypeVar("Value")
 
 MAX_TEXT_BYTES = 512 * 2**20
 MAX_FILES = 100_000
@@ -28,6 +31,19 @@ def is_one_line(text: str) -> bool:
     return bool(text.strip()) and not _NOT_IN_A_LINE.search(text)
 
 
+def legible(value: Value) -> Value:
+    """With \\xe9 for each byte of a path that is not UTF-8, which polars and matplotlib refuse.
+    Lists, tuples and the values of dictionaries are looked into."""
+    made: Any = value
+    if isinstance(value, str) and not value.isascii():
+        made = re.sub(r"[\ud800-\udfff]", lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", value)
+    elif isinstance(value, dict):
+        made = {key: legible(item) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        made = type(value)(map(legible, value))
+    return cast(Value, made)
+
+
 def one_line(text: str) -> str:
     """A validator of names."""
     if not is_one_line(text):
@@ -37,6 +53,7 @@ def one_line(text: str) -> str:
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with any line ends made "\\n"."""
+    note_inputs(path)
     with os_errors_as(InputError, "cannot be read", path), path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
@@ -102,6 +119,7 @@ def files_with(paths: Sequence[Path], signs: re.Pattern[str]) -> list[Path]:
         if len(inside) > MAX_FILES:
             raise InputError(f"holds more than {MAX_FILES:,} files", place=path)
         files |= {file.resolve(): file for file in inside if shows(file, signs)}
+    note_inputs(*files.values())
     return list(files.values())
 
 

@@ -17,6 +17,7 @@ KeyPath = tuple[str | int, ...]
 MAX_NESTING = 100
 MAX_NODES = 5_000_000
 MAX_ALIASED_NODES = 100_000
+_FIRST_LINE = "# Written by iotwin. You may edit it; the line '# end' shows that it is whole."
 _ITEMS_AT_ONCE = 100
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -107,10 +108,21 @@ def _scalar(text: str) -> Any:
     return _CONSTANTS.get(text.lower(), text) if len(text) < 6 else text
 
 
+def with_ends(text: str) -> str:
+    """For a file that iotwin writes. A cut one would often be valid YAML, and a smaller job."""
+    return f"{_FIRST_LINE}\n{text}# end\n"
+
+
 def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
     """One document, and the line of each key and item. Other spellings of numbers stay text."""
     # Text pasted from a web page has no-break spaces, which YAML does not take for spaces.
     text = text.replace("\u00a0", " ")
+    if text.startswith(_FIRST_LINE) and not re.search(r"^[ \t]*# end[ \t\r]*$", text, re.M):
+        raise InputError(
+            "is cut short: iotwin ended it with the line '# end', which is missing",
+            place=source,
+            remedy="Copy it again. If you shortened it yourself, delete its first line too.",
+        )
     builder = _Builder(source, iter(YAML(typ="safe").parse(text)))
     data = None
     try:

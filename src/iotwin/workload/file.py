@@ -7,7 +7,7 @@ from typing import Any
 from iotwin.support.errors import InputError
 from iotwin.support.output import write_output
 from iotwin.support.text import read_text
-from iotwin.support.yaml_text import KeyPath, format_yaml, parse_yaml
+from iotwin.support.yaml_text import KeyPath, format_yaml, parse_yaml, with_ends
 from iotwin.workload.model import Workload, describe_place
 from iotwin.workload.validation import make_workload
 
@@ -58,7 +58,7 @@ def _abbreviate(step: dict[str, Any]) -> None:
 
 
 def write_workload(workload: Workload, path: Path, *, force: bool = False) -> None:
-    write_output(path, format_workload(workload), force=force)
+    write_output(path, with_ends(format_workload(workload)), force=force)
 
 
 def workload_schema() -> dict[str, Any]:

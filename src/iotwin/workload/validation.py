@@ -1,12 +1,14 @@
 """Turns plain data into a typed model, or into one clear error with its line."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from iotwin.support.errors import InputError, did_you_mean, refuse_newer
 from iotwin.support.yaml_text import KeyPath
@@ -115,3 +117,12 @@ def _explain(model: type[BaseModel], error: ErrorDetails, path: KeyPath) -> tupl
         return f"{key}unknown value '{given}'", did_you_mean(given, choices)
     message = _PLAIN_CAUSES.get(kind, error["msg"].removeprefix("Value error, "))
     return key + message[:1].lower() + message[1:], ""
+
+
+def stored_json(record: BaseModel, indent: int | None = None) -> bytes:
+    """For `validate` to read back. pydantic's own writer refuses a path that is not UTF-8."""
+
+    def plain(value: object) -> object:
+        return str(value) if isinstance(value, Path) else to_jsonable_python(value)
+
+    return json.dumps(record.model_dump(), indent=indent, default=plain).encode() + b"\n"

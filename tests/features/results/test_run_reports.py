@@ -72,7 +72,7 @@ def test_format_1_still_opens():
 def test_newer_or_damaged_results_are_refused_by_name(tmp_path):
     copy = shutil.copytree(STORED, tmp_path / "copy")
     (copy / "rows.parquet").write_bytes(b"PAR1")
-    with pytest.raises(InputError, match=r"rows\.parquet: cannot be read"):
+    with pytest.raises(InputError, match=r"rows\.parquet: is cut or damaged"):
         read_results(copy)
     manifest = json.loads((copy / "manifest.json").read_text())
     (copy / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))

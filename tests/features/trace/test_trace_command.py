@@ -77,5 +77,5 @@ def test_says_why_nothing_was_traced(tmp_path):
     subprocess.run(build, shell=True, cwd=tmp_path, check=True)
     for program, reason in [("static", "linked statically"), ("old", "1.10.8, older than 1.14")]:
         traced = trace(["env", str(tmp_path / program)], tmp_path / "t")
-        assert (traced.status, traced.processes) == (0, 0) and reason in traced.reasons[0]
+        assert (traced.watched.status, traced.processes) == (0, 0) and reason in traced.reasons[0]
     assert "no process opened a file" in trace(["true"], tmp_path / "t").reasons[0]

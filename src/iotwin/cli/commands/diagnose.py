@@ -101,8 +101,11 @@ def command(
             trial=trial,
             progress=progress,
         )
-    present(page, as_json=as_json, output=output, force=force)
-    if export:
-        say(f"Tables: {', '.join(map(str, write_tables(page, export, force=force)))}")
+    try:
+        present(page, as_json=as_json, output=output, force=force)
+    finally:
+        # Neither a page in the way nor a closed pipe may cost the tables.
+        if export:
+            say(f"Tables: {', '.join(map(str, write_tables(page, export, force=force)))}")
     if not page.data["jobs"]:
         raise typer.Exit(InputError.exit_status)

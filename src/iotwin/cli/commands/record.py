@@ -28,7 +28,9 @@ def command(
     recorded = record(words or (), output, force=force)
     for caution in recorded.cautions:
         say(caution)
-    if recorded.processes:
+    if recorded.watched.remark:
+        say(recorded.watched.remark)
+    elif recorded.processes:
         processes = counted(recorded.processes, "process", "processes")
         say(f"Recorded {processes}. Next: iotwin replicate {shlex.quote(str(output))} -o twin.yaml")
-    raise typer.Exit(recorded.status)
+    raise typer.Exit(recorded.watched.status)

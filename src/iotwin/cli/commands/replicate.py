@@ -43,7 +43,6 @@ def command(
 
     check_output(output, force=force, inputs=inputs)
     replica = replicate(inputs, level=level, workflow=workflow, only=only or ())
-    check_output(output, force=force, inputs=replica.inputs)
     write_workload(replica.workload, output, force=force)
     page = replica_page(replica.plan, output, replica.cautions, replica.joined)
     present(page, as_json=as_json)

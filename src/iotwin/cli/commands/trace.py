@@ -32,7 +32,9 @@ def command(
     traced = trace(words or (), output, level=level, force=force)
     for reason in traced.reasons:
         say(f"{'Not all' if traced.processes else 'Nothing'} was traced: {reason}.")
-    if traced.processes:
+    if traced.watched.remark:
+        say(traced.watched.remark)
+    elif traced.processes:
         processes = counted(traced.processes, "process", "processes")
         say(f"Traced {processes}. Next: iotwin report {shlex.quote(str(output))}")
-    raise typer.Exit(traced.status)
+    raise typer.Exit(traced.watched.status)

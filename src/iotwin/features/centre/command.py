@@ -15,7 +15,7 @@ from iotwin.recording.usage import Floats, Ints, Mask
 from iotwin.running.suites.file import FORMAT_VERSION
 from iotwin.support.errors import InputError
 from iotwin.support.output import check_output_directory, output_directory
-from iotwin.support.yaml_text import format_yaml
+from iotwin.support.yaml_text import format_yaml, with_ends
 from iotwin.transform.variant import Change, check_change, transform
 from iotwin.workload.file import format_workload
 from iotwin.workload.totals import moved_bytes
@@ -82,8 +82,8 @@ def make_suite(
     centre = choose_twins(*read_jobs(find_recordings(inputs), progress), choice, progress)
     with output_directory(output, force=force) as draft:
         for name, twin in centre.twins.items():
-            (draft / f"{name}.yaml").write_text(twin.text)
-        (draft / SUITE_FILE).write_text(_suite_text(centre))
+            (draft / f"{name}.yaml").write_text(with_ends(twin.text))
+        (draft / SUITE_FILE).write_text(with_ends(_suite_text(centre)))
     return centre
 
 

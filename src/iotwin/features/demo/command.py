@@ -14,7 +14,7 @@ from iotwin.running.execution import Progress, RunSettings, ignore_progress
 from iotwin.running.installed import DEMO_LOG
 from iotwin.running.storing import run_and_store
 from iotwin.support.errors import InputError
-from iotwin.support.output import write_output
+from iotwin.support.output import is_taken, write_output
 from iotwin.workload.file import read_workload, write_workload
 
 
@@ -56,7 +56,7 @@ def _new_directory(asked: Path | None) -> Path:
             folder.mkdir(parents=True)
             return folder
         except FileExistsError:
-            if asked and asked.is_dir() and not any(asked.iterdir()):
+            if asked and asked.is_dir() and not is_taken(asked):
                 return asked
             if asked:
                 raise InputError(

@@ -86,7 +86,8 @@ def check_table_outputs(exports: Sequence[Path], *, force: bool, inputs: Sequenc
         check_exports(exports)
         for path in exports:
             for table in TABLES:
-                check_output(_table_path(path, table), force=force, inputs=inputs)
+                role = f"the table of {table}"
+                check_output(_table_path(path, table), force=force, inputs=inputs, role=role)
 
 
 def write_tables(page: Page, exports: Sequence[Path], *, force: bool) -> list[Path]:

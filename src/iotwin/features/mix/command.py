@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from iotwin.features.mix.members import Member
@@ -23,11 +24,10 @@ from iotwin.running.file_systems import check_space
 from iotwin.running.launcher import Launcher, allocated_nodes
 from iotwin.running.runs import results_of
 from iotwin.running.scratch import bytes_by_directory, named_roots, refuse_unused_roots
-from iotwin.running.storing import workspace_for
+from iotwin.running.storing import keep_unfinished, make_room
 from iotwin.running.studies.siting import settings_of
 from iotwin.running.together import Launch, execute_together
 from iotwin.support.errors import InputError, RunError
-from iotwin.support.output import check_output_directory
 
 
 def run_mix(
@@ -40,10 +40,8 @@ def run_mix(
     force: bool = False,
     progress: Progress = ignore_progress,
 ) -> MixResults:
-    """Raises if a run fails, after storing the whole rounds where that replaces nothing."""
-    if output is not None:
-        check_output_directory(output, force=force)
-    workspace = workspace_for(output, settings)
+    """Raises if a run fails, after storing the whole rounds."""
+    workspace = make_room(output, settings, force)
     members, launches = _planned(members, settings, workspace)
     started, count = datetime.now(UTC), len(members)
     # Of each round: every member's run alone, and its run in the mix with how late that began.
@@ -73,10 +71,9 @@ def run_mix(
                 done[turn] = execute_together(chosen, workspace)
             rounds.append([(done[n][0][0], *done[count][n]) for n in range(count)])
     except RunError as failure:
-        if rounds and output is not None and not output.exists():
-            write_mix(results(), output, force=False)
-            kept = f"The rounds that finished are in {output}."
-            failure.remedy = "\n  ".join(filter(None, (failure.remedy, kept)))
+        if rounds and output is not None:
+            store = partial(write_mix, results(), force=False)
+            keep_unfinished(store, output, failure, "The rounds that finished are in {}.")
         raise
     mix = results()
     if output is not None:

@@ -11,7 +11,7 @@ from iotwin.running.results.stored import Results, read_results, write_results
 from iotwin.support.errors import InputError, refuse_newer
 from iotwin.support.output import output_directory
 from iotwin.support.text import read_json
-from iotwin.workload.validation import validate
+from iotwin.workload.validation import stored_json, validate
 
 DESCRIPTION = "mix.json"
 _FORMAT_VERSION = 1
@@ -49,7 +49,7 @@ def write_mix(results: MixResults, output: Path, *, force: bool) -> None:
             for side, run in zip(_SIDES, pair, strict=True):
                 (folder := draft / f"{number}-{side}").mkdir()
                 write_results(run, folder)
-        (draft / DESCRIPTION).write_text(results.mix.model_dump_json(indent=1) + "\n")
+        (draft / DESCRIPTION).write_bytes(stored_json(results.mix, 1))
 
 
 def read_mix(directory: Path) -> MixResults:

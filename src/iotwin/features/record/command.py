@@ -5,11 +5,12 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from iotwin.recording.readers.own import is_recording, written_files
 from iotwin.running.installed import recorder_path
-from iotwin.running.watching import check_command, make_way, run_command
+from iotwin.running.watching import Watched, check_command, run_command, run_watched
 from iotwin.support.errors import InputError, RunError
 from iotwin.support.units import counted
 
@@ -22,9 +23,9 @@ _OPEN_MPI = ("prterun", "orterun", "ompi_info")
 
 @dataclass(frozen=True)
 class Recorded:
-    """The command's exit status, the number of processes recorded, and what was not seen."""
+    """How the command ended, the number of processes recorded, and what was not seen."""
 
-    status: int
+    watched: Watched
     processes: int
     cautions: list[str]
 
@@ -48,20 +49,14 @@ def record_environment(directory: Path, environment: Mapping[str, str]) -> dict[
 def record(command: Sequence[str], directory: Path, *, force: bool = False) -> Recorded:
     variables = record_environment(directory, os.environ)
     check_command(command, "record")
-    make_way(directory, list(written_files(directory)), "recording", force)
+    run = partial(run_command, _forwarding(command, list(variables)), os.environ | variables)
+    watched = run_watched(run, directory, written_files, "recording", force)
+    if not is_recording(watched.directory):
+        return Recorded(watched, 0, [_NOTHING])
     try:
-        directory.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot be made: {error.strerror}", place=directory) from None
-    if not os.access(directory, os.W_OK):
-        raise InputError("is not writable", place=directory)
-    status = run_command(_forwarding(command, list(variables)), os.environ | variables)
-    if not is_recording(directory):
-        return Recorded(status, 0, [_NOTHING])
-    try:
-        return Recorded(status, *_review(directory))
+        return Recorded(watched, *_review(watched.directory))
     except InputError as error:
-        return Recorded(status, 0, [str(error)])
+        return Recorded(watched, 0, [str(error)])
 
 
 def _forwarding(command: Sequence[str], names: list[str]) -> list[str]:

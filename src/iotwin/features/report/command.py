@@ -17,7 +17,9 @@ from iotwin.support.text import refuse_packed
 def report_page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     inputs, options = distinct(inputs), replace(options, export=distinct(options.export))
     for path in options.export:
-        check_output(path, force=options.force, inputs=[*inputs, *options.original])
+        check_output(
+            path, force=options.force, inputs=[*inputs, *options.original], role="--export"
+        )
     logs = [path for path in inputs if sees_bytes(path)]
     if 0 < len(logs) < len(inputs):
         inputs = [path for path in inputs if path not in logs]

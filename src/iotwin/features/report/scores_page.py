@@ -9,6 +9,7 @@ import polars as pl
 from iotwin.features.report.scores import Phase, Run
 from iotwin.page.blocks import Page, Section, Table, Toned
 from iotwin.page.words import per_second, short_path
+from iotwin.support.text import legible
 from iotwin.support.units import counted, format_rate, format_seconds
 
 
@@ -19,7 +20,11 @@ def scores_table(runs: Sequence[Run]) -> pl.DataFrame:
         for run in runs
         for phase in run.phases
     ]
-    return pl.DataFrame(rows, infer_schema_length=None).drop("name").rename({"phases": "phase"})
+    return (
+        pl.DataFrame(legible(rows), infer_schema_length=None)
+        .drop("name")
+        .rename({"phases": "phase"})
+    )
 
 
 def scores_page(title: str, runs: Sequence[Run], cautions: Sequence[str]) -> Page:

@@ -32,19 +32,22 @@ _MOST_INSTANCES = 1000
 def run_page(results: Results) -> Page:
     manifest, rows = results.manifest, results.rows
     phases = summarise_phases(results)
-    totals = manifest.repeats[0].totals if manifest.repeats else {}
     data = run_data(results, phases)
     verdict = Toned(f"Incomplete: {manifest.failure}", "bad")
+    count = len(manifest.repeats)
     if results.is_complete:
-        text = f"{counted(manifest.ranks, 'rank')} moved {format_bytes(moved_bytes(totals))} in "
+        moved = format_bytes(sum(moved_bytes(one.totals) for one in manifest.repeats) // count)
+        text = f"{counted(manifest.ranks, 'rank')} moved {moved} in "
         text += with_error(data["seconds"], data["seconds_standard_error"], format_seconds)
+        if count > 1:
+            text += f" per repeat, the mean of {count:,}"
         if data["verified_bytes"]:
-            text += f"; {format_bytes(data['verified_bytes'])} verified"
+            text += f"; {format_bytes(data['verified_bytes'])} verified" + " in all" * (count > 1)
         verdict = Toned(text, "caution" if data["broken_rules"] else "good")
 
     workflow_sections, workflow_data = workflow_report(results)
     passes = summarise_training(results)
-    sections = [Section("Totals", [totals_table(totals)] if totals else [])]
+    sections = [_totals_section(manifest)]
     if phases:
         first = rows.filter(pl.col("repeat") == 0)
         columns = {"read": "bytes_read", "write": "bytes_written"}
@@ -58,7 +61,7 @@ def run_page(results: Results) -> Page:
             *workflow_sections,
             *training_sections(passes),
             Section("Timeline" + which_repeat([manifest]), over_time),
-            Section("Phases", by_phase),
+            Section("Phases" + f", as means of {count:,} repeats" * (count > 1), by_phase),
             Section("Repeated phases", [] if workflow_data else instance_charts({"": results})),
             *sections,
             Section("Latency of one call", _latency_table(phases), in_terminal=False),
@@ -68,6 +71,20 @@ def run_page(results: Results) -> Page:
     title = f"Run of {manifest.workload}"
     page = Page(title, verdict, sections, data["cautions"], data | workflow_data)
     return with_placement(page, results.placement)
+
+
+def _totals_section(manifest: Manifest) -> Section:
+    each = [repeat.totals for repeat in manifest.repeats]
+    blocks: list[Block] = [totals_table(each[0])] if each and each[0] else []
+    if len(each) < 2 or not blocks:
+        return Section("Totals", blocks)
+    moved = format_bytes(sum(map(moved_bytes, each)))
+    is_alike = all(totals == each[0] for totals in each)
+    blocks.append(
+        f"All {len(each):,} repeats together moved {moved}."
+        + " They differ, and the table shows the first." * (not is_alike)
+    )
+    return Section("Totals of one repeat", blocks)
 
 
 def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:

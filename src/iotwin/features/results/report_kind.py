@@ -7,6 +7,7 @@ from iotwin.page.blocks import Page
 from iotwin.page.report_kinds import ReportKind, ReportOptions
 from iotwin.running.results.stored import is_results, read_results
 from iotwin.support.errors import InputError
+from iotwin.support.text import legible
 
 
 def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
@@ -14,7 +15,7 @@ def _page(inputs: Sequence[Path], options: ReportOptions) -> Page:
     from iotwin.features.results.page import run_page
     from iotwin.features.results.side_by_side import side_by_side_page
 
-    runs = {str(path): read_results(path) for path in inputs}
+    runs = {legible(str(path)): read_results(path) for path in inputs}
     if len(runs) > 1:
         if options.original:
             raise InputError("goes with the results of one run", place="--original")

@@ -35,7 +35,7 @@ def side_by_side_page(runs: Mapping[str, Results]) -> Page:
         with_error(d["seconds"], d["seconds_standard_error"], format_seconds) for d in data.values()
     ]
     rows = [
-        ["Run time", *times],
+        ["Run time" + " per repeat" * any(d["repeats"] > 1 for d in data.values()), *times],
         ["Validity", *(d["validity"] for d in data.values())],
         *([n, *(by_name.get(n, "-") for by_name in texts)] for n in names),
     ]

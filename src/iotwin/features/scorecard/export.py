@@ -7,6 +7,7 @@ import polars as pl
 
 from iotwin.features.scorecard.estimates import CONFIDENCE, Estimate
 from iotwin.features.scorecard.scores import Contest, Judged, Scorecard, leaders
+from iotwin.support.text import legible
 
 _TEXT = dict.fromkeys(("system", "entry", "setting", "figure"), pl.String)
 _NUMBERS = dict.fromkeys(("value", "low", "high", "standard_error", "threshold"), pl.Float64)
@@ -67,7 +68,7 @@ def figures_table(card: Scorecard) -> pl.DataFrame:
     for contest in card.contests:
         for system in card.systems:
             rows += _rows(contest, system)
-    return pl.DataFrame(rows, schema={**_TEXT, **_NUMBERS, **_REST, "fastest": pl.Boolean})
+    return pl.DataFrame(legible(rows), schema={**_TEXT, **_NUMBERS, **_REST, "fastest": pl.Boolean})
 
 
 def _rows(contest: Contest, system: str) -> list[dict[str, Any]]:

@@ -24,8 +24,8 @@ from iotwin.running.suites.file import read_suite
 from iotwin.running.suites.planning import plan_suite
 from iotwin.running.suites.results import CONDITIONS, STUDY, is_suite_results, read_description
 from iotwin.support.errors import InputError
-from iotwin.support.output import output_directory
-from iotwin.support.text import is_one_line
+from iotwin.support.output import is_taken, output_directory
+from iotwin.support.text import is_one_line, legible
 from iotwin.workload.validation import validate
 
 
@@ -104,6 +104,7 @@ def run_suite(
         **{f"directory:{root}": str(path) for root, path in site.roots.items()},
         "targets": " ".join(os.path.abspath(t) if os.path.isdir(t) else t for t in site.targets),
     }
+    conditions = legible(conditions)
     if is_suite_results(output):
         _take_up(checked, output, conditions)
     else:
@@ -112,7 +113,7 @@ def run_suite(
 
 
 def _begin(checked: CheckedSuite, output: Path, conditions: dict[str, str]) -> None:
-    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+    if is_taken(output):
         raise InputError("holds no results of a suite", place=output, remedy="Choose another -o.")
     with output_directory(output, force=False) as draft:
         (draft / DESCRIPTION).write_text(checked.suite.text())

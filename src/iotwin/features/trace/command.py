@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from iotwin.features.trace import launching as tracing
 from iotwin.recording.readers.hdf5 import directory as trace_directory
-from iotwin.running.watching import check_command, make_way, run_command
+from iotwin.running.watching import Unwritable, Watched, check_command, run_command, run_watched
 from iotwin.support.errors import InputError, did_you_mean
 
 LEVELS = ("events", "summary")
@@ -21,9 +22,9 @@ _USUAL_REASONS = (
 
 @dataclass(frozen=True)
 class Traced:
-    """The command's exit status, the number of processes traced, and why any were not."""
+    """How the command ended, the number of processes traced, and why any were not."""
 
-    status: int
+    watched: Watched
     processes: int
     reasons: list[str]
 
@@ -45,18 +46,15 @@ def trace(
     """Runs a command and records its HDF5 calls. It runs even if it cannot be traced."""
     variables = trace_environment(directory, level=level, command=command)
     check_command(command, "trace")
-    make_way(directory, trace_directory.written_files(directory), "trace", force)
-    if reason := tracing.obstacle(command):
-        # Some versions of HDF5 crash when they are told of a connector that they cannot use.
-        return Traced(run_command(command, os.environ), 0, [reason])
-    status = run_command(command, os.environ | variables)
-    if not os.path.isdir(directory):
-        parent = next(folder for folder in directory.absolute().parents if os.path.exists(folder))
-        is_writable = parent.is_dir() and os.access(parent, os.W_OK)
-        return Traced(status, 0, [_USUAL_REASONS if is_writable else f"{parent} is not writable"])
-    reasons = trace_directory.declined_reasons(directory)
-    processes = len(trace_directory.process_files(directory))
-    if not processes and not reasons:
-        is_writable = os.access(directory, os.W_OK)
-        reasons = [_USUAL_REASONS if is_writable else f"{directory} is not writable"]
-    return Traced(status, processes, reasons)
+    obstacle = tracing.obstacle(command)
+    # Some versions of HDF5 crash when they are told of a connector that they cannot use.
+    run = partial(run_command, command, os.environ | ({} if obstacle else variables))
+    try:
+        watched = run_watched(run, directory, trace_directory.written_files, "trace", force)
+    except Unwritable as error:
+        status = run_command(command, os.environ)
+        return Traced(Watched(directory, status), 0, [f"{directory} {error.cause}"])
+    found = watched.directory
+    reasons = [obstacle] if obstacle else trace_directory.declined_reasons(found)
+    processes = len(trace_directory.process_files(found)) if found.is_dir() else 0
+    return Traced(watched, processes, reasons or [_USUAL_REASONS] * (not processes))

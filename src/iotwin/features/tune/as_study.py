@@ -19,7 +19,7 @@ from iotwin.running.studies.tables import RUN_NUMBER, read_tables
 from iotwin.support.errors import InputError, RunError, refuse_newer
 from iotwin.support.output import write_output
 from iotwin.support.text import read_json
-from iotwin.workload.validation import validate
+from iotwin.workload.validation import stored_json, validate
 
 FORMAT_VERSION = 1
 STATE = "tune.json"
@@ -63,7 +63,7 @@ def is_tuning(path: Path) -> bool:
 
 
 def write_state(directory: Path, state: TuneState) -> None:
-    write_output(directory / STATE, state.model_dump_json(indent=1) + "\n", force=True)
+    write_output(directory / STATE, stored_json(state, 1), force=True)
 
 
 def read_state(directory: Path) -> TuneState:

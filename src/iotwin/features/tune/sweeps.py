@@ -24,6 +24,7 @@ from iotwin.running.studies.store import is_study
 from iotwin.running.studies.tables import StudyTables, nothing_measured, read_tables
 from iotwin.support.errors import InputError
 from iotwin.support.paths import distinct
+from iotwin.support.text import legible
 
 _COORDINATES = ("nodes", "ranks", "stripe_count")
 _FIGURES = (
@@ -58,7 +59,7 @@ class Sweeps:
             row |= {name: getattr(one, name) for name in _FIGURES}
             row |= {"data_errors": one.data_errors} if one.data_errors else {}
             rows.append(row | {k: v for k, v in one.options.items() if k not in row})
-        return pl.DataFrame(rows, infer_schema_length=None)
+        return pl.DataFrame(legible(rows), infer_schema_length=None)
 
 
 def is_sweep(path: Path) -> bool:

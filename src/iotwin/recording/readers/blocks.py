@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.support.errors import InputError, refuse_newer
+from iotwin.support.overlaps import note_inputs
 
 BATCH_ROWS = 2**18
 MAX_BLOCK_BYTES = 2**24
@@ -60,6 +61,7 @@ class Block:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
+    note_inputs(path)
     try:
         with path.open("rb") as file:
             yield file

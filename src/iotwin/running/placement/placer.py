@@ -16,6 +16,7 @@ from iotwin.running.placement.layout import PROBE, Layout, Placement, Striper
 from iotwin.running.scratch import Scratch
 from iotwin.support.errors import InputError, os_errors_as
 from iotwin.support.grouping import grouped
+from iotwin.support.text import legible
 
 _COLUMNS: dict[str, pl.DataType] = {
     "family": pl.String(),
@@ -134,7 +135,8 @@ class Placer(ExitStack):
             if (found := self._layouts.get((root, path))) is not None
             for family in files.families
         }
-        return pl.DataFrame([key + row for key, row in rows.items()], _COLUMNS, orient="row")
+        listed = legible([key + row for key, row in rows.items()])
+        return pl.DataFrame(listed, _COLUMNS, orient="row")
 
 
 def _asking(striper: Striper, wanted: Layout, directory: Path) -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """A results directory: Parquet tables beside a manifest, and the Workload that was run."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,14 @@ from iotwin.running.results.kit import is_kit_results, read_kit_results
 from iotwin.running.results.observation import Observation, traffic_by_phase
 from iotwin.running.results.records import Measurement
 from iotwin.running.rules import Rules, broken_rules
-from iotwin.support.errors import InputError, refuse_newer
-from iotwin.support.text import read_json
+from iotwin.support.errors import InputError, os_errors_as, refuse_newer
+from iotwin.support.inventory import read_inventory
+from iotwin.support.overlaps import note_inputs
+from iotwin.support.text import read_json, read_text
 from iotwin.workload.file import format_workload, read_workload
 from iotwin.workload.model import Workload
 from iotwin.workload.totals import LayerTotals
-from iotwin.workload.validation import validate
+from iotwin.workload.validation import stored_json, validate
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -71,6 +74,9 @@ class Manifest(BaseModel):
     warnings: list[str] = []
     rules: Rules = Rules()
     repeats: list[Repeat]
+    # By these, a cut or lost file shows. JSON and Parquet show a cut by themselves.
+    workload_length: int = 0
+    has_placement: bool = False
 
 
 @dataclass(frozen=True)
@@ -172,13 +178,17 @@ def join_results(parts: Sequence[Results]) -> Results:
 
 def write_results(results: Results, directory: Path) -> None:
     """Fill an empty directory. The manifest comes last."""
-    (directory / WORKLOAD).write_text(format_workload(results.workload))
+    text = format_workload(results.workload)
+    (directory / WORKLOAD).write_bytes(text.encode())
+    signs = {"workload_length": len(text), "has_placement": results.placement is not None}
+    manifest = results.manifest.model_copy(update=signs)
     tables = {"rows": results.rows, "latency": results.latency, "placement": results.placement}
     for name, table in tables.items():
         if table is not None:
-            table.write_parquet(_table_path(directory, name, results.is_complete))
+            table.write_parquet(content := io.BytesIO())
+            _table_path(directory, name, results.is_complete).write_bytes(content.getvalue())
     name = MANIFEST if results.is_complete else INCOMPLETE
-    (directory / name).write_text(results.manifest.model_dump_json(indent=1) + "\n")
+    (directory / name).write_bytes(stored_json(manifest, 1))
 
 
 def read_results(directory: Path, workload: Workload | None = None) -> Results:
@@ -198,12 +208,15 @@ def read_results(directory: Path, workload: Workload | None = None) -> Results:
         _table_path(directory, name, manifest.failure is None)
         for name in ("rows", "latency", "placement")
     )
+    if len(read_text(directory / WORKLOAD)) < manifest.workload_length:
+        raise InputError("is cut short: the run stored a longer one", place=directory / WORKLOAD)
+    is_placed = manifest.has_placement or placement.name in read_inventory(directory)
     return Results(
         manifest,
         workload or read_workload(directory / WORKLOAD),
         _read_table(rows),
         _read_table(latency),
-        _read_table(placement) if placement.exists() else None,
+        _read_table(placement) if is_placed or placement.exists() else None,
     )
 
 
@@ -212,10 +225,13 @@ def _table_path(directory: Path, name: str, complete: bool) -> Path:
 
 
 def _read_table(path: Path) -> pl.DataFrame:
+    note_inputs(path)
+    with os_errors_as(InputError, "cannot be read", path):
+        content = path.read_bytes()
     try:
-        return pl.read_parquet(path, glob=False)
+        return pl.read_parquet(content)
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"cannot be read: {str(error).splitlines()[0]}", place=path) from None
+        raise InputError(f"is cut or damaged: {str(error).splitlines()[0]}", place=path) from None
 
 
 def _manifest_data(directory: Path) -> dict[str, Any]:

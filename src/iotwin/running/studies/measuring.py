@@ -20,6 +20,7 @@ from iotwin.running.studies.siting import hosts_for, settings_for, settings_of
 from iotwin.running.studies.spec import Shape
 from iotwin.running.studies.store import Condition, Instance, Outcome, Run, Study, now
 from iotwin.support.errors import RunError
+from iotwin.support.text import legible
 
 _KEPT_COLUMNS = (
     *("rank", "phase", "start", "end", "bytes_read", "bytes_written", "reads", "writes"),
@@ -99,7 +100,7 @@ def _with_targets(
 ) -> pl.DataFrame:
     """The target is null unless it is certain where all of a row's bytes went."""
     if layouts is None:
-        return rows.with_columns(target=pl.lit(whole, pl.String))
+        return rows.with_columns(target=pl.lit(legible(whole), pl.String))
     single = pl.when(pl.col("targets").list.len() == 1).then(pl.col("targets").list.first())
     known = layouts.select("family", "file_index", target=single)
     if known["target"].n_unique() > 1 and not _one_file_to_a_row(rows, plan):

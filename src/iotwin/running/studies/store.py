@@ -18,11 +18,12 @@ from iotwin.running.schedulers.interface import number_of
 from iotwin.running.schedulers.script import DEFAULT_TEMPLATE, check_template
 from iotwin.running.studies.spec import FORMAT_VERSION, Schedule, Shape, Site
 from iotwin.support.errors import InputError, refuse_newer
-from iotwin.support.output import check_output_directory, write_output
+from iotwin.support.inventory import refuse_incomplete
+from iotwin.support.output import check_output_directory, is_taken, write_output
 from iotwin.support.text import read_json, read_text
 from iotwin.workload.file import parse_workload
 from iotwin.workload.model import Workload
-from iotwin.workload.validation import validate
+from iotwin.workload.validation import stored_json, validate
 
 MANIFEST = "study.json"
 _FORMAT = "iotwin-study"
@@ -210,7 +211,9 @@ class Study:
 
     def runs(self) -> list[int]:
         numbers = _numbers(self.directory / "runs", r"(\d+)")
-        return [n for n in numbers if (self.run(n).directory / "plan.json").exists()]
+        # A kill can leave a folder without a plan, but not with instances.
+        runs = map(self.run, numbers)
+        return [r.number for r in runs if (r.directory / "plan.json").exists() or r.finished()]
 
     def run(self, number: int) -> Run:
         return Run(number, self.directory / "runs" / f"{number:04}")
@@ -290,7 +293,7 @@ def check_new(path: Path) -> None:
             place=path,
             remedy=f"Continue it with 'iotwin study resume {path}', or choose another -o.",
         )
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+    if is_taken(path):
         raise InputError("already exists", place=path, remedy="Choose another -o.")
     check_output_directory(path, force=False)
 
@@ -308,6 +311,7 @@ def open_study(path: Path) -> Study:
             remedy="Name the directory that 'iotwin study run -o' made.",
         )
     refuse_newer("study", data.get("version"), FORMAT_VERSION, path)
+    refuse_incomplete(path, unchanging="map.csv")
     return Study(path.absolute(), validate(Manifest, data, str(path / MANIFEST)))
 
 
@@ -316,7 +320,7 @@ def _read(kind: type[Stored], path: Path) -> Stored:
 
 
 def _write(record: BaseModel, path: Path, *, force: bool = False) -> None:
-    write_output(path, record.model_dump_json() + "\n", force=force)
+    write_output(path, stored_json(record), force=force)
 
 
 def _numbers(directory: Path, pattern: str) -> list[int]:

@@ -14,6 +14,8 @@ from iotwin.running.results.doubts import IN_MEMORY, OVERSUBSCRIBED
 from iotwin.running.studies.shift import find_shift
 from iotwin.running.studies.store import Condition, Study, open_study
 from iotwin.support.errors import InputError
+from iotwin.support.overlaps import note_inputs
+from iotwin.support.text import legible
 from iotwin.support.units import size_literal
 
 _TIME = pl.Datetime("us", "UTC")
@@ -71,8 +73,10 @@ def read_tables(path: Path) -> StudyTables:
     study = open_study(path)
     headers, varied, expected = _headers(study)
     parts = [study.run(run).rows_path(instance) for run, instance in headers.select(_KEY).rows()]
+    note_inputs(*parts)
     try:
-        rows = pl.read_parquet(parts, glob=False) if parts else pl.DataFrame(schema=_ROWS)
+        contents = [part.read_bytes() for part in parts]
+        rows = pl.read_parquet(contents) if parts else pl.DataFrame(schema=_ROWS)
         rows = rows.select(_ROWS.names()).cast(_ROWS)
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"is damaged: {str(error).splitlines()[0]}", place=path) from None
@@ -149,7 +153,7 @@ def _headers(study: Study) -> tuple[pl.DataFrame, list[str], int]:
             records.append(text | own | {name: getattr(outcome, name) for name in _OBSERVED})
     schema = pl.Schema(dict.fromkeys(names, pl.String()) | dict(_HEADER))
     expected = sum(len(plan.instances) for plan in plans.values())
-    return pl.DataFrame(records, schema), varied, expected
+    return pl.DataFrame(legible(records), schema), varied, expected
 
 
 def _named(frame: pl.DataFrame) -> pl.DataFrame:

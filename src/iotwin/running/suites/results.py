@@ -12,7 +12,7 @@ from iotwin.running.results.kit import read_conditions
 from iotwin.running.results.records import COMPLETION
 from iotwin.running.results.stored import WORKLOAD, Results, join_results, read_results
 from iotwin.running.rules import broken_rules
-from iotwin.running.studies.store import digest_of, is_study, open_study
+from iotwin.running.studies.store import digest_of, open_study
 from iotwin.running.suites.description import (
     DESCRIPTION,
     FORMAT,
@@ -134,7 +134,7 @@ def read_suite_results(directory: Path) -> SuiteResults:
 
 def _finished(directory: Path, suite: Suite, skips: bool) -> Iterator[tuple[Setting, Path]]:
     """The results directory of each finished repeat, round by round."""
-    study = open_study(directory / STUDY) if is_study(directory / STUDY) else None
+    study = open_study(directory / STUDY) if (directory / STUDY).is_dir() else None
     for round_ in range(1, suite.rounds + 1):
         settings = [setting for _, setting in suite.settings(round_, skip_striping=skips)]
         if study is None:

@@ -67,7 +67,8 @@ def _cautions(summary: Summary, operations: pl.DataFrame) -> list[str]:
         count = counted(len(cut_off) + trace.empty_files, "process", "processes")
         was_idle = not trace.empty_files and not any(process.open_files for process in cut_off)
         cautions.append(
-            f"Incomplete: {count} did not end the trace, as after a kill, _exit or a full disk. "
+            f"Incomplete: {count} did not end the trace, as after a kill, _exit, a full disk "
+            "or a lost file. "
             + ("No file was open at the last flush." if was_idle else "Later calls are missing.")
         )
     if unsized := operations.filter(pl.col("operation").str.contains("_chunk_"))["count"].sum():

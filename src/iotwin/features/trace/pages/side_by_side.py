@@ -11,6 +11,7 @@ from iotwin.features.trace.tables import operation_table
 from iotwin.page.blocks import Block, Chart, Page, Section, Table, Toned
 from iotwin.page.words import shortened
 from iotwin.recording.readers.hdf5.summary import Summary
+from iotwin.support.text import legible
 from iotwin.support.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ _MOST_OPERATIONS = 8
 def traces_page(summaries: Sequence[Summary]) -> Page:
     ordered = sorted(summaries, key=lambda summary: (storage_of(summary), summary.ranks))
     traces: list[dict[str, Any]] = [
-        {"trace": str(summary.trace.path), "storage": storage_of(summary)} | trace_figures(summary)
+        {"trace": legible(str(summary.trace.path)), "storage": storage_of(summary)}
+        | trace_figures(summary)
         for summary in ordered
     ]
     operations = pl.concat(

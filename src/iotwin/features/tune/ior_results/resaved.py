@@ -85,7 +85,9 @@ class CsvTable:
         row = {name: cell for name, cell in zip(self.columns, cells, strict=False) if name}
         row["access"] = row.get("access", "").lower()
         is_known = row["access"] in ("write", "read")
-        if not is_known and (row["access"] in _NO_RESULTS or sum(c[:1].isdigit() for c in cells) < 3):
+        if not is_known and (
+            row["access"] in _NO_RESULTS or sum(c[:1].isdigit() for c in cells) < 3
+        ):
             return None
         if not is_known or len(cells) < len(self.columns) or any(cells[len(self.columns) :]):
             return {}

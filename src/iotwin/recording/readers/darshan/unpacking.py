@@ -77,7 +77,7 @@ def unpack(container: Container, file: BinaryIO, *, traces: bool) -> dict[str, A
 
 
 def _text(raw: bytes) -> str:
-    return raw.split(b"\0", 1)[0].decode(errors="replace")
+    return raw.split(b"\0", 1)[0].decode(errors="backslashreplace")
 
 
 def _job(cursor: _Cursor, version: str) -> dict[str, Any]:

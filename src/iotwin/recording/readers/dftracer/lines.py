@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from iotwin.support.errors import InputError, os_errors_as
+from iotwin.support.overlaps import note_inputs
+from iotwin.support.text import legible
 
 MOST_CALLS = 5_000_000
 _LONGEST_LINE = 2**20
@@ -69,7 +71,9 @@ class Trace:
         for number, line in enumerate(self._lines(path), 1):
             try:
                 if text := line.strip(b"[], \t\r\n\xef\xbb\xbf"):
-                    self._add(path, json.loads(text.decode(errors="replace")), texts, state, ranks)
+                    event = json.loads(text.decode(errors="surrogateescape"))
+                    is_plain = text.isascii() and b"\\u" not in text
+                    self._add(path, event if is_plain else legible(event), texts, state, ranks)
             except InputError as error:
                 raise InputError(
                     error.cause, place=f"{path}:{number}", remedy=error.remedy
@@ -93,6 +97,7 @@ class Trace:
         self.texts |= texts
 
     def _lines(self, path: Path) -> Iterator[bytes]:
+        note_inputs(path)
         with os_errors_as(InputError, "cannot be read", path), path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             try:

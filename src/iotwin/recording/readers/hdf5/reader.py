@@ -15,6 +15,7 @@ from iotwin.recording.readers.blocks import Block, DamageError, Integers, Kind
 from iotwin.recording.readers.hdf5 import model
 from iotwin.recording.readers.hdf5.directory import declined_reasons, is_trace, process_files
 from iotwin.recording.readers.hdf5.model import Array, Flag, Form, Object, Process, Storage
+from iotwin.recording.readers.process_list import count_lost
 from iotwin.support.errors import InputError
 
 MAX_DIMENSIONS = 32
@@ -60,7 +61,8 @@ class Trace:
         self.path = path
         self.declined = declined_reasons(path) if path.is_dir() else []
         self.processes: list[Process] = []
-        self.empty_files = 0
+        # Or lost ones.
+        self.empty_files = count_lost(path)
         self.size = 0
         self.file_systems: dict[str, str] = {}
         # By object, the stored sizes of some chunks that were read.

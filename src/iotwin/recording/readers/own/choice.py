@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from iotwin.recording.readers.own.images import Contents, Defined
+from iotwin.support.text import legible
 
 _SYSTEM = ("proc", "sys", "dev", "run", "etc", "usr", "bin", "sbin", "lib", "lib64", "boot", "var")
 _SCRATCH = ("/dev/shm", "/var/tmp")
@@ -55,8 +56,8 @@ class Choice:
         self.searched = {
             self.real(one) for text in searches for one in text.split(":") if "/" in one
         }
-        self.only = {self.real(os.path.abspath(path)) for path in only}
-        self.only |= {os.path.realpath(path) for path in only}
+        self.only = {self.real(legible(os.path.abspath(path))) for path in only}
+        self.only |= {legible(os.path.realpath(path)) for path in only}
 
     def real(self, name: str) -> str:
         """Without the links to directories that the job was seen to pass through."""

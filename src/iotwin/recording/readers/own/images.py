@@ -12,6 +12,7 @@ from typing import BinaryIO
 from iotwin.recording.readers import blocks
 from iotwin.recording.readers.blocks import Block, DamageError, Kind
 from iotwin.recording.readers.own import written_files
+from iotwin.recording.readers.process_list import count_lost
 from iotwin.support.errors import InputError
 
 _COLUMNS = (
@@ -98,6 +99,7 @@ class Contents:
     """Processes are in the order of their beginnings, and so after their parents."""
 
     processes: list[Process]
+    # Or lost ones.
     empty_files: int
 
     @cached_property
@@ -129,7 +131,7 @@ def read_contents(directory: Path) -> Contents:
         image.program = image.program or (parent.last.program if parent else "")
         latest[host, pid] = Process(host, pid, int(image.header["epoch"]), parent, [image])
         processes.append(latest[host, pid])
-    return Contents(processes, found.count(None))
+    return Contents(processes, found.count(None) + count_lost(directory))
 
 
 def _scan(path: Path, file: BinaryIO) -> Image | None:
