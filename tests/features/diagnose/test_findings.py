@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_logs import MIB, made_log, merged, posix
+from made_logs import MIB, above, assert_accounted, made_log, merged, posix, records
 from support import shared
 
 from iotwin.features.diagnose import fleet
@@ -38,12 +38,14 @@ def test_the_slow_ost_of_badost_is_named_with_its_cost():
     [
         ("pydarshan/sample-goodost.darshan", [], ["slow_target"]),
         ("imbalanced_io/*.darshan", ["narrow_striping", "partial_log"], []),
-        ("skew_io/skew-app.darshan", ["narrow_striping"], ["rank_imbalance"]),
+        ("skew_io/skew-app.darshan", ["narrow_striping", "few_aggregators"], ["rank_imbalance"]),
+        ("e3sm*/*only.darshan", ["collective_wait", "amplification"], ["few_aggregators"]),
+        ("*/treddy_mpi-io-test*", [], ["cached_reads"]),
         ("cache_demo/*.1.darshan", ["cached_reads"], []),
         ("cache_demo/*.3.darshan", [], ["cached_reads", "narrow_striping"]),
         ("hdf5_collective/*comparison_id*", ["independent_io"], []),
-        ("hdf5_collective/*collio*", [], ["independent_io"]),
-        ("hdf5_collective/*collmd*", [], ["independent_io"]),
+        ("hdf5_collective/*collio*", ["collective_wait"], ["independent_io"]),
+        ("hdf5_collective/*collmd*", ["collective_wait"], ["independent_io"]),
     ],
 )
 def test_logs_whose_cause_is_known(pattern, present, absent):
@@ -70,9 +72,21 @@ def test_slow_targets_are_told_from_their_neighbours_and_from_noise(stripes):
     assert sorted(diagnose_recording(striped_job(0, {2: 6, 9: 8})).findings[0].targets) == [2, 9]
 
 
-def test_a_crowded_target_is_not_called_slow():
-    log = striped_job(0, {0: 5}, ost_of=lambda rank: 0 if rank < 16 else 1 + rank % 15)
-    assert "slow_target" not in kinds(diagnose_recording(log))
+def test_a_crowded_target_is_called_crowded_if_its_files_suffer():
+    def piled(rank):
+        return 0 if rank < 16 else 1 + rank % 15
+
+    (found,) = diagnose_recording(striped_job(0, {0: 5}, ost_of=piled)).findings
+    assert (found.kind, found.targets) == ("crowded_target", [0]) and "lfs" in found.remedy
+    assert diagnose_recording(striped_job(0, ost_of=piled)).findings == []
+    (found,) = diagnose_recording(striped_job(0, ost_of=lambda rank: 3)).findings
+    assert (found.targets, found.confidence, found.least_seconds) == ([3], "low", 0)
+
+
+def test_files_that_one_rank_uses_in_turn_crowd_nothing():
+    rows = [posix(file, 0, 1.0) for file in range(1, 9)]
+    job = diagnose_recording(made_log(8, rows, dict.fromkeys(range(1, 9), (3,))))
+    assert "crowded_target" not in kinds(job)
 
 
 def test_mounts_stand_in_for_targets_and_a_lone_slow_rank_is_a_straggler():
@@ -145,14 +159,27 @@ ODD_RECORDS = st.builds(
 )
 
 
+def odd_records_above(*kinds):
+    sizes, ways = st.sampled_from([0, 100, 2**24]), st.sampled_from(["READ", "WRITE"])
+    parts = ODD_TIMES, sizes, st.sampled_from([1, 64]), ways, st.sampled_from(kinds)
+    return st.lists(st.builds(above, st.integers(1, 4), st.integers(-1, 3), *parts), max_size=4)
+
+
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=100)
-@given(st.lists(ODD_RECORDS, max_size=6), st.sampled_from([None, {1: [0], 2: [1], 3: [], 4: [-1]}]))
-def test_no_counters_give_a_loss_beyond_the_run(rows, osts):
-    activity = Activity(made_log(4, rows, osts, run_time=1000))
+@given(
+    st.lists(ODD_RECORDS, max_size=6),
+    st.sampled_from([None, {1: [0], 2: [1], 3: [], 4: [-1]}]),
+    odd_records_above("COLL_", "INDEP_"),
+    odd_records_above(""),
+)
+def test_no_counters_give_a_loss_beyond_the_run(rows, osts, mpiio, h5d):
+    layers = {"mpiio": records("mpiio", mpiio), "h5d": records("h5d", h5d)}
+    activity = Activity(made_log(4, rows, osts, run_time=1000, **layers))
     job = diagnose_activity(activity)
     assert all(0 <= f.seconds_lost <= job.seconds_lost for f in job.findings)
     assert job.seconds_lost <= job.io_seconds <= 1000.001
+    assert_accounted(job_page(job, activity).data["jobs"][0])
     json.dumps(job_page(job, activity).data, allow_nan=False)
 
 

@@ -43,7 +43,8 @@ _SENTENCES: dict[str, dict[str, str]] = {
     "read_amplification": {
         "hdf5": "HDF5 reads whole chunks. Give the dataset chunks of the shape that is read "
         "(h5repack -l CHUNK=...), or read whole chunks. If the same chunks are read again, make "
-        "the cache hold them (H5Pset_chunk_cache).",
+        "the cache hold them (H5Pset_chunk_cache). A dataset without chunks is read through "
+        "a buffer, which H5Pset_sieve_buf_size can shrink.",
         "-hdf5": "Order the variable's dimensions so that what is read together lies together.",
     },
     "few_aggregators": {

@@ -112,12 +112,12 @@ def check_read_amplification(activity: Activity) -> Iterator[Estimate]:
         return
     chosen, row = seconds > 0, worst_row(activity, seconds)
     library = next(name for name in activity.libraries if activity.is_under(name)[row])
-    read = activity.bytes["read"] * chosen
+    read, title = activity.bytes["read"] * chosen, LAYER_TITLES[library]
     spent = activity.by_rank(activity.time["read"] * chosen).max()
     finding = Finding(
         "read_amplification",
-        f"{LAYER_TITLES[library]} reads more than it is asked to",
-        f"For {format_bytes(float(read @ wanted))} that the program asked for, {LAYER_TITLES[library]} "
+        f"{title} reads more than it is asked to",
+        f"For {format_bytes(float(read @ wanted))} that the program asked for, {title} "
         f"read {format_bytes(read.sum())} from "
         f"{counted(np.count_nonzero(activity.per_file(chosen)), 'file')}. The slowest rank spent "
         f"{format_seconds(spent)} on those reads.",

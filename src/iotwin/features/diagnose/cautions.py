@@ -21,6 +21,7 @@ def check_cached_reads(activity: Activity) -> Iterator[Finding]:
     fast = (rate > _STORAGE_RATE) | (
         # In a summed row the reader may be another rank than the writer, on another node.
         ~activity.top.is_summed
+        & (rate > _STORAGE_RATE / _FASTER_THAN_WRITES)
         & (rate > _FASTER_THAN_WRITES * ratio(written, activity.time["write"]))
     )
     read_back = fast & (written >= read / 2)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.weights import CALL
+from iotwin.features.diagnose.weights import CALL, MIB
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Direction, Floats
 
 # Bytes per second. Storage that gives a stream less than the first is not just streaming; nor is
 # a library that takes longer than the second to pack and pass on its data.
-PLAIN_RATE, PLAIN_COPY_RATE = 50e6, 500e6
+PLAIN_RATE, PLAIN_COPY_RATE = 50 * MIB, 500 * MIB
 
 
 @dataclass(frozen=True)

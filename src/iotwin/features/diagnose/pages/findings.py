@@ -9,7 +9,7 @@ from iotwin.features.diagnose.gains import CONFIDENCE, Trial, Trials
 from iotwin.features.diagnose.job import Diagnosis
 from iotwin.features.diagnose.pages.account import place_of
 from iotwin.page.blocks import Block, Section, Table, Tone, Toned
-from iotwin.page.findings import finding_sections
+from iotwin.page.findings import finding_sections, gain_range
 from iotwin.page.words import listed
 from iotwin.support.units import counted, format_bytes, format_seconds
 
@@ -37,9 +37,8 @@ def job_verdict(job: Diagnosis) -> Toned:
     targets = listed([f"OST {t}" if isinstance(t, int) else t for t in worst.targets], 4)
     return Toned(
         f"{worst.title}{f' ({targets})' * bool(targets)}: about "
-        f"{format_seconds(worst.seconds_lost)} lost, of the slowest rank's {spent}"
-        + f"; {rest}"
-        * job.mostly_unexplained,
+        f"{format_seconds(worst.seconds_lost)} lost ({gain_range(worst)}), of the slowest "
+        f"rank's {spent}" + f"; {rest}" * job.mostly_unexplained,
         "bad",
     )
 
