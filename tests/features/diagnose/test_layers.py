@@ -96,7 +96,7 @@ def test_bytes_that_mpiio_moves_unasked_cost_their_share(calls, kind):
     mpiio = [above(1, 0, 100.0, MIB, 1, "READ", calls)]
     (found,) = job_of(1, [posix(1, 0, 100.0, MIB, 50, "READ")], mpiio=mpiio).faults
     assert (found.kind, found.seconds_lost) == (kind, pytest.approx(98))
-    assert "of 1 MiB" in found.evidence and "moved 50 MiB" in found.evidence
+    assert "of 1 MiB" in found.evidence and "read 50 MiB" in found.evidence
 
 
 def test_reading_to_fill_holes_is_a_cost_of_the_writes():

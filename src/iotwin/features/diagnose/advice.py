@@ -57,6 +57,8 @@ _SENTENCES: dict[str, dict[str, str]] = {
     "collective_wait": {
         "late": "Share out the work that comes before these calls evenly, or let the early ranks "
         "go on with independent calls. A barrier would only move the wait out of the log.",
+        "once": "Time the same call twice in one run: if only the first is slow, the cost is "
+        "MPI's start-up, such as connecting the ranks, and a matter for its settings.",
         "-late": "Give each rank fewer and longer pieces in each call.",
         "-late hdf5": "Select whole rows or chunks, not points or columns.",
         "-late parallel": "To tell uneven work from MPI-IO's own, record a run with a barrier "

@@ -65,17 +65,20 @@ def _sieving_evidence(
     saved: dict[Direction, Floats],
 ) -> str:
     worst = max(seconds.max() for seconds in saved.values())
-    chosen = {way: saved[way] > 0.01 * worst for way in DIRECTIONS}
-    asked = sum(activity.most_per_file(passages[w].asked * chosen[w]).sum() for w in DIRECTIONS)
-    moved = sum(activity.most_per_file(passages[w].moved * chosen[w]).sum() for w in DIRECTIONS)
-    spent = activity.time["read"] * chosen["read"] + activity.time["write"] * chosen["write"]
-    ways = " and ".join(f"{way}s" for way in DIRECTIONS if chosen[way].any())
+    sentences, spent = [], np.zeros(len(activity.file))
+    for way, through in passages.items():
+        if (chosen := saved[way] > 0.01 * worst).any():
+            asked, moved, filled = (
+                format_bytes(activity.most_per_file(volume * chosen).sum())
+                for volume in (through.asked, through.moved, through.filled)
+            )
+            done = f"read {moved}" if way == "read" else f"read {filled} and wrote {moved}"
+            sentences.append(f"To serve {calls} {way}s of {asked}, MPI-IO {done}.")
+            spent += activity.time[way] * chosen
     return (
-        f"To serve {calls} {ways} of {format_bytes(asked)} with holes between their pieces, MPI-IO "
-        f"moved {format_bytes(moved)} in "
+        f"{' '.join(sentences)} It moves the holes between a call's pieces along with them. The "
+        f"slowest rank spent {format_seconds(activity.by_rank(spent).max())} on these calls, in "
         f"{counted(np.count_nonzero(activity.per_file(spent)), 'file')}."
-        + " It reads each range before it writes it back." * bool(chosen["write"].any())
-        + f" The slowest rank spent {format_seconds(activity.by_rank(spent).max())} there."
     )
 
 

@@ -126,11 +126,16 @@ def _waiting(
             "All ranks take about as long, so either MPI-IO is busy with many small pieces, or "
             "each call waits for another rank or aggregator."
         )
+    longest = max((activity.top[way].longest * (waits[way] > 0)).max() for way in DIRECTIONS)
+    traits = ["late"] * bool(is_late)
+    if not is_late and longest > waited[rank] / 2:
+        evidence += f" A single call took {format_seconds(longest)}."
+        traits.append("once")
     finding = Finding(
         "collective_wait",
         "Waiting in collective calls",
         evidence,
-        remedy_for("collective_wait", activity, waits, *["late"] * bool(is_late)),
+        remedy_for("collective_wait", activity, waits, *traits),
         "medium" if is_late else "low",
     )
     estimate = Estimate.of_rows(activity, finding, rows, ["mpiio_data"])

@@ -17,9 +17,11 @@ PLAIN_RATE, PLAIN_COPY_RATE = 50 * MIB, 500 * MIB
 class Passage:
     """One direction of each row, on its way through MPI-IO. All zero for other layers."""
 
-    # Of the row's file: the bytes that the program asked for, and those moved to serve it.
+    # Of the row's file: the bytes that the program asked for, those that POSIX calls moved the
+    # same way, and those that they read in order to write.
     asked: Floats
     moved: Floats
+    filled: Floats
     # The ranks that made the file's POSIX calls.
     aggregators: Floats
     # The row's seconds in MPI-IO while it was not waiting for a POSIX call of the rank or of an
@@ -35,7 +37,7 @@ class Passage:
 def passage(activity: Activity, direction: Direction) -> Passage:
     beneath, files, is_above = activity.beneath
     if not is_above.any():
-        return Passage(*np.zeros((7, len(activity.file))))
+        return Passage(*np.zeros((8, len(activity.file))))
 
     def below(values: Floats) -> Floats:
         return np.bincount(files, values, len(activity.used)).astype(np.float64)
@@ -50,10 +52,12 @@ def passage(activity: Activity, direction: Direction) -> Passage:
     weight = filled + np.minimum(reads, writes) * CALL * (filled > 0)
     share = np.where(asked["read"] > 0, ratio(weight, moved["read"] + reads * CALL), has_holes)
     fill = share * spent["read"]
-    sign = 1 if direction == "write" else -1
-    volume, storage = moved[direction] + sign * filled, spent[direction] + sign * fill
-    own = volume if direction == "read" else moved["write"]
-    wanted = (storage - fill * (sign > 0)) * np.minimum(ratio(asked[direction], own), 1)
+    if direction == "read":
+        own, wanted = moved["read"] - filled, spent["read"] - fill
+        storage, filled = wanted, 0 * filled
+    else:
+        own, wanted, storage = moved["write"], spent["write"], spent["write"] + fill
+    wanted = wanted * np.minimum(ratio(asked[direction], own), 1)
 
     squares = beneath.bytes**2 / beneath.members + beneath.members * np.fmax(beneath.variance, 0)
     aggregators = ratio(below(beneath.bytes) ** 2, below(squares)).round().clip(1, activity.ranks)
@@ -78,7 +82,8 @@ def passage(activity: Activity, direction: Direction) -> Passage:
     inside = time * (1 - on_storage[activity.file]) * is_seen
     return Passage(
         asked=asked[direction][activity.file] * is_seen,
-        moved=volume[activity.file] * is_seen,
+        moved=own[activity.file] * is_seen,
+        filled=filled[activity.file] * is_seen,
         aggregators=aggregators[activity.file] * is_seen,
         inside=inside,
         collective=np.minimum(inside, together * calls.longest),
