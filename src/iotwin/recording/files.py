@@ -67,10 +67,13 @@ class File:
 
     def bytes_by_target(self, size: int) -> dict[int, int]:
         """What each OST holds of a file of this size. Those that hold nothing are left out."""
+        if self.layout and len(self.layout.components) == len(self.targets) == 1 and size:
+            return {self.targets[0]: size}
         held: dict[int, int] = {}
         for part in self.layout.components if self.layout else ():
-            for place, target in enumerate(part.targets):
-                volume = part.held(place, part.stop(size)) - part.held(place, part.start)
+            stop = part.stop(size)
+            for place, target in enumerate(part.targets if stop > part.start else ()):
+                volume = part.held(place, stop) - part.held(place, part.start)
                 if target >= 0 and volume > 0:
                     held[target] = held.get(target, 0) + volume
         return held

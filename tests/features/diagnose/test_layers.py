@@ -105,6 +105,11 @@ def test_reading_to_fill_holes_is_a_cost_of_the_writes():
     assert (found.kind, found.seconds_lost) == ("data_sieving", pytest.approx(37.5))
 
 
+def test_one_mpiio_call_of_many_small_pieces_is_no_stall():
+    rows, mpiio = [posix(1, 0, 100.0, 512, 2**16)], [above(1, 0, 100.0, 2**25, 1, kind="INDEP_")]
+    assert [found.kind for found in job_of(1, rows, mpiio=mpiio).faults] == ["small_requests"]
+
+
 def test_chunks_that_hdf5_reads_again_are_not_the_programs_rereads():
     rows = [posix(1, 0, 100.0, MIB, 640, "READ", MAX_BYTE_READ=64 * MIB)]
     (found,) = job_of(1, rows, h5d=[above(1, 0, 100.0, MIB, 64, "READ", "")]).faults

@@ -1,8 +1,9 @@
 """A job's usage of each file at its topmost byte layer, and what the checks derive from it."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from iotwin.recording.model import Recording
 from iotwin.recording.usage import DIRECTIONS, Direction, Floats, Mask, Usage
 
 Column = Callable[[Usage], NDArray[Any]]
+_Derived = TypeVar("_Derived")
 LIBRARIES = ("hdf5", "pnetcdf")
 # A log names only the OSTs that its job used. A parallel file system is taken to have this many.
 _LEAST_TARGETS = 16
@@ -23,6 +25,22 @@ def ratio(part: NDArray[Any] | float, whole: NDArray[Any]) -> Floats:
     ratios = np.zeros(np.shape(whole))
     np.divide(part, whole, out=ratios, where=whole > 0)
     return ratios
+
+
+def remembered(
+    derive: Callable[["Activity", Direction], _Derived],
+) -> Callable[["Activity", Direction], _Derived]:
+    """Several checks ask for the same thing. It is kept only as long as the Activity."""
+    known: WeakKeyDictionary[Activity, dict[Direction, _Derived]] = WeakKeyDictionary()
+
+    @wraps(derive)
+    def once(activity: "Activity", direction: Direction) -> _Derived:
+        own = known.setdefault(activity, {})
+        if direction not in own:
+            own[direction] = derive(activity, direction)
+        return own[direction]
+
+    return once
 
 
 class Activity:

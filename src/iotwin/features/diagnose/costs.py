@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import Activity, ratio
+from iotwin.features.diagnose.activity import Activity, ratio, remembered
 from iotwin.features.diagnose.layers import passage
 from iotwin.features.diagnose.weights import CALL, JUMP, LARGE_CALL, LOCK, MEMORY_RATE, SYNC
 from iotwin.recording.usage import UNKNOWN, Direction, Floats, Ints, Transfers, Usage
@@ -58,6 +58,7 @@ class Traffic:
         return np.minimum(self.seconds * ratio(removed, self.weight), self.ceiling)
 
 
+@remembered
 def traffic(activity: Activity, direction: Direction) -> Traffic:
     volume = activity.storage(lambda usage: usage[direction].bytes)
     calls = activity.storage(lambda usage: usage[direction].calls)
@@ -85,9 +86,12 @@ def traffic(activity: Activity, direction: Direction) -> Traffic:
         durable = activity.storage(lambda usage: usage.syncs * (usage.layer != "stdio"))
         syncs = np.maximum(durable - activity.opens, 0)
 
-    # A single stalled call says nothing about the pattern.
+    # A single stalled call says nothing about the pattern. One call of MPI-IO may make many.
     time = activity.time[direction]
-    longest = activity.top[direction].longest
+    beneath, files, is_above = activity.beneath
+    stalls = np.zeros(len(activity.used))
+    np.maximum.at(stalls, files, beneath[direction].longest)
+    longest = np.where(is_above, stalls[activity.file], activity.top[direction].longest)
     steady = time * np.clip(1 - ratio(longest, activity.slowest_rank(time)), 0, 1)
     # Nor does the time in which a collective call waits for other ranks.
     steady = np.minimum(steady, time - passage(activity, direction).collective)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iotwin.features.diagnose.activity import Activity, ratio
+from iotwin.features.diagnose.activity import Activity, ratio, remembered
 from iotwin.features.diagnose.weights import CALL, MIB
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Direction, Floats
 
@@ -34,6 +34,7 @@ class Passage:
     funnel: Floats
 
 
+@remembered
 def passage(activity: Activity, direction: Direction) -> Passage:
     beneath, files, is_above = activity.beneath
     if not is_above.any():
