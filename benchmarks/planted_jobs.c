@@ -99,6 +99,22 @@ static void read_film(void) {
   H5Fclose(file);
 }
 
+// Each rank writes its column of a table.
+static void write_table(bool collectively) {
+  const hsize_t shape[] = {1200, ranks}, start[] = {0, rank}, count[] = {shape[0], 1};
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS), transfer = H5Pcreate(H5P_DATASET_XFER);
+  H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
+  H5Pset_dxpl_mpio(transfer, collectively ? H5FD_MPIO_COLLECTIVE : H5FD_MPIO_INDEPENDENT);
+  const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+  const hid_t chosen = H5Screate_simple(2, shape, NULL), memory = H5Screate_simple(2, count, NULL);
+  const hid_t table =
+      H5Dcreate2(file, "table", H5T_NATIVE_DOUBLE, chosen, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+  H5Sselect_hyperslab(chosen, H5S_SELECT_SET, start, NULL, count, NULL);
+  if (H5Dwrite(table, H5T_NATIVE_DOUBLE, memory, chosen, transfer, data) < 0) exit(1);
+  H5Dclose(table);
+  H5Fclose(file);
+}
+
 int main(int count, char** words) {
   if (count < 3) return 2;
   MPI_Init(&count, &words);
@@ -119,6 +135,8 @@ int main(int count, char** words) {
     make_film(fixed);
   } else if (strcmp(job, "read-film") == 0) {
     read_film();
+  } else if (strcmp(job, "write-table") == 0) {
+    write_table(fixed);
   } else {
     MPI_Abort(MPI_COMM_WORLD, 2);
   }

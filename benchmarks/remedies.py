@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -27,6 +28,14 @@ from bed.priced import PRICE_LISTS, PriceList, priced_storage
 
 from iotwin.features.diagnose.job import Diagnosis, diagnose_recording
 from iotwin.features.record.command import record_environment
+from iotwin.features.trace.command import trace_environment
+from iotwin.features.trace.compression import compression_table
+from iotwin.features.trace.findings import find_problems
+from iotwin.features.trace.tables import rank_table
+from iotwin.features.trace.traffic import traffic_of
+from iotwin.page.findings import Finding
+from iotwin.recording.readers.hdf5.reader import Trace
+from iotwin.recording.readers.hdf5.summary import summarise
 from iotwin.recording.reading import read_recording
 
 PEERS = Path(os.environ.get("IOTWIN_PEERS", "/nonexistent"))
@@ -35,7 +44,7 @@ YIELDING = {
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "16",
 }
-NARROW, DISTANT = PRICE_LISTS["narrow"], PRICE_LISTS["distant"]
+NARROW, DISTANT, CROWDED = (PRICE_LISTS[name] for name in ("narrow", "distant", "crowded"))
 
 # Takes the directories of the storage, and whether the remedy is applied.
 Command = Callable[[Sequence[Path], bool], Sequence[object]]
@@ -53,8 +62,23 @@ class Case:
     prepare: Command | None = None
     # ROMIO's hints, with the fault and with the remedy.
     hints: tuple[str, str] = ("", "")
-    # "darshan", or "record" for iotwin's own recorder.
+    # "darshan", "record" for iotwin's own recorder, or "trace" for its HDF5 connector.
     recorders: Sequence[str] = ("darshan", "record")
+
+
+class Traced(NamedTuple):
+    """The report of a trace, in the words of a Diagnosis."""
+
+    run_seconds: float
+    io_seconds: float
+    faults: Sequence[Finding]
+
+    @classmethod
+    def of(cls, path: Path) -> "Traced":
+        summary = summarise(Trace(path))
+        traffic = traffic_of(summary.trace)
+        found = find_problems(summary, traffic, compression_table(summary, traffic))
+        return cls(summary.seconds, rank_table(summary)["seconds"].max(), found)
 
 
 @cache
@@ -67,6 +91,15 @@ def planted_jobs() -> Path:
 
 def job(name: str) -> Command:
     return lambda places, fixed: [planted_jobs(), name, places[0], *["fixed"] * fixed]
+
+
+def script(kind: str, name: str, prices: PriceList, recorder: str, has_input: bool = True) -> Case:
+    def command(job_name: str) -> Command:
+        program = [sys.executable, Path(__file__).with_name("planted_scripts.py"), job_name]
+        return lambda places, fixed: [*program, places[0], *["fixed"] * fixed]
+
+    prepare = command(f"make-{name}") if has_input else None
+    return Case(kind, command(name), prices, ranks=0, prepare=prepare, recorders=[recorder])
 
 
 def ior(options: str, mounts: tuple[str, str] = ("0", "0")) -> Command:
@@ -107,6 +140,17 @@ CASES = {
         ranks=8,
         mounts=4,
     ),
+    "imports": script("missing_files", "imports", CROWDED, "record"),
+    "labels": script("missing_files", "labels", CROWDED, "record"),
+    "scratch": script("directory_churn", "scratch", CROWDED, "record", has_input=False),
+    "loader": script("starved_consumer", "loader", PriceList(metadata=4000, data=4000), "record"),
+    "h5py-columns": script("column_writes", "columns", DISTANT, "trace", has_input=False),
+    "hdf5-columns": Case(
+        "column_writes", job("write-table"), PriceList(data=500), ranks=2, recorders=["trace"]
+    ),
+    "h5py-chunks": script("read_amplification", "chunks", NARROW, "trace"),
+    "h5py-sieve": script("read_amplification", "sieve", NARROW, "trace"),
+    "h5py-noise": script("poor_compression", "noise", PriceList(data=500), "trace", False),
     # Findings whose seconds come from weights, which are the least certain.
     "small-writes": Case(
         "small_requests",
@@ -133,7 +177,9 @@ def _run(command: Sequence[object], ranks: int, variables: dict[str, str]) -> No
         sys.exit(f"{command} failed:\n{done.stdout.decode()}{done.stderr.decode()}")
 
 
-def diagnosed(case: Case, recorder: str, fixed: bool, keep: Path | None = None) -> Diagnosis:
+def diagnosed(
+    case: Case, recorder: str, fixed: bool, keep: Path | None = None
+) -> Diagnosis | Traced:
     """Runs the case once, on new storage."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -147,12 +193,16 @@ def diagnosed(case: Case, recorder: str, fixed: bool, keep: Path | None = None) 
             library = PEERS / "lib" / "libdarshan.so"
             variables |= {"LD_PRELOAD": str(library), "DARSHAN_LOGFILE": str(output)}
             variables |= {} if case.ranks else {"DARSHAN_ENABLE_NONMPI": "1"}
+        elif recorder == "trace":
+            variables |= trace_environment(output)
         else:
             variables |= record_environment(output, os.environ)
         places = [store.path for store in stores]
         _run(case.command(places, fixed), case.ranks, variables)
         if keep and not (kept := keep.with_suffix(f".{recorder}")).exists():
             (shutil.copytree if output.is_dir() else shutil.copy)(output, kept)
+        if recorder == "trace":
+            return Traced.of(output)
         only = {} if recorder == "darshan" else {"only": places}
         return diagnose_recording(read_recording(output, **only))
 

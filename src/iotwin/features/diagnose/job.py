@@ -114,13 +114,20 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
     explained = sum((estimate.saved for estimate in estimates), np.zeros(activity.ranks))
     estimates += load.check_stragglers(activity, explained)
     estimates += [estimate for check in CHECKS for estimate in check(activity)]
+    harmless, notes = [], _notes(activity)
+    if activity.recording.source == "recording":
+        # This imports polars, which the diagnosis of a log does without.
+        from iotwin.features.diagnose.recorded import with_single_calls
+
+        estimates, hidden, remarks = with_single_calls(activity, estimates)
+        harmless, notes = [(hidden, np.inf)], notes + remarks
 
     least = worth_fixing(io_seconds, job.run_time)
     costed = [(estimate, estimate.costed(activity)) for estimate in estimates]
     costed.sort(key=lambda pair: -pair[1].seconds_lost)
     reported = [estimate for estimate, found in costed if found.seconds_lost >= least]
     minor = [(estimate, found.seconds_lost) for estimate, found in costed[len(reported) :]]
-    shares, layers = account_for(activity, reported, minor)
+    shares, layers = account_for(activity, reported, harmless + minor)
     faults = [
         replace(found, seconds_explained=share)
         for (_, found), share in zip(costed, shares, strict=False)
@@ -153,7 +160,7 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
         bytes_written=int(activity.bytes["write"].sum()),
         seconds_lost=seconds_lost(activity, best),
         findings=[*faults, *(finding for check in CAUTIONS for finding in check(activity))],
-        notes=_notes(activity),
+        notes=notes,
         rates=rates,
         unexplained_seconds=sum((layer.unexplained for layer in layers), 0.0),
         layers=layers,

@@ -40,6 +40,9 @@ _UNTRIABLE = {
     "data_sieving": "a twin does not know the holes in the application's file views.",
     "read_amplification": "a log does not say which parts of its chunks the application wanted.",
     "collective_wait": "only the application can say how its work and pieces may be divided.",
+    "missing_files": "only the application can say where it need not look.",
+    "directory_churn": "only the application can say where its scratch files may lie.",
+    "starved_consumer": "only the application can say how many readers it may have.",
     "crowded_target": "a twin's files would lie on other targets.",
 }
 
