@@ -34,6 +34,8 @@ class Estimate:
     # `rows`, it explains `saved`, wherever in those parts that lies.
     parts: Sequence[Part] = ("data", "meta", "mpiio_data", "mpiio_meta")
     rows: Floats | None = None
+    # Widens the most, for a remedy that also spares the program its own work around the calls.
+    margin: float = 1.0
 
     @classmethod
     def of_rows(
@@ -52,7 +54,10 @@ class Estimate:
             least = min(seconds_lost(activity, self.least), lost)
         most = seconds_lost(activity, activity.rank_seconds if self.most is None else self.most)
         return replace(
-            self.finding, seconds_lost=lost, least_seconds=least, most_seconds=max(most, lost)
+            self.finding,
+            seconds_lost=lost,
+            least_seconds=least,
+            most_seconds=max(most, lost) * self.margin,
         )
 
 

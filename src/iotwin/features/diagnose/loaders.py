@@ -10,6 +10,7 @@ import polars as pl
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.features.diagnose.single_calls import (
+    MARGIN,
     MOVES_DATA,
     ON_FILE,
     by_row,
@@ -173,7 +174,7 @@ def check_starvation(
         files=worst_files(activity, rows),
         calls=worst.waits,
     )
-    yield Estimate(finding, saved, most=most, rows=rows)
+    yield Estimate(finding, saved, most=most, rows=rows, margin=MARGIN)
 
 
 def loader_notes(loaders: Sequence[Loader]) -> list[str]:

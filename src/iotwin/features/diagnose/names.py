@@ -8,7 +8,7 @@ import polars as pl
 
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.findings import Estimate
-from iotwin.features.diagnose.single_calls import MOVES_DATA, ON_FILE, by_row, has, is_verb
+from iotwin.features.diagnose.single_calls import MARGIN, MOVES_DATA, ON_FILE, by_row, has, is_verb
 from iotwin.page.findings import Finding
 from iotwin.page.words import listed, short_path
 from iotwin.recording.calls import Flag
@@ -18,7 +18,7 @@ from iotwin.support.units import counted, format_bytes, format_seconds
 _LEAST_NAMES = 20
 # A search comes back to its directories, where a walk through a tree looks at each once or twice.
 _LEAST_VISITS = 5
-_NAMED_DIRECTORIES = 5
+_NAMED_DIRECTORIES, _NOTABLE_SHARE = 5, 0.05
 _LIFE = ("file", "life")
 
 
@@ -47,14 +47,14 @@ def check_lookups(activity: Activity, calls: pl.DataFrame) -> Iterator[Estimate]
     if (wasted := pl.concat([failed, searched])).height < _LEAST_NAMES:
         return
 
-    parts = []
-    if failed.height:
+    parts, notable = [], _NOTABLE_SHARE * float(wasted["busy"].sum())
+    if float(failed["busy"].sum()) > notable:
         example = files.names[failed.group_by("file").len().sort("len", "file")["file"][-1]]
         parts.append(
             f"{counted(failed.height, 'lookup')} of {counted(failed['file'].n_unique(), 'name')} "
             f"that never existed, such as {short_path(example)}"
         )
-    if searched.height:
+    if float(searched["busy"].sum()) > notable:
         parts.append(
             f"{counted(searched.height, 'stat or listing', 'stats and listings')} of "
             f"{counted(len(empty), 'directory', 'directories')} in which it used nothing"
@@ -113,14 +113,19 @@ def check_churn(activity: Activity, calls: pl.DataFrame) -> Iterator[Estimate]:
 
 
 def _estimate(activity: Activity, calls: pl.DataFrame, finding: Finding) -> Estimate:
-    """Names directories, since each file has only a small part of the time."""
+    """Names the directories above, since each name has only a small part of the time."""
     felt, names = pl.col("busy") * pl.col("exposed"), activity.recording.files.names
-    by_file = calls.group_by("file").agg(felt.sum(), is_searched=is_verb("list").any())
-    places = [
-        names[file] if is_searched else posixpath.dirname(names[file])
-        for file, is_searched in by_file.select("file", "is_searched").iter_rows()
-    ]
-    worst = by_file.group_by(place=pl.Series(places)).agg(pl.sum("busy"))
+    by_file = calls.group_by("file").agg(felt.sum())
+    own = [names[file] for file in by_file["file"]]
+    blamed = set(own) - {"/"}
+
+    def place_of(name: str) -> str:
+        while name in blamed:
+            name = posixpath.dirname(name)
+        return name
+
+    worst = by_file.group_by(place=pl.Series(list(map(place_of, own)))).agg(pl.sum("busy"))
+    worst = worst.filter(pl.col("busy") >= _NOTABLE_SHARE * pl.max("busy"))
     worst = worst.sort("busy", "place", descending=[True, False]).head(_NAMED_DIRECTORIES)
     rows = by_row(activity, calls, felt * ~MOVES_DATA)
     return Estimate(
@@ -129,4 +134,5 @@ def _estimate(activity: Activity, calls: pl.DataFrame, finding: Finding) -> Esti
         most=activity.by_rank(by_row(activity, calls, felt)),
         parts=["meta"],
         rows=rows,
+        margin=MARGIN,
     )

@@ -9,7 +9,7 @@ import polars as pl
 
 from iotwin.features.diagnose import loaders, names
 from iotwin.features.diagnose.activity import Activity, ratio
-from iotwin.features.diagnose.findings import Estimate
+from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.features.diagnose.single_calls import MOVES_DATA, by_row, calls_of
 from iotwin.page.findings import Finding
 from iotwin.recording.usage import Floats
@@ -17,6 +17,7 @@ from iotwin.support.units import counted, format_seconds
 
 # Loading software is worth a word if it takes this long, and this share of the run.
 _SOFTWARE_SECONDS, _SOFTWARE_SHARE = 1.0, 0.05
+_NOTABLE_SHARE = 0.1
 _HIDDEN = Finding("hidden_reads", "Reads behind compute", "The consumer computed meanwhile.")
 
 
@@ -45,10 +46,17 @@ def with_single_calls(
     taken["meta"] += sum(one.rows for one in on_names if one.rows is not None)
     # A slow target is the more exact cause of a slow loader.
     rest = [_less(activity, one, hidden if one.finding.targets else taken) for one in others]
+    harmless = hidden["data"] + hidden["meta"]
+    notes = [*loaders.loader_notes(found), *_software_notes(activity)]
+    if not starving and harmless.sum() > _NOTABLE_SHARE * activity.seconds.sum():
+        notes.append(
+            f"Readers in the background made {harmless.sum() / activity.seconds.sum():.0%} of the "
+            "I/O time while their consumer computed, so that part is not counted as lost."
+        )
     return (
         [*on_names, *loaders.check_starvation(activity, calls, found), *rest],
-        Estimate(_HIDDEN, np.zeros(activity.ranks), rows=hidden["data"] + hidden["meta"]),
-        [*loaders.loader_notes(found), *_software_notes(activity)],
+        Estimate(_HIDDEN, np.zeros(activity.ranks), rows=harmless),
+        notes,
     )
 
 
@@ -65,7 +73,17 @@ def _less(activity: Activity, estimate: Estimate, taken: dict[str, Floats]) -> E
         before, rows = activity.by_rank(rows), rows * ratio(left, whole)
         saved = estimate.saved * ratio(activity.by_rank(rows), before)
     least = None if estimate.least is None else estimate.least * ratio(saved, estimate.saved)
-    return replace(estimate, saved=saved, least=least, rows=rows)
+    finding = estimate.finding
+    if gone.sum() > _NOTABLE_SHARE * whole.sum():
+        finding = replace(
+            finding,
+            evidence=f"{finding.evidence} Calls that have a more exact finding, or that ran "
+            "behind compute, are not counted in this one.",
+            files=finding.files
+            if finding.targets
+            else worst_files(activity, left if rows is None else rows),
+        )
+    return replace(estimate, finding=finding, saved=saved, least=least, rows=rows)
 
 
 def _software_notes(activity: Activity) -> list[str]:
