@@ -59,8 +59,8 @@ def compression_table(summary: Summary, traffic: Traffic | None) -> pl.DataFrame
         # Filters see only the references to variable-length data.
         is_known = data and stored and array.type_class != "vlen"
         rows.append((filter_names(array), *((data, stored) if is_known else (None, None))))
-    schema = {"filters": pl.List(pl.String), "data_bytes": pl.Int64, "stored_bytes": pl.Int64}
-    table = table.drop("shape").hstack(pl.DataFrame(rows, pl.Schema(schema), orient="row"))
+    schema = pl.Schema({"filters": pl.List(pl.String), "data_bytes": int, "stored_bytes": int})
+    table = table.drop("shape").hstack(pl.DataFrame(rows, schema, orient="row"))
     ratio = pl.col("data_bytes") / pl.col("stored_bytes")
     named = summary.with_objects(table.with_columns(ratio=ratio)).drop("kind")
     return named.sort("seconds", "file", "name", descending=[True, False, False])

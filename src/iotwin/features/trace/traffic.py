@@ -54,13 +54,13 @@ def traffic_of(trace: Trace) -> Traffic:
     """For a trace with every event."""
     follower = _Follower(trace)
     accesses, sizes, written = [], [], []
-    for batch in trace.batches():
+    for place, batch in enumerate(trace.batches()):
         events = batch.filter(SUCCEEDED, _MOVES | _HANDLING).with_row_index()
         events = events.sort(_DATASET, maintain_order=True)
         accesses.append(follower.follow(events))
         so_far = (pl.col("bytes") * is_operation("dataset_write")).cum_sum().over(_DATASET)
         events = events.select(*_DATASET, "operation", "start", "origin", written=so_far)
-        number = pl.lit(len(sizes)).alias("batch")
+        number = pl.lit(place).alias("batch")
         closes = events.filter(is_operation("dataset_close"), pl.col("origin") > 0)
         sizes.append(closes.unique(_DATASET, keep="last").with_columns(number))
         written.append(events.group_by(_DATASET).agg(pl.col("written").last(), number))
