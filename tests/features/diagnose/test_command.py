@@ -27,6 +27,10 @@ def test_all_public_logs_are_diagnosed_among_damaged_ones(tmp_path):
         own = [finding["seconds_lost"] for finding in job["findings"]]
         assert own == sorted(own, reverse=True)
         assert max(own, default=0) <= job["seconds_lost"] <= job["run_seconds"]
+        parts = job["file_systems"]
+        for name in ("bytes_read", "bytes_written", "seconds_lost", "unexplained_seconds"):
+            assert sum(part[name] for part in parts) == pytest.approx(job[name])
+        assert all(part["seconds_lost"] <= part["io_seconds"] + 1e-6 for part in parts)
     assert [t["id"] for t in data["targets"] if t["verdict"].startswith("slow")] == [14]
     assert "OST 14 of /scratch1" in page.read_text()
 

@@ -43,11 +43,16 @@ def split_by_file_system(activity: Activity, job: Diagnosis) -> list[Part]:
         for one, busy in zip(own.values(), is_busy, strict=True)
     ]
 
-    def shares(*choices: list[float]) -> Floats:
-        """By the first of the weights that says anything."""
+    def divided(seconds: float, *choices: list[float]) -> Floats:
+        """By the first of the weights that says anything, but none gets more than its time."""
         offered = map(np.array, (*choices, times * is_busy, np.ones(len(own))))
         weights: Floats = next(weights for weights in offered if weights.any())
-        return weights / weights.sum()
+        wanted = seconds * weights / weights.sum()
+        room = np.maximum(times - wanted, 0)
+        excess = np.maximum(wanted - times, 0).sum()
+        if 0 < excess <= room.sum():
+            return np.minimum(wanted, times) + excess * room / room.sum()
+        return wanted
 
     def spread(fault: Finding) -> Floats:
         again = [
@@ -57,13 +62,13 @@ def split_by_file_system(activity: Activity, job: Diagnosis) -> list[Part]:
         # One mount can be slow only beside the others, so it is told by the files named.
         named = set(fault.files)
         files = [float(sum(file.name in named for file in one.files)) for one in own.values()]
-        return fault.seconds_lost * shares(again, files)
+        return divided(fault.seconds_lost, again, files)
 
     faults = [(fault.kind, spread(fault)) for fault in job.faults]
     # Findings overlap, so a file system weighs as much as its worst.
     worst = np.max([np.zeros(len(own)), *(seconds for _, seconds in faults)], axis=0)
-    lost = job.seconds_lost * shares(worst.tolist())
-    rest = job.unexplained_seconds * shares([a.unexplained_seconds if a else 0 for a in alone])
+    lost = divided(job.seconds_lost, worst.tolist())
+    rest = divided(job.unexplained_seconds, [a.unexplained_seconds if a else 0 for a in alone])
     parts = [
         Part(
             mount.path or UNKNOWN_MOUNT,
@@ -91,6 +96,8 @@ def _by_mount(activity: Activity) -> dict[Mount, Activity]:
 
     def on(number: int) -> Activity:
         rows = usage.where(number_of[usage.file] == number)
-        return Activity(replace(recording, read_usage=lambda: rows))
+        return Activity(
+            replace(recording, read_usage=lambda: rows, read_calls=lambda: recording.calls)
+        )
 
     return {mount: on(number) for mount, number in numbers.items()}

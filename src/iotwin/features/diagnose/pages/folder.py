@@ -105,7 +105,8 @@ def _verdict(survey: Survey) -> Toned:
     if slow:
         said.append(f"slow across jobs: {listed(slow, 3)}")
     if not said:
-        return Toned(f"Nothing worth fixing in {jobs}", "good")
+        is_whole = not survey.unreadable and not any(job.notes for job in survey.jobs)
+        return Toned(f"Nothing worth fixing in {jobs}", "good" if is_whole else "caution")
     text = "; ".join(said)
     return Toned(text[0].upper() + text[1:], "bad" if sums.jobs_losing or slow else "caution")
 
@@ -118,8 +119,8 @@ def _cautions(survey: Survey) -> Iterator[str]:
         yield f"The sums leave out {counted(copies, 'copy', 'copies')} of other logs."
     if unseen := sum(bool(entry.job.notes) for entry in survey.ranked):
         yield (
-            f"In {counted(unseen, 'log')}, some I/O is not seen or its figures had to be mended. "
-            "Diagnosing such a log alone says which; --json has it under 'notes'."
+            f"There are notes on {counted(unseen, 'log')}, such as on I/O that is not seen. "
+            "Diagnose such a log on its own to read them, or see 'notes' in --json."
         )
     if assumed := survey.sums.jobs_with_assumed_nodes:
         density = survey.view.ranks_per_node
@@ -177,6 +178,8 @@ def _job_blocks(ranked: Sequence[Entry]) -> list[Block]:
         for entry in losing[:_LISTED_JOBS]
     ]
     hint = "Diagnose a log on its own for its evidence and remedies; --export lists every job."
+    if len(losing) > len(rows):
+        hint = f"{len(losing):,} jobs lose time. {hint}"
     return [Table.of(rows, 10), hint] if losing else []
 
 
