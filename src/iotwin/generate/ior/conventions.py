@@ -84,7 +84,10 @@ def gpfs_lack(option: str) -> Lack:
 def compresses(packets: str | None, notes: list[str], place: str) -> bool:
     """Whether a dataPacketType asks for data that compresses."""
     if packets is None:
-        notes.append("The data does not compress, as the tool's does by default (dataPacketType).")
+        notes.append(
+            "The data is incompressible, whereas the tool's own compresses by default. Give it "
+            "--dataPacketType=timestamp for such data."
+        )
         return False
     if packets[:1] not in ("t", "o", "i", "r"):
         remedy = "Choose timestamp, offset, incompressible or random."

@@ -82,7 +82,7 @@ def setting_of(test: IorTest) -> IorSetting:
         options = {name: on for name, on in options.items() if not name.startswith("fsync")}
     if given:
         options = {name: "false" for name, _, _ in _SWITCHES} | options
-    options |= {name: words[key] for key, name in _VALUES.items() if key in words}
+    options |= {name: words[key] for key, name in _VALUES.items() if words.get(key)}
     block, transfer = _kibibytes(first.get("block(KiB)")), _kibibytes(first.get("xfer(KiB)"))
     summary = next(iter(test.summary.values()), {})
     block = (
