@@ -35,6 +35,20 @@ def wfformat(tasks, files, version="1.5"):
     return json.dumps(document, indent=1)
 
 
+@pytest.mark.parametrize("is_newest", [True, False])
+def test_wfformat_without_a_version_is_known_by_its_layout(is_newest, tmp_path):
+    tasks = [{"id": "a", "outputFiles": ["x"]}, {"id": "b", "inputFiles": ["x"]}]
+    workflow = json.loads(wfformat(tasks, {"x": 5000}))["workflow"]
+    if not is_newest:
+        uses = {"a": "output", "b": "input"}.items()
+        files = [(name, [{"name": "x", "size": 5000, "link": link}]) for name, link in uses]
+        workflow = {"tasks": [{"name": name, "files": own} for name, own in files]}
+    (path := tmp_path / "no-version.json").write_text(json.dumps({"workflow": workflow}))
+    structure = structure_of(workload := imported(path))
+    assert len(structure.tasks) == 2 and [datum.size for datum in structure.data] == [5000]
+    assert any("no schemaVersion" in note for note in workload.notes)
+
+
 def volumes(workload, **params):
     (totals,) = lower(workload, Binding(params=params)).totals.values()
     return totals.bytes_read, totals.bytes_written
@@ -144,6 +158,7 @@ def test_a_file_without_a_stage_follows_its_writers_inputs(tmp_path):
         (wfformat([{"id": "t"}], {"a": -1}), 13, "cannot be -1"),
         (wfformat([{"id": "t", "parents": ["t"]}], {}), 7, "t -> t"),
         (wfformat([], {}, "1.6"), 2, "schemaVersion is 1.6"),
+        ('{"workflow": {"steps": []}}', 1, "has no schemaVersion"),
         (wfformat([], {})[:-5], 7, "not JSON"),
     ],
 )

@@ -108,7 +108,9 @@ class _Reader:
     def read(self) -> Builder:
         document = parse_json(self.text, self.source)
         workflow = self.part(document, "workflow")
-        version = str(document.get("schemaVersion", "missing"))
+        if (version := document.get("schemaVersion")) is None:
+            version = self.version_by_layout(workflow)
+        version = str(version)
         if version not in VERSIONS:
             raise self.error(
                 f"the schemaVersion is {version[:20]}, but this iotwin reads WfFormat "
@@ -135,6 +137,19 @@ class _Reader:
         title = f"The WfFormat workflow '{str(document.get('name', ''))[:200]}'"
         builder.description, builder.notes = summary(title, tasks, data), self.notes
         return builder
+
+    def version_by_layout(self, workflow: Record) -> str:
+        """Versions 1.0 to 1.4 are all read alike."""
+        is_newest = "specification" in workflow
+        if is_newest == ("tasks" in workflow or "jobs" in workflow):
+            raise self.error(
+                "the file has no schemaVersion, and its 'workflow' does not show which it is",
+                "workflow",
+                remedy="Add the schemaVersion: 1.5 has a 'specification', and older ones 'tasks'.",
+            )
+        read_as = "1.5" if is_newest else "1.0 to 1.4"
+        self.notes.append(f"The file has no schemaVersion, and is read as WfFormat {read_as}.")
+        return VERSIONS[-1 if is_newest else 0]
 
     def add_job(self, task: Record, key: str, section: str) -> RecordedTask:
         name = self.name(task, key, section)
