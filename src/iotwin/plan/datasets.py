@@ -69,7 +69,18 @@ class Datasets:
         for visit in visits:
             if isinstance(visit.node, nodes.Slab):
                 with located(program.places[visit.node.site]):
-                    self._access(visit.node, visit.lanes, _ends(visit.node, visit.lanes))
+                    self._check_slab(visit.node, visit.lanes)
+
+    def _check_slab(self, node: nodes.Slab, lanes: Lanes) -> None:
+        try:
+            self._access_furthest(node, lanes)
+        except InputError:
+            # A dataset that is defined again with another shape may still hold each access.
+            self._access(node, lanes, _ends(node, lanes))
+
+    def _access_furthest(self, node: nodes.Slab, lanes: Lanes) -> None:
+        first, dataset = _alike(node, lanes)
+        self._access(node, lanes.select(first), _furthest(_ends(node, lanes), dataset, lanes))
 
     def learn(self, node: nodes.FileNode, lanes: Lanes, _: object) -> None:
         """For a walk over all definitions, before one over all hyperslabs with `check_furthest`."""
@@ -93,8 +104,7 @@ class Datasets:
     def check_furthest(self, node: nodes.FileNode, lanes: Lanes, _: object) -> None:
         assert isinstance(node, nodes.Slab)
         if node.family.origin == "created":
-            first, dataset = _alike(node, lanes)
-            self._access(node, lanes.select(first), _furthest(_ends(node, lanes), dataset, lanes))
+            self._access_furthest(node, lanes)
 
     def _note_spaces(self, program: Program, sample: Sample) -> None:
         self.unknown |= {f.space for f in program.families if f.origin != "created"}

@@ -1,6 +1,5 @@
 """Checks and counts the steps on files, in all lanes at once."""
 
-import zlib
 from collections import defaultdict
 from functools import reduce
 
@@ -11,7 +10,7 @@ from iotwin.plan.collectives import ITERATION, WEIGHT, dissenter
 from iotwin.plan.ledger import Ledger, Where, at_least
 from iotwin.plan.program import ELEMENT_BYTES, NO_LIMIT, Family
 from iotwin.plan.resolver import descendants
-from iotwin.plan.scope import Template, render
+from iotwin.plan.scope import Template
 from iotwin.plan.spans import Span, clipped, gathered, measure, require_ascending
 from iotwin.plan.tally import split_calls, weighted
 from iotwin.plan.terms import (
@@ -292,8 +291,8 @@ class FileSteps:
         each = _DEFINITION_BYTES + _AXIS_BYTES * len(shape) + volume * (node.attribute is not None)
         rank = lanes.values[RANK_SLOT]
         once_a_team = lanes.spread(lanes.values[WEIGHT] * (node.team.seating[0][rank] == 0))
-        files = np.unique(lanes.spread(index), return_inverse=True)[1]
-        most = np.bincount(files, once_a_team.astype(float) * each).max(initial=0)
+        files = np.unique(index, return_inverse=True)[1]
+        most = np.bincount(lanes.spread(files), once_a_team.astype(float) * each).max(initial=0)
         self.definitions[node.family.space] += most
         for family in self.sharers[node.family.space]:
             family.definition_bytes = int(min(self.definitions[family.space], INT64_MAX // 2))
@@ -369,9 +368,7 @@ def _is_counted_sync(node: nodes.Sync) -> bool:
 
 def _name_values(template: Template, lanes: Lanes) -> list[Ints]:
     """Numbers that are equal wherever the rendered names are."""
-    if any(part.names is not None for part in template):
-        return [ints(*(zlib.crc32(name.encode()) for name in render(template, lanes)))]
-    return [evaluate(part.number, lanes) for part in template if part.number is not None]
+    return [part.marks(lanes) for part in template if part.number is not None]
 
 
 def _require_aligned(runs: list[tuple[Ints, Ints]], given: dict[str, Ints]) -> None:

@@ -29,10 +29,19 @@ class Groups:
             ]
             self.batches.append([keys, *reduced])
         else:
-            self.batches.append(list(np.broadcast_arrays(keys, *columns)))
-        self.pending += len(keys)
+            self.batches.append(self._shortened(*np.broadcast_arrays(keys, *columns)))
+        self.pending += len(self.batches[-1][0])
         if self.pending > max(_COMPACT_AT, len(self.batches[0][0])):
             self.result()
+
+    def _shortened(self, keys: Ints, *columns: Ints) -> list[Ints]:
+        """Neighbouring ranks often have one key, and can be reduced without sorting."""
+        is_first = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
+        if 2 * np.count_nonzero(is_first) >= len(keys):
+            return [keys, *columns]
+        starts = np.flatnonzero(is_first)
+        pairs = zip(self.reducers, columns, strict=True)
+        return [keys[starts], *(reducer.reduceat(column, starts) for reducer, column in pairs)]
 
     def result(self) -> list[Ints]:
         if len(self.batches) > 1:
@@ -49,6 +58,33 @@ class Groups:
             )
             self.batches, self.pending = [[distinct, *reduced]], 0
         return self.batches[0]
+
+
+class FileCount:
+    """Refuses too many files by their indices alone, which it keeps as ranges."""
+
+    def __init__(self) -> None:
+        self._firsts, self._lasts, self._most = [ints()], [ints()], 0
+
+    def add(self, family: Family, index: Ints) -> None:
+        if (index[1:] < index[:-1]).any():
+            index = np.sort(index)
+        self._merge(index, index)
+        if self._most > MAX_FILES:
+            firsts, lasts = (np.sort(np.concatenate(own)) for own in (self._firsts, self._lasts))
+            self._firsts, self._lasts, self._most = [], [], 0
+            self._merge(firsts, lasts)
+        if self._most > MAX_FILES:
+            raise InputError(
+                f"'{family.name}' has more files than the limit of {MAX_FILES:,}",
+                remedy="Use fewer files, or divide them among several families.",
+            )
+
+    def _merge(self, firsts: Ints, lasts: Ints) -> None:
+        breaks = np.flatnonzero(firsts[1:] - lasts[:-1] > 1)
+        self._firsts.append(firsts[np.append(0, breaks + 1)])
+        self._lasts.append(lasts[np.append(breaks, -1)])
+        self._most += int((self._lasts[-1] - self._firsts[-1] + 1).sum())
 
 
 @dataclass(frozen=True)

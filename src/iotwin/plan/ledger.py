@@ -22,6 +22,7 @@ from iotwin.support.errors import InputError
 
 MAX_LANES = 500_000_000
 LANES_AT_ONCE = 1_000_000
+_LANES_WORTH_A_PASS = 4096
 # Up to this many iterations over all ranks, even an `alike` loop is walked in full.
 FEW_ITERATIONS = 2**17
 
@@ -76,15 +77,7 @@ class Ledger:
                 f"more than {MAX_LANES:,} distinct iterations over all ranks",
                 remedy="Let one access make many calls, with 'sizes', 'stride' and 'block'.",
             )
-        first = 0
-        while len(alive := np.flatnonzero(count > first)):
-            stop = first + max(1, LANES_AT_ONCE // len(alive))
-            lengths = np.minimum(count[alive], stop) - first
-            index = (
-                np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + first
-            )
-            yield lanes.select(np.repeat(alive, lengths)), index
-            first = stop
+        return _in_batches(lanes, count)
 
     def collective(
         self, what: str, node: Node, team: nodes.Team, lanes: Lanes, where: Where, *same: Ints
@@ -96,6 +89,21 @@ class Ledger:
     def event(self, node: Node, team: nodes.Team, lanes: Lanes, where: Where, index: Ints) -> None:
         if self.wait_order is not None:
             self.wait_order.record(node, team, lanes, position_of(node, where.loops, lanes), index)
+
+
+def _in_batches(lanes: Lanes, count: Ints) -> Iterator[tuple[Lanes, Ints]]:
+    first = 0
+    # In one iteration at a time, what does not depend on the rank is computed only once.
+    while np.count_nonzero(is_alive := count > first) >= _LANES_WORTH_A_PASS:
+        yield lanes.where(is_alive), ints(first)
+        first += 1
+    while len(alive := np.flatnonzero(count > first)):
+        stop = first + max(1, LANES_AT_ONCE // len(alive))
+        lengths = np.minimum(count[alive], stop) - first
+        index = np.arange(first, first + lengths.sum())
+        index -= np.repeat(np.cumsum(lengths) - lengths, lengths)
+        yield lanes.select(np.repeat(alive, lengths)), index
+        first = stop
 
 
 def is_strict(node: Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import repeat
 
 import numpy as np
@@ -40,6 +40,19 @@ class NameList:
     name: str
     entries: Sequence[str]
 
+    @cached_property
+    def marks(self) -> Ints:
+        """For each entry, the first row that has its text."""
+        firsts: dict[str, int] = {}
+        return np.array([firsts.setdefault(name, row) for row, name in enumerate(self.entries)])
+
+    def checked(self, rows: Ints) -> Ints:
+        if len(outside := rows[(rows < 0) | (rows >= len(self.entries))]):
+            raise InputError(
+                f"index {outside[0]} is outside the {len(self.entries)} names of '{self.name}'"
+            )
+        return rows
+
 
 @dataclass(frozen=True)
 class Part:
@@ -49,6 +62,12 @@ class Part:
     number: Term | None = None
     width: int = 0
     names: NameList | None = None
+
+    def marks(self, lanes: Lanes) -> Ints:
+        """Numbers that are equal wherever its texts are."""
+        assert self.number is not None
+        numbers = evaluate(self.number, lanes)
+        return self.names.marks[self.names.checked(numbers)] if self.names else numbers
 
 
 Template = tuple[Part, ...]
@@ -64,17 +83,10 @@ def render(template: Template, lanes: Lanes) -> list[str]:
                 digits = map(str, np.ascontiguousarray(numbers).data)
                 columns.append(map(str.zfill, digits, repeat(part.width)))
             else:
-                columns.append(_pick(part.names, numbers))
+                columns.append(
+                    map(part.names.entries.__getitem__, part.names.checked(numbers).tolist())
+                )
     return list(map("".join, zip(*columns, strict=True)))
-
-
-def _pick(names: NameList, rows: Ints) -> list[str]:
-    outside = np.flatnonzero((rows < 0) | (rows >= len(names.entries)))
-    if len(outside):
-        raise InputError(
-            f"index {rows[outside[0]]} is outside the {len(names.entries)} names of '{names.name}'"
-        )
-    return [names.entries[row] for row in rows.tolist()]
 
 
 @dataclass(frozen=True)

@@ -75,16 +75,19 @@ class Tally:
         calls = 0
         for piece, pieces in split_calls(api, size, count):
             counts = weighted(lanes, pieces)
-            calls += total(counts)
-            np.add.at(added, lanes.spread(np.searchsorted(BIN_LIMITS, piece)), counts)
+            calls += (made := total(counts))
+            np.add.at(
+                added, np.searchsorted(BIN_LIMITS, piece), made if len(piece) == 1 else counts
+            )
         histogram = layer.write_histogram if writing else layer.read_histogram
         histogram[:] = (added + histogram).tolist()
+        volume = total(volumes)
         for totals in (layer, self.phases[phase]):
             if writing:
-                totals.bytes_written += total(volumes)
+                totals.bytes_written += volume
                 totals.writes += calls
             else:
-                totals.bytes_read += total(volumes)
+                totals.bytes_read += volume
                 totals.reads += calls
         if collective:
             layer.collective_writes += calls * writing

@@ -153,6 +153,8 @@ def _overflow() -> InputError:
 
 
 def _magnitude(values: Ints) -> int:
+    if len(values) == 1:
+        return abs(int(values[0]))
     return max(int(values.max(initial=0)), -int(values.min(initial=0)))
 
 
@@ -166,10 +168,14 @@ def _checked(operation: np.ufunc, bound: int, left: Ints, right: Ints) -> Ints:
 
 
 def add(left: Ints, right: Ints) -> Ints:
+    if len(right) == 1 and not right[0]:
+        return left
     return _checked(np.add, _magnitude(left) + _magnitude(right), left, right)
 
 
 def multiply(left: Ints, right: Ints) -> Ints:
+    if len(right) == 1 and right[0] == 1:
+        return left
     return _checked(np.multiply, _magnitude(left) * _magnitude(right), left, right)
 
 
@@ -186,7 +192,7 @@ def _dividing(operation: np.ufunc) -> Callable[[Ints, Ints], Ints]:
     def divide(left: Ints, right: Ints) -> Ints:
         if (right == 0).any():
             raise InputError("division by zero")
-        return _checked(operation, _magnitude(left), left, right)
+        return _checked(operation, _magnitude(left) if right.min(initial=0) < 0 else 0, left, right)
 
     return divide
 

@@ -5,6 +5,7 @@ lanes, a bounded number at a time. In a long `alike` loop, the first iteration s
 the last.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 
@@ -16,6 +17,7 @@ from iotwin.plan.datasets import dataset_calls
 from iotwin.plan.declarations import rank_lanes
 from iotwin.plan.file_steps import FileSteps
 from iotwin.plan.files import FileSet
+from iotwin.plan.footprint import FileCount
 from iotwin.plan.handles import calls_to_follow
 from iotwin.plan.ledger import FEW_ITERATIONS, Hindsight, Ledger, Where, at_least, is_strict
 from iotwin.plan.program import Node, Program
@@ -31,7 +33,9 @@ def walk(program: Program, hindsight: Hindsight | None, *, sharing: bool) -> Led
     wanted = calls_to_follow(program.body) | dataset_calls(program.body)
     sample = Sample(program.ranks, wanted, _doubtful(program.body) if wanted else set())
     ledger = Ledger(program, hindsight, sample)
-    _Walk(ledger, FileSteps(ledger, sharing=sharing).visit).run()
+    walker = _Walk(ledger, FileSteps(ledger, sharing=sharing).visit)
+    walker.has_checked_limits = hindsight is not None
+    walker.run()
     ledger.footprint.finish()
     ledger.collectives.settle(ledger.nodes)
     if program.queues:
@@ -50,8 +54,32 @@ def watch(
 
     published = {f.family.space: f.use.index[f.use.index <= f.family.latest] for f in files}
     hindsight = Hindsight(lambda _, indices: np.zeros_like(indices), published)
+    _Walk(_ledger_for(kinds, program, hindsight), visit).run()
+
+
+def _check_limits(program: Program, slots_used: set[int]) -> None:
+    """Two hasty walks, which refuse at once what the full one would refuse after minutes."""
+    counts: dict[tuple[int, bool], FileCount] = defaultdict(FileCount)
+
+    def visit(node: nodes.FileNode, lanes: Lanes, _: Where) -> Lanes:
+        if lanes.values.keys() >= set(node.index.slots()):
+            is_sought = isinstance(node, nodes.Meta) and node.call == "lookup"
+            # A shuffle takes long, and leaves the number of files as it is.
+            index = node.index.args[0] if node.index.op == "perm" else node.index
+            counts[node.family.space, is_sought].add(node.family, evaluate(index, lanes))
+        return lanes
+
+    loops = _Walk(_ledger_for((nodes.For,), program, None), visit, is_hasty=True)
+    loops.slots_used = slots_used
+    loops.run()
+    _Walk(_ledger_for((nodes.Open, nodes.Meta), program, None), visit, is_hasty=True).run()
+
+
+def _ledger_for(
+    kinds: tuple[type[Node], ...], program: Program, hindsight: Hindsight | None
+) -> Ledger:
     part = replace(program, body=_leading_to(kinds, program.body, set()))
-    _Walk(Ledger(part, hindsight, Sample(program.ranks, set(), set())), visit).run()
+    return Ledger(part, hindsight, Sample(program.ranks, set(), set()))
 
 
 def _leading_to(kinds: tuple[type[Node], ...], body: list[Node], needed: set[int]) -> list[Node]:
@@ -62,8 +90,8 @@ def _leading_to(kinds: tuple[type[Node], ...], body: list[Node], needed: set[int
             node = replace(node, body=_leading_to(kinds, node.body, needed))
             is_needed = bool(node.body) or (isinstance(node, nodes.For) and node.reached in needed)
         else:
-            is_needed = node.slot in needed if isinstance(node, nodes.Let) else type(node) in kinds
-        if is_needed:
+            is_needed = isinstance(node, nodes.Let) and node.slot in needed
+        if is_needed or type(node) in kinds:
             kept.append(node)
             needed.update(slot for term in terms_of(node) for slot in term.slots())
     return kept[::-1]
@@ -117,8 +145,14 @@ def _following(loop: nodes.For) -> set[int]:
 
 class _Walk:
     def __init__(
-        self, ledger: Ledger, on_file: Callable[[nodes.FileNode, Lanes, Where], Lanes]
+        self,
+        ledger: Ledger,
+        on_file: Callable[[nodes.FileNode, Lanes, Where], Lanes],
+        *,
+        is_hasty: bool = False,
     ) -> None:
+        """A hasty walk does not tell iterations apart, which only the checks of a full one need."""
+        self.is_hasty, self.has_checked_limits = is_hasty, True
         self.ledger = ledger
         self.on_file = on_file
         self.slots_used = {s for node in ledger.nodes for t in terms_of(node) for s in t.slots()}
@@ -212,12 +246,18 @@ class _Walk:
             self.body(node.body, lanes.where(count > 0), where)
             return
 
-        batches = self.ledger.iterations(lanes, count)
         if node.is_alike and int(count.max()) * self.ledger.program.ranks > FEW_ITERATIONS:
             batches = _ends(lanes, lanes.spread(count))
             where = replace(where, abridged=(*where.abridged, (node, _following(node))))
-        for inside, index in batches:
-            iteration = mix(mix(inside.values[ITERATION] ^ node.site) ^ index)
+        else:
+            batches = self.ledger.iterations(lanes, count)
+        if not self.has_checked_limits and self.ledger.lanes_expanded > FEW_ITERATIONS:
+            self.has_checked_limits = True
+            _check_limits(self.ledger.program, self.slots_used)
+        for inside, index in batches if node.body else ():
+            iteration = inside.values[ITERATION]
+            if not self.is_hasty:
+                iteration = mix(mix(iteration ^ node.site) ^ index)
             self.body(node.body, inside.bind({node.slot: index, ITERATION: iteration}), where)
 
     def deadline(self, node: nodes.For, count: Ints, lanes: Lanes, where: Where) -> Where:

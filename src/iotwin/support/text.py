@@ -55,8 +55,8 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with any line ends made "\\n"."""
     note_inputs(path)
     with os_errors_as(InputError, "cannot be read", path), path.open("rb") as file:
-        data = file.read(limit + 1)
-    if len(data) > limit:
+        is_too_long = path.stat().st_size > limit or len(data := file.read(limit + 1)) > limit
+    if is_too_long:
         raise InputError(f"is larger than the limit of {format_bytes(limit)}", place=path)
     for encoding in ("utf-16",) if _unicode(data) == "utf-16" else ("utf-8-sig", "cp1252"):
         try:

@@ -123,6 +123,10 @@ def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
             place=source,
             remedy="Copy it again. If you shortened it yourself, delete its first line too.",
         )
+    if len(text) > 2 * MAX_NODES and _fewest_values(text) > MAX_NODES:
+        raise InputError(
+            f"more than {MAX_NODES:,} values", place=source, remedy="Use block tables."
+        )
     builder = _Builder(source, iter(YAML(typ="safe").parse(text)))
     data = None
     try:
@@ -137,6 +141,12 @@ def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
     except (YAMLError, UnicodeError) as error:
         raise InputError(f"not YAML: {str(error).splitlines()[0]}", place=source) from None
     return data, builder.lines
+
+
+def _fewest_values(text: str) -> int:
+    """By the marks between them, since parsing so many takes a minute."""
+    marks = re.sub(r"""\|\n( +).*(?:\n\1.*)*|"[^"\n]*"|'[^'\n]*'|#.*""", "", text)
+    return max(marks.count(",") + 1, marks.count(": ") + marks.count("- "))
 
 
 def _syntax_error(error: Any, text: str, source: str) -> IotwinError:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from iotwin.generate.presets.patterns.common import FileParameters, Positive
 from iotwin.generate.presets.preset import ByteSize, Request, Seconds
 from iotwin.generate.workflows.file_steps import COMPUTE, SCALE, SIZE, Content
+from iotwin.plan.footprint import MAX_FILES
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import can
 from iotwin.workload.builder import Builder
@@ -41,7 +42,7 @@ _SAMPLE = Reference("sample")
 
 class Training(FileParameters):
     dataset: Text = Field("", description="An existing directory tree, only read; else generated")
-    files: Positive = Field(320, description="Of a generated data set")
+    files: Positive = Field(320, le=MAX_FILES, description="Of a generated data set")
     size: ByteSize = Field(2**20, description="Of each generated file")
     files_per_directory: Positive = Field(1024, description="Of a generated data set")
     epochs: Positive = Field(3, description="Each reads every file once")
