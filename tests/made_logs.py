@@ -1,5 +1,7 @@
 """Logs made in memory, for cases that no recorded log shows."""
 
+import struct
+import zlib
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -9,11 +11,15 @@ import numpy as np
 
 from iotwin.recording.files import Component, Layout
 from iotwin.recording.readers.darshan import BINS, SHARED, read_log
+from iotwin.recording.readers.darshan.container import MAGIC
+from iotwin.recording.readers.darshan.modules import NEWEST
 from iotwin.recording.readers.darshan.recording import recording_of
 from iotwin.workload.totals import size_bin
 
 DEMO_LOG = Path(str(files("iotwin") / "data" / "demo.darshan"))
 MIB = 2**20
+_HEADER_BYTES = 1328
+_EPOCH = 1_700_000_000
 
 
 @cache
@@ -110,3 +116,44 @@ def assert_accounted(job):
     for found in faults:
         assert 0 <= found["least_seconds"] <= found["seconds_lost"] <= found["most_seconds"]
         assert found["most_seconds"] <= job["io_seconds"] and found["remedy"]
+
+
+def write_process_log(path, number, start, end, rows):
+    """The file that Darshan writes for one process without MPI, with these POSIX records."""
+    job = struct.pack("<7q1024x", 0, *_clock(start), *_clock(end), 1, number)
+    names = (struct.pack("<Q", r["file"]) + b"/scratch/f%d\0" % r["file"] for r in rows)
+    words = records("posix", rows).words.tobytes()
+    parts = job + b"./program\nlustre\t/scratch\0", b"".join(names), words
+    job, names, words = map(zlib.compress, parts)
+    at = _HEADER_BYTES + len(job)
+    regions = at, len(names), 0, 0, at + len(names), len(words)
+    header = struct.pack("<8sq16x6Q992x2I248x", b"3.41", MAGIC, *regions, 0, NEWEST["POSIX"])
+    path.write_bytes(header + job + names + words)
+
+
+def write_process_logs(folder, count, at_once):
+    """Of a parent and its children, each of which writes a file of its own for a second or so."""
+    folder.mkdir()
+    end = _EPOCH + 2 * -(-count // at_once) + 1
+    write_process_log(folder / "parent.darshan", 1, _EPOCH, end, [posix(1, 0, 0.001, 100, 1)])
+    for child in range(count):
+        start = _EPOCH + 1 + child // at_once * 2 + child % at_once / at_once / 2
+        times = {"F_OPEN_START_TIMESTAMP": 0.1, "F_WRITE_START_TIMESTAMP": 0.1}
+        times |= {"F_WRITE_END_TIMESTAMP": 0.11, "F_CLOSE_END_TIMESTAMP": 0.11}
+        row = posix(child + 2, 0, 0.01, 4096, 4 + child % 3, **times)
+        write_process_log(folder / f"{child}.darshan", child + 2, start, start + 1, [row])
+    return folder
+
+
+def write_job_logs(folder, count):
+    """Of a chain of jobs, each of which reads what the one before wrote."""
+    folder.mkdir()
+    for job in range(1, count + 1):
+        rows = [posix(job, 0, 0.01, 4096, 4, "READ"), posix(job + 1, 0, 0.01, 4096, 4)]
+        start = _EPOCH + 2 * job
+        write_process_log(folder / f"{job}.darshan", job, start, start + 1, rows)
+    return folder
+
+
+def _clock(seconds):
+    return int(seconds), int(seconds % 1 * 1e9)

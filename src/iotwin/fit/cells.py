@@ -92,7 +92,7 @@ class Cells:
         copies = self.model.file.name.copies if self.model.file.name else 1
         index = self.grid.number("file", self.files)
         file = Reference(family, index * copies + variable("copy") if copies > 1 else index)
-        has_flags = self.model.file.name or self.model.form.flags & Flag.TRUNCATE
+        has_flags = self.model.file.name or self.model.form.flags & (Flag.TRUNCATE | Flag.APPEND)
         flags = _open_flags(self.model.form) or None if has_flags else None
         ways: Fields = {name: bool(self.model.form.flags & bit) for name, bit in _WAYS.items()}
         if self.model.form.flags & Flag.GATHERED:

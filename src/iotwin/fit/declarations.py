@@ -135,4 +135,5 @@ def _kind_of(file: File) -> str:
     if file.is_directory:
         return f"level{len(file.folder)}"
     users = ("_shared" if file.shared else "_own") * can(file.layer, "bytes")
-    return f"{file.layer}{users}_{'in' if file.prepared else 'out'}"
+    use = "in" if file.prepared else "appended" if file.appended else "out"
+    return f"{file.layer}{users}_{use}"

@@ -1,6 +1,7 @@
 """Arranges one job's Recordings: side by side if they overlap in time, else one after another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -52,14 +53,16 @@ def script_seats(logs: Sequence[Recording]) -> list[Seat]:
     if len(logs) < _COMMANDS_PER_RANK * ranks:
         return []
     seats, origin, ends = [], logs[0].job.start, np.full(ranks, -np.inf)
+    met = 0  # The ranks from this one on have done nothing since they last met.
     for one, finish in zip(played, finishes, strict=True):
         is_free = ends < one.job.start
         # Those that last, such as the shell, began first and have the lowest ranks.
         meeting = range(np.flatnonzero(~is_free).max(initial=-1) + 1, ranks)
         ends[meeting] = ends[meeting].max(initial=-np.inf)
         rank = int(np.flatnonzero(is_free)[ends[is_free].argmax()])
-        seats.append(Seat(one, rank, one.job.start - max(ends[rank], origin), meeting))
-        ends[rank] = finish
+        delay = one.job.start - max(ends[rank], origin)
+        seats.append(Seat(one, rank, delay, meeting if meeting.start < met else range(0)))
+        ends[rank], met = finish, max(min(met, meeting.start), rank + 1)
     return seats
 
 
@@ -88,20 +91,17 @@ def _order(log: Recording) -> tuple[float, float, int, bytes]:
     return job.start, job.end, job.ranks, rows["turn"].tobytes() + rows["size"].tobytes()
 
 
-def _is_same(one: Recording, other: Recording) -> bool:
-    return _order(one) == _order(other) and np.array_equal(one.files.ids, other.files.ids)
-
-
 def eras_of(logs: Sequence[Recording]) -> list[list[Recording]]:
     """Groups of logs that ran at the same time, in order."""
     eras: list[list[Recording]] = []
     end = -np.inf
-    for log in sorted(logs, key=_order):
+    seen: dict[Hashable, Recording] = {}
+    for order, log in sorted(((_order(log), log) for log in logs), key=itemgetter(0)):
         if log.job.start > end:
             eras.append([])
-        for other in eras[-1]:
-            if other.job == log.job and _is_same(other, log):
-                raise InputError(f"this is the same log as {other.path}", place=log.path)
+        if (key := (order, log.job.job_id, log.job.command, log.files.ids.tobytes())) in seen:
+            raise InputError(f"this is the same log as {seen[key].path}", place=log.path)
+        seen[key] = log
         eras[-1].append(log)
         end = max(end, log.job.end)
     # Without a scheduler each process has its own job id, so only a lapse of time gives it away.

@@ -57,6 +57,7 @@ class File:
     first_user: int = NONE
     shared: bool = False  # Several ranks use it.
     prepared: bool = False
+    appended: bool = False  # As far as a log can tell, several processes append to it.
     index: int = NONE  # Within its family.
     # In the twin of a log: the number of each directory on its path.
     folder: tuple[int, ...] = ()

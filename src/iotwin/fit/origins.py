@@ -34,7 +34,9 @@ def mark_prepared(eras: list[list[Schedule]]) -> list[Fitted]:
             for program in programs
             if program.existing is None
         ]:
-            _grow(inherited, outcome)
+            for file, size in outcome.items():
+                before = inherited.get(file, 0)
+                inherited[file] = before + size if file.appended else max(before, size)
     return [_INPUTS] * any(can(file.layer, "bytes") for file in used)
 
 
@@ -46,6 +48,7 @@ def _grow(sizes: Sizes, others: Sizes) -> None:
 def _follow(stages: list[Stage], inherited: Sizes, used: set[File]) -> Sizes:
     settled: Sizes = {}  # What all ranks can rely on, since a barrier has passed.
     own: dict[tuple[File, int], int] = {}  # What one rank, or several at once, made of a file.
+    appended: Sizes = defaultdict(int)  # What has reached each file that is appended to.
     for stage in stages:
         visible: Sizes = {}
         for operation in stage.all_operations():
@@ -64,19 +67,28 @@ def _follow(stages: list[Stage], inherited: Sizes, used: set[File]) -> Sizes:
             if verb == "read":
                 mine = own.get(holder, 0) if isinstance(ranks, int) else 0
                 certain = max(settled.get(file, 0), inherited.get(file, 0), mine)
+                if file.appended:
+                    certain = settled.get(file, 0) + inherited.get(file, 0)
                 file.prepared = operation.extent > certain
             elif operation.needs_file:
                 file.prepared = not (holder in own or file in settled or file in inherited)
             elif verb in ("open", "reopen"):
                 own.setdefault(holder, 0)
                 visible.setdefault(file, 0)
+            elif verb == "write" and file.appended:
+                own[holder] = own.get(holder, 0) + int(operation.volume)
             elif verb == "write":
                 own[holder] = max(own.get(holder, 0), operation.extent)
             if operation.to and not file.prepared:
                 size = max(own.get(holder, 0), settled.get(file, 0), inherited.get(file, 0))
                 own[operation.to, holder[1]] = visible[operation.to] = size
             # A stream may keep what it wrote in its buffer until it closes.
-            if verb == "close" or (verb == "write" and file.layer != "stdio"):
+            if verb != "close" and (verb != "write" or file.layer == "stdio"):
+                continue
+            if file.appended:
+                visible[file] = appended[file] = appended[file] + own.get(holder, 0)
+                own[holder] = 0
+            else:
                 visible[file] = max(visible.get(file, 0), own.get(holder, 0))
         _grow(settled, visible)
     return settled

@@ -41,7 +41,7 @@ def truncate_rewritten(schedules: Sequence[Schedule]) -> None:
                 spared |= {file, operation.to}
     for file, own in versions.items():
         is_own = not (file.shared or file.prepared or file.layer == "mpiio" or file in spared)
-        if is_own and _are_whole(own):
+        if is_own and not file.appended and _are_whole(own):
             schedules[0].assumed.append(_TRUNCATED)
             for opening in (version.opening for version in own):
                 opening.form = opening.form._replace(flags=Flag.CREATE | Flag.TRUNCATE)

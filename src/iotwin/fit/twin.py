@@ -4,9 +4,12 @@ import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 
+from iotwin.fit.appends import mark_appended, open_to_append
+from iotwin.fit.crowds import FEWEST_IN_A_CROWD, Entry, crowd_steps
 from iotwin.fit.declarations import Declarations
 from iotwin.fit.folders import in_folders
 from iotwin.fit.grouping import group_tables
@@ -25,7 +28,7 @@ from iotwin.recording.files import File as Recorded
 from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import APIS, BACKENDS, Api
-from iotwin.workload.builder import EVERYONE, Builder
+from iotwin.workload.builder import Builder
 from iotwin.workload.expressions import duration
 from iotwin.workload.lacks import Lack, notes_of, settled
 from iotwin.workload.model import Fitted, Workload
@@ -87,24 +90,27 @@ def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
     builder = Builder()
     builder.ranks = ranks = max(one.first_rank + one.ranks for own in schedules for one in own)
     declarations = Declarations(builder, ranks)
-    for number, (era, programs) in enumerate(zip(eras, schedules, strict=True)):
+    entries: list[tuple[Entry, Recording]] = []
+    for number, (era, programs) in enumerate(zip(seats, schedules, strict=True)):
+        own = [Entry(one, seat.meeting) for one, seat in zip(programs, era, strict=True)]
         if number:
-            lapse = era[0].job.start - max(one.job.end for one in eras[number - 1])
-            builder.add(Step(barrier=EVERYONE), *gap(lapse))
-        for (recording, _, _, meeting), schedule in zip(seats[number], programs, strict=True):
-            if len(meeting) > 1:
-                builder.add(Step(barrier=declarations.program_team(meeting.start, len(meeting))))
-            builder.add(*Writer(schedule, declarations).program())
-            prepare = Schedule(preparation(schedule), schedule.first_rank)
-            if operations := operations_of(prepare, files_of(recording)):
-                prepare.stages = [Stage(operations)]
-                builder.prepare += Writer(prepare, declarations).program()
+            lapse = eras[number][0].job.start - max(one.job.end for one in eras[number - 1])
+            own[0] = Entry(programs[0], range(ranks), lapse)
+        entries += zip(own, (seat.recording for seat in era), strict=True)
+    has_crowds = False
+    for are_lone, alike in groupby(entries, lambda pair: pair[0].is_lone):
+        if len(pairs := list(alike)) >= FEWEST_IN_A_CROWD and are_lone:
+            builder.add(*crowd_steps([entry for entry, _ in pairs], declarations))
+            has_crowds = True
+            continue
+        for entry, recording in pairs:
+            _write(entry, declarations, files_of(recording))
     if startup := round(schedules[0][0].startup, 3):
         builder.startup = duration(startup)
     declarations.declare_partitions()
     declarations.declare_folders()
     declarations.tree.declare()
-    if eras[0][0].calls.threads:
+    if has_crowds or eras[0][0].calls.threads:
         group_tables(builder)
     if cache_of_chunks := max(one.calls.chunk_cache for era in eras for one in era):
         declarations.set_chunk_cache(*cache_of_chunks)
@@ -122,6 +128,17 @@ def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
         if file.name and file.name.file_id is not None:
             record_ids |= {(name, file.number): file.name.file_id for name in families.values()}
     return Twin(builder.build("twin"), record_ids)
+
+
+def _write(entry: Entry, declarations: Declarations, files: Files) -> None:
+    (schedule, meeting, lapse), builder = entry, declarations.builder
+    if len(meeting) > 1 or lapse:
+        builder.add(Step(barrier=declarations.program_team(meeting.start, len(meeting))))
+    builder.add(*gap(lapse), *Writer(schedule, declarations).program())
+    prepare = Schedule(preparation(schedule), schedule.first_rank)
+    if operations := operations_of(prepare, files):
+        prepare.stages = [Stage(operations)]
+        builder.prepare += Writer(prepare, declarations).program()
 
 
 def _schedule(seat: Seat, files: Files) -> Schedule:
@@ -153,7 +170,9 @@ def _settled_logs(
     for schedule in () if renames else schedules:
         drop_renames(schedule)
     drop_unsafe_renames(eras)
+    mark_appended(schedules)
     inputs = mark_prepared(eras)
+    open_to_append(schedules)
     spare_inputs(schedules, recorded)
     truncate_rewritten(schedules)
     in_folders(schedules, recorded)

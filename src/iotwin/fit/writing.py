@@ -15,7 +15,7 @@ from iotwin.fit.grids import Grid, Loops, Ragged
 from iotwin.fit.grouping import group_tables
 from iotwin.fit.intervals import kinds_of_intervals
 from iotwin.fit.noise import JITTER, LEAST_GAP, even_gaps
-from iotwin.fit.operations import NO_FILE, Operation, Schedule
+from iotwin.fit.operations import NO_FILE, Operation, Schedule, Stage
 from iotwin.fit.phases import phased
 from iotwin.fit.shuffles import SHUFFLED, in_shuffled_order
 from iotwin.recording.calls import NONE, most
@@ -48,7 +48,6 @@ class Writer:
     def __init__(self, schedule: Schedule, declarations: Declarations) -> None:
         self.schedule, self.declarations = schedule, declarations
         self.builder: Builder = declarations.builder
-        self.team = declarations.program_team(schedule.first_rank, schedule.ranks)
         self.is_replay = schedule.existing is not None
         self._depth = 0
         self._long_gaps: set[Value] = set()
@@ -58,8 +57,24 @@ class Writer:
             (one.end - one.begin for one in schedule.calls.threads), default=0
         )
 
+    @property
+    def team(self) -> str:
+        return self.declarations.program_team(self.schedule.first_rank, self.schedule.ranks)
+
     def program(self) -> list[Step]:
-        stages = self.schedule.stages
+        team, items = self.team, self.items(self.schedule.stages)
+        self.builder.queues |= {name: Queue(capacity=n) for name, n in self.schedule.queues.items()}
+        if self.is_replay:
+            steps = phased(_slept(*self._steps([items], {})), self._long_gaps)
+        else:
+            steps = self._steps([fold(items)], {})[0] + gap(self.schedule.final_gap)
+        return steps if team == EVERYONE or not steps else [Step(by=team, do=steps)]
+
+    def alike(self, rows: list[list[Item]], axis: Axis) -> list[Step]:
+        """The steps of any of these rows of like items, among which the axis chooses."""
+        return self._steps(rows, {axis: len(rows)})[0]
+
+    def items(self, stages: list[Stage]) -> list[Item]:
         parts = [list(map(self._lined_up, (s.before, s.operations, s.after))) for s in stages]
         for name in self.schedule.existing or ():
             self.declarations.tree.use(name)
@@ -79,15 +94,10 @@ class Writer:
                 f"its calls repeat too little to fold into {MAX_STEPS:,} steps",
                 remedy="Record or trace fewer steps or ranks, or keep a part with --only DIR.",
             )
-        self.builder.queues |= {name: Queue(capacity=n) for name, n in self.schedule.queues.items()}
-        if self.is_replay:
-            steps = phased(_slept(*self._steps([items], {})), self._long_gaps)
-        else:
-            steps = self._steps([fold(items)], {})[0] + gap(self.schedule.final_gap)
-        return steps if self.team == EVERYONE or not steps else [Step(by=self.team, do=steps)]
+        return items
 
     def _lined_up(self, operations: list[Operation]) -> list[Column]:
-        columns = line_up(operations, self.declarations.job_ranks, self._shape)
+        columns = line_up(operations, self.schedule.first_rank + self.schedule.ranks, self._shape)
         for column in columns:
             for operation in sorted(column.operations, key=lambda op: most(op.ranks)):
                 self.declarations.number(operation.file)
@@ -170,7 +180,7 @@ class Writer:
             steps.append(Step(compute=self._grid(loops).duration("gap", gaps)))
         body, short = self._steps([phase.body for phase in instances], loops)
         steps += [Step(phase=instances[0].name, do=body)] if instances[0].name and body else body
-        return steps + [Step(barrier=self.team)] * (self.schedule.ranks > 1), short
+        return [*steps, Step(barrier=self.team)] if self.schedule.ranks > 1 else steps, short
 
     def _column(self, columns: list[Column], loops: Loops) -> Written:
         schedule, declarations = self.schedule, self.declarations

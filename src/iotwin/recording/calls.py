@@ -88,6 +88,8 @@ class Flag(IntEnum):
     RANDOM = 2**23
     # Some thread made it, beside others. The source does not say which.
     BESIDE = 2**24
+    # Each opening of the file wrote one unbroken stretch, as it seems to if it appends.
+    UNBROKEN = 2**25
     # In a sample, it stands for the calls on `times` files, or in as many visits to its own.
     MANY_FILES = 2**29
     MANY_VISITS = 2**30

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -102,7 +103,8 @@ def find_recordings(inputs: Iterable[Path]) -> list[Path]:
             )
         found += own
     note_inputs(*found)
-    distinct = {path.parent.resolve() / path.name: path for path in found}
+    resolved = cache(Path.resolve)
+    distinct = {resolved(path.parent) / path.name: path for path in found}
     kept = [path for real, path in distinct.items() if not _is_packed_copy(real, distinct)]
     return _without_repeats(kept, set(inputs))
 

@@ -1,8 +1,9 @@
 """Fitting a twin to what was recorded of a job, or of a workflow of jobs."""
 
 import gc
+import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from iotwin.features.workflow.offer import JoinedJobs
 
 Level = Literal["bytes", "hdf5"]
-MOST_LOGS = 10_000
+MOST_LOGS = 100_000
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,10 @@ def replicate(
             )
         return _replica(fit_twin([read_recording(traces[0], only=folders)]).workload, given)
 
-    paths = find_recordings(given)
-    if len(paths) > MOST_LOGS:
-        raise InputError(f"{len(paths):,} logs are more than the limit of {MOST_LOGS:,}")
+    # Names alone tell of most logs, and far sooner than their contents.
+    names = (name for path in given for _, _, own in os.walk(path) for name in own)
+    _check_count(sum(name.endswith(".darshan") for name in names))
+    _check_count(len(paths := find_recordings(given)))
     if level == "hdf5" and (workflow or len(paths) > 1):
         raise InputError(
             "--level hdf5 takes one log, and no --workflow", remedy="Use --level bytes."
@@ -74,9 +76,8 @@ def replicate(
         return _replica(fit_mesh(log, measure_files), paths)
     # The samples of several recordings would not hold the same files.
     is_alone = len(paths) == 1 and not workflow
-    logs = [
-        read_recording(path, single_calls=True, only=folders, may_sample=is_alone) for path in paths
-    ]
+    found = (read_recording(p, single_calls=True, only=folders, may_sample=is_alone) for p in paths)
+    logs = list(_of_few_jobs(found) if workflow else found)
     left_out = [] if only else _left_out(logs)
     if workflow:
         joined = _join(logs)
@@ -92,6 +93,29 @@ def replicate(
             "If some wait for others' files, give --workflow."
         )
     return replica
+
+
+def _check_count(logs: int) -> None:
+    if logs > MOST_LOGS:
+        raise InputError(
+            f"{logs:,} logs are more than the limit of {MOST_LOGS:,}",
+            remedy="Give the logs of one job, or of a part of it.",
+        )
+
+
+def _of_few_jobs(logs: Iterable[Recording]) -> Iterator[Recording]:
+    """Stops reading at the first job too many."""
+    from iotwin.features.workflow.offer import MAX_JOBS
+
+    ids = set()
+    for log in logs:
+        ids.add(log.job.job_id)
+        if len(ids) > MAX_JOBS:
+            raise InputError(
+                f"these logs are of more than {MAX_JOBS:,} jobs, which is a workflow's limit",
+                remedy="Give the logs of fewer jobs, or leave out --workflow for one job.",
+            )
+        yield log
 
 
 def _left_out(logs: list[Recording]) -> list[str]:

@@ -61,11 +61,17 @@ class Records:
 
     def where(self, rows: NDArray[Any]) -> "Records":
         """The rows chosen by a mask or by their numbers."""
-        return replace(self, words=self.words[rows])
+        return Records(self.module, self.columns, self.words[rows])
+
+    def kept(self, mask: NDArray[np.bool_]) -> "Records":
+        """As `where`, but makes no copy if all rows are kept."""
+        return self if mask.all() else self.where(mask)
 
     def known(self, name: str) -> NDArray[Any]:
         """A column with zero for what is negative or not a number."""
         column = self[name]
+        if column.dtype == np.int64:
+            return np.maximum(column, 0)
         return np.where((column > 0) & np.isfinite(column), column, 0)
 
     def total(self, *names: str) -> NDArray[Any]:
@@ -89,6 +95,8 @@ class Records:
 
     def cleaned(self, job: Job) -> "Records":
         """With zero for each count and time that cannot be true, and only real opens in OPENS."""
+        if not len(self):
+            return self
         clean = replace(self, words=self.words.copy())
         # Some logs hold times that no number of threads could add up to.
         longest = _MOST_THREADS * job.ranks * max(job.run_time, 1)

@@ -1,6 +1,7 @@
 """Turns a log's unpacked records into a Log."""
 
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,12 @@ def _records(module: str, reply: dict[str, Any]) -> Records:
     names, raw = reply["counter_names"][module], reply.get(module, b"")
     before = len(HEADS[module])
     words = np.frombuffer(raw, dtype=np.int64).reshape(-1, before + len(names))
-    return Records(module, {name: before + at for at, name in enumerate(names)}, words)
+    return Records(module, _columns(tuple(names), before), words)
+
+
+@lru_cache(maxsize=32)  # Thousands of small logs share one.
+def _columns(names: tuple[str, ...], before: int) -> dict[str, int]:
+    return {name: at for at, name in enumerate(names, before)}
 
 
 def _layouts(records: Any) -> dict[int, Layout]:

@@ -27,7 +27,8 @@ class PosixLayer(NamedTuple):
 
 
 def parted(posix: Records, mpiio: Records, ranks: int) -> PosixLayer:
-    is_beneath = np.isin(posix.ids, mpiio.ids)
+    if not (is_beneath := np.isin(posix.ids, mpiio.ids)).any():
+        return PosixLayer(posix, is_beneath)
     files, above_file = np.unique(mpiio.ids, return_inverse=True)
     rows = np.flatnonzero(is_beneath)
     below_file = np.searchsorted(files, posix.ids[rows])

@@ -63,10 +63,14 @@ class Log:
 
     def driven(self) -> dict[str, Records]:
         """The calls that the program made itself, without the standard streams."""
+        return self._driven
+
+    @cached_property
+    def _driven(self) -> dict[str, Records]:
         posix, is_beneath = self.posix_layer
-        layers = {"mpiio": self.mpiio, "posix": posix.where(~is_beneath), "stdio": self.stdio}
+        layers = {"mpiio": self.mpiio, "posix": posix.kept(~is_beneath), "stdio": self.stdio}
         streams = np.array(STANDARD_STREAMS, dtype=np.uint64)
-        return {layer: own.where(~np.isin(own.ids, streams)) for layer, own in layers.items()}
+        return {layer: own.kept(~np.isin(own.ids, streams)) for layer, own in layers.items()}
 
     def cleaned(self) -> "Log":
         modules = ("posix", "mpiio", "stdio", "h5f", "h5d", "ncf", "ncv")

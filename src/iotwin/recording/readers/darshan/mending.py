@@ -32,6 +32,8 @@ def mended(log: Log) -> Log:
 
 
 def _without_overflow(log: Log) -> Log:
+    if not len(log.mpiio):
+        return log
     mpiio, notes = replace(log.mpiio, words=log.mpiio.words.copy()), set()
     files, file_of = np.unique(mpiio.ids, return_inverse=True)
     posix = log.posix.where(np.isin(log.posix.ids, files))
@@ -115,6 +117,8 @@ def _merged(log: Log) -> Log:
     changed: dict[str, Any] = {}
     for name in ("posix", "mpiio", "stdio", "h5f", "h5d"):
         records: Records = getattr(log, name)
+        if len(records) < 2:
+            continue
         is_summed = np.isin(records.ids, records.ids[records.ranks == SHARED])
         ranks = np.where(is_summed, SHARED, records.ranks)
         order = np.lexsort([-records.total(*_VOLUMES.values()), ranks, records.ids])

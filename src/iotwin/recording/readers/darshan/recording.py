@@ -1,6 +1,7 @@
 """A Darshan log as a Recording."""
 
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,7 @@ def read(path: Path, single_calls: bool) -> Recording:
 
 
 def recording_of(log: Log) -> Recording:
-    log = log.cleaned()
+    log = replace(log, mounts=_mounts(log.mounts)).cleaned()
     files = _files(log)
     layers = tuple(layer for layer in BYTE_LAYERS if log.has_stdio or layer != "stdio")
     return Recording(
@@ -43,6 +44,11 @@ def recording_of(log: Log) -> Recording:
         timed=partial(_timed, log, files),
         count_nodes=partial(count_nodes, log),
     )
+
+
+@lru_cache(maxsize=64)  # A node's table of mounts is larger than the rest of a small log.
+def _mounts(listed: tuple[tuple[str, str], ...]) -> tuple[Mount, ...]:
+    return tuple(map(Mount._make, listed))
 
 
 def _calls(log: Log, files: Files) -> "Calls":
@@ -62,7 +68,7 @@ def _files(log: Log) -> Files:
         is_stream=np.array([file in STANDARD_STREAMS for file in listed], bool),
         layouts=list(map(log.layouts.get, listed)),
         sizes=np.full(len(ids), UNKNOWN),
-        mounts=list(map(Mount._make, log.mounts)),
+        mounts=_mounts(log.mounts),
     )
 
 

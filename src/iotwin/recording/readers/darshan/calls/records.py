@@ -60,6 +60,17 @@ class Record:
     def opens(self) -> int:
         return self.count("OPENS") + self.count("INDEP_OPENS") + self.count("COLL_OPENS")
 
+    def is_unbroken(self, job_ranks: int) -> bool:
+        """Whether each opening wrote one stretch: from the start, or the only one of its process.
+        Some appenders, such as Python, first seek to the end."""
+        is_once = self.opens <= (job_ranks if self.rank == SHARED else 1)
+        if self.layer != "posix":
+            return self.layer == "stdio" and self.count("SEEKS") <= self.opens * is_once
+        onward = self.count("CONSEC_WRITES")
+        # Darshan takes the first write of an opening as sequential, unless it is at offset 0.
+        is_from_start = self.count("SEQ_WRITES") == onward
+        return self.calls("write") - onward <= self.opens and (is_from_start or is_once)
+
 
 @dataclass(frozen=True)
 class FileRecords:
@@ -122,6 +133,8 @@ def _outside(traces: list[Trace], above: list[Trace]) -> list[Trace]:
 
 
 def _by_file(layer: str, records: Records) -> dict[int, list[Record]]:
+    if not len(records):
+        return {}
     names = [name for name in records.columns if name != "RENAMED_FROM"]  # That is a path's hash.
     columns = {name: at for at, name in enumerate(names)}
     values = ((records.known(name) if "VARIANCE" in name else records[name]) for name in names)

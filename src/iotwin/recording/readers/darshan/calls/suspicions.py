@@ -46,11 +46,11 @@ def _bytes(records: Records) -> NDArray[Any]:
 
 
 def _ids(*modules: Records) -> NDArray[np.uint64]:
-    return np.unique(np.concatenate([records.file_ids for records in modules]))
+    return np.concatenate([records.file_ids for records in modules])
 
 
 def _files(*modules: Records) -> int:
-    return len(np.setdiff1d(_ids(*modules), np.array(STANDARD_STREAMS, np.uint64)))
+    return len(set(_ids(*modules).tolist()).difference(STANDARD_STREAMS))
 
 
 def _members(log: Log, records: Records) -> NDArray[Any]:
@@ -140,6 +140,8 @@ def _are_open_together(inputs: Records) -> bool:
 
 
 def _views(log: Log) -> Iterator[Lack]:
+    if not len(log.mpiio):
+        return
     viewed = np.isin(log.mpiio.ids, log.mpiio.ids[log.mpiio.total("VIEWS") > 0])
     is_seen = np.isin(log.mpiio.ids, log.posix.ids[_calls(log.posix) > 0])
     if (hidden := log.mpiio.where(viewed & ~is_seen & (_calls(log.mpiio) > 0))).words.size:

@@ -43,7 +43,10 @@ def read_calls(log: Log, files: Files) -> Calls:
             columns["handle"] = len(hints)
             hints[len(hints)] = own_hints
         threads = pool.files.get(file.id, 0) * (file.layer == "posix")
-        own_closes = _add_calls(collector, file, uses, threads, quiet, columns)
+        writers = (record for record in file.records if record.volume("write"))
+        flags = Flag.UNBROKEN * all(record.is_unbroken(log.job.ranks) for record in writers)
+        flags |= Flag.IN_TURNS * _is_written_in_turns(file)
+        own_closes = _add_calls(collector, file, uses, threads, quiet, columns, flags)
         if file.id in renames:
             closes.setdefault(file.id, []).extend((file, close) for close in own_closes)
         uses.clear()  # Sorting the rows needs the room.
@@ -67,6 +70,7 @@ def _add_calls(
     threads: int,
     quiet: float,
     columns: dict[str, int],
+    flags: int,
 ) -> list[Operation]:
     """`threads` of a pool share each opening of the file, if any do. Returns its closes."""
     file.marks.update(["threads"] * bool(threads))
@@ -77,7 +81,7 @@ def _add_calls(
     ):
         file.marks.add("mixed")
     of_transfers, of_others = account.basis_of(*file.marks), account.basis_of("placed")
-    in_turns, closes = Flag.IN_TURNS * _is_written_in_turns(file), []
+    closes = []
     for usage, transfers in uses:
         team = collector.team(usage.ranks) if usage.together else NONE
         if threads > 1:
@@ -88,7 +92,7 @@ def _add_calls(
             collector.add(
                 *(file.layer, call.verb, call.ranks, runs, call.manner),
                 team=NONE if call.is_lone else team,
-                flags=in_turns | Flag.COLLECTIVE * call.collective | Flag.BESIDE * is_beside,
+                flags=flags | Flag.COLLECTIVE * call.collective | Flag.BESIDE * is_beside,
                 begin=call.begin,
                 end=call.end,
                 busy=call.busy,
