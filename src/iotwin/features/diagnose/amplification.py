@@ -35,7 +35,9 @@ def check_sieving(activity: Activity) -> Iterator[Estimate]:
         sieved[way] = wasted - refilled[way]
     # Sieved writes lock their range, so ranks take turns and then wait for each other to close.
     closing = activity.time["meta"] - storage_metadata(activity)
-    sieved["write"] *= 1 + np.minimum(ratio(closing, activity.time["write"]), 1)
+    writing = activity.time["write"]
+    turns = activity.most_per_file(activity.slowest_rank(writing))[activity.file]
+    sieved["write"] *= 1 + ratio(np.minimum(closing, turns * activity.top.members), writing)
     for kind, title, calls, saved in (
         ("data_sieving", "Data sieving", "independent", sieved),
         ("amplification", "MPI-IO moves more than it is asked to", "collective", refilled),

@@ -26,11 +26,12 @@ def account_section(job: Diagnosis, activity: Activity) -> Section:
         return format_seconds(seconds) if seconds > 1e-4 * job.io_seconds else "-"
 
     names = ("seconds", *_CAUSES)
-    rows = [[place_of(line), *(cell(getattr(line, n)) for n in names)] for line in job.layers]
+    shown = [line for line in job.layers if cell(line.seconds) != "-"]
+    rows = [[place_of(line), *(cell(getattr(line, n)) for n in names)] for line in shown]
     rows.append(["All", *(cell(sum(getattr(line, n) for line in job.layers)) for n in names)])
     blocks: list[Block] = [
         Table(("Layer", "Time", *_CAUSES.values()), rows),
-        "This is the slowest rank's time. Each layer's leaves out that of the layers beneath it. "
+        "This is the slowest rank's time. A layer's time leaves out the layers beneath it. "
         "Plain streaming is the time that the bytes asked for may take on ordinary storage, at "
         f"{format_rate(PLAIN_RATE)} for each rank and target.",
     ]

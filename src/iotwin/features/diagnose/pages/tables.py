@@ -67,6 +67,7 @@ def export_tables(data: dict[str, Any]) -> dict[str, "pl.DataFrame"]:
             kind=str,
             seconds_lost=float,
             **dict.fromkeys(("confidence", "targets", "evidence", "remedy", "files"), str),
+            **dict.fromkeys(("least_seconds", "most_seconds", "seconds_explained"), float),
         ),
         frame(
             targets,
