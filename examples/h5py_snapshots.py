@@ -21,4 +21,4 @@ for step in range(3):
             file["probes"][number] = number
 
 with h5py.File("snapshot2.h5") as file:
-    print("mean density:", file["fields/density"][...].mean())
+    print("mean density:", np.mean([file["fields/density"][row] for row in range(len(field))]))

@@ -138,8 +138,10 @@ def _amplified(summary: Summary, uses: pl.DataFrame, rows: pl.DataFrame) -> Iter
         )
     opens = uses.filter(is_operation("dataset_open"), object=worst["object"], rank=worst["rank"])
     if (times := _total(opens, "calls")) >= LEAST_REOPENS:
-        cause += f" The dataset was opened {times:,.0f} times, and its last close forgets them."
-        remedy = f"Keep the dataset open between reads. {remedy}"
+        cause += (
+            f" The dataset was opened {times:,.0f} times, and closing it discards what was read."
+        )
+        remedy = f"First keep the dataset open between reads, which may be enough. {remedy}"
     yield Waste(
         "read_amplification",
         _with_savings(rows, pl.min_horizontal("calls", "requests")),
