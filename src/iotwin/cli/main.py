@@ -93,6 +93,9 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except UnicodeEncodeError as error:
+        near = error.object[max(error.start - 40, 0) : error.end + 40]
+        _fail(f"this text must be UTF-8, but is not: {near}", 2)
     except MemoryError:
         _fail("out of memory", 1)
 

@@ -5,11 +5,13 @@ import re
 import warnings
 from importlib.metadata import version
 from importlib.resources import files
+from typing import Any
 
 import matplotlib
 from cycler import cycler
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -52,6 +54,15 @@ def render_html(page: Page) -> str:
     return legible(html)
 
 
+def _make_legible(figure: Figure) -> None:
+    """Labels may hold paths. Those of ticks are made anew when the figure is saved."""
+    for label in figure.findobj(Text):
+        label.set_text(legible(label.get_text()))
+    for axis in figure.findobj(Axis):
+        formatter: Any = axis.get_major_formatter()
+        formatter.format_ticks = lambda ticks, plain=formatter.format_ticks: legible(plain(ticks))
+
+
 def _svg(chart: Chart) -> Markup:
     style = _CHART_STYLE | {"svg.hashsalt": chart.caption}
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -59,8 +70,7 @@ def _svg(chart: Chart) -> Markup:
         warnings.filterwarnings("ignore", message="Glyph")
         figure = Figure(figsize=(_CHART_WIDTH, chart.height), layout="constrained")
         chart.draw(figure)
-        for label in figure.findobj(Text):
-            label.set_text(legible(label.get_text()))
+        _make_legible(figure)
         text = io.StringIO()
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

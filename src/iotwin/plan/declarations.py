@@ -304,7 +304,9 @@ def _family(
         path=path,
         root=scope.template(declared.root),
         space=space,
-        marker=hashlib.sha256(_spelt_place(declared).encode()).hexdigest()[:16],
+        marker=hashlib.sha256(_spelt_place(declared).encode(errors="surrogateescape")).hexdigest()[
+            :16
+        ],
         direct=bool(declared.direct),
         depth=depth,
         hints=declared.hints,

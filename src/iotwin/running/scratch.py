@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -98,6 +99,10 @@ def scratch_for(
     paths: dict[Path, list[str]] = {directory: [] for directory in scratch.roots.values()}
     for root, path in (*plan.own_names, *plan.own_outlines):
         paths[scratch.directory_of(root)].append(path)
+        # The command restarts itself in UTF-8, which a program that imports iotwin cannot.
+        if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
+            remedy = "Start Python with -X utf8, or in a UTF-8 locale."
+            raise InputError("this locale cannot spell the name", place=path, remedy=remedy)
 
     claims: dict[Path, run_directory.Claim] = {}
     handover = None

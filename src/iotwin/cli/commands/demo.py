@@ -5,6 +5,7 @@ import typer
 
 from iotwin.cli import options
 from iotwin.cli.printing import present, print_json, progress_bar
+from iotwin.support.text import legible
 
 
 def command(
@@ -38,7 +39,7 @@ def command(
             ["run", "twin.yaml", "--dir", "scratch", "-o", "results"],
             ["report", "results", "--original", paths["log"], "-o", "report.html"],
         ):
-            print(f"  iotwin {join(words)}")
-        print(f"\nReport: {done.report.absolute()}")
+            print(legible(f"  iotwin {join(words)}"))
+        print(legible(f"\nReport: {done.report.absolute()}"))
     if not done.matches:
         raise typer.Exit(1)

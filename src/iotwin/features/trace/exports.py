@@ -10,6 +10,7 @@ import polars as pl
 
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import Trace, has
+from iotwin.support.text import legible
 
 _NUMBERS = pl.List(pl.UInt64)
 
@@ -90,12 +91,17 @@ def event_tables(trace: Trace) -> Iterator[pl.DataFrame]:
 
 def write_parquet(trace: Trace, path: Path) -> None:
     # By way of parts on disk, so that memory does not grow with the trace.
-    with tempfile.TemporaryDirectory(prefix=".iotwin-", dir=path.parent) as folder:
+    # They lie beside it, unless polars cannot take that directory's name.
+    beside = path.parent if legible(str(path)) == str(path) else None
+    with (
+        tempfile.TemporaryDirectory(prefix=".iotwin-", dir=beside) as folder,
+        path.open("wb") as file,
+    ):
         parts = []
         for number, events in enumerate(event_tables(trace)):
             parts.append(Path(folder, f"{number}.parquet"))
             events.write_parquet(parts[-1], compression="lz4")
-        pl.scan_parquet(parts, glob=False).sink_parquet(path)
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
 
 
 def write_perfetto(trace: Trace, path: Path, *, compressed: bool) -> None:

@@ -10,7 +10,7 @@ from iotwin.generate.ior.conventions import GPFS_HINTS, Grammar, compresses, gpf
 from iotwin.generate.ior.settings import spelt
 from iotwin.generate.presets.preset import FILE_APIS
 from iotwin.support.errors import InputError
-from iotwin.support.text import read_text
+from iotwin.support.text import legible, read_text
 from iotwin.support.units import size_literal
 from iotwin.workload.lacks import Lack
 
@@ -228,7 +228,7 @@ class Request:
         if hints_file := values.pop("hints_file", None):
             values["hints"] = _read_hints(Path(hints_file))
         if "name" in values:
-            values["name"] = self._file_name(values["name"])
+            values["name"] = legible(self._file_name(values["name"]))
         values["pause"] = f"{values.get('pause', 0)}us"
         values["time_limit"] = f"{values.get('time_limit', 0)}min"
         if values.get("tasks") == -1:

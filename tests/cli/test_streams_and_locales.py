@@ -1,0 +1,56 @@
+"""The real process, since only there are the locale and the streams its own."""
+
+import os
+import subprocess
+
+import pytest
+from cli.writers import ODD, WORKLOAD
+from support import IOTWIN
+
+from iotwin.page.blocks import Chart, Page, Section, Toned
+from iotwin.page.html import render_html
+
+NOT_UTF8 = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+
+def shell(line, folder):
+    variables = os.environ | NOT_UTF8 | {"PATH": f"{IOTWIN.parent}:{os.environ['PATH']}"}
+    return subprocess.run(
+        ["bash", "-c", line], cwd=folder, env=variables, capture_output=True, timeout=120
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ending", "status", "said"),
+    [
+        (">&-", 0, b""),
+        (">&- 2>&- <&-", 0, b""),
+        (">/dev/full", 1, b"iotwin: standard output: cannot be written: No space left on device\n"),
+        (">/dev/full 2>/dev/full", 1, b""),
+        ("1>&3", 1, b""),
+    ],
+)
+def test_a_stream_that_takes_nothing_leaves_no_traceback(ending, status, said, tmp_path):
+    """Descriptor 3 is a pipe whose reader has gone, as after `| head`."""
+    done = shell(f"exec 3> >(:); wait $!; iotwin --version {ending}", tmp_path)
+    assert (done.returncode, done.stderr) == (status, said)
+
+
+@pytest.mark.slow
+def test_a_run_needs_neither_utf8_nor_standard_error(tmp_path):
+    (tmp_path / f"{ODD}.yaml").write_text(WORKLOAD, "utf-8")
+    done = shell("iotwin run caf*.yaml --dir é --keep -o ö 2>/dev/full", tmp_path)
+    assert done.returncode == 0 and done.stdout.startswith(b"1 rank moved 10 B")
+    assert [path.stat().st_size for path in tmp_path.glob("é/*/dätä")] == [10]
+    assert "dätä" in (tmp_path / "ö" / "workload.yaml").read_text("utf-8")
+
+
+def test_a_chart_shows_a_path_that_is_not_utf8():
+    def draw(figure):
+        axes = figure.subplots()
+        axes.set_yticks([0], [f"tick {ODD}"])
+        axes.set_title(f"title {ODD}")
+
+    html = render_html(Page("", Toned(""), [Section("", [Chart("", draw)])], [], {}))
+    assert r"tick caf\xe9" in html and r"title caf\xe9" in html
