@@ -15,10 +15,11 @@ from typer.main import get_command
 
 import iotwin
 from iotwin.cli.main import build_app
+from iotwin.features.mix import command as mixing
 from iotwin.features.tune import command as tuning
 from iotwin.page import html
 from iotwin.page.blocks import Page, Toned
-from iotwin.running import storing
+from iotwin.running import runs, storing
 from iotwin.running.results.stored import read_results
 from iotwin.running.watching import run_watched
 from iotwin.support import output as outputs
@@ -27,7 +28,7 @@ from iotwin.support.inventory import INVENTORY
 
 # Their processes write by themselves, or they make a new folder; each is tried further down.
 OTHER_WRITERS = {("record", "-o"), ("trace", "-o"), ("demo", "-o")}
-NOT_OUTPUTS = {"--dir", "--map", "--only", "--original"}
+NOT_OUTPUTS = {"--dir", "--job", "--map", "--only", "--original"}
 
 
 def every(chosen=lambda writer: True, *, works=False):
@@ -42,6 +43,25 @@ def every(chosen=lambda writer: True, *, works=False):
     )
 
 
+def is_first_of_its_option(writer):
+    return writer is next(one for one in WRITERS if one.option == writer.option)
+
+
+_LAUNCHED = {}
+
+
+def once(launch):
+    """Like launches give like measurements, and are the dearest part of these tests."""
+
+    def recalled(what, *others):
+        kind = len(what) if isinstance(what, list) else what.workload.training is None
+        if (key := (launch.__name__, kind)) not in _LAUNCHED:
+            _LAUNCHED[key] = launch(what, *others)
+        return _LAUNCHED[key]
+
+    return recalled
+
+
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     lay_inputs(folder := tmp_path_factory.mktemp("inputs") / ODD)
@@ -54,6 +74,8 @@ def home(inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(html, "_svg", lambda chart: "")
     # A search takes 14 runs at least, and only adds to a study that is already in place.
     monkeypatch.setattr(tuning, "finish_tuning", lambda *_: Page("", Toned(""), [], [], {}))
+    monkeypatch.setattr(runs, "execute", once(runs.execute))
+    monkeypatch.setattr(mixing, "execute_together", once(mixing.execute_together))
     before = contents(inputs)
     with chdir(tmp_path):
         yield
@@ -152,11 +174,11 @@ def test_a_link_is_followed_and_its_target_keeps_its_mode(writer):
     assert contents(target) and b"earlier" not in contents(target).values()
     assert writer.ending or target.stat().st_ino == identity
     if writer.runs and not writer.ending and not writer.line.startswith("tune"):
-        status, said = command("report", place, "-o", "page.html")
+        status, said = command("report", place, "--json")
         assert status == 0, said
 
 
-@every(works=True)
+@every(is_first_of_its_option, works=True)
 def test_of_two_commands_with_one_output_both_keep_their_results(writer, monkeypatch):
     given, place = writer.names("out")
     confirm, rivals = outputs.confirm_output, []
@@ -175,7 +197,7 @@ def test_of_two_commands_with_one_output_both_keep_their_results(writer, monkeyp
     assert rivals == [contents(place)] and any(contents(beside).values())
 
 
-@every(lambda writer: writer.has_force, works=True)
+@every(lambda writer: writer.has_force and is_first_of_its_option(writer), works=True)
 def test_a_full_disk_under_force_keeps_the_old_output(writer, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")

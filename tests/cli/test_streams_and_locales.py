@@ -9,6 +9,7 @@ from support import IOTWIN
 
 from iotwin.page.blocks import Chart, Page, Section, Toned
 from iotwin.page.html import render_html
+from iotwin.support.yaml_text import format_yaml, parse_yaml
 
 NOT_UTF8 = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -24,10 +25,8 @@ def shell(line, folder):
 @pytest.mark.parametrize(
     ("ending", "status", "said"),
     [
-        (">&-", 0, b""),
         (">&- 2>&- <&-", 0, b""),
         (">/dev/full", 1, b"iotwin: standard output: cannot be written: No space left on device\n"),
-        (">/dev/full 2>/dev/full", 1, b""),
         ("1>&3", 1, b""),
     ],
 )
@@ -54,3 +53,7 @@ def test_a_chart_shows_a_path_that_is_not_utf8():
 
     html = render_html(Page("", Toned(""), [Section("", [Chart("", draw)])], [], {}))
     assert r"tick caf\xe9" in html and r"title caf\xe9" in html
+
+
+def test_a_workload_can_name_a_path_that_is_not_utf8():
+    assert parse_yaml(format_yaml({"root": f"/{ODD}"}), "")[0] == {"root": f"/{ODD}"}

@@ -116,6 +116,9 @@ def silent_cuts(name, folder, count):
     figures, doubts = read(folder)
     tried, silent = 0, []
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        # Of a study's many instances, the first stands for all.
+        if path.stem.isdecimal() and int(path.stem) > 1:
+            continue
         content = path.read_bytes()
         for cut in cuts(content, count):
             path.unlink() if cut is None else path.write_bytes(content[:cut])

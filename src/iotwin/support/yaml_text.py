@@ -17,6 +17,9 @@ KeyPath = tuple[str | int, ...]
 MAX_NESTING = 100
 MAX_NODES = 5_000_000
 MAX_ALIASED_NODES = 100_000
+# YAML holds only Unicode. A path's bytes that are not UTF-8 become its last private characters.
+_WRITE_BYTES = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_READ_BYTES = {private: byte for byte, private in _WRITE_BYTES.items()}
 _FIRST_LINE = "# Written by iotwin. You may edit it; the line '# end' shows that it is whole."
 _ITEMS_AT_ONCE = 100
 
@@ -47,7 +50,7 @@ class _Builder:
         self.deepest = 0
         self.count(event, 1, len(path))
         if isinstance(event, events.ScalarEvent):
-            value = _scalar(event.value) if not event.style else event.value
+            value = event.value.translate(_READ_BYTES) if event.style else _scalar(event.value)
         elif isinstance(event, events.SequenceStartEvent):
             value = self.sequence(path)
         else:
@@ -181,7 +184,9 @@ class _Representer(SafeRepresenter):
         style = "|" if "\n" in value else None if _scalar(value) == value else '"'
         if not value.replace("\n", "").isprintable():
             style = '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", value.translate(_WRITE_BYTES), style=style
+        )
 
     def mapping(self, value: dict[str, Any]) -> Any:
         flow = _fits_one_line(value) and not isinstance(value, _TopLevel)

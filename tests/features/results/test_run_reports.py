@@ -188,3 +188,26 @@ def test_burst_takes_only_the_bytes_written_from_a_run(tmp_path):
     mixed = burst(1, copy).data
     assert mixed["bytes_per_second"] == pytest.approx(alone["bytes_per_second"])
     assert "also read" in str(mixed["cautions"]) and "also read" not in str(alone["cautions"])
+
+
+def test_totals_say_that_they_are_of_one_repeat():
+    stored = read_results(STORED)
+    first = stored.manifest.repeats[0]
+
+    def page_of(*sizes):
+        totals = [
+            {"posix": replace(first.totals["posix"], bytes_read=0, bytes_written=n)} for n in sizes
+        ]
+        repeats = [first.model_copy(update={"totals": one}) for one in totals]
+        page = run_page(
+            replace(stored, manifest=stored.manifest.model_copy(update={"repeats": repeats}))
+        )
+        [section] = [one for one in page.sections if one.title.startswith("Totals")]
+        return page, section
+
+    page, section = page_of(100, 300)
+    assert "moved 200 B" in page.verdict.text and "per repeat, the mean of 2" in page.verdict.text
+    assert section.title == "Totals of one repeat"
+    assert section.blocks[-1].startswith("All 2 repeats together moved 400 B. They differ")
+    assert page.data["totals"]["posix"]["bytes_written"] == 100
+    assert "repeat" not in page_of(100)[0].verdict.text
