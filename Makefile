@@ -3,6 +3,8 @@
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 ENV := $(CURDIR)/$(if $(CONDA),.conda-env,.venv)
 export PATH := $(ENV)/bin:$(PATH)
+# Container images often set this, and every start of the editable install would then compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 NATIVE := $(shell find native -name '*.c' -o -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(wildcard tests/bed/*.c benchmarks/programs/*.c benchmarks/programs/inputs/*.c)
