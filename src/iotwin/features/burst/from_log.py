@@ -150,9 +150,10 @@ def _output(bursts: _Writes, volume: float, busy_seconds: float, is_synced: bool
         ("sizes", bursts.bytes, format_bytes),
         ("distances", periods, format_seconds),
     ):
-        if count > 1 and values.max() > _UNEVEN * values.min():
+        least, most = min(values.tolist(), default=0), max(values.tolist(), default=0)
+        if most > _UNEVEN * least:
             output.cautions.append(
-                f"The bursts' {what} range from {spell(values.min())} to {spell(values.max())}, "
+                f"The bursts' {what} range from {spell(least)} to {spell(most)}, "
                 "but the model takes them to be alike."
             )
     if count == 1 or (compute := float(periods.mean()) - stall) <= 0:
