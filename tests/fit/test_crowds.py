@@ -7,6 +7,9 @@ from made_logs import write_job_logs, write_process_logs
 from recorded_jobs import Visit, in_a_row, record
 from recording_support import record_script
 
+from iotwin.features.compare.differences import compare_profiles
+from iotwin.features.compare.planned import workload_profile
+from iotwin.features.compare.recorded import recorded_profile
 from iotwin.features.replicate import command
 from iotwin.features.workflow import offer
 from iotwin.fit import crowds, fit_twin, twin
@@ -62,6 +65,19 @@ def test_more_processes_make_no_more_steps_or_teams(at_once, ranks, tmp_path):
     replica = command.replicate([write_process_logs(tmp_path / "logs", 30, at_once)])
     assert replica.plan.ranks == ranks and replica.plan.totals["posix"].files == 31
     assert not replica.workload.teams and len(list(nested(replica.workload.steps))) < 10
+
+
+def test_mpi_jobs_that_a_script_starts_in_turn_share_ranks():
+    logs = [record([], 1, tail=20)]
+    for number, ranks in enumerate([2, 3, 2] * 4):
+        visits = [
+            Visit(rank, number + 1, 0, in_a_row("write", rank, 1, 1)) for rank in range(ranks)
+        ]
+        logs.append(record(visits, ranks, start=1 + number, tail=0.5))
+    plan = lower(fit_twin(logs).workload, sharing=True)
+    assert plan.ranks == 4 and plan.totals["posix"].writes == 28
+    profiles = recorded_profile("logs", logs), workload_profile("twin", plan)
+    assert compare_profiles(*profiles).outcome == "match"
 
 
 def test_recorded_children_that_follow_each_other_share_a_rank(tmp_path):

@@ -5,14 +5,15 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iotwin.recording.model import Recording
 from iotwin.support.errors import InputError
 from iotwin.workload.lacks import Lack
 from iotwin.workload.model import MAX_RANKS
 
-# One-process logs are the commands of a script if there are this many for each that ran at once.
-_COMMANDS_PER_RANK = 4
+# Logs are the commands of a script if there are this many for each that ran at once.
+_COMMANDS_PER_SEAT = 4
 # Darshan needs some hundredths of a second in each process, which shows in one as short as this.
 _SHORT_SECONDS = 1
 
@@ -38,7 +39,7 @@ def seats_of(era: Sequence[Recording]) -> list[Seat]:
 def script_seats(logs: Sequence[Recording]) -> list[Seat]:
     """A command waits for those that ended before it began, and so does on slower storage too.
     One without I/O is only a delay. Empty unless the logs are a script's."""
-    if any(one.source != "log" or one.job.ranks > 1 for one in logs):
+    if any(one.source != "log" for one in logs):
         return []
     logs = sorted(logs, key=lambda one: (one.job.start, one.job.end))
     last = max(logs, key=lambda one: one.job.end)
@@ -49,21 +50,31 @@ def script_seats(logs: Sequence[Recording]) -> list[Seat]:
     ]
     starts = np.array([one.job.start for one in played])
     finishes = np.maximum([one.job.end for one in played], starts)
-    ranks = int(np.max(np.arange(len(played)) - np.searchsorted(np.sort(finishes), starts))) + 1
-    if len(logs) < _COMMANDS_PER_RANK * ranks:
+    ended = np.searchsorted(np.sort(finishes), starts)
+    if len(logs) < _COMMANDS_PER_SEAT * (np.max(np.arange(len(played)) - ended) + 1):
         return []
-    seats, origin, ends = [], logs[0].job.start, np.full(ranks, -np.inf)
+    widths = np.array([one.job.ranks for one in played])
+    freed = np.append(0, np.cumsum(widths[np.argsort(finishes)]))[ended]
+    seats, origin, ends = [], logs[0].job.start, np.full(np.max(np.cumsum(widths) - freed), -np.inf)
     met = 0  # The ranks from this one on have done nothing since they last met.
-    for one, finish in zip(played, finishes, strict=True):
-        is_free = ends < one.job.start
+    for one, finish, width in zip(played, finishes, widths.tolist(), strict=True):
         # Those that last, such as the shell, began first and have the lowest ranks.
-        meeting = range(np.flatnonzero(~is_free).max(initial=-1) + 1, ranks)
-        ends[meeting] = ends[meeting].max(initial=-np.inf)
-        rank = int(np.flatnonzero(is_free)[ends[is_free].argmax()])
-        delay = one.job.start - max(ends[rank], origin)
-        seats.append(Seat(one, rank, delay, meeting if meeting.start < met else range(0)))
-        ends[rank], met = finish, max(min(met, meeting.start), rank + 1)
+        top = int(np.flatnonzero(ends >= one.job.start).max(initial=-1)) + 1
+        if not len(firsts := _free_stretches(ends < one.job.start, width)):
+            ends = np.append(ends, np.full(top + width - len(ends), -np.inf))
+            firsts, met = np.array([top]), len(ends)
+        ends[top:] = ends[top:].max(initial=-np.inf)
+        rank = int(firsts[ends[firsts].argmax()])
+        delay = one.job.start - max(ends[rank : rank + width].max(), origin)
+        seats.append(Seat(one, rank, delay, range(top, len(ends)) if top < met else range(0)))
+        ends[rank : rank + width], met = finish, max(min(met, top), rank + width)
     return seats
+
+
+def _free_stretches(is_free: NDArray[np.bool_], width: int) -> NDArray[np.intp]:
+    """The ranks at which so many free ones begin."""
+    counts = np.append(0, np.cumsum(is_free))
+    return np.flatnonzero(counts[width:] - counts[:-width] == width)
 
 
 def process_lacks(recordings: Sequence[Recording]) -> Iterator[Lack]:
@@ -76,7 +87,7 @@ def process_lacks(recordings: Sequence[Recording]) -> Iterator[Lack]:
         sentence="Each log is of one process. What went through pipes or through files that a "
         "shell opened for it is missing, and a wait for another process counts as compute.",
     )
-    if len(lasted) >= _COMMANDS_PER_RANK and np.median(lasted) < _SHORT_SECONDS:
+    if len(lasted) >= _COMMANDS_PER_SEAT and np.median(lasted) < _SHORT_SECONDS:
         yield Lack(
             kind="overhead",
             sentence=f"Darshan started and wrote a log in each of {len(lasted):,} processes, "

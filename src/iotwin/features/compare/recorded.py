@@ -39,7 +39,7 @@ class _Part(NamedTuple):
     usage: Usage
     ids: NDArray[np.uint64]
     ranks: int
-    # The rank that plays it, if it is a command of a script.
+    # The first rank that plays it, if it is a command of a script.
     seat: int | None
 
 
@@ -62,8 +62,9 @@ def recorded_profile(
         lowest.append(_lowest(recordings, incidental))
     if seats := script_seats(recordings):
         commands, ranks, *_ = zip(*seats, strict=True)
-        note = "commands that followed each other count as one rank."
-        views.append(View(_layers(commands, set(), from_hdf5, ranks), note, max(ranks) + 1))
+        note = "commands that followed each other share their ranks."
+        width = max(seat.first_rank + seat.recording.job.ranks for seat in seats)
+        views.append(View(_layers(commands, set(), from_hdf5, ranks), note, width))
     if "pnetcdf" in beside:
         views = [_as_pnetcdf(view, is_apart="mpiio" not in beside) for view in views]
     mended = dict.fromkeys(note for one in recordings for note in one.missed.mended)
@@ -112,7 +113,7 @@ def _lowest(recordings: Sequence[Recording], left_out: set[int]) -> Lowest:
     by_layer: dict[str, list[Usage]] = {}
     others: Counter[str] = Counter()
     for one in recordings:
-        is_kept = ~one.files.is_stream & ~np.isin(one.files.ids, np.fromiter(left_out, np.uint64))
+        is_kept = ~one.files.is_stream & ~_are_among(one, left_out)
         usage = one.usage.where(is_kept[one.usage.file])
         posix = usage.at("posix")
         # Darshan sees nothing of stdio's own calls, even on a file that has others.
@@ -135,6 +136,11 @@ def _lowest(recordings: Sequence[Recording], left_out: set[int]) -> Lowest:
     )
     program = "\n".join(sorted(one.job.command for one in recordings))
     return Lowest(totals.pop("posix"), dict(others), totals, is_partial, program)
+
+
+def _are_among(recording: Recording, ids: set[int]) -> Mask:
+    """For each of its files. The set may hold those of thousands of other logs."""
+    return np.array([file in ids for file in recording.files.ids.tolist()], bool)
 
 
 def _other_counts(recording: Recording, posix: Usage, is_kept: Mask) -> dict[str, int]:
@@ -186,7 +192,7 @@ def _layers(
     def parts(layer: str, hidden: set[int]) -> Iterator[_Part]:
         for one, seat in zip_longest(recordings, seats):
             usage = one.driven if layer in BYTE_LAYERS else one.usage
-            is_hidden = np.isin(one.files.ids, np.fromiter(hidden, np.uint64))
+            is_hidden = _are_among(one, hidden)
             own = usage.where((usage.layer == layer) & ~is_hidden[usage.file])
             yield _Part(own, one.files.ids[own.file], one.job.ranks, seat)
 
@@ -221,8 +227,10 @@ def _layer(layer: str, parts: Sequence[_Part], skipped: list[str]) -> LayerProfi
     opened = np.unique(ids[opens > 0], return_inverse=True)[1]
     sharing = np.bincount(opened, members[opens > 0]).astype(np.int64)
     if parts[0].seat is not None:
-        seats = np.concatenate([np.full(len(part.ids), part.seat) for part in parts])
-        sharing = np.bincount(np.unique([opened, seats[opens > 0]], axis=1)[0])
+        firsts = np.concatenate([part.usage.rank + (part.seat or 0) for part in parts])[opens > 0]
+        widths = members[opens > 0]
+        ranks = np.repeat(firsts - np.cumsum(widths) + widths, widths) + np.arange(widths.sum())
+        sharing = np.bincount(np.unique([np.repeat(opened, widths), ranks], axis=1)[0])
 
     unknown = skipped + [
         f"{mode}_{way}s"
@@ -252,8 +260,12 @@ def _busy_members(usage: Usage) -> NDArray[np.int64]:
 def _rank_bytes(parts: Sequence[_Part]) -> RankBytes:
     each = [_rank_bytes_of(part.usage, part.ranks) for part in parts]
     known = [one.exact for one in each if one.exact is not None]
-    if seats := [part.seat for part in parts if part.seat is not None]:
-        return RankBytes.of(np.bincount(seats, [part.usage.bytes.sum() for part in parts]))
+    if seats := [part.seat + np.arange(part.ranks) for part in parts if part.seat is not None]:
+        ranks, total = np.concatenate(seats), float(sum(part.usage.bytes.sum() for part in parts))
+        if len(known) == len(each):
+            return RankBytes.of(np.bincount(ranks, np.concatenate(known)))
+        busiest = Bounds(max(one.busiest.low for one in each), total)
+        return RankBytes(None, Bounds(1, int(ranks.max()) + 1), busiest)
     if len(known) == len(each):
         return RankBytes.of(np.concatenate(known))
     volumes = [float(part.usage.bytes.sum()) for part in parts]

@@ -56,7 +56,7 @@ class Family:
         return (launch.number, launch.first_rank) if launch else (0, 0)
 
     def _place_ranks(self, events: pl.DataFrame) -> dict[Process, int]:
-        """Launches that overlap in time get ranks of their own."""
+        """Launches that overlap in time get ranks of their own: the lowest that are free."""
         starts = events.filter(is_any("mpi_init")).select("image", "offset", "size").iter_rows()
         places = {self.owners[image]: (rank, ranks) for image, rank, ranks in starts}
         leading = {above for process in places for above in _ancestors(process)}
@@ -86,7 +86,9 @@ class Family:
         running: list[_Launch] = []
         for launch in launches.values():
             running = [one for one in running if one.end > launch.begin]
-            launch.first_rank = max((one.first_rank + one.ranks for one in running), default=0)
+            for one in sorted(running, key=lambda one: one.first_rank):
+                if one.first_rank < launch.first_rank + launch.ranks:
+                    launch.first_rank = one.first_rank + one.ranks
             running.append(launch)
         ranks = {one: places[one][0] + launch.first_rank for one, launch in self._launches.items()}
         for process in self._launches:
