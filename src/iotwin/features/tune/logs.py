@@ -54,7 +54,8 @@ def _transfer(recording: Recording, way: Direction, nodes: int) -> Transfer:
     for row in np.flatnonzero(by_file).tolist():
         file = recording.files[row]
         parts = len(file.layout.components) if file.layout else 0
-        layouts[file.mount.path, parts, len(file.targets), file.stripe_size] += int(by_file[row])
+        size = int(by_file[row])
+        layouts[file.mount.path, parts, len(file.targets), file.stripe_size(size)] += size
     (mount, parts, stripes, stripe_size), share = layouts.most_common(1)[0]
     sharers = np.bincount(top.file, top.members * (moved > 0))
     layers = {str(layer): moved[top.layer == layer].sum() for layer in np.unique(top.layer)}
