@@ -1,6 +1,6 @@
 """Holds the bytes that a trace's report says HDF5 moved to those that the kernel counted.
 
-python benchmarks/trace_traffic.py [SEED [CASES]]
+python benchmarks/trace_traffic.py [FIRST_SEED [SEEDS]]
 """
 
 import sys
@@ -17,6 +17,7 @@ from iotwin.features.trace.waste import LEAST_AMPLIFICATION, LEAST_WASTED_BYTES
 
 # The kernel's count includes HDF5's metadata and the trace's own writes.
 SLACK_BYTES = 2**16
+CASES_OF_A_SEED = 50
 
 
 def is_amplified(moved: str) -> pl.Expr:
@@ -24,9 +25,13 @@ def is_amplified(moved: str) -> pl.Expr:
     return (pl.col(moved) >= LEAST_AMPLIFICATION * pl.col("asked")) & (wasted >= LEAST_WASTED_BYTES)
 
 
-def main(seed: int = 1, cases: int = 300) -> None:
+def measured(seed: int) -> pl.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
-        table = modelled_and_counted(Path(folder), seed, cases)
+        return modelled_and_counted(Path(folder), seed, CASES_OF_A_SEED)
+
+
+def main(first_seed: int = 10, seeds: int = 6) -> None:
+    table = pl.concat(map(measured, range(first_seed, first_seed + seeds)))
     truth = is_amplified("counted")
     print(f"{table.height} cases, {table.select(truth.sum()).item()} of them amplified")
     for label, guess in (("The model", "moved"), ("The bytes asked for", "asked")):

@@ -56,8 +56,9 @@ def compression_table(summary: Summary, traffic: Traffic | None) -> pl.DataFrame
             data = whole if written is None else min(whole, written)
         elif samples := trace.chunk_sizes.get(number):
             data, stored = len(samples) * prod(array.chunks) * array.element_size, sum(samples)
-        # Filters see only the references to variable-length data.
-        is_known = data and stored and array.type_class != "vlen"
+        # Filters see only the references to variable-length data. A string's has 8 bytes.
+        may_vary = array.type_class == "vlen" or array[:2] == ("string", 8)
+        is_known = data and stored and not may_vary
         rows.append((filter_names(array), *((data, stored) if is_known else (None, None))))
     schema = pl.Schema({"filters": pl.List(pl.String), "data_bytes": int, "stored_bytes": int})
     table = table.drop("shape").hstack(pl.DataFrame(rows, schema, orient="row"))

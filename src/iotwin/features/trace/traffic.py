@@ -6,6 +6,7 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from iotwin.features.trace import buffers
@@ -55,8 +56,8 @@ def traffic_of(trace: Trace) -> Traffic:
     follower = _Follower(trace)
     accesses, sizes, written = [], [], []
     for place, batch in enumerate(trace.batches()):
-        events = batch.filter(SUCCEEDED, _MOVES | _HANDLING).with_row_index()
-        events = events.sort(_DATASET, maintain_order=True)
+        events = batch.drop("thread", "overhead", "cause").filter(SUCCEEDED, _MOVES | _HANDLING)
+        events = follower.runs(events.with_row_index().sort(_DATASET, maintain_order=True))
         accesses.append(follower.follow(events))
         so_far = (pl.col("bytes") * is_operation("dataset_write")).cum_sum().over(_DATASET)
         events = events.select(*_DATASET, "operation", "start", "origin", written=so_far)
@@ -98,13 +99,17 @@ class _Follower:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._grids = trace, ChunkGrids(trace)
         self._outline = cache(lambda array, form: _outline(trace.arrays[array], trace.forms[form]))
+        sizes = [array.element_size * (not array.chunks) for array in trace.arrays]
+        self._element_sizes = pl.Series(sizes, dtype=pl.Int64)
+        self._is_one_piece = pl.Series(
+            [piece_elements(form, form.extent) == form.elements for form in trace.forms]
+        )
         self._files: dict[tuple[int, str], tuple[int, bool]] = {}
         self._handles: Counter[tuple[int, int]] = Counter()
         self._buffers: dict[tuple[int, int], Unbuffered] = {}
 
-    def follow(self, events: pl.DataFrame) -> pl.DataFrame:
-        runs = self._runs(events)
-        runs = runs.with_columns(
+    def follow(self, runs: pl.DataFrame) -> pl.DataFrame:
+        runs = self._outlined(runs).with_columns(
             is_followed=_HANDLING | (pl.int_range(pl.len()).over(_KEYS) < _MOST_RUNS)
         )
         chosen = runs.filter("is_followed").sort("index")
@@ -124,46 +129,53 @@ class _Follower:
             .agg(pl.col("calls", "bytes", "pieces", "time").sum(), pl.col(*schema).sum() * scale)
         )
 
-    def _runs(self, events: pl.DataFrame) -> pl.DataFrame:
-        """Joins like calls that stay within the same chunks, or go on from each other."""
-        pairs = events.select("array", "form").unique()
+    def runs(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Joins like calls that stay within the same chunks, or go on from each other. `step` is
+        how far each call of a run lies from the one before."""
+        step = pl.col("origin").diff()
+        is_like = pl.all_horizontal(
+            pl.col(name) == pl.col(name).shift() for name in (*_DATASET, "form", "bytes", "flags")
+        ) & (pl.col("operation").to_physical().cast(pl.Int32).diff() == 0)
+        adjoins = (step * pl.lit(self._element_sizes).gather("array") == pl.col("bytes")) & (
+            pl.lit(self._is_one_piece).gather("form")
+        )
+        goes_on = _MOVES & is_like & (adjoins | pl.Series(self._grids.stay(events)))
+        firsts = events.select((~goes_on.fill_null(False)).arg_true()).to_series().to_numpy()
+        calls = np.diff(firsts, append=events.height).astype(np.int64)
+        time = (events["duration"] - events["nested"]).clip(0).to_numpy()
+        origins = events["origin"].to_numpy()
+        return events[firsts].with_columns(
+            calls=calls,
+            bytes=pl.col("bytes") * calls,
+            time=np.add.reduceat(time, firsts),
+            step=origins[firsts + (calls > 1)] - origins[firsts],
+        )
+
+    def _outlined(self, runs: pl.DataFrame) -> pl.DataFrame:
+        """Adds `pieces` and `is_column`, and drops the accesses that the buffers do not serve."""
+        pairs = runs.select("array", "form").unique()
         outlines = pl.DataFrame(
             [self._outline(*pair) for pair in pairs.iter_rows()],
             {"piece": pl.Int64, "row": pl.Int64, "is_split": pl.Boolean},
             orient="row",
         )
         is_independent = (pl.col("piece") > 0) & (pl.col("bytes") > 0) & ~has(Flag.COLLECTIVE_USED)
-        events = events.join(
-            pairs.hstack(outlines), on=["array", "form"], maintain_order="left"
-        ).filter(_HANDLING | is_independent)
-        arrays = self._trace.arrays
-        element = pl.Series([one.element_size * (not one.chunks) for one in arrays], dtype=pl.Int64)
+        runs = runs.join(pairs.hstack(outlines), on=["array", "form"], maintain_order="left")
+
+        def descends(step: pl.Expr) -> pl.Expr:
+            return (pl.col("row") > 0) & (step != 0) & (step % pl.col("row") == 0)
+
+        # Three single calls that lie the same number of whole rows apart.
         step = pl.col("origin").diff()
-        is_like = pl.all_horizontal(
-            pl.col(name) == pl.col(name).shift() for name in (*_DATASET, "operation", "form")
+        steady = descends(step) & (step == step.shift(-1))
+        steps_down = (steady | steady.shift(1) | steady.shift(-1)).over(*_DATASET, "operation")
+        goes_down = (
+            pl.when(pl.col("calls") > 1).then(descends(pl.col("step"))).otherwise(steps_down)
         )
-        adjoins = (step * element.gather(events["array"]) == pl.col("bytes")) & (
-            pl.col("piece") == pl.col("bytes")
-        )
-        goes_on = _MOVES & is_like & (adjoins | pl.Series(self._grids.stay(events)))
-        # Three calls in a row that lie the same number of whole rows apart.
-        steady = (step != 0) & (step % pl.col("row") == 0) & (step == step.shift(-1))
-        descends = (steady | steady.shift(1) | steady.shift(-1)).over(*_DATASET, "operation")
-        is_tiny = pl.col("piece") < TINY_BYTES
-        return (
-            events.with_columns(
-                run=(~goes_on.fill_null(False)).cum_sum(),
-                is_column=(
-                    is_tiny & (pl.col("is_split") | ((pl.col("row") > 0) & descends))
-                ).fill_null(False),
-                pieces=(pl.col("bytes") / pl.col("piece").clip(1)).clip(1),
-                time=(pl.col("duration") - pl.col("nested")).clip(0),
-            )
-            .group_by("run", maintain_order=True)
-            .agg(
-                pl.col(*_KEYS, "index", "flags", "form", "origin").first(),
-                pl.col("calls", "bytes", "pieces", "time").sum(),
-            )
+        is_column = (pl.col("piece") < TINY_BYTES) & (pl.col("is_split") | goes_down)
+        return runs.filter(_HANDLING | is_independent).with_columns(
+            is_column=is_column.fill_null(False),
+            pieces=pl.max_horizontal(pl.col("bytes") / pl.col("piece").clip(1), "calls"),
         )
 
     def _play(self, run: _Run) -> tuple[float, float]:

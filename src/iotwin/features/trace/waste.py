@@ -167,19 +167,19 @@ def _poorly_compressed(uses: pl.DataFrame, compression: pl.DataFrame) -> Iterato
         is_deflated=pl.col("filters").first().list.contains("deflate"),
     )
 
-    def gain(speed: int) -> pl.Expr:
-        """The filter's time, less what storage would need for the bytes that it saved."""
-        time = pl.col("time")
+    def filtering(speed: int) -> pl.Expr:
         own = pl.col("written") / _DEFLATE_RATES[speed] + pl.col("read") / _INFLATE_RATES[speed]
         # The speed of other filters is not known, and most are some ten times deflate's.
-        own = pl.min_horizontal(own * pl.when("is_deflated").then(1).otherwise(0.1), time)
-        return (own - (time - own) * (pl.col("ratio") - 1).clip(0)).clip(0)
+        return pl.min_horizontal(own * pl.when("is_deflated").then(1).otherwise(0.1), "time")
 
+    # At worst the filter is quick, and all other time is storage's, which would get more bytes.
+    growth = (pl.col("time") - filtering(1)) * (pl.col("ratio") - 1).clip(0)
+    least = _SURE_SHARE * (filtering(1) - growth).clip(0) * pl.col("is_deflated")
     data, stored = _total(poor, "data_bytes"), _total(poor, "stored_bytes")
     names = listed(sorted(set(poor["filters"].explode())))
     yield Waste(
         "poor_compression",
-        sums.with_columns(saved=gain(0), least=_SURE_SHARE * gain(1) * pl.col("is_deflated")),
+        sums.with_columns(saved=filtering(0), least=least),
         f"In {counted(poor.height, 'dataset')}, {format_bytes(data)} of data still took "
         f"{format_bytes(stored)} after {names}: a ratio of {data / stored:.2f}.",
         "Store these datasets without compression. If space matters more than time, round the "
