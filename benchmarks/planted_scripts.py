@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 job, folder, fixed = sys.argv[1], Path(sys.argv[2]), len(sys.argv) > 3
-PACKAGES, SAMPLES, BATCH = 60, 240, 4
+PACKAGES, SAMPLES, BATCH = 60, 160, 4
 
 
 def make_imports():
@@ -71,7 +71,7 @@ def loader():
                 ahead.append(pool.submit(batch, first))
             if first >= 2 * workers * BATCH:
                 ahead.popleft().result(60)
-                time.sleep(0.02)
+                time.sleep(0.05)
 
 
 def field(*shape):

@@ -143,7 +143,7 @@ CASES = {
     "imports": script("missing_files", "imports", CROWDED, "record"),
     "labels": script("missing_files", "labels", CROWDED, "record"),
     "scratch": script("directory_churn", "scratch", CROWDED, "record", has_input=False),
-    "loader": script("starved_consumer", "loader", PriceList(metadata=2000, data=6000), "record"),
+    "loader": script("starved_consumer", "loader", PriceList(metadata=500, data=20_000), "record"),
     "h5py-columns": script("column_writes", "columns", DISTANT, "trace", has_input=False),
     "hdf5-columns": Case(
         "column_writes", job("write-table"), PriceList(data=500), ranks=2, recorders=["trace"]

@@ -60,7 +60,7 @@ def compression_table(summary: Summary, traffic: Traffic | None) -> pl.DataFrame
         may_vary = array.type_class == "vlen" or array[:2] == ("string", 8)
         is_known = data and stored and not may_vary
         rows.append((filter_names(array), *((data, stored) if is_known else (None, None))))
-    schema = pl.Schema({"filters": pl.List(pl.String), "data_bytes": int, "stored_bytes": int})
+    schema = {"filters": pl.List(pl.String), "data_bytes": pl.Int64(), "stored_bytes": pl.Int64()}
     table = table.drop("shape").hstack(pl.DataFrame(rows, schema, orient="row"))
     ratio = pl.col("data_bytes") / pl.col("stored_bytes")
     named = summary.with_objects(table.with_columns(ratio=ratio)).drop("kind")
