@@ -23,6 +23,7 @@ def measure(study, seed, slow_target):
     """`slow_target` gives the target at half speed, or None, from the instances finished."""
     command = [*IOTWIN, "study", "run", "slow-targets", "-o", study, "--seed", str(seed)]
     command += ["--slurm", "--nodes", "4", "--set", "burst=8MiB", "--dir", study.parent]
+    command += ["--runs", "1", "--rounds", "24"]
     command += [f"--target={path}" for path in target_paths()]
 
     def due():

@@ -1,59 +1,75 @@
-"""How often the verdicts are right, on simulated pair tables. Usage: verdicts.py [SEEDS]"""
+"""How often the verdicts are right on simulated studies, beside a naive guess.
+
+    python benchmarks/verdicts.py [STUDIES [FIRST_SEED]]
+
+The naive guess accuses whatever has a median bandwidth below 80% of the median of its kind.
+Tests and development use seeds below 1,000.
+"""
 
 import sys
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
+import polars as pl
 
 from iotwin.running.results.bandwidth import pair_scores
 from iotwin.running.results.verdicts import judge_components
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from simulated_pairs import simulate, titan_blocks
+from simulated_pairs import FAULTS, study
 
-FOUR = {"targets": 4, "noise": 0.04, "tail": 0.02}
-# Name, planted speed, the targets that it affects, and the table's shape.
 CASES = [
-    ("336, blocks, 40 measures", titan_blocks, lambda t: t // 48 % 2 == 0, {}),
-    ("336, blocks, 100 measures", titan_blocks, lambda t: t // 48 % 2 == 0, {"instances": 100}),
-    (
-        "336, blocks, 50 at a time",
-        titan_blocks,
-        lambda t: t // 48 % 2 == 0,
-        {"instances": 600, "width": 50, "nodes": 2000},
+    *(
+        (design, fault, unequal)
+        for design in ("balanced", "unbalanced")
+        for fault, unequal in (*((fault, False) for fault in FAULTS), (None, True), (None, False))
     ),
-    ("336, healthy", None, lambda t: False, {}),
-    ("336, healthy, wild", None, lambda t: False, {"noise": 0.3, "tail": 0.1}),
-    ("336, healthy, 8 at a time", None, lambda t: False, {"instances": 600, "width": 8}),
-    (
-        "4, one at half, 12 measures",
-        lambda t, i, n: np.where(t == 2, 0.5, 1),
-        lambda t: t == 2,
-        FOUR | {"instances": 12},
-    ),
-    ("4, healthy, 12 measures", None, lambda t: False, FOUR | {"instances": 12}),
-    (
-        "4, moving, 24 measures",
-        lambda t, i, n: np.where(t == i // 6, 0.5, 1),
-        lambda t: True,
-        FOUR | {"instances": 24},
-    ),
-    (
-        "4, between two, 24 measures",
-        lambda t, i, n: np.where(t == i // 6 % 2, 0.5, 1),
-        lambda t: t < 2,
-        FOUR | {"instances": 24},
-    ),
+    ("tied", "target", False),
+    ("tied", "node", False),
 ]
 
+
+def naive_guess(scored):
+    speed = pl.col("bytes_per_second")
+    return {
+        (kind, name)
+        for kind in FAULTS
+        for name in scored.group_by(kind).agg(speed.median()).filter(speed < 0.8 * speed.median())[kind]
+    }
+
+
+def outcome(seed, design, fault, unequal):
+    pairs, culprit = study(seed, design, fault, unequal_bytes=unequal)
+    scored, planted = pair_scores(pairs), (fault, culprit)
+    verdicts = {
+        (kind, name): verdict
+        for kind, table in judge_components(scored).items()
+        for name, verdict in table.select("id", "verdict").rows()
+    }
+    accused = {one for one, verdict in verdicts.items() if verdict in ("slow", "transient")}
+    guessed = naive_guess(scored)
+    return {
+        "Found": verdicts.get(planted) == "slow",
+        "As transient": verdicts.get(planted) == "transient",
+        "Undecided": verdicts.get(planted) == "undecided",
+        "Called normal": verdicts.get(planted) == "normal",
+        "Healthy accused": bool(accused - {planted}),
+        "Naive: found": planted in guessed,
+        "Naive: healthy accused": bool(guessed - {planted}),
+    }
+
+
+def main(studies=200, first_seed=10_000):
+    for number, (design, fault, unequal) in enumerate(CASES):
+        counts = Counter()
+        for seed in range(first_seed, first_seed + studies):
+            counts.update({name: int(hit) for name, hit in outcome(seed, design, fault, unequal).items()})
+        if not number:
+            print("| Design | Planted |", " | ".join(counts), "|\n" + "|---" * (len(counts) + 2) + "|")
+        planted = f"slow {fault}" if fault else "unequal bytes" if unequal else "nothing"
+        cells = (f"{n / studies:.1%}" if fault or "accused" in name else "" for name, n in counts.items())
+        print(f"| {design} | {planted} |", " | ".join(cells), "|", flush=True)
+
+
 if __name__ == "__main__":
-    seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 20
-    for name, speed, is_planted, shape in CASES:
-        counts = {"planted": Counter(), "others": Counter(), "nodes": Counter()}
-        for seed in range(seeds):
-            judged = judge_components(pair_scores(simulate(seed, speed, **shape)))
-            for target, verdict in judged["target"].select("id", "verdict").rows():
-                counts["planted" if is_planted(int(target)) else "others"][verdict] += 1
-            counts["nodes"].update(judged["node"]["verdict"])
-        print(name, *(f"{kind} {dict(found)}" for kind, found in counts.items() if found), sep="; ")
+    main(*map(int, sys.argv[1:]))

@@ -2,16 +2,19 @@
 
 from datetime import datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
+from simulated_pairs import simulate
 from support import FIXTURES, iotwin, iotwin_json
 
 from iotwin.features.burst.command import burst
 from iotwin.features.burst.model import Bursts
-from iotwin.features.stragglers.pages.conclusions import conclusions
+from iotwin.features.stragglers.pages.conclusions import conclusions, headline
+from iotwin.features.stragglers.pages.survey import survey_page
 from iotwin.features.stragglers.pair_table import REQUIRED
 from iotwin.features.stragglers.survey import Survey
 from iotwin.running.machine_map import read_machine_map
@@ -110,7 +113,7 @@ def test_sharing_ratio_and_limiting_stage():
         ("r", "3", "alone", "a", "0", 100, 2.0),
     ]
     survey = Survey(table(rows))
-    assert survey.sharing.rows() == [("files=*", approx(1.5))]
+    assert survey.sharing["setting", "ratio"].rows() == [("files=*", approx(1.5))]
     stages = survey.stages.select("stage", "eab", "limits").rows()
     assert stages == [("pipeline", 0.5, True), ("target", 1, False)]
 
@@ -165,7 +168,7 @@ def test_sharing_is_found_between_underscores_and_across_runs():
         ("r", "3", "shared_large", "a", "0", 100, 4.0),
         ("later", "1", "fpp_large", "a", "0", 100, 2.0),
     ]
-    assert Survey(table(rows)).sharing.rows() == [("*_large", 2), ("small_*", approx(1.5))]
+    assert Survey(table(rows)).sharing["setting", "ratio"].rows() == [("*_large", 2), ("small_*", approx(1.5))]
 
 
 def test_the_slowest_hour_is_not_one_that_was_measured_once():
@@ -174,4 +177,77 @@ def test_the_slowest_hour_is_not_one_that_was_measured_once():
         (f"{day} {hour}", "1", "s", "a", "0", 100, float(seconds), datetime(2024, 1, day, hour))
         for day, hour, seconds in visits
     ]
-    assert "lowest 2:00" in dict(conclusions(Survey(table(rows, "start"))))["Hour"]
+    assert "lowest at 2:00" in dict(conclusions(Survey(table(rows, "start"))))["Hour"]
+
+
+def sharing_study(shared_on, independent_on):
+    """Sharing costs a factor of 1.5, and target 0 has a third of the others' speed."""
+    noise = iter(np.exp(np.random.default_rng(1).normal(0, 0.03, 99)))
+    return table(
+        [
+            ("r", f"{name} {i}", name, "a", str(on), 100, cost * (1 if on else 3) * next(noise))
+            for name, cost, places in (("shared", 1.5, shared_on), ("fpp", 1, independent_on))
+            for i, on in enumerate(places)
+        ]
+    )
+
+
+def test_the_sharing_ratio_is_free_of_a_slow_target():
+    survey = Survey(sharing_study([0] * 12 + [1, 2] * 2, [0] * 2 + [1, 2] * 7))
+    low, estimate, high = survey.sharing_summary["low", "estimate", "high"].row(0)
+    assert 1.3 < low < 1.5 < high < 1.7
+    assert estimate == approx(1.5, rel=0.05)
+
+
+def test_sharing_is_undecided_where_each_kind_has_a_target_of_its_own():
+    survey = Survey(sharing_study([0] * 8, [1] * 8))
+    assert survey.sharing_summary["estimate"].item() is None
+    assert "undecided" in dict(conclusions(survey))["Sharing"]
+
+
+def bursts(setting, size, seconds):
+    return [("r", str(i), setting, "a", "0", size, time) for i, time in enumerate(seconds)]
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        bursts("freak", 100, [0.05] + [1.0] * 5),
+        bursts("cached", 1, [0.0005] * 6),
+        bursts("tiny transfers", 100, [20.0] * 6),
+    ],
+)
+def test_the_peak_is_what_storage_sustains(others):
+    assert Survey(table(bursts("large", 100, [1.0] * 6) + others)).peak == approx(100)
+
+
+def test_neither_turns_nor_unsynced_writes_raise_the_peak():
+    start = datetime(2024, 1, 1)
+    rows = [("r", "1", "turns", str(n), "0", 100, 1.0, start + timedelta(0, n)) for n in range(20)]
+    rows.append(("r", "2", "unsynced", "0", "0", 9000, 2.0, start))
+    pairs = table(rows, "start").with_columns(launch="instance", unsynced=pl.col("instance") == "2")
+    assert Survey(pairs).peak == approx(100)
+
+
+@pytest.mark.parametrize("slow_until", [0, 10, 24])
+def test_low_spells_are_told_only_of_what_is_slow_at_times(slow_until):
+    def speed(target, instance, node):
+        return np.where((target == 2) & (instance < slow_until), 0.5, 1)
+
+    told = dict(conclusions(Survey(simulate(1, speed, 4, 24, noise=0.03, tail=0))))
+    expected = "Target 2 was low in 42% of its measures, and for at most 10 measures in a row."
+    assert told.get("Low spells") == (expected if slow_until == 10 else None)
+
+
+def test_a_fault_that_cannot_be_placed_is_still_the_headline():
+    pairs = simulate(1, lambda target, *_: np.where(target == 2, 0.5, 1), 4, 24, noise=0.03)
+    verdict = headline(Survey(pairs.with_columns(node="n" + pl.col("target"))))
+    assert verdict.tone == "bad"
+    assert verdict.text.endswith("cannot tell target 2 from node n2")
+
+
+def test_scores_are_explained_where_they_first_appear():
+    sections = survey_page("", Survey(SMALL), []).sections
+    text = repr([section.blocks for section in sections])
+    for score in ("LEB", "PEB", "EAB"):
+        assert text[text.index(score) :].startswith(f"{score} (")

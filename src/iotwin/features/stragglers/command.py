@@ -50,6 +50,8 @@ def survey_studies(studies: Sequence[StudyTables], machine_map: Path | None = No
             "instance",
             setting,
             "nodes",
+            "bytes",
+            "seconds",
             "bytes_per_second",
             targets="target_count",
         ),

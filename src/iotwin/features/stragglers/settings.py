@@ -1,4 +1,4 @@
-"""Comparing settings: their distributions, the stage that limits each, and write sharing."""
+"""Comparing settings: their distributions, and the stage that limits each."""
 
 import polars as pl
 
@@ -7,12 +7,6 @@ from iotwin.running.results.verdicts import natural_key
 # A stage that delivers less than this share of its targets' peak is what limits them.
 LIMITING = 0.8
 STAGES = ("pipeline", "target", "node", "server", "system")
-# An underscore parts words too. The two groups are what surrounds the word.
-_WORD = r"(?i)(\b|_)(?:{})(\b|_)"
-_SHARED = _WORD.format("shared=(?:1|true|yes)|file_per_process=(?:0|false|no)|shared")
-_INDEPENDENT = _WORD.format(
-    "shared=(?:0|false|no)|file_per_process=(?:1|true|yes)|independent|separate|unshared|fpp"
-)
 
 
 def setting_summary(bursts: pl.DataFrame, by_node: pl.DataFrame) -> pl.DataFrame:
@@ -75,42 +69,4 @@ def stage_summary(settings: pl.DataFrame) -> pl.DataFrame:
         "bytes_per_second",
         "eab",
         limits=can_limit & (pl.col("eab") < LIMITING),
-    )
-
-
-def sharing_ratios(bursts: pl.DataFrame) -> pl.DataFrame:
-    """Independent over shared bandwidth, for settings whose names differ only in that word.
-
-    Instances are paired in order within a run, or across runs where no run holds both.
-    """
-    name = pl.col("setting")
-    independent = name.str.contains(_INDEPENDENT)
-    rows = bursts.filter(independent | name.str.contains(_SHARED)).select(
-        "run",
-        "bytes_per_second",
-        independent=independent,
-        setting=name.str.replace_all(_INDEPENDENT, "${1}*${2}").str.replace_all(
-            _SHARED, "${1}*${2}"
-        ),
-    )
-    found = []
-    for keys in (["setting", "run"], ["setting"]):
-        turns = rows.with_columns(turn=pl.int_range(pl.len()).over(*keys, "independent"))
-        paired = turns.filter("independent").join(
-            turns.filter(~pl.col("independent")), on=[*keys, "turn"], suffix="_shared"
-        )
-        ratio = pl.col("bytes_per_second") / pl.col("bytes_per_second_shared")
-        found.append(paired.select("setting", ratio=ratio))
-        rows = rows.join(paired, on="setting", how="anti", maintain_order="left")
-    return pl.concat(found).sort("setting", "ratio")
-
-
-def sharing_summary(ratios: pl.DataFrame) -> pl.DataFrame:
-    ratio = pl.col("ratio")
-    return ratios.group_by("setting", maintain_order=True).agg(
-        pairs=pl.len(),
-        median=ratio.median(),
-        lower_quartile=ratio.quantile(0.25, "linear"),
-        upper_quartile=ratio.quantile(0.75, "linear"),
-        share_above_1_2=(ratio >= 1.2).mean(),
     )

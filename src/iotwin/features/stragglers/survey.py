@@ -5,10 +5,11 @@ from functools import cached_property
 
 import polars as pl
 
-from iotwin.features.stragglers import locality, settings, through_time
+from iotwin.features.stragglers import locality, settings, sharing, through_time
+from iotwin.features.stragglers.peak import Peak, estimate_peak, target_bursts
 from iotwin.running.machine_map import MachineMap
 from iotwin.running.results import bandwidth
-from iotwin.running.results.effects import Floats
+from iotwin.running.results.grouped import Floats
 from iotwin.running.results.verdicts import judge_components
 from iotwin.support.spreadsheet_dates import FIRST_YEAR
 
@@ -20,8 +21,8 @@ class Survey:
     """Results are computed when first asked for.
 
     A study also has bursts that are no pair measures, as to striped files. It gives all of its
-    `instances` (run, instance, setting, nodes, targets, bytes_per_second) and their `ranks`,
-    and apart from them its `reads` (setting, bytes_per_second).
+    `instances` (run, instance, setting, nodes, targets, bytes, seconds, bytes_per_second) and
+    their `ranks`, and apart from them its `reads` (setting, bytes_per_second).
     """
 
     pairs: pl.DataFrame
@@ -46,23 +47,22 @@ class Survey:
         return judge_components(self.scored)
 
     @cached_property
-    def _by_target(self) -> pl.DataFrame:
-        return bandwidth.burst_bandwidths(self.scored, "target")
-
-    @property
-    def is_peak_given(self) -> bool:
-        return self.machine is not None and self.machine.targets["peak"].count() > 0
+    def estimated_peak(self) -> Peak | None:
+        """None if the map gives the peak."""
+        if self.machine is not None and self.machine.targets["peak"].count():
+            return None
+        bursts = target_bursts(self.scored)
+        if self.instances is not None:
+            single = self.instances.filter(pl.col("targets") == 1).with_columns(unsynced=False)
+            bursts = pl.concat([bursts, single.select(bursts.columns)], how="vertical_relaxed")
+        return estimate_peak(bursts)
 
     @cached_property
     def peak(self) -> float | None:
         """Of one target, in bytes per second."""
-        if self.machine is not None and self.is_peak_given:
+        if self.machine is not None and self.machine.targets["peak"].count():
             return float(self.machine.targets["peak"].drop_nulls().to_numpy().mean())
-        alone = self._by_target.select("setting", "bytes_per_second")
-        if self.instances is not None:
-            single = self.instances.filter(pl.col("targets") == 1)
-            alone = pl.concat([alone, single.select(alone.columns)])
-        return bandwidth.peak_target_bandwidth(alone) if len(alone) else None
+        return self.estimated_peak.bytes_per_second if self.estimated_peak else None
 
     def _effective(self) -> pl.Expr:
         return bandwidth.effective(self.peak) if self.peak else pl.lit(None, pl.Float64)
@@ -121,7 +121,7 @@ class Survey:
 
     @cached_property
     def sequences(self) -> pl.DataFrame:
-        return through_time.sequences(self._by_target)
+        return through_time.sequences(bandwidth.burst_bandwidths(self.scored, "target"))
 
     @cached_property
     def sequence_summary(self) -> pl.DataFrame:
@@ -151,11 +151,11 @@ class Survey:
 
     @cached_property
     def sharing(self) -> pl.DataFrame:
-        return settings.sharing_ratios(self.bursts)
+        return sharing.sharing_ratios(self.bursts, self.scored, self.components["target"])
 
     @cached_property
     def sharing_summary(self) -> pl.DataFrame:
-        return settings.sharing_summary(self.sharing)
+        return sharing.sharing_summary(self.sharing)
 
     def unmapped(self) -> dict[str, list[str]]:
         """Measured targets and nodes that the map omits, though it describes others."""

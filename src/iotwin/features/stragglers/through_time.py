@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import scipy  # Loads scipy.stats, which is slow, on first use.
 
-from iotwin.running.results.effects import Floats
+from iotwin.running.results.grouped import Floats
 
 THRESHOLDS = (0.05, 0.1, 0.2)
 LEAST_SERIES = 8

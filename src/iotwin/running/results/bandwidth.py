@@ -92,14 +92,16 @@ def pair_scores(pairs: pl.DataFrame) -> pl.DataFrame:
     Rows of one pair are ranks that started together, so the slowest gives the pair's time.
     """
     keys = (*INSTANCE, "node", "target")
-    others = [name for name in ("start", "server") if name in pairs.columns]
+    others = [name for name in ("start", "server", "launch", "unsynced") if name in pairs.columns]
+    if "ranks" not in pairs.columns:
+        pairs = pairs.with_columns(ranks=pl.lit(1, pl.UInt32))
     if not are_distinct(pairs, keys):
         pairs = pairs.group_by(keys, maintain_order=True).agg(
-            pl.col("bytes").sum(), pl.col("seconds").max(), pl.col(others).min()
+            pl.col("bytes", "ranks").sum(), pl.col("seconds").max(), pl.col(others).min()
         )
     speed = pl.col("bytes_per_second")
     return (
-        pairs.select(*keys, "bytes", "seconds", *others)
+        pairs.select(*keys, "bytes", "ranks", "seconds", *others)
         .with_columns(bytes_per_second=rate_of(pl.col("bytes"), pl.col("seconds")))
         .drop_nulls("bytes_per_second")
         .with_columns(
@@ -118,14 +120,6 @@ def burst_bandwidths(scored: pl.DataFrame, component: Literal["node", "target"])
         bytes_per_second=_TOGETHER,
         targets=pl.len() if component == "node" else pl.lit(1),
     )
-
-
-def peak_target_bandwidth(by_target: pl.DataFrame) -> float:
-    """The peak of the setting that drives a target hardest, from `burst_bandwidths`."""
-    peaks = by_target.group_by("setting").agg(
-        pl.col("bytes_per_second").quantile(PEAK_QUANTILE, "linear")
-    )
-    return max(peaks["bytes_per_second"].to_list())  # type: ignore[no-any-return]
 
 
 def effective(peak: float) -> pl.Expr:

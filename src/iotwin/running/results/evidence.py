@@ -8,9 +8,8 @@ import polars as pl
 import scipy  # Loads scipy.stats, which is slow, on first use.
 from numpy.typing import NDArray
 
-from iotwin.running.results.effects import LEAST_NOISE, Effects, Floats, Indices, noise_scale
-
-Flags = NDArray[np.bool_]
+from iotwin.running.results.grouped import Flags, Floats, Indices
+from iotwin.running.results.effects import LEAST_NOISE, noise_scale
 
 LEAST_MEASURES = 4
 # Speeds, as shares of the healthy peers': slow is at most SLOW and surely below SURELY_BELOW.
@@ -29,23 +28,32 @@ class Evidence:
     """By component, but for `is_low`, which is by measure. Levels are logarithms."""
 
     level: Floats
+    error: Floats
+    # The error that the scatter of its own measures would give.
+    scatter: Floats
     margin: Floats
-    low_share: Floats
     verdict: NDArray[np.str_]
     # The chance of such measures from a healthy component; 1 unless it is slow or transient.
     chance: Floats
     is_low: Flags
 
 
-def weigh(component: Indices, effects: Effects) -> Evidence:
-    """`component` ascends, and each component's measures are in order of time."""
+def weigh(component: Indices, relative: Floats, inflation: Floats, least_error: Floats) -> Evidence:
+    """`component` ascends, and each component's measures are in order of time.
+
+    `relative` is each measure without all that the component does not answer for. The last two
+    are by component: a factor on the variance of its measures, and the joint fit's own error.
+    """
+    if not len(component):
+        none, flags = np.empty(0), np.empty(0, bool)
+        return Evidence(none, none, none, none, np.empty(0, str), none, flags)
     counts = np.bincount(component)
     enough = counts >= LEAST_MEASURES
-    level, error, freedom = _trimmed_means(component, effects.relative, counts)
-    error *= np.sqrt(effects.inflation)
-    healthy, healthy_error = _healthy_levels(level, error, enough, effects.clique)
+    level, scatter, freedom = _trimmed_means(component, relative, counts)
+    error = np.maximum(scatter * np.sqrt(inflation), least_error)
+    healthy, healthy_error = _healthy_level(level, error, enough)
     level, error = level - healthy, np.hypot(error, healthy_error)
-    value = effects.relative - healthy[component]
+    value = relative - healthy
     residual = value - level[component]
     # Steps between neighbours in time stay small even where slow spells widen the residuals.
     noise = min(noise_scale(residual), noise_scale(np.diff(value)) / np.sqrt(2))
@@ -87,8 +95,9 @@ def weigh(component: Indices, effects: Effects) -> Evidence:
     is_normal = enough & (level > log(SLOW)) & (level - margin >= log(NORMAL_ABOVE))
     return Evidence(
         level,
+        error,
+        scatter,
         np.where(enough, margin, np.nan),
-        tally(is_low) / counts,
         np.select([is_slow, is_transient, is_normal], ["slow", "transient", "normal"], "undecided"),
         np.select([is_slow, is_transient], [slow_chance, np.minimum(slow_chance, spell_chance)], 1),
         is_low,
@@ -113,25 +122,16 @@ def _trimmed_means(
     return (sums - cut * (floor + ceiling)) / kept, error, kept - 1.0 + borrowed
 
 
-def _healthy_levels(
-    level: Floats, error: Floats, enough: Flags, clique: Indices
-) -> tuple[Floats, Floats]:
-    """The median of those that keep up with their clique's upper quartile, and its error.
+def _healthy_level(level: Floats, error: Floats, enough: Flags) -> tuple[float, float]:
+    """The median of those that keep up with the upper quartile, and its error.
 
     The plain median would do only while the slow are a minority, and on Titan they were not.
     """
-    own, trusted = pl.col("level"), pl.col("trusted")
-    healthy = trusted & (own >= pl.col("quartile") - 2.5 * pl.col("error") + log(SURELY_BELOW))
-    found = (
-        pl.DataFrame({"level": level, "error": error, "enough": enough, "clique": clique})
-        .with_columns(trusted=pl.col("enough") | ~pl.col("enough").any().over("clique"))
-        .with_columns(quartile=own.filter(trusted).quantile(0.75, "nearest").over("clique"))
-        .select(
-            level=own.filter(healthy).median().over("clique"),
-            error=(pl.col("error").filter(healthy).median() / healthy.sum().sqrt()).over("clique"),
-        )
-    )
-    return found["level"].to_numpy(), found["error"].to_numpy()
+    if enough.any():
+        level, error = level[enough], error[enough]
+    quartile = np.sort(level)[int(0.75 * (len(level) - 1) + 0.5)]
+    healthy = level >= quartile - 2.5 * np.minimum(error, np.median(error)) + log(SURELY_BELOW)
+    return float(np.median(level[healthy])), float(np.median(error[healthy]) / healthy.sum() ** 0.5)
 
 
 def _discoveries(chance: Floats, tested: Flags, share: float) -> tuple[Flags, float]:
@@ -151,12 +151,15 @@ def _either(first: Floats, second: Floats) -> Floats:
     return np.asarray(scipy.stats.combine_pvalues(chances, axis=0).pvalue)
 
 
+def starts_of_spells(component: Indices, flags: Flags) -> Flags:
+    return flags & ~np.r_[False, flags[:-1] & (component[1:] == component[:-1])]
+
+
 def _clustered(component: Indices, flags: Flags) -> Floats:
     """The chance that flags in random order form as few unbroken spells as these do."""
     counts = np.bincount(component)
-    continues = np.r_[False, flags[:-1] & (component[1:] == component[:-1])]
     hits = np.bincount(component[flags], minlength=len(counts))
-    spells = np.bincount(component[flags & ~continues], minlength=len(counts))
+    spells = np.bincount(component[starts_of_spells(component, flags)], minlength=len(counts))
     # The number of spells is hypergeometric. Its cdf would loop over the components in Python.
     owner = np.repeat(np.arange(len(counts)), spells)
     few = np.arange(len(owner)) - (spells.cumsum() - spells)[owner] + 1

@@ -195,9 +195,10 @@ def _pairs(rows: pl.DataFrame, headers: pl.DataFrame, servers: dict[str, str]) -
         .agg(
             pl.col("start").min(),
             bytes=pl.col("bytes_written").sum(),
+            ranks=pl.col("rank").n_unique(),
             seconds=pl.col("end").max() - pl.col("start").min(),
         )
-        .join(headers.select(*_KEY, "allocation", "setting", "started"), on=_KEY)
+        .join(headers.select(*_KEY, "allocation", "setting", "started", "unsynced"), on=_KEY)
         .sort(*burst, "node", "target")
     )
     setting, instance = pl.col("setting"), pl.col("instance").cast(pl.String)
@@ -215,6 +216,9 @@ def _pairs(rows: pl.DataFrame, headers: pl.DataFrame, servers: dict[str, str]) -
         bytes="bytes",
         seconds="seconds",
         start=_moment(pl.col("start")),
+        ranks="ranks",
+        launch=instance,
+        unsynced="unsynced",
         **({"server": pl.col("target").replace_strict(servers, default=None)} if servers else {}),
     )
 

@@ -97,7 +97,12 @@ def scores(table: pl.DataFrame, kind: str) -> Chart:
             _name_ticks(axes.xaxis, table["id"].to_list())
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=4)
 
-    return Chart(f"LEB and PEB of each {kind}.", draw, 3.4)
+    return Chart(
+        f"Each {kind}'s bandwidth over the fastest in the same burst (LEB), and over the fastest "
+        "in any burst of that setting (PEB).",
+        draw,
+        3.4,
+    )
 
 
 def heat_map(survey: Survey) -> Chart:
@@ -119,8 +124,8 @@ def heat_map(survey: Survey) -> Chart:
         axes.set(xlabel="Instances, in order of time", ylabel="Target", xticks=[])
 
     return Chart(
-        "Targets through time. A dark row is a slow target, a dark column a busy moment, "
-        "and white was not measured.",
+        "Each target's bandwidth over the fastest of its setting (PEB), through time. A dark row is "
+        "a slow target, a dark column a busy moment, and white was not measured.",
         draw,
         3.2,
     )
@@ -179,9 +184,9 @@ def sequences(survey: Survey) -> Chart:
                 f"t = {t}": survey.sequences.filter(threshold=t, low=low)[length]
                 for t in THRESHOLDS
             }
-            _cdfs(axes, lengths, f"{'Low' if low else 'Normal'} sequences, {length}")
+            _cdfs(axes, lengths, f"{'In' if low else 'Out of'} the lowest share, {length}")
 
-    return Chart("How long a target stays below, or above, each quantile t.", draw, 2.5)
+    return Chart("How long a target stays in the lowest share t of its setting, or out of it.", draw, 2.5)
 
 
 def rhythms(survey: Survey) -> Chart:
@@ -192,7 +197,7 @@ def rhythms(survey: Survey) -> Chart:
         hours.set(xlabel="Hour", ylabel="Median PEB", xlim=(-1, 24), xticks=range(0, 24, 3))
         days.set_xticks(range(1, 8), WEEKDAYS)
 
-    return Chart("PEB by hour of the day and day of the week.", draw, 2.2)
+    return Chart("Bandwidth over the fastest of its setting (PEB), by hour and by weekday.", draw, 2.2)
 
 
 def locality(survey: Survey) -> Chart:

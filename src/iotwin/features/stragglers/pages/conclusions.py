@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from iotwin.features.stragglers.pages.charts import WEEKDAYS
+from iotwin.features.stragglers.sharing import LEAST_COMPARISONS
 from iotwin.features.stragglers.survey import Survey
 from iotwin.features.stragglers.through_time import Rhythm
 from iotwin.page.blocks import Toned
 from iotwin.page.words import listed
-from iotwin.support.units import format_rate, format_seconds
+from iotwin.support.units import counted, format_rate
 
 STAGE_NAMES = {
     "pipeline": "One node to one target",
@@ -18,6 +19,7 @@ STAGE_NAMES = {
     "server": "Many nodes to one server",
     "system": "Many nodes to many targets",
 }
+_SPELLS_TOLD = 3
 _LIMITS = {
     "pipeline": "A single node cannot fill a target",
     "node": "The node limits its own writes",
@@ -54,6 +56,8 @@ def headline(survey: Survey) -> Toned | None:
         ]
         if parts:
             return Toned("; ".join(parts), "bad" if verdict == "slow" else "caution")
+    if ties := _ties(survey):
+        return Toned(f"Something is slow, but these measures cannot tell {listed(ties, 3)}", "bad")
     targets = survey.components["target"]
     if not any(table["speed"].count() for table in survey.components.values()):
         return None
@@ -63,9 +67,16 @@ def headline(survey: Survey) -> Toned | None:
             "undecided",
             "caution",
         )
-    return Toned(
-        f"All {len(targets):,} targets are normal, and no node is shown to be slow", "good"
-    )
+    return Toned(f"All {len(targets):,} targets are normal, and no node is shown to be slow", "good")
+
+
+def _ties(survey: Survey) -> list[str]:
+    """Each two components of which one is slow, and the measures cannot say which."""
+    ties: dict[frozenset[str], str] = {}
+    for kind, table in survey.components.items():
+        for name, rival in table.filter(pl.col("rival") != "").select("id", "rival").rows():
+            ties.setdefault(frozenset((f"{kind} {name}", rival)), f"{kind} {name} from {rival}")
+    return list(ties.values())
 
 
 def conclusions(survey: Survey) -> list[tuple[str, str]]:
@@ -74,6 +85,15 @@ def conclusions(survey: Survey) -> list[tuple[str, str]]:
         for kind, table in survey.components.items()
         if len(table) > 1
     ]
+    if ties := _ties(survey):
+        found.append(
+            (
+                "Undecided",
+                f"Something is slow, but the measures cannot tell {listed(ties, 3)}. Let each node "
+                "write to several targets, and measure two or more targets of each server, as "
+                "'iotwin study run slow-targets' does.",
+            )
+        )
     for stage in survey.stages.filter("limits").iter_rows(named=True):
         share = f"{format_rate(stage['bytes_per_second'])}, {stage['eab']:.0%} of the targets' peak"
         found.append(("Limit", f"{_LIMITS[stage['stage']]}: at best {share}."))
@@ -81,22 +101,13 @@ def conclusions(survey: Survey) -> list[tuple[str, str]]:
         found.append(
             (
                 "Stragglers",
-                f"The median instance would gain {gains['gain_one']['median']:.0%} without its "
-                f"slowest pair, and {gains['gain_all']['median']:.0%} without any straggler.",
+                f"The median burst would be {gains['gain_one']['median']:.0%} faster without its "
+                f"slowest writer, and {gains['gain_all']['median']:.0%} faster if all kept "
+                "up with the fastest.",
             )
         )
-    for low in survey.sequence_summary.filter(threshold=0.1, low=True).iter_rows(named=True):
-        time = (
-            "" if low["median_seconds"] is None else f" ({format_seconds(low['median_seconds'])})"
-        )
-        measures = "measure" if low["median_measures"] == 1 else "measures"
-        found.append(
-            (
-                "Low spells",
-                f"A target stays in the lowest tenth for a median of {low['median_measures']:g} "
-                f"{measures}{time}, and at most for {low['longest_measures']:,}.",
-            )
-        )
+    if spells := _spells(survey):
+        found.append(("Low spells", spells))
     found += [(r.period.capitalize(), _rhythm(r)) for r in survey.rhythms if r.differs is not None]
     for link in survey.correlations:
         if link.low > 0 or link.high < 0:
@@ -104,11 +115,40 @@ def conclusions(survey: Survey) -> list[tuple[str, str]]:
             pace = "faster" if link.low > 0 else "slower"
             found.append(("Locality", f"Runs with {what} are {pace} in {link.setting}."))
     if len(survey.sharing):
-        ratio = survey.sharing.select(pl.col("ratio").median()).item()
-        found.append(
-            ("Sharing", f"Independent files are {ratio:.2f} times as fast as a shared one.")
-        )
+        found.append(("Sharing", _sharing(survey.sharing_summary)))
     return found
+
+
+def _spells(survey: Survey) -> str:
+    """From the very measures that made a verdict transient, so the two cannot disagree."""
+    sentences = [
+        f"{kind.capitalize()} {name} was low in {share:.0%} of its measures, and for at most "
+        f"{counted(longest, 'measure')} in a row."
+        for kind, table in survey.components.items()
+        for name, share, longest in table.filter(verdict="transient")
+        .sort("low_share", descending=True, maintain_order=True)
+        .select("id", "low_share", "longest_spell")
+        .rows()
+    ]
+    rest = len(sentences) - _SPELLS_TOLD
+    return " ".join(sentences[:_SPELLS_TOLD] + [f"--json has {rest:,} more."] * (rest > 0))
+
+
+def _sharing(summary: pl.DataFrame) -> str:
+    known = summary.drop_nulls("estimate").sort("estimate")
+    if known.is_empty():
+        return (
+            "The cost of sharing a file is undecided. It takes at least "
+            f"{LEAST_COMPARISONS} bursts of each kind on the same targets."
+        )
+    least, most = (
+        f"{estimate:.2f} times as fast as a shared one (95% interval {low:.2f} to {high:.2f})"
+        for low, estimate, high in known.select("low", "estimate", "high")[[0, -1]].rows()
+    )
+    if len(summary) == 1:
+        return f"Independent files are {most}."
+    others = f" In {known['setting'][0]} they are {least}." * (len(known) > 1)
+    return f"In {known['setting'][-1]}, independent files are {most}.{others}"
 
 
 def _tally(table: pl.DataFrame) -> str:
@@ -125,7 +165,10 @@ def _rhythm(rhythm: Rhythm) -> str:
         return f"No {rhythm.period} is reliably slower than another."
     ordered = rhythm.tested.sort("median")
     worst, best = (
-        f"{f'{slot}:00' if rhythm.period == 'hour' else WEEKDAYS[slot - 1]} (PEB {median:.2f})"
+        f"{f'at {slot}:00' if rhythm.period == 'hour' else f'on {WEEKDAYS[slot - 1]}'} ({median:.0%})"
         for slot, median in ordered.select("slot", "median")[[0, -1]].rows()
     )
-    return f"Bandwidth depends on the {rhythm.period}: lowest {worst}, highest {best}."
+    return (
+        f"Bandwidth depends on the {rhythm.period}. As a share of the fastest like write, it is "
+        f"lowest {worst} and highest {best}."
+    )

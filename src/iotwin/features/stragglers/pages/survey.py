@@ -15,7 +15,9 @@ from iotwin.features.stragglers.pages.conclusions import (
 )
 from iotwin.features.stragglers.survey import Survey
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Tone, Toned
-from iotwin.running.results.verdicts import ACCUSED, STATISTICS
+from iotwin.page.words import listed
+from iotwin.running.results.standing import ACCUSED
+from iotwin.running.results.verdicts import STATISTICS
 from iotwin.support.units import format_rate, format_seconds
 
 _TONES: dict[str, Tone] = {
@@ -25,6 +27,13 @@ _TONES: dict[str, Tone] = {
     "normal": "good",
 }
 _FEW = 16
+_COLUMNS_EXPLAINED = (
+    "Speed is bandwidth as a share of healthy peers', once load and the other components are "
+    "allowed for. Low is the share of measures well below those peers. LEB (lag effective "
+    "bandwidth) is a write's bandwidth over that of the fastest write in the same burst, and PEB "
+    "(pair effective bandwidth) over the fastest in any burst of the same setting. Both are "
+    "medians, and allow for nothing: a healthy component with a heavy load scores low."
+)
 
 
 def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
@@ -35,16 +44,21 @@ def survey_page(title: str, survey: Survey, cautions: Sequence[str]) -> Page:
     for kind, names in survey.unmapped().items():
         notes.append(f"The map omits {len(names):,} of the measured {kind}s: {in_ranges(names)}.")
     targets = survey.components["target"]
+    first = next((kind for kind, table in survey.components.items() if len(table) > 1), None)
+    components = {
+        kind: _component_section(kind, table, explains=kind == first)
+        for kind, table in survey.components.items()
+    }
     sections = [
         Section("Conclusions", [Facts(found)] if (found := conclusions(survey)) else []),
-        _component_section("target", targets),
+        components.pop("target"),
         Section("Targets through time", [charts.heat_map(survey)] if len(targets) > 1 else []),
-        *(_component_section(k, table) for k, table in survey.components.items() if k != "target"),
+        *components.values(),
         Section("Settings", _settings(survey)),
         Section("Reads", _reads(survey)),
         Section("Stages", _stages(survey)),
         Section("Stragglers", _stragglers(survey), in_terminal=False),
-        Section("Low and normal sequences", _sequences(survey), in_terminal=False),
+        Section("Time among the lowest measures", _sequences(survey), in_terminal=False),
         Section("Hours and weekdays", [charts.rhythms(survey)] if _spans_hours(survey) else []),
         Section("Node locality", _locality(survey)),
         Section("Write sharing", _sharing(survey)),
@@ -64,9 +78,10 @@ def _spans_hours(survey: Survey) -> bool:
     return any(len(rhythm.scores) > 1 for rhythm in survey.rhythms)
 
 
-def _component_section(kind: str, table: pl.DataFrame) -> Section:
-    """All of a few components; of many, the worst of those accused."""
-    shown = table if len(table) <= _FEW else table.filter(pl.col("verdict").is_in(ACCUSED))
+def _component_section(kind: str, table: pl.DataFrame, *, explains: bool) -> Section:
+    """All of a few components; of many, the worst of those accused or suspected."""
+    is_suspect = pl.col("verdict").is_in(ACCUSED) | (pl.col("rival") != "")
+    shown = table if len(table) <= _FEW else table.filter(is_suspect)
     shown = shown.sort(pl.col("verdict").cast(pl.Enum([*_TONES])), "speed", maintain_order=True)
     rows = [
         {
@@ -82,7 +97,8 @@ def _component_section(kind: str, table: pl.DataFrame) -> Section:
         }
         for row in shown.head(_FEW).iter_rows(named=True)
     ]
-    blocks: list[Block] = [charts.speeds(table, kind)] if table["speed"].count() else []
+    blocks: list[Block] = [_COLUMNS_EXPLAINED] if explains else []
+    blocks += [charts.speeds(table, kind)] if table["speed"].count() else []
     blocks += [Table.of(rows)] if rows and len(table) > 1 else []
     if len(shown) > _FEW:
         blocks.append(f"These are the worst {_FEW} of {len(shown):,}; --json lists all.")
@@ -115,17 +131,25 @@ def _settings(survey: Survey) -> list[Block]:
         }
         for row in survey.settings.iter_rows(named=True)
     ]
-    blocks: list[Block] = [Table.of(rows), charts.boxes(survey)]
-    if survey.peak is not None:
-        source = (
-            "from the map"
-            if survey.is_peak_given
-            else "estimated from these measures, so too low unless some setting saturates a target"
-        )
-        blocks.append(
-            f"Figures are medians. A target's peak is {format_rate(survey.peak)}, {source}."
-        )
-    return blocks
+    explained = (
+        "Figures are medians over a setting's instances, which are its synchronised bursts. EB "
+        "(effective bandwidth) is a node's bandwidth, and EAB (effective aggregate bandwidth) a "
+        "whole burst's, over the peak of the targets that it wrote to."
+    )
+    return [explained, Table.of(rows), *_peak(survey), charts.boxes(survey)]
+
+
+def _peak(survey: Survey) -> list[str]:
+    if survey.peak is None:
+        return []
+    peak = f"A target's peak is {format_rate(survey.peak)}"
+    if (estimate := survey.estimated_peak) is None:
+        return [f"{peak}, as the map says."]
+    cached = f" These settings were faster, but seem to show a cache: {listed(estimate.cached, 3)}."
+    return [
+        f"{peak}, estimated from the setting '{estimate.setting}'. That is too low unless the "
+        "setting saturates a target; a map can give the true peak." + cached * bool(estimate.cached)
+    ]
 
 
 def _stages(survey: Survey) -> list[Block]:
@@ -154,8 +178,8 @@ def _stragglers(survey: Survey) -> list[Block]:
 def _sequences(survey: Survey) -> list[Block]:
     rows = [
         {
-            "Quantile": f"{row['threshold']:g}",
-            "Kind": "low" if row["low"] else "normal",
+            "Lowest share": f"{row['threshold']:.0%}",
+            "Place": "in it" if row["low"] else "out of it",
             "Sequences": f"{row['count']:,}",
             "Median measures": f"{row['median_measures']:g}",
             "Longest": f"{row['longest_measures']:,}",
@@ -164,7 +188,12 @@ def _sequences(survey: Survey) -> list[Block]:
         }
         for row in survey.sequence_summary.iter_rows(named=True)
     ]
-    return [Table.of(rows), charts.sequences(survey)] if rows else []
+    explained = (
+        "Some measures are the lowest of their setting on any machine, however healthy, and a "
+        "target that is always slow is not always among them. This shows how long a target stays "
+        "there, and so how quickly conditions change. It is no verdict on any target."
+    )
+    return [explained, Table.of(rows), charts.sequences(survey)] if rows else []
 
 
 def _locality(survey: Survey) -> list[Block]:
@@ -183,11 +212,21 @@ def _locality(survey: Survey) -> list[Block]:
 
 def _sharing(survey: Survey) -> list[Block]:
     rows = [
-        (setting, f"{pairs:,}", _share(median), _between(low, high), f"{above:.0%}")
-        for setting, pairs, median, low, high, above in survey.sharing_summary.rows()
+        {
+            "Setting": row["setting"],
+            "Comparisons": f"{row['pairs']:,}",
+            "Independent / shared": _share(row["estimate"]) if row["estimate"] else "undecided",
+            "95% interval": _between(row["low"], row["high"]),
+            "Quartiles": _between(row["lower_quartile"], row["upper_quartile"]),
+            "At least 1.2": f"{row['share_above_1_2']:.0%}",
+        }
+        for row in survey.sharing_summary.iter_rows(named=True)
     ]
-    columns = ("Setting", "Comparisons", "Independent / shared", "Quartiles", "At least 1.2")
-    return [Table(columns, rows), charts.sharing(survey)] if rows else []
+    explained = (
+        "Bursts on the same targets are compared where there are such. Others are first divided by "
+        "their targets' speed, where that is known."
+    )
+    return [Table.of(rows), explained, charts.sharing(survey)] if rows else []
 
 
 def _component_data(table: pl.DataFrame) -> list[dict[str, Any]]:
@@ -200,6 +239,7 @@ def _component_data(table: pl.DataFrame) -> list[dict[str, Any]]:
         "verdict",
         pl.struct(low="speed_low", estimate="speed", high="speed_high").alias("speed"),
         "low_share",
+        "longest_spell",
         "measures",
         "note",
     ).to_dicts()
