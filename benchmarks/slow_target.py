@@ -1,8 +1,10 @@
-"""How often `slow-targets` finds a planted slow target, through Slurm on the test bed.
+"""How often the verdicts are right on real throttled disks, through Slurm on the test bed.
 
     python tests/bed run --slurm -- python benchmarks/slow_target.py DIR [TRIES]
 
-The studies stay in DIR; those that are there already are only judged again.
+It runs TRIES studies with one target at half speed, a fifth as many with none, one in which the
+fault moves, and two scaling studies of `mphys-e` on healthy storage. The studies stay in DIR;
+those that are there already are only judged again.
 """
 
 import json
@@ -11,20 +13,31 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import polars as pl
+from verdicts import naive_guess
 
+from iotwin.running.results.bandwidth import pair_scores
+from iotwin.running.results.verdicts import judge_components
+from iotwin.running.studies.tables import read_tables
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from bed.fixtures import RATE, target_paths, throttled
 
-IOTWIN = [sys.executable, "-m", "iotwin"]
 INSTANCES_ON_ONE_TARGET = 6
+BURSTS = {"template": "slow-targets", "nodes": 4, "params": {"burst": "8MiB"}, "rounds": 24}
+MPHYS = {"workload": "mphys-e", "time_scale": 0}
+SCALING = [
+    MPHYS
+    | {"params": {"scale": 0.004}, "ranks_per_node": 2, "vary": {"nodes": [2, 4]}, "rounds": 4},
+    MPHYS | {"params": {"scale": 0.004, "files": 2}, "vary": {"nodes": [2, 3, 4]}, "rounds": 5},
+]
 
 
-def measure(study, seed, slow_target):
+def measure(study, design, slow_target):
     """`slow_target` gives the target at half speed, or None, from the instances finished."""
-    command = [*IOTWIN, "study", "run", "slow-targets", "-o", study, "--seed", str(seed)]
-    command += ["--slurm", "--nodes", "4", "--set", "burst=8MiB", "--dir", study.parent]
-    command += ["--runs", "1", "--rounds", "24"]
-    command += [f"--target={path}" for path in target_paths()]
+    (file := study.with_suffix(".yaml")).write_text(json.dumps(design | {"runs": 1}))
+    command = [sys.executable, "-m", "iotwin", "study", "run", file, "-o", study, "--slurm"]
+    command += ["--dir", study.parent, *(f"--target={path}" for path in target_paths())]
 
     def due():
         return slow_target(len(list(study.glob("runs/*/[0-9]*.json"))))
@@ -37,33 +50,49 @@ def measure(study, seed, slow_target):
                     time.sleep(0.1)
 
 
-def verdicts(study):
-    report = subprocess.run([*IOTWIN, "report", study, "--json"], capture_output=True, check=True)
-    return {Path(one["id"]).name: one["verdict"] for one in json.loads(report.stdout)["targets"]}
+def cases(tries):
+    """The name, design and throttle of each study, and the verdicts that are planted in it."""
+    for n in range(tries):
+        name = f"t{n % 4}"
+        yield f"fixed-{n}", BURSTS | {"seed": n}, lambda _, name=name: name, {name: "slow"}
+    for n, design in enumerate(SCALING):
+        yield f"scaling-{n}", design, lambda _: None, {}
+    for n in range(tries // 5):
+        yield f"none-{n}", BURSTS | {"seed": tries + n}, lambda _: None, {}
+    moving = {f"t{n}": "transient" for n in range(4)}
+    yield "moving-0", BURSTS, lambda done: f"t{done // INSTANCES_ON_ONE_TARGET % 4}", moving
+
+
+def outcome(study, planted):
+    scored = pair_scores(read_tables(study).pairs)
+    accused = {
+        Path(name).name: verdict
+        for table in judge_components(scored).values()
+        for name, verdict in table.select("id", "verdict").rows()
+        if verdict in ("slow", "transient")
+    }
+    guessed = {Path(name).name for _, name in naive_guess(scored)}
+    print(study.name, accused, flush=True)
+    return {
+        "kind": study.name.partition("-")[0],
+        "studies": 1,
+        "planted": len(planted),
+        "found": len(planted.items() & accused.items()),
+        "healthy accused": bool(accused.keys() - planted.keys()),
+        "naive: found": len(planted.keys() & guessed),
+        "naive: healthy accused": bool(guessed - planted.keys()),
+    }
 
 
 def main(directory, tries):
-    cases = {}
-    for n in range(tries):
-        cases["fixed", n] = lambda done, n=n: f"t{n % 4}"
-        cases["none", n] = lambda done: None
-        if n < 3:
-            cases["moving", n] = lambda done, n=n: f"t{(n + done // INSTANCES_ON_ONE_TARGET) % 4}"
     directory.mkdir(exist_ok=True)
-    for seed, ((kind, n), slow_target) in enumerate(cases.items()):
-        if not (study := directory / f"{kind}-{n}").exists():
-            measure(study, seed, slow_target)
-
-    outcomes = {"fixed": [], "none": [], "moving": []}
-    for kind, n in cases:
-        found = verdicts(directory / f"{kind}-{n}")
-        slow = [name for name, verdict in found.items() if verdict == "slow"]
-        is_right = slow == ([f"t{n % 4}"] if kind == "fixed" else [])
-        outcomes[kind].append(is_right and (kind != "moving" or "transient" in found.values()))
-        print(kind, n, found)
-    for kind, right in outcomes.items():
-        print(f"{kind} throttle: right in {sum(right)} of {len(right)}")
+    outcomes = []
+    for name, design, slow_target, planted in cases(tries):
+        if not (study := directory / name).exists():
+            measure(study, design, slow_target)
+        outcomes.append(outcome(study, planted))
+    print(pl.DataFrame(outcomes).group_by("kind", maintain_order=True).sum().write_csv())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if len(sys.argv) > 2 else 10)
+    main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if len(sys.argv) > 2 else 20)

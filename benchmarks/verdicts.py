@@ -33,8 +33,10 @@ def naive_guess(scored):
     speed = pl.col("bytes_per_second")
     return {
         (kind, name)
-        for kind in FAULTS
-        for name in scored.group_by(kind).agg(speed.median()).filter(speed < 0.8 * speed.median())[kind]
+        for kind in {*FAULTS} & {*scored.columns}
+        for name in scored.group_by(kind)
+        .agg(speed.median())
+        .filter(speed < 0.8 * speed.median())[kind]
     }
 
 
@@ -49,10 +51,10 @@ def outcome(seed, design, fault, unequal):
     accused = {one for one, verdict in verdicts.items() if verdict in ("slow", "transient")}
     guessed = naive_guess(scored)
     return {
-        "Found": verdicts.get(planted) == "slow",
-        "As transient": verdicts.get(planted) == "transient",
+        "Called slow": verdicts.get(planted) == "slow",
+        "Transient": verdicts.get(planted) == "transient",
         "Undecided": verdicts.get(planted) == "undecided",
-        "Called normal": verdicts.get(planted) == "normal",
+        "Normal": verdicts.get(planted) == "normal",
         "Healthy accused": bool(accused - {planted}),
         "Naive: found": planted in guessed,
         "Naive: healthy accused": bool(guessed - {planted}),
@@ -63,11 +65,17 @@ def main(studies=200, first_seed=10_000):
     for number, (design, fault, unequal) in enumerate(CASES):
         counts = Counter()
         for seed in range(first_seed, first_seed + studies):
-            counts.update({name: int(hit) for name, hit in outcome(seed, design, fault, unequal).items()})
+            counts.update(
+                {name: int(hit) for name, hit in outcome(seed, design, fault, unequal).items()}
+            )
         if not number:
-            print("| Design | Planted |", " | ".join(counts), "|\n" + "|---" * (len(counts) + 2) + "|")
+            print(
+                "| Design | Planted |", " | ".join(counts), "|\n" + "|---" * (len(counts) + 2) + "|"
+            )
         planted = f"slow {fault}" if fault else "unequal bytes" if unequal else "nothing"
-        cells = (f"{n / studies:.1%}" if fault or "accused" in name else "" for name, n in counts.items())
+        cells = (
+            f"{n / studies:.1%}" if fault or "accused" in name else "" for name, n in counts.items()
+        )
         print(f"| {design} | {planted} |", " | ".join(cells), "|", flush=True)
 
 

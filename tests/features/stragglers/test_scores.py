@@ -168,7 +168,10 @@ def test_sharing_is_found_between_underscores_and_across_runs():
         ("r", "3", "shared_large", "a", "0", 100, 4.0),
         ("later", "1", "fpp_large", "a", "0", 100, 2.0),
     ]
-    assert Survey(table(rows)).sharing["setting", "ratio"].rows() == [("*_large", 2), ("small_*", approx(1.5))]
+    assert Survey(table(rows)).sharing["setting", "ratio"].rows() == [
+        ("*_large", 2),
+        ("small_*", approx(1.5)),
+    ]
 
 
 def test_the_slowest_hour_is_not_one_that_was_measured_once():

@@ -123,7 +123,11 @@ def test_spells_and_double_faults_keep_to_their_level(is_hit, expected):
 
 def test_the_bursts_of_one_launch_are_one_witness():
     pairs = simulate(3, half_speed(lambda t, i, n: (t == 2) & (i < 16)), **FOUR)
-    found = judged(pairs.with_columns(run=pl.lit("1"), launch=pl.col("instance").cast(int) // 8).cast({"launch": pl.String}))
+    found = judged(
+        pairs.with_columns(run=pl.lit("1"), launch=pl.col("instance").cast(int) // 8).cast(
+            {"launch": pl.String}
+        )
+    )
     assert set(found["target"]["note"]) == {"fewer than 4 independent measures"}
 
 

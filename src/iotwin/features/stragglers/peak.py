@@ -22,7 +22,7 @@ class Peak:
 
 
 def target_bursts(scored: pl.DataFrame) -> pl.DataFrame:
-    """The setting, bytes and seconds of each target in each instance, and whether it is unsynced."""
+    """Each target's setting, bytes and seconds in each instance, and whether it was unsynced."""
     is_study = "launch" in scored.columns
     rows = scored if is_study else scored.with_columns(unsynced=False)
     if not are_distinct(rows, (*INSTANCE, "target")):
@@ -57,6 +57,10 @@ def estimate_peak(bursts: pl.DataFrame) -> Peak | None:
     synced = settings if settings["unsynced"].all() else settings.filter(~pl.col("unsynced"))
     for setting, volume, seconds, _, peak in synced.iter_rows():
         larger = synced.filter(pl.col("bytes") >= _LARGER * volume)["peak"]
-        if seconds >= _BRIEF_SECONDS or larger.is_empty() or peak <= _ABOVE_LARGER_BURSTS * larger[0]:
+        if (
+            seconds >= _BRIEF_SECONDS
+            or larger.is_empty()
+            or peak <= _ABOVE_LARGER_BURSTS * larger[0]
+        ):
             return Peak(peak, setting, settings.filter(pl.col("peak") > peak)["setting"].to_list())
     return None

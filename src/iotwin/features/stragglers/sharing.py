@@ -15,7 +15,9 @@ _INDEPENDENT = _WORD.format(
 _MATCHES = (["setting", "on", "run"], ["setting", "on"], ["setting", "run"], ["setting"])
 
 
-def sharing_ratios(bursts: pl.DataFrame, scored: pl.DataFrame, targets: pl.DataFrame) -> pl.DataFrame:
+def sharing_ratios(
+    bursts: pl.DataFrame, scored: pl.DataFrame, targets: pl.DataFrame
+) -> pl.DataFrame:
     """Independent over shared bandwidth, for settings whose names differ only in that word.
 
     A burst is paired with one on the same targets where there is one. Otherwise each is divided
@@ -45,7 +47,10 @@ def sharing_ratios(bursts: pl.DataFrame, scored: pl.DataFrame, targets: pl.DataF
     for match in _MATCHES:
         turns = rows.with_columns(turn=pl.int_range(pl.len()).over(*match, "independent"))
         paired = turns.filter("independent").join(
-            turns.filter(~pl.col("independent")), on=[*match, "turn"], suffix="_shared", coalesce=False
+            turns.filter(~pl.col("independent")),
+            on=[*match, "turn"],
+            suffix="_shared",
+            coalesce=False,
         )
         is_alike = pl.col("on") == pl.col("on_shared")
         doubt = (pl.col("doubt") ** 2 + pl.col("doubt_shared") ** 2).sqrt()

@@ -4,8 +4,8 @@ from math import log
 
 import numpy as np
 
-from iotwin.running.results.grouped import Flags, Floats, Indices, least, places
 from iotwin.running.results.effects import Effects
+from iotwin.running.results.grouped import Flags, Floats, Indices, least, places
 from iotwin.running.results.standing import Standing, standing_of
 
 # A write that queues behind a slow component loses at most this share of what that one loses.

@@ -35,7 +35,9 @@ class Design:
 def design_of(scored: pl.DataFrame) -> Design:
     """`scored` comes from `pair_scores`."""
     kinds = ["target", "node", *({"server"} & {*scored.columns})]
-    if "start" in scored.columns and not (scored["start"].has_nulls() or scored["start"].is_sorted()):
+    if "start" in scored.columns and not (
+        scored["start"].has_nulls() or scored["start"].is_sorted()
+    ):
         scored = scored.sort("start", maintain_order=True)
     members, names = {}, {}
     for kind in kinds:

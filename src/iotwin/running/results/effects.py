@@ -128,7 +128,9 @@ def fit_effects(design: Design) -> Effects:
                 products = _products_within(columns, groups)
         product = np.tensordot(weights, products, 1)
         sums = np.r_[score[fitted], pull @ design.load] + product @ np.r_[effect[fitted], slopes]
-        is_apart[fitted], mean, covariance = _set_apart(product, sums, is_apart[fitted], fitted < spans["target"].stop)
+        is_apart[fitted], mean, covariance = _set_apart(
+            product, sums, is_apart[fitted], fitted < spans["target"].stop
+        )
         effect[fitted], slopes = mean[: len(fitted)], mean[len(fitted) :]
         load = design.load @ slopes
         residual = design.log_bandwidth - load - taking_part @ effect
@@ -174,7 +176,8 @@ def _pulls(residual: Floats, groups: list[Indices], least_bound: float) -> tuple
     group, sizes = groups[0], np.bincount(groups[0])
     level = medians(group, residual)
     away = residual - level[group]
-    bound = max(least_bound, _HUBER * noise_scale(away[away != 0]))
+    # The middle member of a group is its median, and says nothing of the noise.
+    bound = max(least_bound, _HUBER * noise_scale(away[np.abs(away) > 1e-6]))
     clipped = away.clip(-bound, bound)
     shift = means(group, clipped)
     freedom = len(group) - len(sizes)
@@ -220,7 +223,9 @@ def _freeing(variance: Floats, is_apart: Flags) -> Floats:
     return np.asarray(change / (1 - change * variance))
 
 
-def _set_apart(product: Floats, sums: Floats, is_apart: Flags, stays: Flags) -> tuple[Flags, Floats, Floats]:
+def _set_apart(
+    product: Floats, sums: Floats, is_apart: Flags, stays: Flags
+) -> tuple[Flags, Floats, Floats]:
     """Moves the component that gains most in or out, until none gains. With the result come the
     mean and the covariance of the columns' effects."""
     count, is_apart = len(is_apart), is_apart.copy()

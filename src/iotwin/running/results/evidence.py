@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from math import log
 
 import numpy as np
-import polars as pl
 import scipy  # Loads scipy.stats, which is slow, on first use.
 from numpy.typing import NDArray
 
-from iotwin.running.results.grouped import Flags, Floats, Indices
 from iotwin.running.results.effects import LEAST_NOISE, noise_scale
+from iotwin.running.results.grouped import Flags, Floats, Indices, sorted_within
 
 LEAST_MEASURES = 4
 # Speeds, as shares of the healthy peers': slow is at most SLOW and surely below SURELY_BELOW.
 SLOW, SURELY_BELOW, NORMAL_ABOVE = 0.9, 0.95, 0.85
-# The share of each verdict that may be false. Slow is the graver charge.
-FALSELY_SLOW, FALSELY_TRANSIENT = 0.01, 0.025
+# The share of each verdict, on each kind of component, that may be false.
+_FALSELY_ACCUSED = 0.01
 _TRIM = 0.2
 _PRIOR_FREEDOM = 10
 # Straggling that is rarer than this, machine-wide, is the background against which each is tested.
@@ -68,12 +67,12 @@ def weigh(component: Indices, relative: Floats, inflation: Floats, least_error: 
         scipy.stats.t.cdf((level - log(SURELY_BELOW)) / error, freedom),
         _at_least(tally(value < level[component] / 2), counts, by_luck),
     )
-    is_slower, significance = _discoveries(slow_chance, enough, FALSELY_SLOW)
+    is_slower, significance = _discoveries(slow_chance, enough, _FALSELY_ACCUSED)
     is_slower &= level <= log(SLOW)
 
     recovered = value > np.maximum(log(SLOW), level[component] + 2 * noise)
     recovers = (tally(recovered) >= 0.2 * counts) & (
-        _either(_at_least(tally(recovered), counts, 0.07), _clustered(component, recovered)) < 0.005
+        _either(_at_least(tally(recovered), counts, 0.15), _clustered(component, recovered)) < 0.005
     )
     is_slow = is_slower & ~recovers
 
@@ -88,7 +87,7 @@ def weigh(component: Indices, relative: Floats, inflation: Floats, least_error: 
     swings = is_deep & (residual < -2 * noise)
     frequent[(tally(swings) < _LEAST_SHARE * counts) & ~recovers] = 1
     spell_chance = _either(frequent, _clustered(component, is_low))
-    has_spells, _ = _discoveries(spell_chance, enough & ~is_slow, FALSELY_TRANSIENT)
+    has_spells, _ = _discoveries(spell_chance, enough & ~is_slow, _FALSELY_ACCUSED)
     is_transient = (has_spells & (tally(is_low) >= 3)) | (is_slower & recovers)
 
     margin = scipy.stats.t.isf(significance, freedom) * error
@@ -108,7 +107,7 @@ def _trimmed_means(
     component: Indices, value: Floats, counts: Indices
 ) -> tuple[Floats, Floats, Floats]:
     """Yuen's estimate, standard error and degrees of freedom. No variance is below the pooled."""
-    ordered = pl.DataFrame({"c": component, "v": value}).sort("c", "v")["v"].to_numpy()
+    ordered = sorted_within(component, value)
     first, cut = counts.cumsum() - counts, (counts * _TRIM).astype(np.int64)
     floor, ceiling = ordered[first + cut], ordered[first + counts - 1 - cut]
     clipped = ordered.clip(floor[component], ceiling[component])
@@ -147,8 +146,8 @@ def _at_least(hits: Indices, trials: Indices, share: Floats | float) -> Floats:
 
 def _either(first: Floats, second: Floats) -> Floats:
     """Fisher's combination of two independent tests."""
-    chances = np.clip([first, second], 1e-300, 1)
-    return np.asarray(scipy.stats.combine_pvalues(chances, axis=0).pvalue)
+    product = np.clip(first * second, 1e-300, 1)
+    return np.asarray(product * (1 - np.log(product)))
 
 
 def starts_of_spells(component: Indices, flags: Flags) -> Flags:

@@ -1,7 +1,6 @@
 """Figures by group, where groups are numbered from 0."""
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -19,11 +18,18 @@ def means(index: Indices, value: Floats) -> Floats:
     return np.asarray(np.bincount(index, value) / np.bincount(index).clip(min=1))
 
 
+def sorted_within(index: Indices, value: Floats) -> Floats:
+    """In order of group and then of value. One sort of sums is far quicker than one by two keys,
+    and rounds logarithms only in their eighth place."""
+    apart = 2 * np.abs(value).max(initial=0) + 1
+    return np.asarray(np.sort(index * apart + value) - np.sort(index) * apart)
+
+
 def medians(index: Indices, value: Floats) -> Floats:
-    found = pl.DataFrame({"index": index, "value": value}).group_by("index").median()
-    middle = np.zeros(index.max(initial=-1) + 1)
-    middle[found["index"].to_numpy()] = found["value"].to_numpy()
-    return middle
+    """Every group must occur."""
+    ordered, sizes = sorted_within(index, value), np.bincount(index)
+    first = sizes.cumsum() - sizes
+    return np.asarray(ordered[first + (sizes - 1) // 2] + ordered[first + sizes // 2]) / 2
 
 
 def least(index: Indices, value: Floats, count: int = 0) -> Floats:
@@ -37,4 +43,4 @@ def places(instance: Indices, member: Indices) -> Indices:
     """A number for each component in each instance. Where it is unknown, a measure is alone."""
     known = member >= 0
     key = np.where(known, instance * (member.max() + 1) + member, -1 - np.arange(len(member)))
-    return pl.Series(key).rank("dense").to_numpy().astype(np.int64) - 1
+    return np.unique(key, return_inverse=True)[1]

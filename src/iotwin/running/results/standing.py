@@ -5,9 +5,10 @@ from math import log
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from iotwin.running.results.effects import Effects
+from iotwin.running.results.evidence import SURELY_BELOW, starts_of_spells, weigh
 from iotwin.running.results.grouped import (
     Flags,
     Floats,
@@ -17,8 +18,6 @@ from iotwin.running.results.grouped import (
     medians,
     without_gaps,
 )
-from iotwin.running.results.effects import Effects
-from iotwin.running.results.evidence import SURELY_BELOW, starts_of_spells, weigh
 
 ACCUSED = ("slow", "transient")
 # The line through the loads is only near the truth, so this share of a correction stays in doubt.
@@ -80,8 +79,7 @@ def standing_of(effects: Effects, kind: str, counted: Flags) -> Standing:
     unit, relative, burden, company = _beside_peers(effects, kind)
     rows = np.flatnonzero(counted & (unit >= 0))
     # Measures that share a moment, as those of a node's four targets do, are one witness.
-    key = member[rows] * len(member) + unit[rows]
-    cell = pl.Series(key).rank("dense").to_numpy().astype(np.int64) - 1
+    cell = np.unique(member[rows] * len(member) + unit[rows], return_inverse=True)[1]
     owner = np.empty(cell.max(initial=-1) + 1, np.int64)
     owner[cell] = member[rows]
     value = np.empty(len(owner))
@@ -116,7 +114,9 @@ def standing_of(effects: Effects, kind: str, counted: Flags) -> Standing:
         longest_spell=spread(_longest_spells(component, evidence.is_low), 0),
         chance=spread(evidence.chance, 1.0),
         verdict=spread(evidence.verdict.tolist(), "undecided"),
-        note=spread(np.where(is_unclear, "cannot be told from its load or its partners", "").tolist(), ""),
+        note=spread(
+            np.where(is_unclear, "cannot be told from its load or its partners", "").tolist(), ""
+        ),
         rival=np.full(count, "", object),
         counted=counted,
         is_low=is_low,

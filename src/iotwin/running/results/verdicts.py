@@ -29,7 +29,10 @@ def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
     `rival` names another component where one of the two is slow, and the measures cannot say which.
     """
     if scored.is_empty():
-        return {kind: _with_scores(scored, kind, pl.DataFrame(schema=_FOUND)) for kind in ("target", "node")}
+        return {
+            kind: _with_scores(scored, kind, pl.DataFrame(schema=_FOUND))
+            for kind in ("target", "node")
+        }
     effects = fit_effects(design := design_of(scored))
     found = standings(effects)
     settle_blame(effects, found)

@@ -52,12 +52,13 @@ def target_blocks(targets: Sequence[TargetScore]) -> list[Block]:
     normal = sum(score.verdict == "normal" for score in targets)
     systems = grouped(targets, lambda score: score.file_system)
     return [
+        "LEB (lag effective bandwidth) is a target's rate over that of the best target in the same "
+        "job. PEB (pair effective bandwidth) is its rate over the best in any job of the same "
+        "program, ranks and pattern.",
         *[Table(("Target", "Jobs", "Slow in", "Median LEB", "Median PEB", "Verdict"), rows)]
         * bool(rows),
         f"{counted(len(targets), 'target')}: {len(accused):,} slow, {normal:,} normal, and "
-        f"{len(targets) - len(accused) - normal:,} with too few or too varied measures to say. "
-        "LEB is a target's rate over the best in the same job, and PEB over the best in any like "
-        "job.",
+        f"{len(targets) - len(accused) - normal:,} with too few or too varied measures to say.",
         *(_score_chart(scores[0].file_system, scores) for scores in systems[:_CHARTED_SYSTEMS]),
     ]
 

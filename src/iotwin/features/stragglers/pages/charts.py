@@ -124,8 +124,8 @@ def heat_map(survey: Survey) -> Chart:
         axes.set(xlabel="Instances, in order of time", ylabel="Target", xticks=[])
 
     return Chart(
-        "Each target's bandwidth over the fastest of its setting (PEB), through time. A dark row is "
-        "a slow target, a dark column a busy moment, and white was not measured.",
+        "Each target's bandwidth over the fastest of its setting (PEB), through time. A dark row "
+        "is a slow target, a dark column a busy moment, and white was not measured.",
         draw,
         3.2,
     )
@@ -186,7 +186,9 @@ def sequences(survey: Survey) -> Chart:
             }
             _cdfs(axes, lengths, f"{'In' if low else 'Out of'} the lowest share, {length}")
 
-    return Chart("How long a target stays in the lowest share t of its setting, or out of it.", draw, 2.5)
+    return Chart(
+        "How long a target stays in the lowest share t of its setting, or out of it.", draw, 2.5
+    )
 
 
 def rhythms(survey: Survey) -> Chart:
@@ -197,7 +199,9 @@ def rhythms(survey: Survey) -> Chart:
         hours.set(xlabel="Hour", ylabel="Median PEB", xlim=(-1, 24), xticks=range(0, 24, 3))
         days.set_xticks(range(1, 8), WEEKDAYS)
 
-    return Chart("Bandwidth over the fastest of its setting (PEB), by hour and by weekday.", draw, 2.2)
+    return Chart(
+        "Bandwidth over the fastest of its setting (PEB), by hour and by weekday.", draw, 2.2
+    )
 
 
 def locality(survey: Survey) -> Chart:

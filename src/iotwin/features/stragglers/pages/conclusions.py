@@ -67,7 +67,9 @@ def headline(survey: Survey) -> Toned | None:
             "undecided",
             "caution",
         )
-    return Toned(f"All {len(targets):,} targets are normal, and no node is shown to be slow", "good")
+    return Toned(
+        f"All {len(targets):,} targets are normal, and no node is shown to be slow", "good"
+    )
 
 
 def _ties(survey: Survey) -> list[str]:
@@ -164,8 +166,12 @@ def _rhythm(rhythm: Rhythm) -> str:
     if not rhythm.differs:
         return f"No {rhythm.period} is reliably slower than another."
     ordered = rhythm.tested.sort("median")
+
+    def when(slot: int) -> str:
+        return f"at {slot}:00" if rhythm.period == "hour" else f"on {WEEKDAYS[slot - 1]}"
+
     worst, best = (
-        f"{f'at {slot}:00' if rhythm.period == 'hour' else f'on {WEEKDAYS[slot - 1]}'} ({median:.0%})"
+        f"{when(slot)} ({median:.0%})"
         for slot, median in ordered.select("slot", "median")[[0, -1]].rows()
     )
     return (
