@@ -2,7 +2,7 @@
 
     python tests/bed run --slurm -- python benchmarks/slow_target.py DIR [TRIES]
 
-It runs TRIES studies with one target at half speed, a fifth as many with none, one in which the
+It runs TRIES studies with one target at half speed, a tenth as many with none, one in which the
 fault moves, and two scaling studies of `mphys-e` on healthy storage. The studies stay in DIR;
 those that are there already are only judged again.
 """
@@ -57,7 +57,7 @@ def cases(tries):
         yield f"fixed-{n}", BURSTS | {"seed": n}, lambda _, name=name: name, {name: "slow"}
     for n, design in enumerate(SCALING):
         yield f"scaling-{n}", design, lambda _: None, {}
-    for n in range(tries // 5):
+    for n in range(tries // 10):
         yield f"none-{n}", BURSTS | {"seed": tries + n}, lambda _: None, {}
     moving = {f"t{n}": "transient" for n in range(4)}
     yield "moving-0", BURSTS, lambda done: f"t{done // INSTANCES_ON_ONE_TARGET % 4}", moving

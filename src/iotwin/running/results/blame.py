@@ -9,7 +9,7 @@ from iotwin.running.results.grouped import Flags, Floats, Indices, least, places
 from iotwin.running.results.standing import Standing, standing_of
 
 # A write that queues behind a slow component loses at most this share of what that one loses.
-_QUEUEING = 0.6
+QUEUEING = 0.6
 # Of two components that are low in the same measures, this much more evidence takes the blame.
 _CLEARER = 1.25
 # A server answers for low spells only if no one target has more than this share of them.
@@ -57,7 +57,7 @@ def _servers_need_two_targets(effects: Effects, found: dict[str, Standing]) -> N
             _tie(effects, found, ("server", index), ("target", int(own[0])))
             continue
         if servers.verdict[index] == "slow":
-            is_shared = (targets.level[own] < _QUEUEING * servers.level[index]).sum() > 1
+            is_shared = (targets.level[own] < QUEUEING * servers.level[index]).sum() > 1
         else:
             is_low = servers.is_low & targets.is_low & (members["server"] == index)
             is_shared = np.bincount(members["target"][is_low], minlength=1).max() < (
@@ -87,14 +87,14 @@ def _excuse_queueing(effects: Effects, found: dict[str, Standing]) -> None:
         is_steady = _of_measures(members[kind], found[kind].verdict == "slow") > 0
         stalled = np.minimum(stalled, depths[kind] * (is_steady | found[kind].is_low))
     mildest = max(depth[depth < 0].max(initial=-np.inf) for depth in depths.values())
-    if _QUEUEING * stalled.min() >= mildest:
+    if QUEUEING * stalled.min() >= mildest:
         return
     ahead = stalled
     for kind in found.keys() - {"target"}:
         place = places(instance, members[kind])
         ahead = np.minimum(ahead, least(place, stalled)[place])
     for kind, standing in found.items():
-        is_behind = (depths[kind] < 0) & (_QUEUEING * ahead < depths[kind])
+        is_behind = (depths[kind] < 0) & (QUEUEING * ahead < depths[kind])
         _retry(effects, kind, standing, is_behind, "its writes queue behind slower storage")
 
 

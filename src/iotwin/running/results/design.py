@@ -1,12 +1,20 @@
 """Pair measures as numbers: who took part in each, beside whom, and under what load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from iotwin.running.results.bandwidth import INSTANCE
-from iotwin.running.results.grouped import Floats, Indices, medians, places, without_gaps
+from iotwin.running.results.grouped import (
+    Flags,
+    Floats,
+    Indices,
+    means,
+    medians,
+    places,
+    without_gaps,
+)
 from iotwin.running.results.load import load_terms
 
 
@@ -30,6 +38,15 @@ class Design:
         if "server" in self.members:
             np.maximum.at(servers, self.members["target"], self.members["server"])
         return servers
+
+    def with_own_slopes(self, is_slow: Flags) -> "Design":
+        """A narrow link suffers more from a crowd than a healthy one does. So that this cannot
+        bend the others' curve, the slow measures get slopes of their own around their usual load."""
+        target = self.members["target"][is_slow]
+        own = np.zeros_like(self.load)
+        for column, term in zip(own.T, self.load[is_slow].T, strict=True):
+            column[is_slow] = term - means(target, term)[target]
+        return replace(self, load=np.hstack([self.load - own, own]))
 
 
 def design_of(scored: pl.DataFrame) -> Design:

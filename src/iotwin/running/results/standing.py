@@ -21,7 +21,7 @@ from iotwin.running.results.grouped import (
 
 ACCUSED = ("slow", "transient")
 # The line through the loads is only near the truth, so this share of a correction stays in doubt.
-_DOUBT_IN_LOAD = 0.1
+_DOUBT_IN_LOAD = 0.15
 # With a greater error than this, a healthy component can hardly be shown to be normal.
 _VAGUE = 0.07
 

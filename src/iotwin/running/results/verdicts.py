@@ -5,10 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
-from iotwin.running.results.blame import settle_blame
-from iotwin.running.results.design import design_of
+from iotwin.running.results.blame import QUEUEING, settle_blame
+from iotwin.running.results.design import Design, design_of
 from iotwin.running.results.effects import fit_effects
 from iotwin.running.results.evidence import LEAST_MEASURES
+from iotwin.running.results.grouped import Flags
 from iotwin.running.results.standing import Standing, standings
 
 STATISTICS = ("min", "median", "mean", "max")
@@ -35,6 +36,10 @@ def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
         }
     effects = fit_effects(design := design_of(scored))
     found = standings(effects)
+    is_slow = _is_slow_storage(design, found)
+    if design.load.size and 0 < is_slow.mean() < 0.5:
+        effects = fit_effects(design.with_own_slopes(is_slow))
+        found = standings(effects)
     settle_blame(effects, found)
     return {
         kind: _with_scores(scored, kind, _table(design.names[kind], standing))
@@ -49,6 +54,13 @@ def natural_key(name: str) -> list[tuple[int, str]]:
         (len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part)
         for index, part in enumerate(re.split(r"([0-9]+)", name))
     ]
+
+
+def _is_slow_storage(design: Design, found: dict[str, Standing]) -> Flags:
+    """By measure: whether its target is among the clearest cases, by itself or by its server."""
+    targets = found["target"]
+    level = np.where(targets.verdict == "slow", targets.level, 0)
+    return np.asarray(level < QUEUEING * level.min())[design.members["target"]]
 
 
 def _table(names: pl.Series, standing: Standing) -> pl.DataFrame:
