@@ -41,7 +41,7 @@ class Design:
 
     def with_own_slopes(self, is_slow: Flags) -> "Design":
         """A narrow link suffers more from a crowd than a healthy one does. So that this cannot
-        bend the others' curve, the slow measures get slopes of their own around their usual load."""
+        bend the others' curve, slow measures get slopes of their own around their usual load."""
         target = self.members["target"][is_slow]
         own = np.zeros_like(self.load)
         for column, term in zip(own.T, self.load[is_slow].T, strict=True):

@@ -81,7 +81,8 @@ class Effects:
 
     @cached_property
     def _is_node(self) -> Flags:
-        return (self.fitted >= self.spans["node"].start) & (self.fitted < self.spans["node"].stop)
+        nodes = self.spans["node"]
+        return np.asarray((self.fitted >= nodes.start) & (self.fitted < nodes.stop))
 
     @cached_property
     def _contrasts(self) -> Floats:
@@ -108,7 +109,7 @@ class Effects:
 
 
 # Between products this short, further threads would only spin.
-@threadpool_limits.wrap(1, "blas")
+@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def fit_effects(design: Design) -> Effects:
     spans, taking_part = _incidence(design)
     groups = _nested(design.scopes)

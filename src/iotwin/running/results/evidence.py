@@ -151,7 +151,7 @@ def _either(first: Floats, second: Floats) -> Floats:
 
 
 def starts_of_spells(component: Indices, flags: Flags) -> Flags:
-    return flags & ~np.r_[False, flags[:-1] & (component[1:] == component[:-1])]
+    return np.asarray(flags & ~np.r_[False, flags[:-1] & (component[1:] == component[:-1])])
 
 
 def _clustered(component: Indices, flags: Flags) -> Floats:

@@ -32,9 +32,9 @@ def medians(index: Indices, value: Floats) -> Floats:
     return np.asarray(ordered[first + (sizes - 1) // 2] + ordered[first + sizes // 2]) / 2
 
 
-def least(index: Indices, value: Floats, count: int = 0) -> Floats:
+def least(index: Indices, value: Floats | Indices) -> Floats:
     """Infinite for an index that does not occur."""
-    found = np.full(max(count, index.max(initial=-1) + 1), np.inf)
+    found = np.full(int(index.max(initial=-1)) + 1, np.inf)
     np.minimum.at(found, index, value.astype(float))
     return found
 
