@@ -45,7 +45,8 @@ def crowd_steps(entries: Sequence[Entry], declarations: Declarations) -> list[St
     begins = [len(entry.meeting) > 1 or entry.lapse > 0 for entry in entries]
     begins[0] = True
     leads = [entry for entry, is_first in zip(entries, begins, strict=True) if is_first]
-    seats = (np.cumsum(begins) - 1) * len(ranks) + [one.schedule.first_rank for one in entries]
+    seats = np.array([one.schedule.first_rank for one in entries], np.int64)
+    seats += (np.cumsum(begins, dtype=np.int64) - 1) * len(ranks)
     schedules = [entries[at].schedule for at in np.argsort(seats, kind="stable")]
     counts = np.bincount(seats, minlength=len(leads) * len(ranks)).reshape(len(leads), -1)
     by_rank = Grid(builder, len(ranks), [Axis(_ROUND)], ranks)

@@ -46,7 +46,7 @@ def script_seats(logs: Sequence[Recording]) -> list[Seat]:
     played = [
         one
         for one in logs
-        if len(one.driven.file) or one.missed.gaps or one.missed.unread or one is last
+        if not one.is_idle or one.missed.gaps or one.missed.unread or one is last
     ]
     starts = np.array([one.job.start for one in played])
     finishes = np.maximum([one.job.end for one in played], starts)

@@ -81,6 +81,8 @@ def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
 
         return cache(file_of)
 
+    for log in (one for era in eras for one in era if one.source == "log"):
+        log.shed_sums()
     seats = list(map(seats_of, eras))
     schedules = [[_schedule(seat, files_of(seat.recording)) for seat in own] for own in seats]
     if all(one.source == "log" for era in eras for one in era):

@@ -308,7 +308,7 @@ class Collector:
     def rows(self) -> Rows:
         """In the order of their turns, and else as they were added."""
         self._pack()
-        self._packed = [rows := np.concatenate(self._packed)]
+        self._packed = [rows := np.concatenate(self._packed, dtype=_ROW)]
         return rows[np.argsort(rows["turn"], kind="stable")]
 
 

@@ -143,6 +143,16 @@ class Recording:
         return usage.where(is_byte_layer & ~usage.is_beneath & ~self.files.is_stream[usage.file])
 
     @cached_property
+    def is_idle(self) -> bool:
+        return not len(self.driven.file)
+
+    def shed_sums(self) -> None:
+        """Keeps only what the fitter asks of them. Those of a small log outweigh its calls."""
+        _ = self.is_idle, self.slowest_seconds
+        for name in ("usage", "driven", "dealt_seconds"):
+            vars(self).pop(name, None)
+
+    @cached_property
     def dealt_seconds(self) -> Dealt:
         return self.driven.deal("seconds", self.job.ranks)
 

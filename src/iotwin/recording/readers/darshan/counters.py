@@ -71,7 +71,7 @@ class Records:
         """A column with zero for what is negative or not a number."""
         column = self[name]
         if column.dtype == np.int64:
-            return np.maximum(column, 0)
+            return np.asarray(np.maximum(column, 0))
         return np.where((column > 0) & np.isfinite(column), column, 0)
 
     def total(self, *names: str) -> NDArray[Any]:
