@@ -8,12 +8,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 NATIVE := $(shell find native -name '*.c' -o -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(wildcard tests/bed/*.c benchmarks/programs/*.c benchmarks/programs/inputs/*.c)
-PYTEST := pytest -q -n 2 --dist worksteal
+# One worker more than two cores can keep busy, since many tests wait for a timeout or a disk.
+PYTEST := pytest -q -n 3 --dist worksteal
 CMAKE_OPTIONS := -DCMAKE_PREFIX_PATH="$(ENV)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 .PHONY: demo install test test-slow test-cluster test-sanitizers test-openmpi test-hdf5
-.PHONY: test-pip lint format bench
+.PHONY: test-pip sanitizers-engine openmpi-engine lint lint-python lint-native format bench
 
 demo: install
 	iotwin demo
@@ -62,23 +63,27 @@ test-cluster: install
 	python benchmarks/fidelity.py --install loader fortran
 	python tests/bed run --slurm --grid-engine -- pytest -q -m cluster
 
-# The engine's tests, against a build with AddressSanitizer and UBSan.
-test-sanitizers: install
+sanitizers-engine: install
 	cmake -S native/engine -B build/sanitizers $(CMAKE_OPTIONS) -DIOTWIN_TESTS=ON \
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='$(SANITIZERS)' >/dev/null
 	cmake --build build/sanitizers -j 2
+
+# The engine's tests, against a build with AddressSanitizer and UBSan.
+test-sanitizers: sanitizers-engine
 	build/sanitizers/tests/interpreter-tests
 	IOTWIN_ENGINE=$(CURDIR)/build/sanitizers/iotwin-engine \
 	  ASAN_OPTIONS=detect_leaks=0:suppressions=$(CURDIR)/tests/asan-suppressions.txt \
 	  $(PYTEST) tests/engine tests/plan tests/fuzz/test_plans.py -k 'not memory and not darshan'
 
-# The engine's tests, against a build for Open MPI.
-test-openmpi: install build/openmpi-env/bin/mpicc
+openmpi-engine: install build/openmpi-env/bin/mpicc
 	cmake -S native/engine -B build/openmpi -DIOTWIN_LIBRARIES= -DCMAKE_BUILD_TYPE=None \
 	  -DMPI_HOME=$(CURDIR)/build/openmpi-env \
 	  -DMPI_C_COMPILER=$(CURDIR)/build/openmpi-env/bin/mpicc \
 	  -DMPIEXEC_EXECUTABLE=$(CURDIR)/build/openmpi-env/bin/mpiexec >/dev/null
 	cmake --build build/openmpi -j 2
+
+# The engine's tests, against a build for Open MPI.
+test-openmpi: openmpi-engine
 	IOTWIN_ENGINE=$(CURDIR)/build/openmpi/iotwin-engine \
 	  $(PYTEST) tests/engine tests/faults -k 'not darshan'
 
@@ -89,11 +94,15 @@ build/openmpi-env/bin/mpicc:
 test-hdf5: install
 	tests/features/trace/hdf5_suites.sh build/hdf5-suites
 
-lint: install
+lint: lint-python lint-native
+
+lint-python: install
 	ruff format --check .
 	ruff check .
 	mypy
 	lint-imports
+
+lint-native: install
 	clang-format --dry-run -Werror $(FORMATTED)
 	.ci/clang-tidy
 

@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -16,3 +17,8 @@ os.environ.setdefault("UCX_MEM_EVENTS", "no")
 # Tests run side by side on few cores, where MPICH's busy polling would starve them.
 os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
 os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "16")
+
+
+def pytest_collection_finish():
+    # Otherwise every full search for garbage walks through all modules and tests again.
+    gc.freeze()

@@ -1,5 +1,7 @@
 """The `iotwin` command. Modules of commands import heavy libraries only when they run."""
 
+import atexit
+import gc
 import pkgutil
 import signal
 import sys
@@ -79,6 +81,8 @@ def build_app(only: str | None = None) -> typer.Typer:
 def main() -> None:
     restart_in_utf8()
     prepare_streams()
+    # Python's last search for garbage would take a fifth of a short command's time.
+    atexit.register(gc.freeze)
     for request in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(request) != signal.SIG_IGN:
             signal.signal(request, signal.default_int_handler)
