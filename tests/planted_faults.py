@@ -1,6 +1,7 @@
-"""Workloads with one fault each, and their recording by the real Darshan runtime."""
+"""Workloads with one fault each, and their recording."""
 
-from support import darshan_runtime, workload
+from peers import SOURCES, watcher
+from support import workload
 
 from iotwin.plan.declarations import Binding
 from iotwin.running.execution import RunSettings
@@ -68,8 +69,8 @@ HEALTHY = own_files("write: {bytes: 64MiB, transfer: 4MiB}", "sync: storage")
 
 
 def record(source, log, scratch, environment=(), roots=None):
-    """Runs a Workload, or its text, under Darshan. Returns the results; the log is `log`."""
-    wrap = ["env", f"LD_PRELOAD={darshan_runtime()}", f"DARSHAN_LOGFILE={log}", *environment]
+    """Runs a Workload, or its text, under Darshan, or else our recorder. The record is `log`."""
+    wrap = watcher(SOURCES[-1], log, environment)
     settings = RunSettings({"": scratch} | (roots or {}), time_scale=0, wrap=wrap)
     loaded = workload(source) if isinstance(source, str) else source
     return run_and_store(loaded, Binding(), settings, None)

@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from support import FIXTURES, iotwin, iotwin_json
+from support import FIXTURES, iotwin_json, refusal_of
 
 from iotwin import compare
 from iotwin.cli.options import parse_fraction
@@ -26,8 +26,8 @@ def test_fractions():
     ("flag", "value"), [("--buffer", "5s"), ("--interval", "5MB"), ("--efficiency", "90")]
 )
 def test_a_bad_value_is_refused_by_its_flag(flag, value):
-    refusal = iotwin("burst", "--size", "1GB", "--bandwidth", "1GB/s", flag, value, status=2)
-    assert refusal.stderr.startswith(f"iotwin: {flag}: ")
+    said = refusal_of("burst", "--size", "1GB", "--bandwidth", "1GB/s", flag, value)
+    assert said.startswith(f"iotwin: {flag}: ")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_bad_value_is_refused_by_its_flag(flag, value):
 )
 def test_a_url_is_not_taken_for_a_directory(tmp_path, words):
     (tmp_path / "study.yaml").write_text("workload: burst\ndir: s3://bucket/a\n")
-    said = iotwin(*words.split(), cwd=tmp_path, status=2).stderr
+    said = refusal_of(*words.split(), cwd=tmp_path)
     assert "s3://bucket/a" in said and "is a URL" in said
     assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]
 
@@ -60,16 +60,16 @@ def test_a_workload_without_data_is_not_tuned(tmp_path):
         "-o",
         tmp_path / "t",
     )
-    assert "moves no data" in iotwin("tune", *arguments, status=2).stderr
+    assert "moves no data" in refusal_of("tune", *arguments)
     assert not (tmp_path / "t").exists()
 
 
 @pytest.mark.parametrize("command", [["report"], ["compare", "burst"]])
 def test_an_archive_of_results_is_to_be_unpacked(command, tmp_path):
     archive = shutil.make_archive(tmp_path / "results", "gztar", FIXTURES, "kit-results-v1")
-    assert "Unpack it" in iotwin(*command, archive, status=2).stderr
+    assert "Unpack it" in refusal_of(*command, archive)
 
 
 def test_a_report_is_not_written_under_another_formats_name(tmp_path):
-    done = iotwin("report", FIXTURES / "results-v1", "-o", tmp_path / "r.pdf", status=2)
-    assert "HTML, not PDF" in done.stderr and not any(tmp_path.iterdir())
+    said = refusal_of("report", FIXTURES / "results-v1", "-o", tmp_path / "r.pdf")
+    assert "HTML, not PDF" in said and not any(tmp_path.iterdir())

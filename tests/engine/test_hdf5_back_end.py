@@ -7,10 +7,12 @@ import h5py
 import numpy as np
 import pytest
 from kept_runs import datasets_of, run_and_keep, sizes_in
-from support import darshan_runtime, peer, workload
+from peers import SOURCES, watcher
+from support import peer, workload
 
 from iotwin.plan.plan import lower
 from iotwin.recording.readers.darshan import read_log
+from iotwin.recording.reading import read_recording
 from iotwin.running.engine import describe_engine
 from iotwin.running.execution import RunSettings, execute
 
@@ -155,12 +157,13 @@ def test_flushes_reach_storage_as_documented(ranks, level, syncs, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("collective", "metadata"), [(False, False), (True, False), (False, True)])
-def test_collective_choices_reach_mpi_io(collective, metadata, tmp_path):
+@pytest.mark.parametrize("source", SOURCES)
+def test_collective_choices_reach_mpi_io(collective, metadata, source, tmp_path):
     text = FLUSHES.format(ranks=2, level="library", collective=collective, metadata=metadata)
-    wrap = ["env", f"LD_PRELOAD={darshan_runtime()}", f"DARSHAN_LOGFILE={tmp_path}/x.darshan"]
-    run_and_keep(workload(text), tmp_path / "run", wrap=wrap)
-    log = read_log(tmp_path / "x.darshan")
-    calls = log.mpiio["COLL_WRITES"].sum()
+    run_and_keep(workload(text), tmp_path / "run", wrap=watcher(source, tmp_path / "seen"))
+    calls = read_recording(tmp_path / "seen").usage.at("mpiio").totals().collective_writes
     assert calls > 0 if metadata else calls == 6 * collective
-    assert log.h5f["FLUSHES"].sum() == 6
-    assert log.h5d.bytes("WRITE").sum() == 3 * 2 * 9000 * 8
+    if source == "live":
+        log = read_log(tmp_path / "seen")
+        assert log.h5f["FLUSHES"].sum() == 6
+        assert log.h5d.bytes("WRITE").sum() == 3 * 2 * 9000 * 8

@@ -5,18 +5,20 @@ import json
 import lzma
 import os
 import re
+import shlex
 import sys
 from collections import Counter
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support import EXAMPLES, FIXTURES, darshan_runtime, iotwin, iotwin_json, peer, workload
+from peers import SOURCES, watcher
+from support import EXAMPLES, FIXTURES, iotwin, iotwin_json, peer, refusal_of, workload
 
 from iotwin.plan.declarations import Binding
 from iotwin.plan.plan import lower
-from iotwin.recording.readers.darshan import read_log
-from iotwin.running.engine import describe_engine
+from iotwin.recording.reading import read_recording
+from iotwin.running.engine import describe_engine, engine_path
 from iotwin.running.execution import RunSettings
 from iotwin.running.file_systems import file_system_type
 from iotwin.running.results.phases import summarise_phases
@@ -317,22 +319,27 @@ def test_strace_sees_exactly_the_planned_calls(tmp_path):
     assert sum(name == "lseek" for name, _ in calls) == 4
 
 
-def test_darshan_sees_every_call_and_none_of_our_own_files(tmp_path):
-    (tmp_path / "w.yaml").write_text(SEEN)
-    wrap = f"env LD_PRELOAD={darshan_runtime()} DARSHAN_LOGFILE={tmp_path}/log.darshan"
-    counted = iotwin_json(
-        "run", "w.yaml", "--dir", "/dev/shm", "-o", "r", "--wrap", wrap, cwd=tmp_path
-    )
-    log = read_log(tmp_path / "log.darshan")
-    for layer, records in log.driven().items():
-        for way, calls, volume in (
-            ("READ", "reads", "bytes_read"),
-            ("WRITE", "writes", "bytes_written"),
-        ):
-            assert records.calls(way).sum() == counted["totals"][layer][calls]
-            assert records.bytes(way).sum() == counted["totals"][layer][volume]
-    names = {os.path.basename(name) for name in log.names.values() if name.startswith("/")}
+@pytest.mark.parametrize("source", SOURCES)
+def test_darshan_or_our_recorder_sees_every_call_and_none_of_our_own_files(tmp_path, source):
+    # Our recorder sees the system calls beneath a stream, and not the stream's own calls.
+    text = SEEN.replace(", api: stdio", "") if source == "stored" else SEEN
+    (tmp_path / "w.yaml").write_text(text)
+    wrap = shlex.join(watcher(source, tmp_path / "seen"))
+    counted = iotwin_json("run", "w.yaml", "--dir", "s", "-o", "r", "--wrap", wrap, cwd=tmp_path)
+    recording = read_recording(tmp_path / "seen")
+    for layer in ("posix", "mpiio", "stdio"):
+        seen = recording.driven.at(layer).totals()
+        for name in ("reads", "writes", "bytes_read", "bytes_written"):
+            assert getattr(seen, name) == counted["totals"][layer][name], (layer, name)
+    opened = recording.driven.file[recording.driven.opens > 0].tolist()
+    names = {os.path.basename(recording.files.names[file]) for file in opened}
     assert names == {"own0", "own1", "input", "text0", "text1", "shared"}
+
+
+def test_the_engine_avoids_the_fortified_calls_that_darshan_cannot_see():
+    imported = set(re.findall(rb"\w+", engine_path().read_bytes()))
+    assert b"fread" in imported
+    assert not imported & {b"__read_chk", b"__pread_chk", b"__pread64_chk", b"__fread_chk"}
 
 
 def test_results_open_outside_iotwin_and_are_never_replaced_unasked(tmp_path):
@@ -355,11 +362,11 @@ def test_results_open_outside_iotwin_and_are_never_replaced_unasked(tmp_path):
     manifest = json.loads((tmp_path / "r" / "manifest.json").read_text())
     assert manifest["hosts"] and manifest["mpi"] and manifest["file_systems"][""]["type"]
 
-    assert "already exists" in iotwin(*arguments, cwd=tmp_path, status=2).stderr
+    assert "already exists" in refusal_of(*arguments, cwd=tmp_path)
     iotwin(*arguments, "--force", cwd=tmp_path)
     assert len(read_results(tmp_path / "r").manifest.repeats) == 1
     (tmp_path / "r" / "notes.txt").write_text("mine")
-    assert "notes.txt" in iotwin(*arguments, "--force", cwd=tmp_path, status=2).stderr
+    assert "notes.txt" in refusal_of(*arguments, "--force", cwd=tmp_path)
 
 
 def test_too_little_space_is_refused_before_any_io(tmp_path):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support import IOTWIN, iotwin, iotwin_json
+from support import IOTWIN, iotwin, iotwin_json, refusal_of
 
 from iotwin.running.engine import describe_engine
 from iotwin.running.results.stored import read_results
@@ -206,7 +206,7 @@ def test_a_full_disk_under_the_results_is_named(tmp_path):
 
 def test_a_colon_is_refused_for_mpi_io_before_any_io(tmp_path):
     Run(tmp_path, "mpiio")
-    assert "colon" in iotwin("run", "w.yaml", "--dir", "a:b", cwd=tmp_path, status=2).stderr
+    assert "colon" in refusal_of("run", "w.yaml", "--dir", "a:b", cwd=tmp_path)
     assert not (tmp_path / "a:b").exists()
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from kept_runs import run_and_keep, sizes_in
-from support import ROOT, darshan_runtime, shared
+from peers import SOURCES, log_of, watcher
+from support import ROOT, shared
 
 from iotwin.features.presets.command import new_workload
 from iotwin.fit.series.fit import fit_mesh
@@ -71,28 +72,33 @@ def test_a_log_without_the_pattern_is_refused(name):
         fit_log(read_log(shared(f"darshan/{name}.darshan")))
 
 
+SIMULATIONS = {
+    "plain": ({}, []),
+    "traced": ({"plots": 9}, ["DXT_ENABLE_IO_TRACE=1", "DARSHAN_MOD_DISABLE=H5F,H5D"]),
+    "restart": ({"collective": False, "restart": "start"}, ["DARSHAN_MOD_DISABLE=H5F,H5D"]),
+    "turns": ({"files": 2, "turns": True}, []),
+    "own-files": ({"files": 0, "gaps": "0s"}, []),
+    # The first states are little more than HDF5's structure.
+    "small": ({"size": "1MB", "growth": "4,2", "plot_size": "250kB"}, []),
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("params", "environment"),
-    [
-        ({}, []),
-        ({"plots": 9}, ["DXT_ENABLE_IO_TRACE=1", "DARSHAN_MOD_DISABLE=H5F,H5D"]),
-        ({"collective": False, "restart": "start"}, ["DARSHAN_MOD_DISABLE=H5F,H5D"]),
-        ({"files": 2, "turns": True}, []),
-        ({"files": 0, "gaps": "0s"}, []),
-        # The first states are little more than HDF5's structure.
-        ({"size": "1MB", "growth": "4,2", "plot_size": "250kB"}, []),
-    ],
-)
-def test_a_recorded_simulation_comes_back(params, environment, tmp_path):
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("name", SIMULATIONS)
+def test_a_recorded_simulation_comes_back(name, source, tmp_path):
+    params, environment = SIMULATIONS[name]
     given = {"checkpoints": 4, "size": "8MB", "growth": "1.5,2", "variables": 6, "plots": 5}
     given |= {"gaps": "0.4,1.2,0.6", "plot_size": "6MB", "plot_variables": 3}
     original = new_workload("mesh", given | params, ranks=4)
-    wrap = ["env", f"LD_PRELOAD={darshan_runtime()}", f"DARSHAN_LOGFILE={tmp_path}/x.darshan"]
-    expected = sizes_in(
-        run_and_keep(original, tmp_path / "a", wrap=wrap + environment, time_scale=1)
-    )
-    twin = fit_log(read_log(tmp_path / "x.darshan", traces=True))
+
+    def make(log):
+        run_and_keep(
+            original, tmp_path / "job", wrap=watcher(source, log, environment), time_scale=1
+        )
+
+    twin = fit_log(read_log(log_of(source, f"mesh-{name}", tmp_path, make), traces=True))
+    expected = sizes_in(run_and_keep(original, tmp_path / "a"))
     assert sizes_in(run_and_keep(twin, tmp_path / "b")) == pytest.approx(expected, rel=0.002)
     states = [row.split() for row in twin.tables["step"].splitlines()[1:]]
     repeats = np.array([int(row[3][1:]) if row[3:] else 1 for row in states])

@@ -1,11 +1,13 @@
-"""Real programs and their twins, both recorded by the real Darshan runtime."""
+"""The main job: Darshan's log of a real program, its twin, and what the twin is seen to do."""
 
 import os
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import pytest
-from support import darshan_runtime, peer
+from peers import SOURCES, TOO_LARGE, log_of, watcher
+from support import peer
 from twins import run, twin_of
 
 from iotwin.features.compare.command import compare
@@ -38,47 +40,74 @@ MODES = {
 }
 
 
-def recorder(log, mode):
-    return ["env", *MODES[mode], f"DARSHAN_LOGFILE={log}", f"LD_PRELOAD={darshan_runtime()}"]
+@pytest.fixture(params=SOURCES)
+def source(request):
+    return request.param
 
 
-def record_both(program, mode, folder: Path):
+def cases(names, modes):
+    return [
+        (name, mode, source)
+        for name, mode, source in product(names, modes, SOURCES)
+        if source == "live" or f"{name}-{mode}" not in TOO_LARGE
+    ]
+
+
+def log_of_command(name, words, ranks, mode, source, folder):
+    """`words` gives the command, and is called only if it must run."""
+
+    def make(log):
+        command = [peer("mpiexec"), "-n", str(ranks), *watcher(source, log, MODES[mode]), *words()]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=120)
+
+    return log_of(source, f"{name}-{mode}", folder, make)
+
+
+def log_of_program(program, mode, source, folder):
     name, *arguments = PROGRAMS[program].split()
-    return record_command([peer(name), *arguments], 4, mode, folder)
+    return log_of_command(program, lambda: [peer(name), *arguments], 4, mode, source, folder)
 
 
-def record_command(words, ranks, mode, folder):
-    original, copy = folder / "original.darshan", folder / "twin.darshan"
-    command = [peer("mpiexec"), "-n", str(ranks), *recorder(original, mode), *words]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=120)
-    twin = twin_of(original)
-    run(twin, folder, wrap=recorder(copy, mode))
-    return original, twin, copy
+def record_twin(log, mode, source, folder):
+    run(twin_of(log), folder, wrap=watcher(source, folder / "twin", MODES[mode]))
+    return folder / "twin"
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("program", PROGRAMS)
-def test_the_twins_log_matches(program, mode, tmp_path):
-    original, _, copy = record_both(program, mode, tmp_path)
-    comparison = compare(original, copy)
+def posix_of(log):
+    """Of the job's files, and not those of the MPI library."""
+    usage = read_recording(log).usage.at("posix")
+    return usage.where(usage.write.bytes > 1000)
+
+
+@pytest.mark.parametrize(("program", "mode", "source"), cases(PROGRAMS, MODES))
+def test_the_twins_log_matches(program, mode, source, tmp_path):
+    original = log_of_program(program, mode, source, tmp_path)
+    comparison = compare(original, record_twin(original, mode, source, tmp_path))
     assert comparison.outcome == "match", comparison.having("differs")
 
 
 @pytest.mark.parametrize("program", ["file-per-process", "strided", "random"])
-def test_counters_alone_keep_the_access_pattern(program, tmp_path):
-    original, _, copy = record_both(program, "counters", tmp_path)
-    before, after = (read_log(log).driven()["posix"] for log in (original, copy))
+def test_counters_alone_keep_the_access_pattern(program, source, tmp_path):
+    original = log_of_program(program, "counters", source, tmp_path)
+    copy = record_twin(original, "counters", source, tmp_path)
     exact = program != "random"
-    for name in ("CONSEC_WRITES", "CONSEC_READS", "SEQ_WRITES", "SEQ_READS"):
-        allowed = 0 if exact else 0.2 * before["WRITES"].sum()
-        assert abs(before[name].sum() - after[name].sum()) <= allowed, name
-    for name in ("MAX_BYTE_WRITTEN", "MAX_BYTE_READ", *["STRIDE1_STRIDE"] * exact):
-        assert sorted(before[name]) == sorted(after[name]), name
+    for way in ("read", "write"):
+        before, after = posix_of(original)[way], posix_of(copy)[way]
+        # Unlike Darshan, our recorder counts a first call at offset 0 as consecutive.
+        allowed = 4 * (source == "stored") if exact else 0.2 * before.calls.sum()
+        assert abs(before.consecutive.sum() - after.consecutive.sum()) <= allowed
+        assert abs(before.sequential.sum() - after.sequential.sum()) <= allowed
+        assert before.reach.max() == after.reach.max()
+    if source == "live":
+        before, after = (read_log(log).driven()["posix"] for log in (original, copy))
+        for name in ("MAX_BYTE_WRITTEN", "MAX_BYTE_READ", *["STRIDE1_STRIDE"] * exact):
+            assert sorted(before[name]) == sorted(after[name]), name
 
 
 @pytest.mark.parametrize("program", ["strided", "random", "collective", "hdf5", "macsio-mif"])
-def test_a_trace_keeps_every_offset_in_order(program, tmp_path):
-    original, twin, _ = record_both(program, "dxt", tmp_path)
+def test_a_trace_keeps_every_offset_in_order(program, source, tmp_path):
+    original = log_of_program(program, "dxt", source, tmp_path)
+    twin = twin_of(original)
     log = read_log(original, traces=True)
     for rank in range(4):
         recorded = sorted(
@@ -97,32 +126,35 @@ def test_a_trace_keeps_every_offset_in_order(program, tmp_path):
         assert replayed == [call[1:] for call in recorded]
 
 
-@pytest.fixture(scope="module")
-def odd_jobs(tmp_path_factory):
-    darshan_runtime()
-    built = tmp_path_factory.mktemp("built") / "odd_jobs"
-    command = [peer("mpicc"), "-w", Path(__file__).with_name("odd_jobs.c"), "-o", built]
-    subprocess.run(command, env=os.environ | {"MPICH_CC": "cc"}, check=True, timeout=120)
-    return built
+def odd_job(name, mode, source, folder, hints=""):
+    """Its log, and the record of its twin."""
 
+    def words():
+        built = folder / "odd_jobs"
+        command = [peer("mpicc"), "-w", Path(__file__).with_name("odd_jobs.c"), "-o", built]
+        subprocess.run(command, env=os.environ | {"MPICH_CC": "cc"}, check=True, timeout=120)
+        (folder / "hints").write_text(hints)
+        return ["env", f"ROMIO_HINTS={folder}/hints"] * bool(hints) + [
+            built,
+            name.removesuffix("-hinted"),
+        ]
 
-def posix_of(log):
-    """Of the job's files, and not those of the MPI library."""
-    usage = read_recording(log).usage.at("posix")
-    return usage.where(usage.write.bytes > 1000).totals()
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_posix_calls_beside_mpiio_are_kept(odd_jobs, mode, tmp_path):
-    original, twin, copy = record_command([odd_jobs, "both-layers"], 2, mode, tmp_path)
-    assert posix_of(copy).bytes_written == 16_779_264
-    assert compare(original, twin).outcome == compare(original, copy).outcome == "match"
+    original = log_of_command(name, words, 2, mode, source, folder)
+    return original, record_twin(original, mode, source, folder)
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_view_is_sieved_as_in_the_job(odd_jobs, mode, tmp_path):
-    original, _, copy = record_command([odd_jobs, "view"], 2, mode, tmp_path)
-    job, twin = posix_of(original), posix_of(copy)
+def test_posix_calls_beside_mpiio_are_kept(mode, source, tmp_path):
+    original, copy = odd_job("both-layers", mode, source, tmp_path)
+    assert posix_of(copy).totals().bytes_written == 16_779_264
+    assert compare(original, twin_of(original)).outcome == "match"
+    assert compare(original, copy).outcome == "match"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_view_is_sieved_as_in_the_job(mode, source, tmp_path):
+    original, copy = odd_job("view", mode, source, tmp_path)
+    job, twin = posix_of(original).totals(), posix_of(copy).totals()
     assert twin.writes == job.writes == 64
     # A read that meets the end of the file is tried again, as the ranks' race decides.
     assert 64 <= twin.reads <= 80
@@ -130,10 +162,9 @@ def test_a_view_is_sieved_as_in_the_job(odd_jobs, mode, tmp_path):
     assert compare(original, copy).outcome == "match"
 
 
-@pytest.mark.parametrize("mode", ["counters", "dxt"])
-def test_a_view_that_was_not_sieved_reaches_storage_in_pieces(odd_jobs, mode, tmp_path):
-    (tmp_path / "hints").write_text("romio_ds_write disable\n")
-    command = ["env", f"ROMIO_HINTS={tmp_path}/hints", odd_jobs, "view"]
-    original, _, copy = record_command(command, 2, mode, tmp_path)
-    assert posix_of(copy).write_histogram == posix_of(original).write_histogram
-    assert posix_of(copy).writes == 65_536
+@pytest.mark.parametrize(("name", "mode", "source"), cases(["view-hinted"], ["counters", "dxt"]))
+def test_a_view_that_was_not_sieved_reaches_storage_in_pieces(name, mode, source, tmp_path):
+    logs = odd_job(name, mode, source, tmp_path, hints="romio_ds_write disable\n")
+    job, twin = (posix_of(log).totals() for log in logs)
+    assert twin.write_histogram == job.write_histogram
+    assert twin.writes == 65_536

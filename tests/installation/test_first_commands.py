@@ -1,6 +1,6 @@
 import os
 
-from support import iotwin, iotwin_json
+from support import iotwin, iotwin_json, refusal_of
 
 from iotwin.features.doctor.installation import check_installation
 from iotwin.recording.readers.darshan import read_log
@@ -23,7 +23,7 @@ def test_the_demo_runs_twice_in_one_directory(tmp_path):
 
 def test_the_demo_keeps_out_of_a_used_directory(tmp_path):
     (tmp_path / "twin.yaml").write_text("mine")
-    assert "already exists" in iotwin("demo", "-o", tmp_path, status=2).stderr
+    assert "already exists" in refusal_of("demo", "-o", tmp_path)
     assert os.listdir(tmp_path) == ["twin.yaml"]
 
 

@@ -12,6 +12,7 @@ from support import IOTWIN, darshan_runtime
 from iotwin.features.doctor import site
 from iotwin.features.doctor.anonymity import anonymous
 from iotwin.features.doctor.check import Check
+from iotwin.running.installed import DEMO_LOG
 from iotwin.running.launcher import Launcher
 
 
@@ -44,6 +45,20 @@ def test_ranks_that_stay_on_one_node_are_found_out(monkeypatch, tmp_path):
     checks = checks_of(tmp_path)
     assert checks["nodes"].required and "1 of the allocation's 2" in checks["nodes"].detail
     assert not any(check.ok for check in checks.values())
+
+
+@pytest.mark.parametrize(
+    ("log", "said"), [(None, "wrote no log"), (DEMO_LOG, "shows 0 of the 16,384 bytes")]
+)
+def test_a_darshan_that_misses_the_trial_is_found_out(monkeypatch, tmp_path, log, said):
+    body = f'symlink("{log}", getenv("DARSHAN_LOGFILE"));' if log else ""
+    code = "#include <stdlib.h>\n#include <unistd.h>\n"
+    code += f"__attribute__((destructor)) static void end(void) {{ {body} }}"
+    command = ["cc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libdarshan.so"]
+    subprocess.run(command, input=code, text=True, check=True, timeout=60)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    check = checks_of(tmp_path)["darshan_runtime"]
+    assert not check.ok and said in check.detail
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from peers import STORED, done_by
 from support import ROOT, peer
 from twins import DEMO_LOG, public_path
 
@@ -15,6 +16,7 @@ from iotwin.recording.readers.darshan import read_log
 from iotwin.recording.reading import find_recordings, read_recording
 from iotwin.support.errors import InputError
 
+PARSERS = ("darshan-parser", "darshan-dxt-parser")
 LOG = ROOT / "tests" / "fixtures" / "darshan" / "idle-rank.darshan"
 TEXT, DXT = (LOG.with_suffix(ending).read_text() for ending in (".txt", ".dxt.txt"))
 
@@ -61,12 +63,22 @@ def test_a_record_without_its_id_is_refused(saved, redacted):
         read_log(saved(text))
 
 
+def test_the_text_of_every_layer_reads_like_its_log(saved):
+    log = STORED / "hdf5-collective-dxt.darshan"
+
+    def printed(tool):
+        return subprocess.check_output([tool, log], text=True, timeout=60, env={"TZ": "UTC"})
+
+    text = "".join(done_by(tool, log.name, printed) for tool in PARSERS)
+    assert facts(saved(text)) == facts(log)
+
+
 # darshan-parser misprints three times of old big-endian logs, so none of those is here.
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [None, "sample-goodost", "ior_hdf5_example", "x86_64-3.1.5"])
 def test_the_real_tools(saved, name):
     log = public_path(name) if name else DEMO_LOG
-    tools = map(peer, ("darshan-parser", "darshan-dxt-parser"))
+    tools = map(peer, PARSERS)
     text = "".join(subprocess.check_output([tool, log], text=True, timeout=60) for tool in tools)
     assert facts(saved(text)) == facts(log)
 

@@ -1,18 +1,12 @@
 """What release 3b0eb4a stored and said, and how to ask this installation the same."""
 
-import io
 import json
 import re
 import shlex
 import shutil
-import signal
-import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
-from importlib.metadata import entry_points
 from pathlib import Path
-from unittest.mock import patch
 
-from support import FIXTURES
+from support import FIXTURES, in_process
 
 import iotwin
 
@@ -50,20 +44,9 @@ def unpack(folder):
 
 def ask(line, folder="."):
     """The exit status and output of a command line, in this process to spare the start-up."""
-    (command,) = entry_points(group="console_scripts", name="iotwin")
-    output, errors, status = io.StringIO(), io.StringIO(), 0
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
-    arguments = patch.object(sys, "argv", ["iotwin", *shlex.split(line)])
-    try:
-        with chdir(folder), arguments, redirect_stdout(output), redirect_stderr(errors):
-            command.load()()
-    except SystemExit as end:
-        status = end.code or 0
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    assert output.getvalue(), errors.getvalue()
-    return status, output.getvalue().replace(str(Path(folder).resolve()), MADE_IN)
+    done = in_process(*shlex.split(line), cwd=folder)
+    assert done.stdout, done.stderr
+    return done.returncode, done.stdout.replace(str(Path(folder).resolve()), MADE_IN)
 
 
 def ask_json(line, folder="."):

@@ -7,7 +7,7 @@ from math import gcd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EXAMPLES, iotwin, iotwin_json, workload
+from support import EXAMPLES, iotwin, iotwin_json, refusal_of, workload
 
 from iotwin.features.kit.command import make_kit
 from iotwin.plan.declarations import Binding
@@ -311,5 +311,5 @@ def test_the_seed_is_drawn_printed_and_kept_out_of_the_variant(tmp_path):
 
 @pytest.mark.parametrize("words", ["--blur 10", "--blur 51%", "--blur-seed 1", "--max-time soon"])
 def test_bad_options_are_refused(words, tmp_path):
-    answer = iotwin("transform", "ior", "-o", tmp_path / "a", *words.split(), status=2)
-    assert words.split()[0] in answer.stderr
+    said = refusal_of("transform", "ior", "-o", tmp_path / "a", *words.split())
+    assert words.split()[0] in said

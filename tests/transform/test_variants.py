@@ -8,7 +8,7 @@ import h5py
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import EXAMPLES, iotwin, iotwin_json, workload
+from support import EXAMPLES, iotwin_json, refusal_of, workload
 
 from iotwin.plan.plan import lower
 from iotwin.running.engine import describe_engine, list_operations
@@ -363,7 +363,7 @@ def test_the_command(tmp_path):
     answer = iotwin_json(*words, "--max-bytes", "20MB")
     assert answer["ranks"] == 4 and answer["losses"]
     assert 19e6 < answer["totals"]["posix"]["bytes_written"] <= 20e6
-    assert "already exists" in iotwin(*words, status=2).stderr
+    assert "already exists" in refusal_of(*words)
 
 
 @pytest.mark.parametrize("volume", [0.001, 0.1, 0.37, 4])

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from recorded_jobs import Visit, in_a_row, record
-from support import iotwin, iotwin_json, workload
+from support import iotwin_json, refusal_of, workload
 from twins import DEMO_LOG
 
 from iotwin.features.centre import command, jobs
@@ -148,6 +148,6 @@ def test_the_command_writes_a_small_anonymous_suite(tmp_path):
     assert 0 < data["twins"][0]["bytes"] <= 10**6
     for path in (tmp_path / "out").iterdir():
         assert not re.search(f"secret|{data['blur_seed']}", path.read_text())
-    assert "already exists" in iotwin(*words, status=2).stderr
-    said = iotwin("suite", "from", logs / "cut.darshan", "-o", tmp_path / "none", status=2).stderr
+    assert "already exists" in refusal_of(*words)
+    said = refusal_of("suite", "from", logs / "cut.darshan", "-o", tmp_path / "none")
     assert "cut short" in said and not (tmp_path / "none").exists()

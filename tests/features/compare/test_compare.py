@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_logs import DEMO_LOG, MIB, made_log, merged, posix
-from planted_faults import record
-from support import FIXTURES, iotwin, shared, workload
+from peers import SOURCES, log_of, watcher
+from support import FIXTURES, iotwin, refusal_of, shared, workload
+from twins import run
 
 from iotwin.features.compare.command import compare, compare_page
 from iotwin.features.compare.differences import compare_profiles
@@ -213,18 +214,25 @@ def test_the_command_gives_its_verdict_as_a_status(tmp_path):
     data = json.loads(done.stdout)
     assert (data["outcome"], data["tolerance"]) == ("differs", 0.05)
     assert "<svg" in page.read_text()
-    assert "5%" in iotwin("compare", DEMO_LOG, DEMO_LOG, "--tolerance", "x", status=2).stderr
-    assert "500%" in iotwin("compare", DEMO_LOG, DEMO_LOG, "--tolerance", "5", status=2).stderr
+    assert "5%" in refusal_of("compare", DEMO_LOG, DEMO_LOG, "--tolerance", "x")
+    assert "500%" in refusal_of("compare", DEMO_LOG, DEMO_LOG, "--tolerance", "5")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("api", ["posix", "stdio", "mpiio"])
-def test_a_run_matches_what_darshan_saw_of_it(tmp_path, api):
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_run_matches_what_darshan_saw_of_its_workload(tmp_path, api, source):
+    def logged(name, job):
+        (folder := tmp_path / name).mkdir()
+        return log_of(
+            source, f"{name}-{api}", folder, lambda log: run(job, folder, wrap=watcher(source, log))
+        )
+
     padded = shared_writes("10 + rank", api, ", collective: true" * (api == "mpiio"))
-    results = record(padded, tmp_path / "a.darshan", tmp_path)
-    assert compare(tmp_path / "a.darshan", results).outcome == "match"
-    record(shared_writes("46 if rank == 0 else 0", api), tmp_path / "b.darshan", tmp_path)
-    assert "active_ranks" in differing(compare(tmp_path / "a.darshan", tmp_path / "b.darshan"))
+    even = logged("even", padded)
+    assert compare(even, run(padded, tmp_path)).outcome == "match"
+    skewed = logged("skewed", shared_writes("46 if rank == 0 else 0", api))
+    assert "active_ranks" in differing(compare(even, skewed))
 
 
 def test_a_variance_leaves_no_dust_in_the_errors():

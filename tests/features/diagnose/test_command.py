@@ -4,7 +4,7 @@ import shutil
 import polars as pl
 import pytest
 from made_logs import DEMO_LOG
-from support import FIXTURES, iotwin, iotwin_json, shared
+from support import FIXTURES, iotwin, iotwin_json, refusal_of, shared
 
 from iotwin.features.compare.command import compare
 from iotwin.features.diagnose.activity import Activity
@@ -66,7 +66,7 @@ def test_bad_input_is_refused(tmp_path):
         with pytest.raises(InputError, match=message):
             diagnose_page(inputs, trial=trial)
     assert json.loads(iotwin("diagnose", tmp_path, "--json", status=2).stdout)["unreadable"]
-    assert "--try" in iotwin("diagnose", DEMO_LOG, "--dir", tmp_path, status=2).stderr
+    assert "--try" in refusal_of("diagnose", DEMO_LOG, "--dir", tmp_path)
 
 
 def test_linked_folders_are_followed_without_loops_or_repeats(tmp_path):

@@ -1,9 +1,11 @@
 import pytest
 from bed.fixtures import target_paths
 from made_logs import MIB, made_log, posix
+from peers import IS_STORING, SOURCES, log_of
 from planted_faults import HEALTHY, PLANTED, own_files, record
 from support import workload
 
+from iotwin.features.compare.command import compare
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.command import diagnose, diagnose_page
 from iotwin.features.diagnose.gains import judge_trial
@@ -77,9 +79,16 @@ def test_a_trial_runs_the_twin_and_leaves_nothing(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [*PLANTED, None])
-def test_a_planted_fault_is_the_first_finding(tmp_path, kind):
-    record(PLANTED.get(kind, HEALTHY), tmp_path / "job.darshan", tmp_path)
-    findings = diagnose([tmp_path / "job.darshan"]).jobs[0].findings
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_planted_fault_is_the_first_finding(tmp_path, kind, source):
+    text = PLANTED.get(kind, HEALTHY)
+    if kind == "metadata" and (source == "stored" or IS_STORING):
+        text = text.replace("10000", "600")  # A log of all its files takes a megabyte.
+    job = workload(text)
+    name = f"planted-{kind or 'nothing'}"
+    log = log_of(source, name, tmp_path, lambda path: record(job, path, tmp_path))
+    assert compare(log, job).outcome == "match", "the log is not of this Workload"
+    findings = diagnose([log]).jobs[0].findings
     assert [finding.kind for finding in findings[:1]] == [kind] * bool(kind)
 
 

@@ -1,5 +1,5 @@
 import pytest
-from support import iotwin, iotwin_json, shared
+from support import iotwin, iotwin_json, refusal_of, shared
 from twins import DEMO_LOG
 
 from iotwin.features.replicate.command import replicate
@@ -14,7 +14,7 @@ def test_replicate_writes_a_twin_and_replaces_nothing(tmp_path):
     assert {entry["basis"] for entry in said["fit"]} == {"observed", "inferred", "assumed"}
     assert read_workload(twin).ranks == 4
     twin.write_text("mine")
-    assert "--force" in iotwin("replicate", DEMO_LOG, "-o", twin, status=2).stderr
+    assert "--force" in refusal_of("replicate", DEMO_LOG, "-o", twin)
     assert twin.read_text() == "mine"
 
 

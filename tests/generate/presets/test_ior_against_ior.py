@@ -3,8 +3,10 @@
 import re
 import subprocess
 from collections import defaultdict
+from itertools import chain
 
 import pytest
+from peers import as_json, done_by
 from support import peer
 
 from iotwin.features.importing import ImportOptions, import_workload
@@ -69,70 +71,70 @@ def calls_by_rank(folder, root):
                     calls.pop()  # MPI-IO's data sieving, which IOR's HDF5 memory space provokes.
                 calls.append((name, call.removeprefix("p").removesuffix("64"), offset, result))
         ranks[int(trace.name)] = calls
-    return ranks
+    return [ranks[rank] for rank in sorted(ranks)]
 
 
-def both(line, tmp_path):
+def both(line, tmp_path, script=(), view=lambda ranks: ranks):
+    """The `view` of IOR's calls and of ours. DIR stands for a directory of the test's."""
+    peer("strace")
     real, ours = tmp_path / "real", tmp_path / "ours"
     real.mkdir()
     ours.mkdir()
     words = line.replace("DIR", str(real)).split()
-    command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a"), peer("ior"), *words]
-    subprocess.run(command, cwd=real, check=True, capture_output=True, timeout=200)
+    if script:
+        text = "\n".join(["IOR START", *script, "IOR STOP"])
+        (tmp_path / "script").write_text(text.replace("DIR", str(tmp_path)))
+        words += ["-f", str(tmp_path / "script")]
+
+    def observe(ior):
+        command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a"), ior, *words]
+        subprocess.run(command, cwd=real, check=True, capture_output=True, timeout=200)
+        return view(calls_by_rank(tmp_path / "a", real))
+
+    expected = done_by("ior", " ".join([line, *script]), observe)
     workload = import_workload(["ior", *words], ImportOptions(RANKS, {}, None))
     settings = RunSettings({"": ours}, wrap=tracer(tmp_path / "b"), keep=True)
     _, failure = run_workload(workload, Binding(), settings, tmp_path)
     assert failure is None
     (root,) = (entry for entry in ours.iterdir() if entry.is_dir())
-    return calls_by_rank(tmp_path / "a", real), calls_by_rank(tmp_path / "b", root)
+    return expected, as_json(view(calls_by_rank(tmp_path / "b", root)))
 
 
 @pytest.mark.parametrize("line", COMMAND_LINES)
 def test_every_rank_makes_iors_calls_in_iors_order(line, tmp_path):
-    peer("strace")
     real, ours = both(line, tmp_path)
     if "HDF5" in line:
         # IOR also probes the file's signature and size, which are no part of the pattern.
         real, ours = (
-            {rank: [c for c in calls if c[1] != "read" or c[3] > 4096] for rank, calls in t.items()}
-            for t in (real, ours)
+            [[c for c in calls if c[1] != "read" or c[3] > 4096] for calls in ranks]
+            for ranks in (real, ours)
         )
     assert real[0]
     assert ours == real
 
 
-def script(tmp_path, *tests):
-    (tmp_path / "script").write_text("\n".join(["IOR START", *tests, "IOR STOP"]))
-    return f"-F -k -f {tmp_path}/script"
-
-
 def test_a_later_test_reads_as_far_as_the_status_file_says(tmp_path):
-    peer("strace")
     write = "writeFile=1,deadlineForStonewalling=30,stoneWallingWearOut=1"
     read = "writeFile=0,readFile=1,stoneWallingWearOutIterations=0"
-    status = f"stoneWallingStatusFile={tmp_path}/status,stoneWallingWearOutIterations=3"
-    real, ours = both(script(tmp_path, write, status, "RUN", read, "RUN"), tmp_path)
+    status = "stoneWallingStatusFile=DIR/status,stoneWallingWearOutIterations=3"
+    real, ours = both("-F -k", tmp_path, [write, status, "RUN", read, "RUN"])
     assert [call[1] for call in real[0]] == ["write"] * 3 + ["read"] * 3
     assert ours == real
 
 
 def test_random_reads_draw_whole_blocks_from_all_that_was_written(tmp_path):
-    peer("strace")
+    def blocks_drawn(ranks):
+        return [(len(c), sorted(set(zip(c[1::2], c[2::2], strict=True)))) for c in ranks]
+
     write = "writeFile=1,blockSize=64k,transferSize=64k"
     read = "writeFile=0,readFile=1,randomOffset=2,blockSize=8k,transferSize=4k,segmentCount=200"
-    real, ours = both(script(tmp_path, write, "RUN", read, "RUN"), tmp_path)
-    for rank in range(RANKS):
-        assert len(ours[rank]) == len(real[rank]) == 401
-        pairs = [set(zip(c[rank][1::2], c[rank][2::2], strict=True)) for c in (real, ours)]
-        assert pairs[0] <= pairs[1]
-        assert len(pairs[1]) == 8
+    real, ours = both("-F -k", tmp_path, [write, "RUN", read, "RUN"], blocks_drawn)
+    assert [(calls, len(blocks)) for calls, blocks in ours] == [(401, 8)] * RANKS
+    assert ours == real
 
 
 @pytest.mark.parametrize("line", RANDOM_COMMAND_LINES)
 def test_random_orders_cover_the_same_transfers(line, tmp_path):
-    peer("strace")
-    real, ours = (
-        sorted(call for calls in ranks.values() for call in calls) for ranks in both(line, tmp_path)
-    )
+    real, ours = both(line, tmp_path, view=lambda ranks: sorted(chain(*ranks)))
     assert real
     assert ours == real

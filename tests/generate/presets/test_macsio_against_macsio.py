@@ -1,9 +1,11 @@
 """Our files against those of the real MACSio."""
 
+import re
 import subprocess
 
 import pytest
 from kept_runs import datasets_of, run_and_keep, sizes_in
+from peers import as_json, done_by
 from support import peer
 
 from iotwin.features.importing import ImportOptions, import_workload
@@ -12,15 +14,20 @@ pytestmark = pytest.mark.slow
 
 
 def both(ranks, line, tmp_path):
+    """The size and the datasets of each of MACSio's dumps, and the directory of ours."""
     words = f"--num_dumps 2 {line}".split()
-    real = tmp_path / "real"
-    real.mkdir()
-    command = [peer("mpiexec"), "-n", str(ranks), peer("macsio"), *words]
-    subprocess.run(command, cwd=real, check=True, capture_output=True, timeout=200)
+
+    def observe(macsio):
+        (real := tmp_path / "real").mkdir()
+        command = [peer("mpiexec"), "-n", str(ranks), macsio, *words]
+        subprocess.run(command, cwd=real, check=True, capture_output=True, timeout=200)
+        sizes = {n: size for n, size in sizes_in(real).items() if not re.search("root|log", n)}
+        return sizes, {name: datasets_of(real / name) for name in sizes if "hdf5" in line}
+
+    sizes, datasets = done_by("macsio", f"{ranks} ranks {line}", observe)
+    assert sizes
     workload = import_workload(["macsio", *words], ImportOptions(ranks, {}, None))
-    dumps = {n: size for n, size in sizes_in(real).items() if "root" not in n and "log" not in n}
-    assert dumps
-    return real, run_and_keep(workload, tmp_path / "ours"), dumps
+    return sizes, datasets, run_and_keep(workload, tmp_path / "ours")
 
 
 @pytest.mark.parametrize(
@@ -38,10 +45,10 @@ def both(ranks, line, tmp_path):
     ],
 )
 def test_files_have_macsios_names_datasets_and_sizes(ranks, line, tmp_path):
-    real, ours, expected = both(ranks, f"--interface hdf5 {line}", tmp_path)
+    expected, datasets, ours = both(ranks, f"--interface hdf5 {line}", tmp_path)
     assert sizes_in(ours) == pytest.approx(expected, rel=0.002)
     for name in expected:
-        assert datasets_of(ours / name) == datasets_of(real / name)
+        assert as_json(datasets_of(ours / name)) == datasets[name]
 
 
 @pytest.mark.parametrize(
@@ -54,5 +61,5 @@ def test_files_have_macsios_names_datasets_and_sizes(ranks, line, tmp_path):
     ],
 )
 def test_json_files_have_about_macsios_sizes(line, tmp_path):
-    _, ours, expected = both(3, line, tmp_path)
+    expected, _, ours = both(3, line, tmp_path)
     assert sizes_in(ours) == pytest.approx(expected, rel=0.02)

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 from kept_runs import run_and_keep, sizes_in
+from peers import as_json, done_by
 from support import peer
 
 from iotwin.features.importing import ImportOptions, import_workload
@@ -72,6 +73,17 @@ def tracer(folder, calls="%file"):
     return ["sh", "-c", f'exec strace -y -s 0 -e trace={calls} -o "$0/$PMI_RANK" "$@"', str(folder)]
 
 
+def mdtests_calls(line, tmp_path, read, traced="%file"):
+    def observe(mdtest):
+        words = [mdtest, "-d", tmp_path / "real", *line.split()]
+        command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a", traced), *words]
+        subprocess.run(command, check=True, capture_output=True, timeout=200)
+        return read(tmp_path / "a")
+
+    peer("strace")
+    return done_by("mdtest", line, observe)
+
+
 def calls_by_rank(folder):
     call = re.compile(r'(mkdir|rmdir|unlink|open|stat)\w*\(.*"[^"]*test-dir.0-0/([^"]+)".* = \d')
     return {
@@ -100,18 +112,14 @@ def calls_by_rank(folder):
     ],
 )
 def test_every_rank_makes_mdtests_calls_in_mdtests_order(tmp_path, line, params):
-    peer("strace")
     # Naming the phases leaves out the renaming of directories.
-    words = [peer("mdtest"), "-C", "-T", "-E", "-r", "-d", tmp_path / "real", *line.split()]
-    command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a"), *words]
-    subprocess.run(command, check=True, capture_output=True, timeout=200)
+    real = mdtests_calls(f"-C -T -E -r {line}", tmp_path, calls_by_rank)
     workload = new_workload("mdtest", params, ranks=RANKS)
     run_and_keep(workload, tmp_path / "ours", wrap=tracer(tmp_path / "b"))
-    real, ours = calls_by_rank(tmp_path / "a"), calls_by_rank(tmp_path / "b")
     if "depth" not in params:
         real = {rank: [c for c in calls if "/" in c[1]] for rank, calls in real.items()}
     assert real["1"]
-    assert ours == real
+    assert as_json(calls_by_rank(tmp_path / "b")) == real
 
 
 def all_calls_by_rank(folder):
@@ -147,15 +155,13 @@ def all_calls_by_rank(folder):
     ],
 )
 def test_imported_lines_make_mdtests_calls(tmp_path, line):
-    peer("strace")
+    def read(folder):
+        order = sorted if "-R" in line else list
+        return {rank: order(calls) for rank, calls in all_calls_by_rank(folder).items()}
+
     traced = "%file,read,write,pread64,pwrite64,fsync,syncfs,wait4"
-    words = [peer("mdtest"), "-d", tmp_path / "real", *line.split()]
-    command = [peer("mpiexec"), "-n", str(RANKS), *tracer(tmp_path / "a", traced), *words]
-    subprocess.run(command, check=True, capture_output=True, timeout=200)
+    real = mdtests_calls(line, tmp_path, read, traced)
     workload = import_workload(["mdtest", *line.split()], ImportOptions(RANKS, {}, None))
     run_and_keep(workload, tmp_path / "ours", wrap=tracer(tmp_path / "b", traced))
-    real, ours = all_calls_by_rank(tmp_path / "a"), all_calls_by_rank(tmp_path / "b")
-    if "-R" in line:
-        real, ours = ({rank: sorted(calls) for rank, calls in t.items()} for t in (real, ours))
     assert real["1"]
-    assert ours == real
+    assert as_json(read(tmp_path / "b")) == real

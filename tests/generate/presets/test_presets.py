@@ -1,6 +1,6 @@
 import pytest
 from kept_runs import datasets_of, run_and_keep
-from support import iotwin, iotwin_json
+from support import iotwin_json, refusal_of
 
 from iotwin.features.presets.command import list_presets, new_workload
 from iotwin.plan.plan import lower
@@ -83,4 +83,4 @@ def test_the_commands_list_and_write_presets(tmp_path):
     output = tmp_path / "x.yaml"
     assert iotwin_json("new", "xgc", "-n", 3, "--set", "steps=2", "-o", output)["ranks"] == 3
     assert read_workload(output).params["steps"] == 2
-    assert "already exists" in iotwin("new", "xgc", "-o", output, status=2).stderr
+    assert "already exists" in refusal_of("new", "xgc", "-o", output)

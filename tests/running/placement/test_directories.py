@@ -6,7 +6,7 @@ import tempfile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import iotwin, iotwin_json, workload
+from support import iotwin_json, refusal_of, workload
 
 from iotwin.plan.plan import lower
 from iotwin.running.execution import RunSettings, check_runnable, execute
@@ -132,7 +132,7 @@ def test_ior_can_be_placed_unless_a_repetition_removes_its_files(tmp_path, targe
     command += ["--target", targets[0], "--target", targets[1]]
     iotwin_json(*command, "--keep")
     assert list(map(sizes_in, targets)) == [[2**20], [2**20], []]
-    assert "beforehand" in iotwin(*command, "--set", "repetitions=2", status=2).stderr
+    assert "beforehand" in refusal_of(*command, "--set", "repetitions=2")
 
 
 def test_a_target_in_memory_gets_its_caution(tmp_path):
