@@ -3,6 +3,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from simulated_pairs import FAULTS, simulate, study, titan_blocks
 
 from iotwin.running.results.bandwidth import pair_scores
@@ -72,8 +74,9 @@ def test_unequal_bytes_make_no_node_slow(design):
     assert all_accused(judged(study(1, design, unequal_bytes=True)[0])) == set()
 
 
-def test_a_node_that_always_writes_to_one_target_is_not_told_apart():
-    pairs = simulate(3, half_speed(lambda t, i, n: t == 2), **FOUR)
+@pytest.mark.parametrize("speed", [0.5, 0.2, 0.02])
+def test_a_node_that_always_writes_to_one_target_is_not_told_apart(speed):
+    pairs = simulate(3, lambda t, i, n: np.where(t == 2, speed, 1), **FOUR)
     found = judged(pairs.with_columns(node="n" + pl.col("target")))
     assert found["target"]["verdict", "note"].row(2) == ("undecided", "cannot be told from node n2")
     assert found["node"]["verdict", "rival"].row(2) == ("undecided", "target 2")
@@ -159,3 +162,36 @@ def test_noiseless_measures_are_judged_too():
 )
 def test_targets_are_in_the_order_of_their_numbers(names):
     assert all(natural_key(a) < natural_key(b) for a, b in pairwise(names))
+
+
+FEW = st.integers(0, 3).map(str)
+MEASURE = st.tuples(
+    *[FEW] * 5,
+    st.none() | FEW,
+    st.sampled_from([1.0, 2.0**20, 1e19]),
+    st.sampled_from([1e-9, 0.5, 1.0, 1e9]),
+)
+
+
+@settings(derandomize=True, max_examples=15, deadline=None)
+@given(st.lists(MEASURE, min_size=1, max_size=40))
+def test_every_component_of_any_table_gets_one_verdict(rows):
+    names = dict.fromkeys(("run", "instance", "setting", "node", "target", "server"), pl.String)
+    pairs = pl.DataFrame(rows, names | {"bytes": float, "seconds": float}, orient="row")
+    scored = pair_scores(pairs)
+    for kind, table in judge_components(scored).items():
+        assert table["id"].to_list() == sorted(scored[kind].drop_nulls().unique())
+        assert table["speed", "speed_high"].select(pl.all().is_finite().all()).row(0) == (
+            True,
+            True,
+        )
+
+
+@pytest.mark.parametrize(("kind", "name"), [("target", "2"), ("node", "n2"), ("server", "2")])
+def test_a_component_that_has_almost_stopped_takes_no_other_with_it(kind, name):
+    pairs = simulate(9, **FOUR | {"targets": 8}).with_columns(
+        server=(pl.col("target").cast(int) % 4).cast(pl.String)
+    )
+    factor = pl.when(pl.col(kind) == name).then(50).otherwise(1)
+    found = judged(pairs.with_columns(pl.col("seconds") * factor))
+    assert all_accused(found) == {(kind, name, "slow")}

@@ -17,6 +17,8 @@ _ONE_TARGET = 0.7
 # A target of a slow server is slow itself if it surely falls below this share of the server.
 _SLOWER_STILL = 0.8
 _SURE = 2.0
+# With this much doubt from one rival, the measures do not part the two, however deep the fault.
+_UNMEASURED = 0.2
 
 
 def settle_blame(effects: Effects, found: dict[str, Standing]) -> None:
@@ -131,9 +133,10 @@ def _try_rivals(effects: Effects, found: dict[str, Standing]) -> None:
             if (rivals := effects.rivals(kind, index)) is None:
                 _withdraw(standing, index, "too many components stand out to compare them all")
                 continue
-            numbers, shift, variance = rivals
+            numbers, shift, variance, owed = rivals
             error = np.sqrt(standing.error[index] ** 2 + variance)
             at_best = standing.level[index] + shift + _SURE * error
+            at_best[owed > _UNMEASURED**2] = np.inf
             if at_best.max(initial=-1) >= 0:
                 number = int(numbers[at_best.argmax()])
                 other = next(k for k, span in effects.spans.items() if number < span.stop)

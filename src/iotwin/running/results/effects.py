@@ -64,9 +64,10 @@ class Effects:
         errors[self.fitted] = np.sqrt((variance + covaried.diagonal() ** 2 * freed).clip(min=0))
         return errors[self.spans[kind]]
 
-    def rivals(self, kind: str, index: int) -> tuple[Indices, Floats, Floats] | None:
+    def rivals(self, kind: str, index: int) -> tuple[Indices, Floats, Floats, Floats] | None:
         """What if a component at the other end of its writes were at fault? For each such rival,
-        its number, and what that adds to this one's log speed and to the variance of it."""
+        its number, what that adds to this one's log speed and to the variance of it, and how much
+        of that variance would go if the rival's speed were known."""
         found = np.flatnonzero(self.fitted == self.spans[kind].start + index)
         if not len(found):
             return None
@@ -77,7 +78,12 @@ class Effects:
         mean = (self.mean + self.mean[found] * freed * own)[others]
         variance = (self.covariance.diagonal() + freed * own**2)[others]
         pull = covaried * _freeing(variance, self.is_apart[others])
-        return self.fitted[others], pull * mean, pull * covaried
+        return (
+            self.fitted[others],
+            pull * mean,
+            pull * covaried,
+            (covaried / variance + pull) * covaried,
+        )
 
     @cached_property
     def _is_node(self) -> Flags:
