@@ -3,7 +3,7 @@
     python benchmarks/verdicts.py [STUDIES [FIRST_SEED]]
 
 The naive guess accuses whatever has a median bandwidth below 80% of the median of its kind.
-Tests and development use seeds below 1,000.
+The method was not developed on the default seeds.
 """
 
 import sys
@@ -61,7 +61,7 @@ def outcome(seed, design, fault, unequal):
     }
 
 
-def main(studies=200, first_seed=10_000):
+def main(studies=200, first_seed=20_000):
     for number, (design, fault, unequal) in enumerate(CASES):
         counts = Counter()
         for seed in range(first_seed, first_seed + studies):

@@ -195,3 +195,11 @@ def test_a_component_that_has_almost_stopped_takes_no_other_with_it(kind, name):
     factor = pl.when(pl.col(kind) == name).then(50).otherwise(1)
     found = judged(pairs.with_columns(pl.col("seconds") * factor))
     assert all_accused(found) == {(kind, name, "slow")}
+
+
+def test_nodes_that_wait_for_each_other_are_not_called_normal():
+    pairs = simulate(3, half_speed(lambda t, i, n: n == 1), **FOUR)
+    found = judged(pairs.with_columns(pl.col("seconds").max().over("instance")))
+    assert set(found["node"]["verdict", "note"].rows()) == {
+        ("undecided", "it ends in step with its peers")
+    }

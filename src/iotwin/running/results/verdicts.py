@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from iotwin.running.results.bandwidth import INSTANCE
 from iotwin.running.results.blame import QUEUEING, settle_blame
 from iotwin.running.results.design import Design, design_of
 from iotwin.running.results.effects import fit_effects
@@ -13,6 +14,7 @@ from iotwin.running.results.grouped import Flags
 from iotwin.running.results.standing import Standing, standings
 
 STATISTICS = ("min", "median", "mean", "max")
+_IN_STEP = 1.02
 _FOUND = {
     "id": pl.String(),
     **dict.fromkeys(("speed", "speed_low", "speed_high", "low_share"), pl.Float64()),
@@ -41,6 +43,11 @@ def judge_components(scored: pl.DataFrame) -> dict[str, pl.DataFrame]:
         effects = fit_effects(design.with_own_slopes(is_slow))
         found = standings(effects)
     settle_blame(effects, found)
+    nodes = found["node"]
+    is_unseen = design.names["node"].is_in(_in_step(scored)).to_numpy() & (
+        nodes.verdict == "normal"
+    )
+    nodes.verdict[is_unseen], nodes.note[is_unseen] = "undecided", "it ends in step with its peers"
     return {
         kind: _with_scores(scored, kind, _table(design.names[kind], standing))
         for kind, standing in found.items()
@@ -61,6 +68,21 @@ def _is_slow_storage(design: Design, found: dict[str, Standing]) -> Flags:
     targets = found["target"]
     level = np.where(targets.verdict == "slow", targets.level, 0)
     return np.asarray(level < QUEUEING * level.min())[design.members["target"]]
+
+
+def _in_step(scored: pl.DataFrame) -> list[str]:
+    """Nodes that mostly end with all their peers, as in collective I/O, where a slow one would
+    look like the rest. Writes that all stop at one deadline show their speed in their bytes."""
+    seconds = pl.col("seconds")
+    are_equal = seconds.max() < _IN_STEP * seconds.min()
+    bursts = scored.group_by(INSTANCE).agg(
+        seconds.max(), "node", together=are_equal & (pl.len() > 1)
+    )
+    is_hidden = pl.col("together") & ~are_equal.over("setting")
+    if not bursts.select(is_hidden.any()).item():
+        return []
+    nodes = bursts.select("node", hidden=is_hidden).explode("node").group_by("node").mean()
+    return nodes.filter(pl.col("hidden") > 0.5)["node"].cast(pl.String).to_list()
 
 
 def _table(names: pl.Series, standing: Standing) -> pl.DataFrame:
