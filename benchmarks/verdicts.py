@@ -61,7 +61,7 @@ def outcome(seed, design, fault, unequal):
     }
 
 
-def main(studies=200, first_seed=20_000):
+def main(studies=200, first_seed=30_000):
     for number, (design, fault, unequal) in enumerate(CASES):
         counts = Counter()
         for seed in range(first_seed, first_seed + studies):

@@ -15,7 +15,8 @@ _CLEARER = 1.25
 # A server answers for low spells only if no one target has more than this share of them.
 _ONE_TARGET = 0.7
 # A target of a slow server is slow itself if it surely falls below this share of the server.
-_SLOWER_STILL = 0.8
+# Lesser gaps come from how the targets' ranks share the narrow link.
+_SLOWER_STILL = 0.5
 _SURE = 2.0
 # With this much doubt from one rival, the measures do not part the two, however deep the fault.
 _UNMEASURED = 0.2
