@@ -125,8 +125,16 @@ def test_logs_of_the_same_program_are_measurements_of_striping(advise):
     assert (found["stripe_count"], found["default"]["stripe_count"]) == (8, 2)
     assert found["bytes_per_second"]["estimate"] == pytest.approx(2**36 / 30, rel=0.2)
     assert any("plain: it records no Lustre striping" in text for text in found["cautions"])
+    assert any("left out" in text and "program=other" in text for text in found["cautions"])
+    assert not any("ROMIO" in line for line in found["lines"])
     with pytest.raises(InputError, match="no Lustre striping"):
         advise(None, [striped(0, 9.0)], nodes=4)
+
+
+def test_the_hints_for_a_job_that_reads_are_about_reading():
+    log = shared("darshan/skew_io/skew-autobench-ior.darshan")
+    found = sweeps.advise_page([], Limits(32), where={"operation": "read"}, job=log).data
+    assert "romio_cb_read enable" in "".join(found["lines"])
 
 
 def test_a_real_log_gives_its_nodes_and_a_file_system_reached_through_a_link():

@@ -30,6 +30,10 @@ class Job:
     metadata: dict[str, str]  # The source's own, such as its version.
 
     @property
+    def program(self) -> str:
+        return self.command.partition(" ")[0].rpartition("/")[2]
+
+    @property
     def elapsed(self) -> float:
         """The likeliest run time."""
         return max(self.end - self.start, 0.0)

@@ -133,8 +133,9 @@ def _paper_count(nodes: int, *, collective: bool) -> tuple[int, str]:
         return count, f"Sung et al. (2019) found {count} stripes best for {nearest} nodes on Cori."
     count = min(round(usual_peak(nodes, collective=collective)), _CORI_TARGETS)
     return count, (
-        f"Sung et al. (2019) give no count for {counted(nodes, 'node')}, so {count} comes from "
-        "iotwin's own curve through their results on Cori."
+        f"Sung et al. (2019) give no count for {'collective I/O on ' * collective}"
+        f"{counted(nodes, 'node')}, so {count} comes from iotwin's own curve through their "
+        "results on Cori."
     )
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from iotwin.features.tune.advice import Limits
-from iotwin.features.tune.measurements import Measurement, Series
+from iotwin.features.tune.measurements import CACHED_SECONDS, Measurement, Series
 from iotwin.page.blocks import Facts, Page, Section
+from iotwin.page.words import listed
 from iotwin.recording.finding import found_below
 from iotwin.recording.model import Recording
 from iotwin.recording.nodes import stay_of
@@ -20,8 +21,6 @@ from iotwin.support.units import counted, format_bytes
 
 # A trait is the job's if this share of its bytes has it.
 _NEARLY_ALL = 0.9
-# As for IOR's output: an unsynced transfer that ends sooner may have met only the nodes' memory.
-_CACHED_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def _transfer(recording: Recording, way: Direction, nodes: int) -> Transfer:
     layers = {str(layer): moved[top.layer == layer].sum() for layer in np.unique(top.layer)}
     collective = moved @ (top[way].collective.clip(min=0) / top[way].calls.clip(min=1))
     options = {
-        "program": job.command.partition(" ")[0].rpartition("/")[2],
+        "program": job.program,
         "file_system": mount,
         "api": max(layers, key=layers.__getitem__),
         "collective": str(collective > volume / 2).lower(),
@@ -92,7 +91,7 @@ def _transfer(recording: Recording, way: Direction, nodes: int) -> Transfer:
         0 if why else stripes,
         volume,
         seconds,
-        cached=bool(is_read_back or (seconds < _CACHED_SECONDS and not is_synced)),
+        cached=bool(is_read_back or (seconds < CACHED_SECONDS and not is_synced)),
     )
     return Transfer(measurement, why, parts > 1)
 
@@ -156,12 +155,8 @@ class LoggedJob:
     facts: dict[str, str]
     cautions: list[str]
 
-    @property
-    def has_own_files(self) -> bool:
-        return self.options["file_per_process"] == "true"
-
     def on_page(self, page: Page) -> Page:
-        if self.has_own_files and page.data["basis"] != "measurements":
+        if self.options["file_per_process"] == "true" and page.data["basis"] != "measurements":
             raise InputError(
                 "shows a job whose ranks each have their own files, and the rule that needs no "
                 "measurements is for one shared file",
@@ -190,6 +185,8 @@ class LoggedJob:
                     f"The job has {name}={wanted}, but no measurements that compare stripe counts "
                     "do. The advice may not carry over."
                 )
+        if others := [one.name for one in series if all(one is not own for own in kept)]:
+            cautions.append(f"Runs less like the job are left out: {listed(others, 3, '; ')}.")
         return kept, cautions
 
 
@@ -229,26 +226,25 @@ def logged_job(path: Path, given: Limits, operation: str) -> LoggedJob:
     )
     ranks, log = f"from the log's {counted(logged.ranks, 'rank')}", "from the log"
     named = "from the hosts that the log names" if logged.nodes else f"{ranks} and --ranks-per-node"
-    job = LoggedJob(path, limits, logged.options, {}, [])
-    job.facts.update(
-        {
-            "Nodes": f"{nodes:,}, {'as given' if given.nodes else named}",
-            "Ranks per node": f"{limits.ranks_per_node:,}, {'as given' if density else ranks}",
-            "Size": f"{format_bytes(limits.bytes or 0)}, {'as given' if given.bytes else log}",
-            "Calls": f"{'collective' if limits.collective else 'independent'}, "
-            + ("as given" if given.collective else log),
-            "Files": f"{'each of one rank' if job.has_own_files else 'shared by ranks'}, {log}",
-            "Stripes now": f"unknown, as the log {why}" if why else f"{logged.stripe_count}, {log}",
-        }
-    )
+    has_own_files = logged.options["file_per_process"] == "true"
+    facts = {
+        "Nodes": f"{nodes:,}, {'as given' if given.nodes else named}",
+        "Ranks per node": f"{limits.ranks_per_node:,}, {'as given' if density else ranks}",
+        "Size": f"{format_bytes(limits.bytes or 0)}, {'as given' if given.bytes else log}",
+        "Calls": f"{'collective' if limits.collective else 'independent'}, "
+        + ("as given" if given.collective else log),
+        "Files": f"{'each of one rank' if has_own_files else 'shared by ranks'}, {log}",
+        "Stripes now": f"unknown, as the log {why}" if why else f"{logged.stripe_count}, {log}",
+    }
+    cautions = []
     if found[0].is_progressive:
-        job.cautions.append(
+        cautions.append(
             "The job's files have a progressive layout, which widens as they grow. A fixed count "
             "would replace it, so measure both with 'iotwin tune' first."
         )
     elif why:
-        job.cautions.append(
+        cautions.append(
             f"The log {why}. The advice applies only if the job's storage can be striped; --dir "
             "reads the layout that it has now."
         )
-    return job
+    return LoggedJob(path, limits, logged.options, facts, cautions)

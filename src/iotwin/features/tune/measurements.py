@@ -15,7 +15,7 @@ from iotwin.support.errors import InputError, did_you_mean
 
 CONFIDENCE = 0.9
 # An unsynced write or a read that ends sooner than this may have met only the nodes' memory.
-_CACHED_SECONDS = 2
+CACHED_SECONDS = 2
 
 
 @dataclass(frozen=True, order=True)
@@ -133,10 +133,10 @@ def from_ior(iterations: Sequence[Iteration]) -> list[Measurement]:
             return False
         if not written:
             # Each later iteration reads what the first has just brought to the same node.
-            return one.seconds < _CACHED_SECONDS or one is not first_reads[one.source, one.test]
+            return one.seconds < CACHED_SECONDS or one is not first_reads[one.source, one.test]
         if one.operation == "read":
             return "reorder" not in given or one.counts.get("nodes") == 1
-        return not given & {"fsync", "fsync_per_write"} and median(written) < _CACHED_SECONDS
+        return not given & {"fsync", "fsync_per_write"} and median(written) < CACHED_SECONDS
 
     def options(one: Iteration) -> dict[str, str]:
         # Without nodes, a trend has no coordinate that tells one number of ranks from another.

@@ -141,7 +141,8 @@ def advise_page(
     """`directory` is where the job will write: its layout is the default to beat. The log of the
     `job` supplies the limits that are not given."""
     given = limits
-    logged = job and logged_job(job, given, (where or {}).get("operation", "write").lower())
+    operation = (where or {}).get("operation", "write").lower()
+    logged = job and logged_job(job, given, operation)
     limits = logged.limits if logged else given
     layout = read_directory_layout(directory) if directory else None
     if layout is not None and layout.stripes:
@@ -170,6 +171,11 @@ def advise_page(
         if not series:
             raise InputError("none of the measurements is collective", place="--collective")
     page = advice_page(
-        advise(series, limits), layout, sweeps.cautions, collective=limits.collective
+        advise(series, limits),
+        layout,
+        sweeps.cautions,
+        collective=limits.collective,
+        api=logged.options["api"] if logged else None,
+        operation=operation,
     )
     return logged.on_page(page) if logged else page

@@ -23,8 +23,15 @@ _PROGRESSIVE = (
 
 
 def advice_page(
-    advice: Advice, layout: DirectoryLayout | None, cautions: Sequence[str], *, collective: bool
+    advice: Advice,
+    layout: DirectoryLayout | None,
+    cautions: Sequence[str],
+    *,
+    collective: bool,
+    api: str | None = None,
+    operation: str = "write",
 ) -> Page:
+    """`api` is the job's, if that is known; the measurements may be of another program."""
     best, series = advice.best, advice.series
     is_progressive = layout is not None and layout.is_progressive
     notes = [*cautions, *advice.cautions, *_reservations(advice, layout)]
@@ -48,6 +55,8 @@ def advice_page(
         stripe_size=int(size) if size.isdecimal() else None,
         collective=series.is_collective if series else collective,
         hints={key: value for key, _, value in hints},
+        api=api,
+        operation=operation,
     )
     gain = None if is_progressive else advice.gain
     sections = [Section("To use it", [paste])]

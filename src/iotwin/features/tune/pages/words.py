@@ -45,6 +45,8 @@ def lines_to_paste(
     stripe_size: int | None = None,
     collective: bool = False,
     hints: Mapping[str, str] | None = None,
+    api: str | None = None,
+    operation: str = "write",
 ) -> Code:
     """A stripe count of 0 leaves the layout alone."""
     lines = likeliest().directives(place.nodes, place.ranks_per_node) if place.nodes else []
@@ -55,10 +57,10 @@ def lines_to_paste(
         directory = shlex.quote(str(layout.directory.absolute())) if layout else "OUTPUT_DIRECTORY"
         size = size.format(stripe_size) if stripe_size else ""
         lines.append(command.format(count=place.stripe_count, size=size, directory=directory))
-        if file_system == "Lustre":
+        if file_system == "Lustre" and api not in ("posix", "stdio"):
             wanted = {"striping_factor": place.stripe_count, "striping_unit": stripe_size}
     if collective:
-        wanted |= {"romio_cb_write": "enable", "cb_nodes": place.stripe_count}
+        wanted |= {f"romio_cb_{operation}": "enable", "cb_nodes": place.stripe_count}
     entries = [f"{key} {value}" for key, value in {**wanted, **(hints or {})}.items() if value]
     if entries:
         lines.append(f"printf '%s\\n' {shlex.join(entries)} > iotwin.hints")
