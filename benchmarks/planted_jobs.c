@@ -99,6 +99,22 @@ static void read_film(void) {
   H5Fclose(file);
 }
 
+// HDF5 fills a dataset, and the program then writes all of it.
+static void write_filled(bool unfilled) {
+  const hsize_t size = 8 * MIB;
+  const char nothing = -1;
+  const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+  const hid_t layout = H5Pcreate(H5P_DATASET_CREATE);
+  H5Pset_fill_value(layout, H5T_NATIVE_CHAR, &nothing);
+  H5Pset_alloc_time(layout, H5D_ALLOC_TIME_EARLY);
+  if (unfilled) H5Pset_fill_time(layout, H5D_FILL_TIME_NEVER);
+  const hid_t field = H5Dcreate2(file, "field", H5T_NATIVE_CHAR, H5Screate_simple(1, &size, NULL),
+                                 H5P_DEFAULT, layout, H5P_DEFAULT);
+  if (H5Dwrite(field, H5T_NATIVE_CHAR, H5S_ALL, H5S_ALL, H5P_DEFAULT, data) < 0) exit(1);
+  H5Dclose(field);
+  H5Fclose(file);
+}
+
 // Each rank writes its column of a table.
 static void write_table(bool collectively) {
   const hsize_t shape[] = {1200, ranks}, start[] = {0, rank}, count[] = {shape[0], 1};
@@ -135,6 +151,8 @@ int main(int count, char** words) {
     make_film(fixed);
   } else if (strcmp(job, "read-film") == 0) {
     read_film();
+  } else if (strcmp(job, "write-filled") == 0) {
+    write_filled(fixed);
   } else if (strcmp(job, "write-table") == 0) {
     write_table(fixed);
   } else {

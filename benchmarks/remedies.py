@@ -132,6 +132,7 @@ CASES = {
         prepare=ior("-w -a MPIIO -t 4m -b 4m -s 4"),
         hints=("romio_cb_read enable", "romio_cb_read enable\ncb_config_list *:*\ncb_nodes 4"),
     ),
+    "fill-values": Case("redundant_writes", job("write-filled"), NARROW, ranks=1),
     "late-rank": Case("collective_wait", job("steps"), DISTANT),
     "crowded": Case(
         "crowded_target",

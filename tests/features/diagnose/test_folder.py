@@ -65,6 +65,16 @@ def test_the_ranking_is_by_node_hours_while_jobs_keep_their_order():
     assert [row["jobs"] for row in found["periods"]] == [1, 1, 1, 1]
 
 
+def test_the_folder_says_how_little_its_losses_may_be_and_exports_the_unexplained_time():
+    again = entry("di", "x", 1, 90, write=lambda *row: posix(*row, way="READ", MAX_BYTE_READ=MIB))
+    page = folder_page(survey([again, entry("ed", "y", 1, 900)], [], View()))
+    table, doubt, _ = page.sections[0].blocks
+    assert [any(cell.endswith("s?") for cell in row) for row in table.rows] == [False, True]
+    assert "0.0624 node-hours" in doubt  # A quarter of the 899 s that small requests lose.
+    stalled = entry("fy", "z", 1, 900, write=posix)
+    assert export_tables(data([stalled]))["jobs"]["unexplained_seconds"][0] > 890
+
+
 def test_assumed_nodes_are_never_silent():
     page = folder_page(survey(centre(), [], View()))
     assert "up to" in page.verdict.text

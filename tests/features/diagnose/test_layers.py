@@ -105,6 +105,12 @@ def test_reading_to_fill_holes_is_a_cost_of_the_writes():
     assert (found.kind, found.seconds_lost) == ("data_sieving", pytest.approx(37.5))
 
 
+def test_reads_that_find_the_holes_empty_are_not_called_reads_of_no_bytes():
+    both = posix(1, 0, 10.0, calls=8) | posix(1, 0, 30.0, 0, 8, "READ")
+    (found,) = job_of(1, [both], mpiio=[above(1, 0, 40.0, MIB, 8)]).faults
+    assert "MPI-IO wrote 32 MiB" in found.evidence and found.seconds_lost == pytest.approx(37.5)
+
+
 def test_one_mpiio_call_of_many_small_pieces_is_no_stall():
     rows, mpiio = [posix(1, 0, 100.0, 512, 2**16)], [above(1, 0, 100.0, 2**25, 1, kind="INDEP_")]
     assert [found.kind for found in job_of(1, rows, mpiio=mpiio).faults] == ["small_requests"]
@@ -120,6 +126,7 @@ def gathered(aggregators, times, storage, **fields):
     """Ranks with these times in MPI-IO write 256 MiB each, through the first few."""
     mpiio = [above(1, rank, seconds) for rank, seconds in enumerate(times)]
     rows = [posix(1, r, storage, calls=64 * len(times) // aggregators) for r in range(aggregators)]
+    rows[-1]["MAX_BYTE_WRITTEN"] = len(times) * 256 * MIB - 1
     return job_of(len(times), rows, mpiio=mpiio, **fields)
 
 
@@ -140,6 +147,49 @@ def test_posix_records_that_a_partial_log_lacks_are_not_taken_for_waiting():
     mpiio = [above(1, rank, 40.0) for rank in range(4)]
     job = job_of(4, [posix(1, 1, 0.1, calls=1)], mpiio=mpiio, partial=("POSIX",))
     assert job.faults == [] and by_layer(job) == {"mpiio": 40}
+
+
+def test_a_wait_of_unknown_cause_is_no_red_alarm_and_large_calls_get_their_own_remedy():
+    job = gathered(4, [41.0] * 4, 1.0)
+    (found,) = job.faults
+    assert (found.kind, found.least_seconds) == ("collective_wait", 0)
+    assert "romio_cb_write=disable" in found.remedy
+    assert job_verdict(job).tone == "caution" and "cannot tell" in job_verdict(job).text
+    assert job_verdict(gathered(4, [41.0, 41.0, 1.0, 41.0], 1.0)).tone == "bad"
+
+
+def covered(times, size=4 * MIB, has_mpiio=True, opens=1):
+    """Each of 16 ranks writes 256 MiB, which together cover a file so many times."""
+    calls, end = 256 * MIB // size, {"MAX_BYTE_WRITTEN": 4 * GIB // times - 1, "OPENS": opens}
+    rows = [posix(1, rank, 100.0, size, calls) | end for rank in range(16)]
+    mpiio = [above(1, rank, 100.0, size, calls, kind="INDEP_") for rank in range(16)]
+    job = job_of(16, rows, mpiio=mpiio * has_mpiio, names={1: "/scratch/a.h5"})
+    return {found.kind: found for found in job.faults}
+
+
+def test_a_file_that_is_written_twice_is_no_fight_for_locks():
+    assert list(covered(2, size=512)) == ["small_requests"]
+    assert "write_sharing" in covered(16, size=512)
+    found = covered(2)["redundant_writes"]
+    assert found.seconds_lost == pytest.approx(50) and "H5Pset_fill_time" in found.remedy
+
+
+def test_writing_anew_after_reopening_and_appending_are_not_redundant():
+    assert covered(2, opens=2) == {}
+    assert "redundant_writes" not in covered(16, has_mpiio=False)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "first", "most"),
+    [(5.0, "narrow_striping", 1), (100.0, "small_requests", 96), (2.0, "small_requests", 2)],
+)
+def test_larger_calls_get_no_more_from_an_ost_than_it_can_take(seconds, first, most):
+    """4 GiB take one OST 4 s, unless it has shown itself to be faster."""
+    end = {"MAX_BYTE_WRITTEN": 4 * GIB - 1}
+    rows = [posix(1, rank, seconds, 512, 2**19) | end for rank in range(16)]
+    faults = diagnose_recording(made_log(16, rows, osts={1: [0]})).faults
+    small = next(found for found in faults if found.kind == "small_requests")
+    assert faults[0].kind == first and small.seconds_lost == pytest.approx(most, rel=0.05)
 
 
 def progressive(*parts):

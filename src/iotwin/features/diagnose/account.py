@@ -131,5 +131,5 @@ def _streaming(activity: Activity) -> Floats:
     crowd = np.maximum(np.maximum(streams / widths, on_system / activity.system_targets), 1)
     firsts = activity.per_file(np.minimum(activity.top.opens, activity.top.calls))
     work = activity.per_file(activity.moved) * crowd / PLAIN_RATE + firsts * _FIRST_CALL_SECONDS
-    longest = activity.most_per_file(activity.slowest_rank(activity.data_seconds))
+    longest = activity.longest_per_file(activity.data_seconds)
     return activity.data_seconds * ratio(ratio(work, streams), longest)[activity.file]

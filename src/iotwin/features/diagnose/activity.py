@@ -99,6 +99,10 @@ class Activity:
         slowest: Floats = self.dealt_seconds.amounts[0]
         return slowest * ratio(seconds, self.seconds)
 
+    def longest_per_file(self, seconds: Floats) -> Floats:
+        """Of a part of each row's time, the most that one rank spent on each file."""
+        return self.most_per_file(self.slowest_rank(seconds))
+
     def per_file(self, values: NDArray[Any]) -> Floats:
         return np.bincount(self.file, values, len(self.used)).astype(np.float64)
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from iotwin.features.diagnose.activity import Activity
-from iotwin.features.diagnose.findings import worst_row
+from iotwin.features.diagnose.findings import worst_loss
 from iotwin.recording.usage import Direction, Floats
 
 # Darshan is often built without its HDF5 and PnetCDF modules. NetCDF may lie on either.
@@ -59,8 +59,10 @@ _SENTENCES: dict[str, dict[str, str]] = {
         "go on with independent calls. A barrier would only move the wait out of the log.",
         "once": "Time the same call twice in one run: if only the first is slow, the cost is "
         "MPI's start-up, such as connecting the ranks, and a matter for its settings.",
-        "-late": "Give each rank fewer and longer pieces in each call.",
+        "-late": "If a call has many small pieces, give each rank fewer and longer ones.",
         "-late hdf5": "Select whole rows or chunks, not points or columns.",
+        "-late large": "If each call is one piece, aggregators have nothing to merge: try "
+        "independent calls, or ROMIO's hint romio_cb_{way}=disable.",
         "-late parallel": "To tell uneven work from MPI-IO's own, record a run with a barrier "
         "before each call: a wait that stays is MPI-IO's.",
     },
@@ -114,6 +116,14 @@ _SENTENCES: dict[str, dict[str, str]] = {
         "": "Read each part once, and keep it in memory.",
         "parallel": "Broadcast what several ranks need.",
     },
+    "redundant_writes": {
+        "": "Write each part once, when its values are final.",
+        "hdf5": "If the first pass is HDF5's fill values, call H5Pset_fill_time(plist, "
+        "H5D_FILL_TIME_NEVER). If it writes chunks again, write whole chunks, or make the cache "
+        "hold them (H5Pset_chunk_cache).",
+        "netcdf": "If the first pass is fill values, call nc_set_fill with NC_NOFILL.",
+        "pnetcdf": "If the first pass is fill values, call ncmpi_set_fill with NC_NOFILL.",
+    },
     "rank_imbalance": {
         "": "Let every rank read and write its own part, instead of passing the data through a "
         "few ranks.",
@@ -131,8 +141,7 @@ def remedy_for(
     kind: str, activity: Activity, saved: Mapping[Direction, Floats], *traits: str, **values: str
 ) -> str:
     """For the file and the direction that lose most."""
-    way = max(saved, key=lambda way: saved[way].sum())
-    row = worst_row(activity, saved[way])
+    way, row = worst_loss(activity, saved)
     place = activity.file[row]
     file = activity.files[place]
     known = [name for name, rows in activity.libraries.items() if activity.used[place] in rows.file]

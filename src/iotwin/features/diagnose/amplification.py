@@ -9,8 +9,8 @@ from iotwin.features.diagnose.account import storage_metadata
 from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.advice import remedy_for
 from iotwin.features.diagnose.costs import collective_share
-from iotwin.features.diagnose.findings import DATA, Estimate, worst_row
-from iotwin.features.diagnose.layers import Passage, passage
+from iotwin.features.diagnose.findings import DATA, Estimate, worst_loss, worst_row
+from iotwin.features.diagnose.layers import passage
 from iotwin.page.findings import Finding
 from iotwin.recording.usage import DIRECTIONS, UNKNOWN, Direction, Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
@@ -24,9 +24,9 @@ def check_sieving(activity: Activity) -> Iterator[Estimate]:
     """MPI-IO serves a call with holes by moving the whole range, and reads it before a write."""
     if not activity.beneath[2].any():
         return
-    passages = {way: passage(activity, way) for way in DIRECTIONS}
     sieved, refilled = {}, {}
-    for way, through in passages.items():
+    for way in DIRECTIONS:
+        through = passage(activity, way)
         wasted = (activity.time[way] - through.collective) * through.unasked
         # Where aggregators moved the bytes, a few independent calls beside them are not the cause.
         is_gathered = 2 * through.aggregators <= activity.sharers(way)[activity.file]
@@ -36,7 +36,7 @@ def check_sieving(activity: Activity) -> Iterator[Estimate]:
     # Sieved writes lock their range, so ranks take turns and then wait for each other to close.
     closing = activity.time["meta"] - storage_metadata(activity)
     writing = activity.time["write"]
-    turns = activity.most_per_file(activity.slowest_rank(writing))[activity.file]
+    turns = activity.longest_per_file(writing)[activity.file]
     sieved["write"] *= 1 + ratio(np.minimum(closing, turns * activity.top.members), writing)
     for kind, title, calls, saved in (
         ("data_sieving", "Data sieving", "independent", sieved),
@@ -44,42 +44,40 @@ def check_sieving(activity: Activity) -> Iterator[Estimate]:
     ):
         if not (total := saved["read"] + saved["write"]).any():
             continue
-        way = max(DIRECTIONS, key=lambda way: saved[way].sum())
-        row = worst_row(activity, saved[way])
+        way, row = worst_loss(activity, saved)
         file = activity.file[row]
         # If the job's pieces fill the file, calls that take them together leave no holes.
-        is_dense = passages[way].asked[row] > activity.extents[file] / 2
+        is_dense = passage(activity, way).asked[row] > activity.extents[file] / 2
         is_shared = is_dense and activity.sharers(way)[file] > 1
         finding = Finding(
             kind,
             title,
-            _sieving_evidence(activity, calls, passages, saved),
+            _sieving_evidence(activity, calls, saved),
             remedy_for(kind, activity, saved, *["interleaved"] * bool(is_shared)),
             "medium" if is_dense else "low",
         )
         yield Estimate.of_rows(activity, finding, total, [*DATA, "mpiio_meta"])
 
 
-def _sieving_evidence(
-    activity: Activity,
-    calls: str,
-    passages: dict[Direction, Passage],
-    saved: dict[Direction, Floats],
-) -> str:
+def _sieving_evidence(activity: Activity, calls: str, saved: dict[Direction, Floats]) -> str:
     worst = max(seconds.max() for seconds in saved.values())
     sentences, spent = [], np.zeros(len(activity.file))
-    for way, through in passages.items():
+    for way in DIRECTIONS:
+        through = passage(activity, way)
         if (chosen := saved[way] > 0.01 * worst).any():
             asked, moved, filled = (
                 format_bytes(activity.most_per_file(volume * chosen).sum())
                 for volume in (through.asked, through.moved, through.filled)
             )
-            done = f"read {moved}" if way == "read" else f"read {filled} and wrote {moved}"
+            # Reading ahead of a file's end takes time, but returns no bytes.
+            first = f"read {filled} and " * bool(through.filled[chosen].any())
+            done = f"read {moved}" if way == "read" else f"{first}wrote {moved}"
             sentences.append(f"To serve {calls} {way}s of {asked}, MPI-IO {done}.")
             spent += activity.time[way] * chosen
     return (
-        f"{' '.join(sentences)} It moves the holes between a call's pieces along with them. The "
-        f"slowest rank spent {format_seconds(activity.by_rank(spent).max())} on these calls, in "
+        f"{' '.join(sentences)} It moves the holes between a call's pieces along with them, and "
+        "reads a range before it writes there. The slowest rank spent "
+        f"{format_seconds(activity.by_rank(spent).max())} on these calls, in "
         f"{counted(np.count_nonzero(activity.per_file(spent)), 'file')}."
     )
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.advice import remedy_for
-from iotwin.features.diagnose.findings import Estimate, worst_row
+from iotwin.features.diagnose.findings import Estimate, worst_loss, worst_row
 from iotwin.features.diagnose.layers import PLAIN_COPY_RATE, PLAIN_RATE, Passage, passage
 from iotwin.features.diagnose.striping import usable_stripes
+from iotwin.features.diagnose.weights import LARGE_CALL
 from iotwin.page.findings import Finding
 from iotwin.recording.usage import DIRECTIONS, Direction, Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
@@ -25,9 +26,9 @@ _BUFFER = 16 * 2**20
 def check_collectives(activity: Activity) -> Iterator[Estimate]:
     if not (activity.top.read.collective > 0).any() | (activity.top.write.collective > 0).any():
         return
-    passages = {way: passage(activity, way) for way in DIRECTIONS}
     funnelled, waits = {}, {}
-    for way, through in passages.items():
+    for way in DIRECTIONS:
+        through = passage(activity, way)
         is_few = _usable_aggregators(activity, way, through) >= _FEW * through.aggregators
         is_few &= (through.aggregators > 0) & (activity.top[way].collective > 0)
         # Passing data to aggregators takes a time that follows the bytes; waiting does not.
@@ -37,9 +38,9 @@ def check_collectives(activity: Activity) -> Iterator[Estimate]:
         waits[way] = wait * (wait > _USUAL_WAIT * activity.time[way])
         funnelled[way] = _funnelled(activity, way, through, exchange) * is_few
     if (funnelled["read"] + funnelled["write"]).any():
-        yield _few_aggregators(activity, passages, funnelled)
+        yield _few_aggregators(activity, funnelled)
     if (waits["read"] + waits["write"]).any():
-        yield _waiting(activity, passages, waits)
+        yield _waiting(activity, waits)
 
 
 def _usable_aggregators(activity: Activity, way: Direction, through: Passage) -> Floats:
@@ -63,12 +64,9 @@ def _funnelled(activity: Activity, way: Direction, through: Passage, exchange: F
     return saved
 
 
-def _few_aggregators(
-    activity: Activity, passages: dict[Direction, Passage], saved: dict[Direction, Floats]
-) -> Estimate:
-    way = max(DIRECTIONS, key=lambda way: saved[way].sum())
-    row, through = worst_row(activity, saved[way]), passages[way]
-    file, time = activity.file[row], activity.time[way]
+def _few_aggregators(activity: Activity, saved: dict[Direction, Floats]) -> Estimate:
+    way, row = worst_loss(activity, saved)
+    file, time, through = activity.file[row], activity.time[way], passage(activity, way)
     stripes, usable = activity.stripe_counts[file], _usable_aggregators(activity, way, through)[row]
     spent, inside = (activity.slowest_rank(seconds)[row] for seconds in (time, through.inside))
     finding = Finding(
@@ -94,9 +92,7 @@ def _few_aggregators(
     return Estimate.of_rows(activity, finding, saved["read"] + saved["write"])
 
 
-def _waiting(
-    activity: Activity, passages: dict[Direction, Passage], waits: dict[Direction, Floats]
-) -> Estimate:
+def _waiting(activity: Activity, waits: dict[Direction, Floats]) -> Estimate:
     """A rank that comes late waits least, so ranks' times in the calls differ by its delay."""
     rows = waits["read"] + waits["write"]
     waited = activity.by_rank(rows)
@@ -107,9 +103,9 @@ def _waiting(
     spread = float(np.ptp(times))
     is_late = spread > activity.by_rank(rows * (activity.file == file)).max() / 2
     spent = storage = np.zeros(len(rows))
-    for way, through in passages.items():
+    for way in DIRECTIONS:
         spent = spent + activity.time[way] * (waits[way] > 0)
-        storage = storage + (activity.time[way] - through.inside) * (waits[way] > 0)
+        storage = storage + (activity.time[way] - passage(activity, way).inside) * (waits[way] > 0)
     evidence = (
         f"Rank {rank:,} spent {format_seconds(activity.by_rank(spent)[rank])} in MPI-IO's reads "
         f"and writes. The POSIX calls beneath account for "
@@ -128,6 +124,8 @@ def _waiting(
         )
     longest = max((activity.top[way].longest * (waits[way] > 0)).max() for way in DIRECTIONS)
     traits = ["late"] * bool(is_late)
+    if activity.per_file(activity.moved - LARGE_CALL * activity.top.calls)[file] >= 0:
+        traits.append("large")
     if not is_late and longest > waited[rank] / 2:
         evidence += f" A single call took {format_seconds(longest)}."
         traits.append("once")

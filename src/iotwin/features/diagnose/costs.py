@@ -11,7 +11,15 @@ import numpy as np
 
 from iotwin.features.diagnose.activity import Activity, ratio, remembered
 from iotwin.features.diagnose.layers import passage
-from iotwin.features.diagnose.weights import CALL, JUMP, LARGE_CALL, LOCK, MEMORY_RATE, SYNC
+from iotwin.features.diagnose.weights import (
+    CALL,
+    JUMP,
+    LARGE_CALL,
+    LOCK,
+    MEMORY_RATE,
+    SYNC,
+    TARGET_RATE,
+)
 from iotwin.recording.usage import UNKNOWN, Direction, Floats, Ints, Transfers, Usage
 from iotwin.workload.totals import BIN_LIMITS
 
@@ -36,6 +44,8 @@ class Traffic:
     # The time that a remedy can act on, and the most that any could save.
     seconds: Floats
     ceiling: Floats
+    # The share of the time that a shared file's OSTs need for the bytes, whatever the calls.
+    saturation: Floats
 
     @property
     def alignment_weight(self) -> Floats:
@@ -50,12 +60,14 @@ class Traffic:
 
     @property
     def streaming(self) -> Floats:
-        """The share of the weight that large calls in order would have too."""
-        return ratio(self.bytes + (self.calls - self.surplus) * CALL, self.weight)
+        """The share of the time that large calls in order would take too."""
+        plain = self.bytes + (self.calls - self.surplus) * CALL
+        return np.maximum(ratio(plain, self.weight), self.saturation)
 
     def saved(self, removed: Floats) -> Floats:
         """The seconds of each row that go with this much weight."""
-        return np.minimum(self.seconds * ratio(removed, self.weight), self.ceiling)
+        share = np.minimum(ratio(removed, self.weight), 1 - self.saturation)
+        return np.minimum(self.seconds * share, self.ceiling)
 
 
 @remembered
@@ -106,7 +118,27 @@ def traffic(activity: Activity, direction: Direction) -> Traffic:
         syncs=syncs,
         seconds=steady,
         ceiling=np.maximum(time - activity.bytes[direction] / MEMORY_RATE, 0),
+        saturation=_saturation(activity, direction, volume),
     )
+
+
+def _saturation(activity: Activity, direction: Direction, volume: Floats) -> Floats:
+    moved = activity.per_file(volume / activity.copies)
+    if direction == "read":
+        # What is read again may come from the clients' caches.
+        moved = np.minimum(moved, activity.extents)
+    longest = activity.longest_per_file(activity.time[direction])
+    share = ratio(moved, activity.stripe_counts * TARGET_RATE * longest)
+    # OSTs that did better than that have a limit which is not known.
+    return np.where((activity.sharers(direction) > 1) & (share <= 1), share, 0)[activity.file]
+
+
+def times_written(activity: Activity, volume: Floats) -> Floats:
+    """For each file, how often these bytes of its rows cover it; 0 if its size is unknown.
+    Reopening a file to write it anew does not count."""
+    opens = np.maximum(activity.opens / activity.copies, activity.top.opens)
+    once = volume / np.maximum(opens / activity.top.members, 1)
+    return ratio(activity.per_file(once), activity.reach("write"))
 
 
 def collective_share(activity: Activity, direction: Direction) -> Floats:
@@ -116,15 +148,13 @@ def collective_share(activity: Activity, direction: Direction) -> Floats:
 
 
 def _contended(activity: Activity, volume: Floats, later: Floats, strided: Floats) -> Floats:
-    shared = (activity.sharers("write") > 1)[activity.file]
+    others = activity.sharers("write") - 1
     unit = activity.stripe_sizes[activity.file]
     interleaved = strided * (ratio(volume, strided + activity.opens) < unit)
-    # Reopening a file to write it anew is not an overlap.
-    passes = np.maximum(activity.opens / activity.copies / activity.top.members, 1)
-    written = activity.per_file(activity.bytes["write"] / passes)
-    reach = activity.reach("write")
-    overlapping = np.clip(1 - ratio(reach, written), 0, 1) * (reach > 0)
-    return np.where(shared, np.maximum(interleaved, later * overlapping[activity.file]), 0)
+    again = np.maximum(times_written(activity, activity.bytes["write"]) - 1, 0)
+    # Ranks collide if most of them write the same bytes, not if the job makes two passes.
+    overlapping = (again / (again + 1) * (2 * again >= others))[activity.file]
+    return np.where(others[activity.file] > 0, np.maximum(interleaved, later * overlapping), 0)
 
 
 def _misaligned_writes(usage: Usage) -> Floats:

@@ -46,7 +46,7 @@ def check_crowding(activity: Activity) -> Iterator[Estimate]:
         moved = traffic(activity, way)
         seconds = activity.time[way] * moved.streaming * gains[activity.file]
         saved[way] = np.minimum(seconds, moved.ceiling)
-    longest = activity.most_per_file(activity.slowest_rank(activity.data_seconds))
+    longest = activity.longest_per_file(activity.data_seconds)
     crowds.sort(key=lambda crowd: -crowd.gain * longest[crowd.files].sum())
     targets = list(dict.fromkeys(crowd.target for crowd in crowds))
     finding = Finding(

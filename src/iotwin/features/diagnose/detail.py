@@ -51,7 +51,7 @@ class Heat:
 
 
 def slowest_files(activity: Activity, most: int) -> list[FileCost]:
-    seconds = activity.most_per_file(activity.slowest_rank(activity.seconds)) / activity.overlap
+    seconds = activity.longest_per_file(activity.seconds) / activity.overlap
     calls = activity.per_file(activity.top.calls)
     read, written = (activity.per_file(activity.bytes[way]) for way in DIRECTIONS)
     sharers, files = activity.sharers(), []

@@ -1,6 +1,6 @@
 """How what a check finds is turned into seconds lost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from iotwin.features.diagnose.activity import Activity
 from iotwin.page.findings import Finding
-from iotwin.recording.usage import Floats
+from iotwin.recording.usage import Direction, Floats
 
 # The parts of a row's time: reads and writes, and other calls, on storage and inside MPI-IO.
 Part = Literal["data", "meta", "mpiio_data", "mpiio_meta"]
@@ -68,10 +68,16 @@ def seconds_lost(activity: Activity, saved: Floats) -> float:
 
 def worst_files(activity: Activity, seconds: Floats) -> list[str]:
     """The files whose records have most of these seconds."""
-    by_file = activity.most_per_file(activity.slowest_rank(seconds))
+    by_file = activity.longest_per_file(seconds)
     worst = np.argsort(-by_file, kind="stable")[:_NAMED_FILES]
     return [activity.files[n].name for n in worst if by_file[n] > 0.1 * by_file[worst[0]]]
 
 
 def worst_row(activity: Activity, seconds: Floats) -> int:
     return int(np.argmax(activity.slowest_rank(seconds)))
+
+
+def worst_loss(activity: Activity, saved: Mapping[Direction, Floats]) -> tuple[Direction, int]:
+    """The direction that loses most, and its worst row."""
+    way = max(saved, key=lambda way: saved[way].sum())
+    return way, worst_row(activity, saved[way])

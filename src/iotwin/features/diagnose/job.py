@@ -35,6 +35,7 @@ CHECKS = (
     load.check_imbalance,
     load.check_metadata,
     load.check_redundant_reads,
+    load.check_redundant_writes,
 )
 CAUTIONS = (cautions.check_cached_reads, cautions.check_partial)
 
@@ -134,14 +135,13 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
     ]
     best = np.max([np.zeros(activity.ranks), *(estimate.saved for estimate in reported)], axis=0)
 
-    program = job.command.partition(" ")[0].rpartition("/")[2]
     slow = {target for f in faults if f.kind == "slow_target" for target in f.targets}
     # One group of files for each file system, so that no job counts as several witnesses.
     longest = {g.system: g for g in sorted(peers, key=lambda g: g.usual_seconds * len(g.files))}
     rates = [
         TargetRates(
             system,
-            f"{program} {job.ranks} {group.likeness}",
+            f"{job.program} {job.ranks} {group.likeness}",
             np.array(group.targets),
             group.usual_rate * np.exp(-group.lags()[0]),
             [t for a in accusations if a.peers.system == system for t in a.targets if t in slow],
@@ -150,7 +150,7 @@ def diagnose_activity(activity: Activity) -> Diagnosis:
     ]
     return Diagnosis(
         log=activity.recording.path,
-        program=program,
+        program=job.program,
         job_id=job.job_id,
         start=job.start,
         ranks=job.ranks,

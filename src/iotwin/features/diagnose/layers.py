@@ -71,7 +71,7 @@ def passage(activity: Activity, direction: Direction) -> Passage:
     busiest *= ratio(storage, both)
 
     time, calls = activity.time[direction] * is_above, activity.top[direction]
-    longest = activity.most_per_file(activity.slowest_rank(time))
+    longest = activity.longest_per_file(time)
     together = calls.collective.clip(min=0)
     # In a collective call, every rank waits for the busiest aggregator.
     waited = ratio(busiest, longest) * (activity.per_file(together) > 0)

@@ -8,6 +8,7 @@ from iotwin.features.diagnose.account import storage_metadata
 from iotwin.features.diagnose.activity import Activity, ratio
 from iotwin.features.diagnose.advice import remedy_for
 from iotwin.features.diagnose.amplification import wanted_share
+from iotwin.features.diagnose.costs import times_written, traffic
 from iotwin.features.diagnose.findings import DATA, Estimate, worst_files
 from iotwin.page.findings import Finding
 from iotwin.recording.usage import DIRECTIONS, Floats
@@ -18,6 +19,8 @@ _METADATA_CALL_SECONDS = 0.005
 # Ranks with equal work often differ by half; a straggler stands well clear of that.
 _STRAGGLER_FACTOR = 3
 _STRAGGLER_SECONDS = 1.0
+# Headers and indexes are always written again, but do not cover a file this often.
+_TIMES_WRITTEN = 1.5
 
 
 def check_imbalance(activity: Activity) -> Iterator[Estimate]:
@@ -118,6 +121,35 @@ def check_redundant_reads(activity: Activity) -> Iterator[Estimate]:
         f"rank read there for {format_seconds(float(reading.max()))}.",
         remedy_for("redundant_reads", activity, {"read": seconds}),
         # Repeats may have come from a cache, and then cost less than their share.
+        "low",
+    )
+    yield Estimate.of_rows(activity, finding, seconds)
+
+
+def check_redundant_writes(activity: Activity) -> Iterator[Estimate]:
+    """Bytes written beyond a file's extent replaced others, such as a library's fill values."""
+    written, moved = activity.bytes["write"], traffic(activity, "write")
+    # The extent comes from the POSIX calls, of which a log may lack some.
+    seen = ratio(activity.per_file(moved.bytes / activity.copies), activity.per_file(written))
+    # To Darshan, ranks that append all start at offset 0, so only MPI-IO's ranks are added up.
+    writers = np.maximum(activity.per_file(activity.top.members * (written > 0)), 1)[activity.file]
+    own = written / np.where(activity.top.layer == "mpiio", 1, writers)
+    times = times_written(activity, own) * seen.clip(max=1)
+    again = np.where(times >= _TIMES_WRITTEN, 1 - ratio(1, times), 0)
+    seconds = np.minimum(moved.seconds * moved.streaming * again[activity.file], moved.ceiling)
+    if not seconds.any():
+        return
+    files = activity.per_file(seconds) > 0
+    writing = activity.by_rank(activity.time["write"] * files[activity.file])
+    finding = Finding(
+        "redundant_writes",
+        "The same bytes are written again",
+        f"The writes to {counted(files.sum(), 'file')} came to "
+        f"{format_bytes(written[files[activity.file]].sum())}, though they reach over only "
+        f"{format_bytes(activity.reach('write')[files].sum())}. The slowest rank wrote there for "
+        f"{format_seconds(float(writing.max()))}.",
+        remedy_for("redundant_writes", activity, {"write": seconds}),
+        # A cache may have merged the passes, and the program may need each.
         "low",
     )
     yield Estimate.of_rows(activity, finding, seconds)

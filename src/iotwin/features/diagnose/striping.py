@@ -57,7 +57,7 @@ def check_striping(activity: Activity) -> Iterator[Estimate]:
     row = worst_row(activity, seconds)
     worst = int(activity.file[row])
     volume, count = activity.per_file(activity.moved)[worst], activity.stripe_counts[worst]
-    spent = activity.most_per_file(activity.slowest_rank(activity.data_seconds))[worst]
+    spent = activity.longest_per_file(activity.data_seconds)[worst]
     evidence = (
         f"{activity.sharers()[worst]:,.0f} ranks moved {format_bytes(volume)} through a file on "
         f"{counted(count, 'OST')}, at {format_rate(volume / spent)}."

@@ -134,7 +134,7 @@ def accuse(peers: Peers) -> Iterator[Accusation]:
 def check_targets(activity: Activity, accusations: Sequence[Accusation]) -> Iterator[Estimate]:
     """The files on a slow target would have taken as long as their peers."""
     excess, costs = np.zeros(len(activity.used)), []
-    longest = activity.most_per_file(activity.slowest_rank(activity.data_seconds))
+    longest = activity.longest_per_file(activity.data_seconds)
     for one in accusations:
         files = one.peers.files[one.files]
         excess[files] = np.maximum(1 - np.exp(-one.peers.lag[one.files]), 0)

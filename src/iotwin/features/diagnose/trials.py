@@ -39,6 +39,7 @@ _UNTRIABLE = {
     "amplification": "a twin does not know the holes in the application's file views.",
     "data_sieving": "a twin does not know the holes in the application's file views.",
     "read_amplification": "a log does not say which parts of its chunks the application wanted.",
+    "redundant_writes": "only the application can say which of its writes are not needed.",
     "collective_wait": "only the application can say how its work and pieces may be divided.",
     "missing_files": "only the application can say where it need not look.",
     "directory_churn": "only the application can say where its scratch files may lie.",

@@ -16,3 +16,5 @@ SYNC = MIB
 LARGE_CALL = MIB
 # No remedy is credited with moving data faster than one core copies it.
 MEMORY_RATE = 4 * 2**30
+# Nor are better calls credited with getting more than this from one OST.
+TARGET_RATE = 2**30

@@ -60,6 +60,12 @@ class Entry:
         return self.nodes.hours(self.seconds_lost)
 
     @property
+    def least_seconds(self) -> float:
+        """The lower end of the range of the surest remedy."""
+        ends = [found.least_seconds or 0 for found in self.job.faults if found.kind in self.faults]
+        return min(max(ends, default=0), self.seconds_lost)
+
+    @property
     def unexplained_seconds(self) -> float:
         return sum(part.unexplained_seconds for part in self.counted)
 

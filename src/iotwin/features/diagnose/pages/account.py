@@ -3,7 +3,7 @@
 from iotwin.features.diagnose.account import LayerAccount
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.job import Diagnosis
-from iotwin.features.diagnose.layers import PLAIN_RATE
+from iotwin.features.diagnose.layers import PLAIN_COPY_RATE, PLAIN_RATE
 from iotwin.page.blocks import Block, Section, Table
 from iotwin.support.units import format_rate, format_seconds
 from iotwin.workload.backends import LAYER_TITLES
@@ -33,7 +33,9 @@ def account_section(job: Diagnosis, activity: Activity) -> Section:
         Table(("Layer", "Time", *_CAUSES.values()), rows),
         "This is the slowest rank's time. A layer's time leaves out the layers beneath it. "
         "Plain streaming is the time that the bytes asked for may take on ordinary storage, at "
-        f"{format_rate(PLAIN_RATE)} for each rank and target.",
+        f"{format_rate(PLAIN_RATE)} for each rank and target, and "
+        f"{format_rate(PLAIN_COPY_RATE)} inside a library. Minor causes are known, but their "
+        "remedies would gain little. Unexplained is whatever those three columns leave.",
     ]
     if len(job.faults) > 1:
         shares = (f"{f.kind} {format_seconds(f.seconds_explained)}" for f in job.faults)

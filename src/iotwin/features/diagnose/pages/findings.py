@@ -38,8 +38,10 @@ def job_verdict(job: Diagnosis) -> Toned:
     return Toned(
         f"{worst.title}{f' ({targets})' * bool(targets)}: about "
         f"{format_seconds(worst.seconds_lost)} lost ({gain_range(worst)}), of the slowest "
-        f"rank's {spent}" + f"; {rest}" * job.mostly_unexplained,
-        "bad",
+        f"rank's {spent}"
+        + "; the log cannot tell whether the remedy will help" * (not worst.least_seconds)
+        + f"; {rest}" * job.mostly_unexplained,
+        "bad" if any(fault.least_seconds for fault in job.faults) else "caution",
     )
 
 

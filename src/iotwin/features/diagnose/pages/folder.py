@@ -19,13 +19,7 @@ from iotwin.features.diagnose.pages.groups import (
 )
 from iotwin.features.diagnose.pages.tables import PART_FIELDS
 from iotwin.features.diagnose.pages.targets import target_blocks, target_name
-from iotwin.page.blocks import (
-    Block,
-    Page,
-    Section,
-    Table,
-    Toned,
-)
+from iotwin.page.blocks import Block, Page, Section, Table, Toned
 from iotwin.page.words import listed, shortened
 from iotwin.support.units import counted, format_seconds
 
@@ -159,7 +153,6 @@ def _job_cells(entry: Entry) -> dict[str, str]:
         "Log": _short_name(entry.job.log),
         "User": entry.user,
         "Started": f"{started:%Y-%m-%d}" if started else "-",
-        "Ranks": f"{entry.job.ranks:,}",
         "Nodes": _MARKS[nodes.source] + count,
         "Run": format_seconds(entry.job.run_seconds),
         "I/O": format_seconds(entry.io_seconds),
@@ -171,7 +164,7 @@ def _job_blocks(ranked: Sequence[Entry]) -> list[Block]:
     rows = [
         _job_cells(entry)
         | {
-            "Lost": format_seconds(entry.seconds_lost),
+            "Lost": format_seconds(entry.seconds_lost) + "?" * (not entry.least_seconds),
             "Node-hours lost": hours_text(entry.node_hours_lost),
             "Findings": ", ".join(list(entry.faults)[:2]),
         }
@@ -180,7 +173,12 @@ def _job_blocks(ranked: Sequence[Entry]) -> list[Block]:
     hint = "Diagnose a log on its own for its evidence and remedies; --export lists every job."
     if len(losing) > len(rows):
         hint = f"{len(losing):,} jobs lose time. {hint}"
-    return [Table.of(rows, 10), hint] if losing else []
+    least = sum(entry.nodes.hours(entry.least_seconds) for entry in losing)
+    doubt = (
+        f"The losses are estimates. At the lower ends of their ranges, they come to "
+        f"{hours_text(least)} node-hours. A ? means that the remedy may gain nothing."
+    )
+    return [Table.of(rows, 10), doubt, hint] if losing else []
 
 
 def _unexplained_blocks(ranked: Sequence[Entry]) -> list[Block]:

@@ -60,6 +60,7 @@ def export_tables(data: dict[str, Any]) -> dict[str, "pl.DataFrame"]:
             started=str,
             **dict.fromkeys(("nodes", "node_hours", "node_hours_lost"), float),
             **dict.fromkeys(("nodes_from", "copy_of"), str),
+            **dict.fromkeys(("streaming_seconds", "minor_seconds", "unexplained_seconds"), float),
         ),
         frame(
             findings,
