@@ -60,8 +60,8 @@ def burst(
         )
         if interval is None:
             cautions.append(
-                "The log shows no computation between two bursts. For the job's efficiency, give "
-                "--interval."
+                "The log shows no computation between two bursts, so bursts with short pauses "
+                "count as one. For the job's efficiency, give --interval and, if needed, --size."
             )
     if size is None:
         raise InputError("give --size, or a job's log to take it from")

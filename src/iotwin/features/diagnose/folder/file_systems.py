@@ -47,11 +47,11 @@ def split_by_file_system(activity: Activity, job: Diagnosis) -> list[Part]:
         """By the first of the weights that says anything, but none gets more than its time."""
         offered = map(np.array, (*choices, times * is_busy, np.ones(len(own))))
         weights: Floats = next(weights for weights in offered if weights.any())
-        wanted = seconds * weights / weights.sum()
+        wanted: Floats = seconds * weights / weights.sum()
         room = np.maximum(times - wanted, 0)
         excess = np.maximum(wanted - times, 0).sum()
         if 0 < excess <= room.sum():
-            return np.minimum(wanted, times) + excess * room / room.sum()
+            wanted = np.minimum(wanted, times) + excess * room / room.sum()
         return wanted
 
     def spread(fault: Finding) -> Floats:

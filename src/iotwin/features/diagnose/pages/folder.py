@@ -24,7 +24,7 @@ from iotwin.page.words import listed, shortened
 from iotwin.support.units import counted, format_seconds
 
 _MARKS = {"log": "", "ranks_per_node": "~", "ranks": "<="}
-_LISTED_JOBS, _LONGEST_NAME = 25, 32
+_LISTED_JOBS, _LONGEST_NAME = 25, 30
 
 
 def folder_page(survey: Survey) -> Page:
@@ -147,12 +147,11 @@ def _short_name(log: Path) -> str:
 
 
 def _job_cells(entry: Entry) -> dict[str, str]:
-    started, nodes = entry.started, entry.nodes
+    nodes = entry.nodes
     count = f"{nodes.number:,.0f}" if nodes.number >= 1 else f"{nodes.number:.2g}"
     return {
         "Log": _short_name(entry.job.log),
         "User": entry.user,
-        "Started": f"{started:%Y-%m-%d}" if started else "-",
         "Nodes": _MARKS[nodes.source] + count,
         "Run": format_seconds(entry.job.run_seconds),
         "I/O": format_seconds(entry.io_seconds),

@@ -46,7 +46,7 @@ def groups_json(survey: Survey) -> list[dict[str, Any]]:
 
 
 def group_sections(survey: Survey) -> list[Section]:
-    sections = []
+    sections: list[Section] = []
     for keys, groups in survey.groups.items():
         if groups and keys != ("period",):
             shown = 10 if survey.view.grouping == Grouping() else 50
