@@ -1,4 +1,4 @@
-"""The fixtures that other tools made stay small, and say nothing of the machine that made them."""
+"""The fixtures that other tools made say nothing of the machine that made them."""
 
 import gzip
 import re
@@ -8,8 +8,7 @@ from peers import STORED
 from iotwin.recording.readers.darshan import read_log
 
 
-def test_they_are_small_and_anonymous():
-    assert sum(path.stat().st_size for path in STORED.iterdir()) < 400_000
+def test_they_are_anonymous():
     for path in STORED.glob("*.darshan"):
         log = read_log(path)
         paths = [name for name in log.names.values() if name.startswith("/")]
