@@ -45,6 +45,19 @@ def test_a_run_needs_neither_utf8_nor_standard_error(tmp_path):
     assert "dätä" in (tmp_path / "ö" / "workload.yaml").read_text("utf-8")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "locale", ["", "env -u LC_ALL -u LC_CTYPE -u PYTHONCOERCECLOCALE LANG=C"], ids=["ascii", "C"]
+)
+def test_a_recorded_command_gets_its_environment_and_input_unchanged(locale, tmp_path):
+    command = "sh -c 'env | grep -av -e ^LD_PRELOAD= -e ^IOTWIN_RECORD -e ^_= | sort; cat'"
+    plain, recorded = (
+        shell(f"printf 'caf\\351' | ODD=$'\\351' {locale} {before} {command}", tmp_path).stdout
+        for before in ("", "iotwin record --")
+    )
+    assert recorded == plain and plain.endswith(b"caf\xe9")
+
+
 def test_a_chart_shows_a_path_that_is_not_utf8():
     def draw(figure):
         axes = figure.subplots()

@@ -15,7 +15,7 @@ import typer
 
 from iotwin.cli import commands
 from iotwin.cli.printing import say
-from iotwin.cli.streams import prepare_streams, restart_in_utf8
+from iotwin.cli.streams import prepare_streams, restart_in_utf8, restore_locale_variable
 from iotwin.support.errors import IotwinError
 from iotwin.support.overlaps import one_command
 from iotwin.support.paths import local
@@ -80,6 +80,7 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 def main() -> None:
     restart_in_utf8()
+    restore_locale_variable()
     prepare_streams()
     # Python's last search for garbage would take a fifth of a short command's time.
     atexit.register(gc.freeze)

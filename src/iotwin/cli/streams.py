@@ -4,6 +4,8 @@ import io
 import locale
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 from iotwin.support.errors import RunError
@@ -14,6 +16,16 @@ def restart_in_utf8() -> None:
     its option, unlike PYTHONUTF8, does not reach the user's own commands."""
     if sys.getfilesystemencoding() != "utf-8" and sys.argv[1:] and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def restore_locale_variable() -> None:
+    """In the C locale Python sets LC_CTYPE, and the user's commands must not get it."""
+    with suppress(OSError):
+        given = Path("/proc/self/environ").read_bytes().split(b"\0")
+        os.environ.pop("LC_CTYPE", None)
+        for name, _, value in (entry.partition(b"=") for entry in given):
+            if name == b"LC_CTYPE":
+                os.environb[name] = value
 
 
 class _Stream(io.FileIO):
