@@ -78,7 +78,9 @@ def test_churn_leaves_out_files_that_stay_and_is_not_counted_as_metadata(diagnos
 
 def test_walking_a_tree_and_removing_old_files_is_neither(diagnosed):
     job = diagnosed(TIDYING)
-    assert job.io_seconds > 0.15 and {finding.kind for finding in job.faults} <= {"metadata"}
+    (found,) = job.faults
+    assert found.kind == "metadata" and "removing" in found.title
+    assert job.io_seconds > 0.15 and job.unexplained_seconds < 0.01
 
 
 def test_slow_calls_on_software_are_named_though_they_are_left_out(tmp_path):

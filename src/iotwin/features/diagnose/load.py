@@ -11,11 +11,19 @@ from iotwin.features.diagnose.amplification import wanted_share
 from iotwin.features.diagnose.costs import times_written, traffic
 from iotwin.features.diagnose.findings import DATA, Estimate, worst_files
 from iotwin.page.findings import Finding
+from iotwin.recording.calls import VERBS
 from iotwin.recording.usage import DIRECTIONS, Floats
 from iotwin.support.units import counted, format_bytes, format_seconds
 
 # A busy metadata server answers within this. Longer waits are stalls, which fewer calls won't cure.
 _METADATA_CALL_SECONDS = 0.005
+_ON_NAMES = [
+    VERBS.index(verb) for verb in ("list", "mkdir", "rmdir", "unlink", "rename", "link", "change")
+]
+_FEWER_NAMES = (
+    "Pack small files into a few large ones, so that there are fewer names to handle. "
+    "Leave tidying up to a small job of its own, or let several processes share it."
+)
 # Ranks with equal work often differ by half; a straggler stands well clear of that.
 _STRAGGLER_FACTOR = 3
 _STRAGGLER_SECONDS = 1.0
@@ -77,22 +85,33 @@ def check_stragglers(activity: Activity, explained: Floats) -> Iterator[Estimate
     yield Estimate(finding, (seconds - usual) * slow, most=seconds * slow)
 
 
+def _calls_on_names(activity: Activity) -> int:
+    """Only a recording has them. Failed ones are a finding of their own."""
+    if activity.recording.source != "recording":
+        return 0
+    rows = activity.recording.calls.rows
+    return int(rows["count"][np.isin(rows["verb"], _ON_NAMES)].sum())
+
+
 def check_metadata(activity: Activity) -> Iterator[Estimate]:
     opens = activity.storage(lambda usage: usage.opens)
     stats, copies = activity.storage(lambda usage: usage.stats), activity.copies
     seconds = storage_metadata(activity)
     opened, asked = float((opens / copies).sum()), float((stats / copies).sum())
     spent = activity.by_rank(seconds)
-    saved = np.minimum(spent, (opened + asked) * _METADATA_CALL_SECONDS)
+    named = _calls_on_names(activity)
+    saved = np.minimum(spent, (opened + asked + named) * _METADATA_CALL_SECONDS)
     if not saved.any():
         return
+    by_names = named > opened + asked
     finding = Finding(
         "metadata",
-        "Opening and closing files",
+        "Listing, renaming and removing files" if by_names else "Opening and closing files",
         f"{counted(opened, 'open')} and {counted(asked, 'stat')} of "
-        f"{counted(len(activity.used), 'file')}, with their closes and seeks, took the slowest "
-        f"rank {format_seconds(float(spent.max()))}.",
-        remedy_for("metadata", activity, {"read": seconds}),
+        f"{counted(len(activity.used), 'file')}, with their closes and seeks"
+        + f" and {counted(named, 'call')} to list or change directories" * bool(named)
+        + f", took the slowest rank {format_seconds(float(spent.max()))}.",
+        _FEWER_NAMES if by_names else remedy_for("metadata", activity, {"read": seconds}),
         "high",
         files=worst_files(activity, seconds),
     )

@@ -68,7 +68,8 @@ def check_lookups(activity: Activity, calls: pl.DataFrame) -> Iterator[Estimate]
             f"The job made {', and '.join(parts)}.",
             "Shorten the search path, such as PYTHONPATH or a list of include directories, and put "
             "first the directories that hold the files. If the program tries names itself, list "
-            "the directory once and remember what is missing.",
+            "the directory once and remember what is missing. If it watches for a file that may "
+            "yet come, let one rank look, and less often.",
             "high",
         ),
     )

@@ -69,6 +69,8 @@ def _less(activity: Activity, estimate: Estimate, taken: dict[str, Floats]) -> E
     left, rows = np.maximum(whole - gone, 0), estimate.rows
     if rows is None:
         saved = np.minimum(estimate.saved, activity.by_rank(left))
+        # Otherwise it would claim a share of the calls that a more exact finding explains.
+        rows = left * ratio(saved, activity.by_rank(left))[activity.top.rank]
     else:
         before, rows = activity.by_rank(rows), rows * ratio(left, whole)
         saved = estimate.saved * ratio(activity.by_rank(rows), before)
@@ -79,9 +81,7 @@ def _less(activity: Activity, estimate: Estimate, taken: dict[str, Floats]) -> E
             finding,
             evidence=f"{finding.evidence} Calls that have a more exact finding, or that ran "
             "behind compute, are not counted in this one.",
-            files=finding.files
-            if finding.targets
-            else worst_files(activity, left if rows is None else rows),
+            files=finding.files if finding.targets else worst_files(activity, rows),
         )
     return replace(estimate, finding=finding, saved=saved, least=least, rows=rows)
 
