@@ -7,6 +7,7 @@ import pytest
 from support import EXAMPLES, FIXTURES
 
 from iotwin.features.mix.stored import read_mix, write_mix
+from iotwin.features.tune.command import tuning_result
 from iotwin.recording.readers import own
 from iotwin.recording.readers.hdf5.directory import process_files
 from iotwin.recording.readers.hdf5.reader import Trace
@@ -59,6 +60,10 @@ def store_recording(folder):
     list_processes(folder, own.written_files(folder))
 
 
+def store_tuning(folder):
+    shutil.copytree(FIXTURES / "released-3b0eb4a" / "stored" / "tune", folder)
+
+
 def of_run(results):
     tables = results.rows, results.latency, results.placement
     return (
@@ -82,6 +87,11 @@ def of_suite(folder):
     return (found.label, found.suite, [x.repeats for x in settings]), [x.broken for x in settings]
 
 
+def of_tuning(folder):
+    page = tuning_result(folder)
+    return (page.verdict, page.data | {"cautions": None}), page.cautions
+
+
 def of_trace(folder):
     trace = Trace(folder)
     return sum(map(len, trace.batches())), trace.is_complete
@@ -98,6 +108,7 @@ FORMATS = {
     "mix": (store_mix, lambda at: ([of_run(x) for two in read_mix(at).runs for x in two], None)),
     "study": (store_study, of_study),
     "suite": (store_suite, of_suite),
+    "tuning": (store_tuning, of_tuning),
     "trace": (store_trace, of_trace),
     "recording": (store_recording, of_recording),
 }
@@ -138,6 +149,13 @@ def silent_cuts(name, folder, count):
 def test_no_cut_and_no_loss_is_silent(name, tmp_path):
     tried, silent = silent_cuts(name, tmp_path / name, 1)
     assert tried > 5 and silent == []
+
+
+def test_a_search_that_has_lost_a_batch_gives_no_verdict(tmp_path):
+    store_tuning(folder := tmp_path / "tune")
+    (folder / "runs" / "0001").rename(folder / "runs" / "0002")
+    with pytest.raises(InputError, match="runs/0001 is missing"):
+        tuning_result(folder)
 
 
 def test_a_written_workload_shows_every_cut_and_can_be_edited(tmp_path):

@@ -26,6 +26,7 @@ from iotwin.running.studies.store import Study, check_new, make_manifest, open_s
 from iotwin.running.studies.tables import read_tables
 from iotwin.support.errors import InputError
 from iotwin.support.output import output_directory
+from iotwin.support.units import counted
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ def start_tuning(
         write_state(draft, state)
         Study(draft, manifest).write_manifest()
     most = min(budget.runs or budget.settings * budget.repeats, budget.settings * budget.repeats)
-    settings = f"{budget.settings:,} of {len(candidates.found):,} settings"
-    return [*candidates.cautions, f"Trying up to {settings}, in at most {most:,} runs."]
+    settings = f"{budget.settings:,} of {counted(len(candidates.found), 'setting')}"
+    return [*candidates.cautions, f"Trying up to {settings}, in at most {counted(most, 'run')}."]
 
 
 def finish_tuning(directory: Path, progress: Progress = ignore_progress) -> Page:
@@ -82,6 +83,12 @@ def finish_tuning(directory: Path, progress: Progress = ignore_progress) -> Page
 def tuning_result(directory: Path) -> Page:
     """Of a search that has finished."""
     state, study = read_state(directory), open_study(directory)
+    if lost := set(range(1, len(state.batches) + 1)) - set(study.runs()):
+        raise InputError(
+            f"is incomplete: runs/{min(lost):04} is missing",
+            place=directory,
+            remedy="Copy the directory again, or measure it anew with 'iotwin tune --resume'.",
+        )
     outcome = state.search().outcome(recorded_trials(study, state))
     site = study.manifest.base / study.site.dir
     cautions = read_tables(directory).cautions
