@@ -91,7 +91,7 @@ class Writer:
                 items.append(Phase.of("", 0, after))
         if steps_in(items) > MAX_STEPS:
             raise InputError(
-                f"its calls repeat too little to fold into {MAX_STEPS:,} steps",
+                f"its calls repeat too little to be written as {MAX_STEPS:,} steps",
                 remedy="Record or trace fewer steps or ranks, or keep a part with --only DIR.",
             )
         return items

@@ -41,7 +41,9 @@ def plan_page(plan: Plan) -> Page:
             *([("Memory held", f"{amount} {holder}")] if held.bytes or held.percent else []),
         ]
     )
-    fit = Table(("Quantity", "Basis", "How"), [(f.quantity, f.basis, f.note) for f in workload.fit])
+    fit = Table(
+        ("Quantity", "Known as", "Note"), [(f.quantity, f.basis, f.note) for f in workload.fit]
+    )
     sections = [
         Section("About", list(filter(None, (workload.description, *workload.notes)))),
         lacks_section(workload.lacks, said=workload.notes),

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from iotwin.page.blocks import Block, Chart, Code, Facts, Page, Table, Toned, text_of, tone_of
 from iotwin.support.text import legible
+from iotwin.support.units import counted
 
 _STYLES = {"good": "green", "caution": "yellow", "bad": "red", "plain": ""}
 _PIPED_WIDTH = 160
@@ -57,4 +58,4 @@ def _print_block(console: Console, block: Block) -> None:
             table.add_row(*map(_styled, row))
         console.print(table)
         if (hidden := len(block.rows) - block.terminal_rows) > 0:
-            console.print(_styled(f"and {hidden:,} more rows", "dim"))
+            console.print(_styled(f"and {counted(hidden, 'more row')}", "dim"))

@@ -13,7 +13,7 @@ from iotwin.plan.program import ALL_NOISE, INDEX_SLOT, Family, Team
 from iotwin.plan.scope import NameList, Part, Scope, Template, are_durations, located, value_of
 from iotwin.plan.terms import RANK_SLOT, Ints, Lanes, Table, Term, combine, constant, evaluate, slot
 from iotwin.support.errors import InputError, did_you_mean
-from iotwin.support.units import INT64_MAX
+from iotwin.support.units import INT64_MAX, counted
 from iotwin.workload import model as written
 from iotwin.workload.expressions import INDEX, Lookup, Value
 from iotwin.workload.model import MAX_RANKS, Workload
@@ -213,7 +213,7 @@ def _team(name: str, team: written.Team, scope: Scope, ranks: int) -> Team:
     if count < 0 or first + count > ranks:
         raise InputError(
             f"team '{name}' reaches rank {max(first, first + count - 1)}, "
-            f"but the job has {ranks} ranks",
+            f"but the job has {counted(ranks, 'rank')}",
             remedy="To change a twin's number of ranks, use 'iotwin transform --ranks'.",
         )
     lanes, rank = rank_lanes(ranks), slot(RANK_SLOT)

@@ -160,7 +160,7 @@ def check_paths(files: list[FileSet]) -> None:
                 raise InputError(
                     f"two different files, of '{others.get(path, family).name}' and "
                     f"'{family.name}', both have the path '{path}'",
-                    remedy="Put {i} in the path, or give families of the same files the same path.",
+                    remedy="Put {i} in the path, or give entries for the same files one path.",
                 )
 
 

@@ -77,7 +77,7 @@ class FileCount:
         if self._most > MAX_FILES:
             raise InputError(
                 f"'{family.name}' has more files than the limit of {MAX_FILES:,}",
-                remedy="Use fewer files, or divide them among several families.",
+                remedy="Use fewer files, or divide them among several entries under 'files'.",
             )
 
     def _merge(self, firsts: Ints, lasts: Ints) -> None:

@@ -347,7 +347,7 @@ def _check_reads(ledger: Ledger, files: dict[int, FileSet]) -> None:
                 raise InputError(
                     f"'read: all' would read nothing, since '{node.family.name}' has no size",
                     place=ledger.program.places[node.site],
-                    remedy="Give the family a 'size'.",
+                    remedy="Give its entry under 'files' a 'size'.",
                 )
     for space, file_set in files.items():
         family, use = file_set.family, file_set.use

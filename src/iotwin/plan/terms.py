@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from iotwin.support.errors import InputError
-from iotwin.support.units import INT64_MAX
+from iotwin.support.units import INT64_MAX, counted
 
 Ints = NDArray[np.int64]
 RANK_SLOT = 0
@@ -55,7 +55,8 @@ class Table:
         outside = (rows < 0) | (rows >= limit)
         if outside.any():
             raise InputError(
-                f"index {rows[outside][0]} is outside table '{self.name}' of {len(self)} entries",
+                f"index {rows[outside][0]} is outside table '{self.name}' "
+                f"of {counted(len(self), 'entry', 'entries')}",
                 remedy="If it lists ranks, change their number with 'iotwin transform --ranks'.",
             )
         return np.searchsorted(self.starts, rows, side="right").astype(np.int64) - 1

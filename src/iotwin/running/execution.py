@@ -26,6 +26,7 @@ from iotwin.running.scratch import Scratch, bytes_by_directory, check_roots, scr
 from iotwin.running.supervisor import LOG, Supervisor
 from iotwin.running.workspace import note_directory, records_directory
 from iotwin.support.errors import InputError, RunError, os_errors_as
+from iotwin.support.units import counted
 from iotwin.workload.backends import BACKENDS
 from iotwin.workload.totals import moved_bytes
 
@@ -234,7 +235,7 @@ def probe_nodes(ranks: int, settings: RunSettings, workspace: Path) -> list[int]
         nodes: list[int] = json.loads(answer.read_text())["node_of"] if answer.exists() else []
         if len(nodes) != ranks:
             raise RunError(
-                f"the launcher started a job of {len(nodes)} ranks instead of {ranks}",
+                f"the launcher started a job of {counted(len(nodes), 'rank')} instead of {ranks}",
                 remedy=log.read_text(errors="replace").strip()[-600:]
                 or "Use the launcher of the engine's MPI; srun may need --mpi=pmi2.",
             )

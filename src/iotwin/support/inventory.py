@@ -13,6 +13,7 @@ INVENTORY = ".iotwin-files"
 _NO_CONTENT = (".iotwin-draft-", ".iotwin-records-", "lost+found")
 # Copying a directory gives its files slightly different times.
 _COPYING_SECONDS = 2
+_UNLISTED = f"which iotwin did not create, unless the hidden file {INVENTORY} was lost"
 
 
 def entries(directory: Path) -> list[Path]:
@@ -40,7 +41,7 @@ def refuse_others_files(directory: Path) -> None:
     own = read_inventory(directory)
     for name in _names(directory):
         if name not in own:
-            cause = "which iotwin did not create"
+            cause = "which iotwin did not create" if own else _UNLISTED
         elif _is_changed(directory, name, own[name]):
             cause = "which has been changed since iotwin wrote it"
         else:

@@ -56,7 +56,7 @@ _GONE_WITH_DATASETS = {
     "Filters are gone, so the data is stored at its full size": {"filters"},
     "Fill values are not written": {"fill", "fill_time"},
     "The points of one call lie side by side": {"points"},
-    "Only a family's compressibility is kept, not a dataset's": {"compressibility"},
+    "Only the compressibility of whole files is kept, not a dataset's": {"compressibility"},
 }
 
 

@@ -140,7 +140,10 @@ def fold_sparse_reads(draft: Draft) -> None:
             return access
         limit = lengths[str(site.family)](site.index)
         if access.gather is not None:
-            draft.lose("Folded reads are no longer gathered into calls", [str(site.family)])
+            draft.lose(
+                "Reads that were moved together are no longer gathered into calls",
+                [str(site.family)],
+            )
         return ungathered(access).but(
             wrap=limit if access.wrap is None else least(access.wrap, limit)
         )
@@ -148,5 +151,5 @@ def fold_sparse_reads(draft: Draft) -> None:
     draft.rewrite({**KEEP_ARRAYS, "bytes": on_access(folded), "seek": on_seek(inside)}, lengths)
     for name in lengths:
         draft.change_family(name, size=None)
-    draft.lose("Reads that lay far apart are folded into smaller input files", lengths)
+    draft.lose("Reads that lay far apart are moved together, into smaller input files", lengths)
     draft.lower()

@@ -11,6 +11,7 @@ import numpy as np
 
 from iotwin.plan.terms import Ints
 from iotwin.support.errors import InputError
+from iotwin.support.units import counted
 from iotwin.transform import survey
 from iotwin.transform.accesses import SECTOR, share_differently, shift, spell_out_whole_reads
 from iotwin.transform.datasets import add_leading_axis, check_slabs
@@ -67,7 +68,9 @@ def set_layout(draft: Draft, layout: Layout) -> None:
     ranks = draft.plan.ranks
     count = {"n-1": 1, "n-n": ranks}[layout] if isinstance(layout, str) else layout
     if not 1 <= count <= ranks:
-        raise InputError(f"{ranks:,} ranks cannot fill {count:,} files at once", place="--layout")
+        raise InputError(
+            f"{counted(ranks, 'rank')} cannot fill {count:,} files at once", place="--layout"
+        )
     groups = _Groups(count, np.arange(ranks) * count // ranks)
     pinned = {str(site.family) for site in draft.sites() if _pins_its_file(site)}
     moved = draft.plan.moved_spaces

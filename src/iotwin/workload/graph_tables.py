@@ -12,6 +12,7 @@ from iotwin.support.units import (
     INT64_MAX,
     NANOSECONDS,
     NUMBER,
+    counted,
     duration_literal,
     parse_quantity,
     parse_size,
@@ -169,7 +170,9 @@ def _parse(
                 header = _header(cells, (*required, *optional))
                 continue
             if len(cells) > len(header):
-                raise InputError(f"{len(cells)} values for {len(header)} columns")
+                raise InputError(
+                    f"{counted(len(cells), 'value')} for {counted(len(header), 'column')}"
+                )
             given = {name: v for name, v in zip(header, cells, strict=False) if v != _EMPTY}
             for column in required:
                 if column not in given:

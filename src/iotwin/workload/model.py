@@ -116,7 +116,7 @@ class FileFamily(Strict):
         if can(self.api, "arrays") and self.origin == "prepared":
             raise ValueError("write an input of arrays under 'prepare', and leave out 'origin'")
         if self.origin == "scanned" and (str(self.root or "") or self.place):
-            raise ValueError("a scanned family takes neither 'root' nor 'place'")
+            raise ValueError("files with 'origin: scanned' take neither 'root' nor 'place'")
         return self
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from textwrap import fill
 
 from iotwin.support.errors import InputError
-from iotwin.support.units import grouped_digits, mixed_durations, parse_quantity
+from iotwin.support.units import counted, grouped_digits, mixed_durations, parse_quantity
 
 MAX_ROWS = 50_000_000
 _MOST_GROUPED = 2_000_000
@@ -56,7 +56,9 @@ def parse_table_text(text: str) -> dict[str, Runs]:
         try:
             repeats.append(parse_quantity(cells.pop()[1:])[0] if cells[-1][:1] == "*" else 1)
             if len(cells) != len(header):
-                raise InputError(f"{len(cells)} values for {len(header)} columns")
+                raise InputError(
+                    f"{counted(len(cells), 'value')} for {counted(len(header), 'column')}"
+                )
             for position, cell in enumerate(cells):
                 if len(cell) < 19 and cell.isascii() and cell.isdigit():
                     columns[position].append(int(cell))

@@ -19,7 +19,7 @@ from iotwin.running.execution import RunSettings
 from iotwin.running.results.bandwidth import bandwidths
 from iotwin.running.results.phases import latency_percentiles, summarise_phases
 from iotwin.running.results.stored import FileSystem, read_results
-from iotwin.running.results.timeline import cumulative_bytes
+from iotwin.running.results.timeline import activity, cumulative_bytes
 from iotwin.running.storing import run_and_store
 from iotwin.support.errors import InputError
 
@@ -211,3 +211,14 @@ def test_totals_say_that_they_are_of_one_repeat():
     assert section.blocks[-1].startswith("All 2 repeats together moved 400 B. They differ")
     assert page.data["totals"]["posix"]["bytes_written"] == 100
     assert "repeat" not in page_of(100)[0].verdict.text
+
+
+def test_the_timeline_does_not_call_a_mixed_phase_a_write():
+    rows = pl.DataFrame({"rank": [0, 1, 2], "bytes_read": [40, 1, 99]}).with_columns(
+        bytes_written=100 - pl.col("bytes_read"),
+        start=pl.col("rank") / 10,
+        end=1.0,
+        wait_seconds=0.0,
+        phase=pl.lit("all"),
+    )
+    assert activity(rows, 3, 8).labels == ["read and write", "write", "read"]

@@ -257,7 +257,7 @@ def test_a_study_that_moves_no_data_reports_times_and_rates(tmp_path, stored):
     study = create_study(tmp_path / "md", Site(dir=tmp_path), name="t")
     settings = [Setting("mdtest", params={"files": n}, shape=TWO_RANKS) for n in (10, 5)]
     add_run(study, settings, rounds=2)
-    with pytest.raises(InputError, match="has no finished instance"):
+    with pytest.raises(InputError, match="has no finished measurement"):
         report_page([study.directory], ReportOptions())
     run_study(study)
     page = report_page([study.directory], ReportOptions(export=[tmp_path / "x.parquet"]))

@@ -34,6 +34,9 @@ with h5py.File('a.h5', rdcc_nbytes=2**18) as f:
     for n in range(5): chunked[n]
     for n in range(64): fine[n]
     f['fine whole'][...]
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS); access.set_sieve_buf_size(0)
+    unsieved = h5py.File(h5py.h5f.open(b'wide.h5', h5py.h5f.ACC_RDONLY, access))
+    unsieved['across'][:, 7]; unsieved['fine along'][7]; unsieved.close()
     f = h5py.File('found.h5'); f['fine found'][:512]; f.close()"""
 
 
@@ -43,6 +46,8 @@ def folder(tmp_path_factory):
     with h5py.File(folder / "found.h5", "w") as file:
         values = np.random.default_rng(1).integers(4, size=(100, 512), dtype="u1").ravel()
         file.create_dataset("fine found", data=values, chunks=(512,), compression=1)
+    with h5py.File(folder / "wide.h5", "w") as file:
+        file["across"], file["fine along"] = np.ones((2000, 16)), np.ones((16, 2000))
     run_script(SCRIPT, folder)
     return folder
 
@@ -61,6 +66,7 @@ def test_the_exact_cause_is_named_once_and_nothing_healthy_is(folder):
     assert found.pop("chunk_misaligned") == (64, ["fine chunks"])
     assert found == {
         "column_writes": (1104, ["down", "stepped"]),
+        "column_reads": (1, ["across"]),
         "read_amplification": (8, ["chunked", "sieved"]),
         "poor_compression": (1, ["noise"]),
     }

@@ -105,7 +105,7 @@ def test_imported_applications_chain_however_they_list_a_file(tmp_path):
         ("--subtype dag", "--dag_file: is missing"),
         ("--subtype app", "no file is read or written"),
         ("--subtype app --write_filenames ../x", "inside the run's directory"),
-        ("--subtype app --read_filenames a:b --ranks_per_file_read 0", "1 entries for 2 files"),
+        ("--subtype app --read_filenames a:b --ranks_per_file_read 0", "1 entry for 2 files"),
     ],
 )
 def test_bad_flags_are_refused(line, cause):

@@ -20,7 +20,7 @@ from iotwin.features.compare.verdict import (
 from iotwin.page.blocks import PALETTE, Block, Chart, Facts, Page, Section, Table, Tone, Toned
 from iotwin.page.lacks import lacks_json, lacks_section
 from iotwin.page.words import listed
-from iotwin.support.units import format_bytes, format_seconds
+from iotwin.support.units import counted, format_bytes, format_seconds
 from iotwin.workload.backends import LAYER_TITLES
 from iotwin.workload.totals import BIN_TITLES
 
@@ -36,6 +36,7 @@ _SOURCES = {
 }
 _TONES: dict[str, Tone] = {"differs": "bad", "unknown": "caution", "within": "caution"}
 _ORDER = ("differs", "unknown", "within", "consistent", "equal", "same")
+_JUMP = " A jump is a read or write that does not begin where the one before ended."
 _SHOWN_GROUPS = 3
 
 
@@ -118,7 +119,8 @@ def _storage_section(storage: Storage, titles: Titles) -> Section:
         blocks += [
             Table(("Layer", "Quantity", *titles, "Result"), rows),
             f"Counts are the same within {100 * storage.tolerance:g}% or {SPARE_REQUESTS} requests."
-            + f" Not known on both sides: {', '.join(missing)}." * bool(missing),
+            + f" One side does not count {', '.join(missing)}." * bool(missing)
+            + _JUMP * ("jumps" in missing or any(row[1] == "jumps" for row in rows)),
         ]
     elif storage.hidden:
         blocks.append(
@@ -180,7 +182,7 @@ def _amount(amount: Amount, in_bytes: bool) -> str:
     if isinstance(amount, Bounds):
         return " to ".join(dict.fromkeys((number(amount.low), number(amount.high))))
     if isinstance(amount, dict):
-        groups = [f"{files:,} by {ranks:,}" for ranks, files in amount.items()]
+        groups = [f"{files:,} by {counted(ranks, 'rank')}" for ranks, files in amount.items()]
         return listed(groups, _SHOWN_GROUPS) or "0"
     if isinstance(amount, list):
         used = sum(calls > 0 for calls in amount)

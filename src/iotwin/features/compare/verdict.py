@@ -69,7 +69,7 @@ def _of_storage(storage: Storage) -> str:
         return f"storage sees other I/O, in {_full_name(worst)} ({amounts}){rest}"
     if storage.judgement == "same":
         return (
-            "storage sees the same of the calls that both sides count, "
+            "storage sees the same requests, as far as both sides count them, to "
             f"within {100 * storage.tolerance:g}% or {SPARE_REQUESTS} requests"
         )
     if storage.hidden:

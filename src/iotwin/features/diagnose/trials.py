@@ -23,6 +23,7 @@ from iotwin.running.launcher import Launcher, available_cores
 from iotwin.running.placement.layout import Placement
 from iotwin.running.results.doubts import OVERSUBSCRIBED
 from iotwin.support.errors import InputError
+from iotwin.support.units import counted
 from iotwin.transform.variant import Change, transform
 from iotwin.workload.model import Workload
 from iotwin.workload.totals import moved_bytes
@@ -151,7 +152,7 @@ def _pair(
         _variant(twin, replace(original.settings, placement=Placement(stripes=count)))
         for count in counts
     )
-    return f"{counts[1]} stripes instead of {had}", before, after
+    return f"{counted(counts[1], 'stripe')} instead of {had}", before, after
 
 
 def _run_rounds(variants: Sequence[_Variant], trial: TrialSettings, progress: Progress) -> None:

@@ -15,6 +15,7 @@ from iotwin.recording.model import Recording
 from iotwin.recording.reading import find_recordings, read_recording, source_of
 from iotwin.running.workloads import measure_files
 from iotwin.support.errors import InputError, did_you_mean
+from iotwin.support.units import counted
 from iotwin.workload.model import Workload
 
 if TYPE_CHECKING:
@@ -121,8 +122,11 @@ def _of_few_jobs(logs: Iterable[Recording]) -> Iterator[Recording]:
 def _left_out(logs: list[Recording]) -> list[str]:
     """It names directories, so it is for the terminal alone."""
     calls = sum((Counter(dict(log.missed.left_out)) for log in logs), Counter[str]())
-    listed = ", ".join(f"{place} ({count:,})" for place, count in calls.most_common())
-    said = f"Left out, with the calls on each: {listed}. To choose the files, give --only DIR."
+    listed = ", ".join(f"{place} ({counted(n, 'call')})" for place, n in calls.most_common())
+    said = (
+        f"The twin leaves out the calls on these, as not the job's own data: {listed}. "
+        "To choose for yourself, give --only DIR for each directory of data."
+    )
     return [said] * bool(calls)
 
 

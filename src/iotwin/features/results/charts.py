@@ -125,4 +125,4 @@ def instances_chart(phase: str, runs: Mapping[str, pl.DataFrame]) -> Chart:
         if len(runs) > 1:
             figure.legend(lines, list(map(_short, runs)), loc="outside upper left", ncols=3)
 
-    return Chart(f"Size and bandwidth of each instance of '{phase}'.", draw, 2.4)
+    return Chart(f"Size and bandwidth of the phase '{phase}', each time that it ran.", draw, 2.4)

@@ -6,6 +6,7 @@ from iotwin.page.blocks import Section, Table, Toned
 from iotwin.page.words import listed, per_second, with_error
 from iotwin.running.results.stored import Results
 from iotwin.running.results.training import PassSummary
+from iotwin.support.units import counted
 
 HEADLINES = ("Accelerator utilisation", "Samples")
 UNOFFICIAL = "Utilisation follows MLPerf Storage's definition. This is no official MLPerf result."
@@ -38,8 +39,9 @@ def training_cautions(results: Results, passes: Mapping[str, PassSummary]) -> li
     cautions = []
     if "train" in passes and (steps := passes["train"].steps) < _ENOUGH_STEPS:
         cautions.append(
-            f"An epoch has {steps} steps, where MLPerf Storage asks for {_ENOUGH_STEPS}. What is "
-            "read ahead in the first step costs nothing, so short epochs flatter utilisation."
+            f"An epoch has {counted(steps, 'step')}, where MLPerf Storage asks for "
+            f"{_ENOUGH_STEPS}. What is read ahead in the first step costs nothing, so short "
+            "epochs flatter utilisation."
         )
     if passes and (scale := results.manifest.time_scale) != 1:
         cautions.append(f"Utilisation is that of accelerators that take {scale:g} times as long.")

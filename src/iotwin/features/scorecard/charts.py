@@ -133,7 +133,9 @@ def over_run_charts(card: Scorecard) -> list[Chart]:
     results = (contest.best(system) for contest in contests for system in card.systems)
     if not any(name.endswith("bandwidth") for name in _measured(results)):
         return []
-    caption = "The bandwidth of each visit to a Workload's largest phase, such as each checkpoint."
+    caption = (
+        "The bandwidth of a Workload's largest phase each time that it ran, as at checkpoints."
+    )
     if len(contests) < len(firsts):
         caption += f" These are the first {len(contests)} of {len(firsts):,} Workloads."
     return [Chart(caption, draw, 0.6 + 2.3 * -(-len(card.systems) // _ACROSS))]

@@ -12,7 +12,7 @@ from iotwin.page.findings import Finding
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import has
 from iotwin.recording.readers.hdf5.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
-from iotwin.support.units import format_bytes, format_seconds
+from iotwin.support.units import counted, format_bytes, format_seconds
 
 LEAST_TINY_CALLS = 1000
 LEAST_PARTIAL_CALLS = 16
@@ -129,7 +129,7 @@ def _fallback(summary: Summary, uses: pl.DataFrame) -> Iterator[Finding]:
             summary,
             rows,
             "collective_fell_back",
-            f"{_calls(rows):,} collective calls ran independently, "
+            f"{counted(_calls(rows), 'collective call')} ran independently, "
             f"because {' and '.join(reasons)}.",
             f"To keep them collective, {' and '.join(remedies)}.",
         )

@@ -108,8 +108,8 @@ def _columns(kind: str, rows: pl.DataFrame) -> Iterator[Waste]:
         f"{counted(_total(rows, 'calls'), f'independent {verb}')} ran down columns, across the "
         f"order in which the data is stored. That made {counted(pieces, 'piece')} of "
         f"{format_bytes(asked / pieces)}, {effect}.",
-        f"Keep the columns in memory and {verb} many whole rows in one call, or store the dataset "
-        "transposed. If each rank has its own columns, make the call collective: "
+        f"{verb.title()} many whole rows in one call and handle the columns in memory, or store "
+        "the dataset transposed. If each rank has its own columns, make the call collective: "
         "H5Pset_dxpl_mpio(dxpl, H5FD_MPIO_COLLECTIVE).",
     )
 

@@ -126,8 +126,8 @@ def read_log_measurements(
     ]
     if ranks_per_node and (assumed := {one.source for one in found.values() if not one.nodes}):
         cautions.append(
-            f"For {counted(len(assumed), 'log')} that name no nodes, {ranks_per_node:,} ranks on "
-            "each are assumed, like the job's."
+            f"For {counted(len(assumed), 'log')} without names of nodes, each node is taken to "
+            f"have {counted(ranks_per_node, 'rank')}, like the job's."
         )
     cautions += [
         f"Left out: {counted(len(paths), 'log')}, such as {paths[0]}: {why}."

@@ -36,12 +36,14 @@ _ASSUMED = [
     Fitted(
         quantity="gaps",
         basis="observed",
-        note="Time in neither I/O nor a wait for I/O; similar gaps in a loop are averaged.",
+        note="Compute is the time in which the job neither did I/O nor waited for it. "
+        "Similar gaps in a loop are averaged.",
     ),
     Fitted(
         quantity="tree",
         basis="observed",
-        note="An input that is never opened is empty, and one ends 64 MiB after its last use.",
+        note="Input files keep their sizes, up to 64 MiB beyond the last byte that the job used. "
+        "Those that it never opened are empty.",
     ),
 ]
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from iotwin.generate.mesh.simulation import MAX_DUMPS, MAX_PARTS, MAX_VARIABLES
 from iotwin.support.errors import InputError, did_you_mean
+from iotwin.support.units import counted
 from iotwin.workload.fields import Strict
 from iotwin.workload.validation import validate
 
@@ -141,7 +142,9 @@ def read_command_line(words: Sequence[str]) -> tuple[MacsioOptions, list[str]]:
         elif flag in _WORD_LISTS and 1 <= len(arguments) <= 3:
             values[flag] = arguments
         elif len(arguments) != 1 or flag in ("no_collective", "plugin_args"):
-            raise InputError(f"--{flag} cannot take {len(arguments)} values", place="macsio")
+            raise InputError(
+                f"--{flag} cannot take {counted(len(arguments), 'value')}", place="macsio"
+            )
         elif flag in _SIZES:
             values[flag] = _size(arguments[0], flag, 1024 if system == ["binary"] else 1000)
         else:

@@ -29,7 +29,7 @@ from iotwin.generate.presets.preset import (
     Seconds,
 )
 from iotwin.support.errors import InputError
-from iotwin.support.units import INT64_MAX
+from iotwin.support.units import INT64_MAX, counted
 from iotwin.workload.builder import Builder
 
 
@@ -115,7 +115,7 @@ def _program(problem: _Problem, layout: Layout, request: Request, *, plots_only:
         raise InputError("'growth' shrinks the dumps to nothing")
     if layout.files > request.ranks:
         raise InputError(
-            f"{request.ranks:,} ranks cannot fill {layout.files:,} files at once",
+            f"{counted(request.ranks, 'rank')} cannot fill {layout.files:,} files at once",
             remedy="Set files=0 for one to each rank.",
         )
     checkpoints = Output(

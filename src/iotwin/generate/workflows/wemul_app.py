@@ -10,6 +10,7 @@ from iotwin.generate.workflows.file_steps import SCALE, Content
 from iotwin.generate.workflows.wemul_flags import Flags
 from iotwin.plan.scope import located
 from iotwin.support.errors import InputError
+from iotwin.support.units import counted
 from iotwin.workload.backends import Api
 from iotwin.workload.expressions import (
     RANK,
@@ -95,13 +96,15 @@ def file_uses(
 
 def _assigned(flags: Flags, way: str, names: list[str], ranks: int) -> list[dict[int, bool]]:
     """Each file's ranks, and whether each is non-strict."""
-    counted, listed = f"num_procs_per_file_{way}", f"ranks_per_file_{way}"
-    flag = counted if flags.items(counted) else listed
+    counting, listed = f"num_procs_per_file_{way}", f"ranks_per_file_{way}"
+    flag = counting if flags.items(counting) else listed
     entries = flags.items(flag)
     with located(flags.place(flag)):
         if entries and len(entries) != len(names):
-            raise InputError(f"has {len(entries)} entries for {len(names)} files")
-        if flag == counted:
+            raise InputError(
+                f"has {counted(len(entries), 'entry', 'entries')} for {counted(len(names), 'file')}"
+            )
+        if flag == counting:
             return _least_loaded([parse_count(n, "each entry", least=1) for n in entries], ranks)
         assigned = []
         for entry in entries:
@@ -110,7 +113,9 @@ def _assigned(flags: Flags, way: str, names: list[str], ranks: int) -> list[dict
                 raise InputError(f"'{entry[:60]}' is no list of ranks", remedy="Write 0,1:2-1.")
             assigned.append({int(match[1]): match[2] == "1" for match in matches if match})
             if max(assigned[-1]) >= ranks:
-                raise InputError(f"names rank {max(assigned[-1])}, but the job has {ranks} ranks")
+                raise InputError(
+                    f"names rank {max(assigned[-1])}, but the job has {counted(ranks, 'rank')}"
+                )
         return assigned
 
 

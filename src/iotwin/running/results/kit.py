@@ -150,7 +150,7 @@ def _repeat(records: Path, kit: KitDescription) -> tuple[Measurement, str | None
     try:
         measurement = read_measurement(records, kit.phases, kit.families)
         if measurement.engine and (seen := len(measurement.observation.node_of)) != kit.ranks:
-            raise InputError(f"it has the records of {seen:,} of the {kit.ranks:,} ranks")
+            raise InputError(f"it has the records of {seen:,} of the {counted(kit.ranks, 'rank')}")
         failure = None if measurement.engine else read_first_failure(records)
         cause = f"rank {failure['rank']}: {failure['cause']}" if failure else "it did not finish"
     except (IotwinError, ValueError, LookupError, TypeError, AttributeError) as error:

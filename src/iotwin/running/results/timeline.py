@@ -31,6 +31,8 @@ def activity(rows: pl.DataFrame, ranks: int, most_labels: int) -> Activity:
             .then(pl.lit("wait"))
             .when(MOVED == 0)
             .then(pl.lit("metadata"))
+            .when(10 * pl.min_horizontal("bytes_read", "bytes_written") >= MOVED)
+            .then(pl.lit("read and write"))
             .when(pl.col("bytes_written") >= pl.col("bytes_read"))
             .then(pl.lit("write"))
             .otherwise(pl.lit("read"))

@@ -21,6 +21,7 @@ from iotwin.running.studies.spec import Shape
 from iotwin.running.studies.store import Condition, Instance, Outcome, Run, Study, now
 from iotwin.support.errors import RunError
 from iotwin.support.text import legible
+from iotwin.support.units import counted
 
 _KEPT_COLUMNS = (
     *("rank", "phase", "start", "end", "bytes_read", "bytes_written", "reads", "writes"),
@@ -88,7 +89,7 @@ def _lies_in_memory(settings: RunSettings, targets: Sequence[str]) -> bool:
 def _check_nodes(execution: Execution, shape: Shape) -> None:
     cause = execution.crowding(shape.ranks_per_node)
     if (found := len(execution.measurement.hosts)) != shape.nodes:
-        cause = f"the launcher put the ranks on {found} nodes instead of {shape.nodes}"
+        cause = f"the launcher put the ranks on {counted(found, 'node')} instead of {shape.nodes}"
     if cause is not None:
         raise RunError(
             cause, remedy="Use mpiexec, or an allocation with as many ranks on every node."

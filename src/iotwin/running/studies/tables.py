@@ -276,7 +276,7 @@ def join_studies(
 
 def nothing_measured(study: Path, also: str = "") -> InputError:
     return InputError(
-        f"has no finished instance that {also}is not left out",
+        f"has no finished measurement that {also}can be used",
         place=study,
         remedy="'iotwin study status' says how far it has come.",
     )

@@ -18,7 +18,7 @@ from iotwin.features.diagnose.pages.findings import (
 )
 from iotwin.page.blocks import Block, Facts, Page, Section, Table
 from iotwin.page.words import short_path
-from iotwin.support.units import format_bytes, format_rate, format_seconds
+from iotwin.support.units import counted, format_bytes, format_rate, format_seconds
 from iotwin.workload.backends import LAYER_TITLES
 
 _LISTED_FILES, _LISTED_TARGETS = 15, 4
@@ -67,7 +67,7 @@ def _facts(job: Diagnosis) -> Facts:
 def _file_table(activity: Activity) -> Table:
     def placed(targets: tuple[int, ...]) -> str:
         if len(targets) > _LISTED_TARGETS:
-            return f"{len(targets)} OSTs"
+            return f"{counted(len(targets), 'OST')}"
         return ", ".join(map(str, targets)) or "-"
 
     rows = [

@@ -24,9 +24,9 @@ _DROPPED, _KEPT, _STANDS_IN = range(3)
 # A name is busy if it has this many calls for each that a visit stands for.
 _BUSY = 4
 _SAMPLED = (
-    "The job made so many calls that the twin is fitted to one in {} of its like files, or of its "
-    "like visits to a busy file, and repeats each. Their order and sizes are approximate, which "
-    "changes the totals by {{requests}} <call|calls> and {{bytes}}."
+    "The job made so many calls that the twin is fitted to one in {} of the files that it treated "
+    "alike, or of the times that it opened a busy file, and repeats each. Their order and sizes "
+    "are approximate, which changes the totals by {{requests}} <call|calls> and {{bytes}}."
 )
 
 
