@@ -15,7 +15,7 @@ import numpy as np
 from tuning import TIANHE_NAMES, recorded
 
 from iotwin.features.tune.advice import Limits, advise
-from iotwin.features.tune.model import Estimate, Trend
+from iotwin.features.tune.model import Trend, estimate_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from simulated_sweeps import random_question
@@ -65,8 +65,8 @@ def held_out(points, coordinate):
         for point, draws in zip(hidden, trend.draws([p.place for p in hidden]).T, strict=True):
             error = np.std(point.speeds, ddof=1) / point.mean / len(point.speeds) ** 0.5
             noisy, bare = (
-                Estimate.of(draws * random.lognormal(0, error, len(draws))),
-                Estimate.of(draws),
+                estimate_of(draws * random.lognormal(0, error, len(draws))),
+                estimate_of(draws),
             )
             intervals = (noisy.low, noisy.high), naive(seen, point.place), (bare.low, bare.high)
             yield value, judged(point.mean, *intervals)

@@ -4,16 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from iotwin.running.results.ratios import paired_ratio
+from iotwin.running.results.ratios import Estimate, paired_ratio
 
 CONFIDENCE = 0.95
-
-
-@dataclass(frozen=True)
-class Speedup:
-    low: float
-    estimate: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -23,7 +16,7 @@ class Trial:
     kind: str
     change: str
     verdict: Literal["gain", "loss", "undecided", "not_tried"] = "not_tried"
-    speedup: Speedup | None = None
+    speedup: Estimate | None = None
     seconds_before: Sequence[float] = ()
     seconds_after: Sequence[float] = ()
 
@@ -40,7 +33,7 @@ class Trials:
 
 
 def judge_trial(kind: str, change: str, before: Sequence[float], after: Sequence[float]) -> Trial:
-    speedup = Speedup(*paired_ratio(before, after, CONFIDENCE))
+    speedup = paired_ratio(before, after, CONFIDENCE)
     if speedup.low <= 1 <= speedup.high:
         return Trial(kind, change, "undecided", speedup, before, after)
     return Trial(kind, change, "gain" if speedup.low > 1 else "loss", speedup, before, after)

@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from math import isnan, nan
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from iotwin.features.mix.stored import MixResults
 from iotwin.features.results.offer import run_page
 from iotwin.page.blocks import IDLE_COLOUR, PALETTE, Block, Chart, Page, Section, Table, Toned
+from iotwin.page.json_text import finite
 from iotwin.page.words import listed, shortened
 from iotwin.running.results.bandwidth import IN_CALLS
-from iotwin.running.results.ratios import paired_ratio
+from iotwin.running.results.ratios import Estimate, paired_ratio
 from iotwin.running.results.stored import Results
 from iotwin.support.units import counted, format_seconds
 
@@ -23,27 +25,14 @@ _LATE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Slowdown:
-    """The time together over the time alone. One round gives no interval."""
-
-    low: float | None
-    estimate: float
-    high: float | None
-
-    def __str__(self) -> str:
-        reach = "" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})"
-        return f"{self.estimate:.2f}{reach}"
-
-
-@dataclass(frozen=True)
 class Figures:
     name: str
     ranks: int
     start: float
     seconds_alone: float
     seconds_together: float
-    slowdown: Slowdown | None
-    io_slowdown: Slowdown | None
+    slowdown: Estimate | None
+    io_slowdown: Estimate | None
     # The share of its time in the mix during which another member ran.
     overlap: float
     validity: str
@@ -60,8 +49,8 @@ def mix_page(results: MixResults) -> Page:
                 "Start": format_seconds(one.start),
                 "Alone": format_seconds(one.seconds_alone),
                 "Together": format_seconds(one.seconds_together),
-                "Slowdown": str(one.slowdown or "-"),
-                "Of I/O calls": str(one.io_slowdown or "-"),
+                "Slowdown": _spelt(one.slowdown),
+                "Of I/O calls": _spelt(one.io_slowdown),
                 "Overlap": f"{one.overlap:.0%}",
             }
             for one in members
@@ -83,7 +72,7 @@ def mix_page(results: MixResults) -> Page:
         Section("Validity", broken or [Toned("valid: no run broke a rule.", "good")]),
     ]
     data = {"complete": rounds == results.mix.repeats, "repeats": rounds, "seed": results.mix.seed}
-    document = data | {"members": list(map(asdict, members))}
+    document = data | {"members": finite(list(map(asdict, members)))}
     return Page("A mix", _verdict(members, rounds), sections, _cautions(results, members), document)
 
 
@@ -127,12 +116,21 @@ def _call_seconds(run: Results) -> list[float]:
     return [run.rows.filter(repeat=n).select(total).item() for n in range(len(_seconds(run)))]
 
 
-def _slowdown(together: Sequence[float], alone: Sequence[float]) -> Slowdown | None:
+def _slowdown(together: Sequence[float], alone: Sequence[float]) -> Estimate | None:
+    """The time together over the time alone. One round gives no interval: its ends are NaN."""
     if min(*together, *alone) <= 0:
         return None
     if len(alone) == 1:
-        return Slowdown(None, together[0] / alone[0], None)
-    return Slowdown(*paired_ratio(together, alone, CONFIDENCE))
+        return Estimate(nan, together[0] / alone[0], nan)
+    return paired_ratio(together, alone, CONFIDENCE)
+
+
+def _spelt(ratio: Estimate | None) -> str:
+    if ratio is None:
+        return "-"
+    return f"{ratio.estimate:.2f}" + f" ({ratio.low:.2f} to {ratio.high:.2f})" * (
+        not isnan(ratio.low)
+    )
 
 
 def _overlap(number: int, spans: Sequence[tuple[float, float]]) -> float:
@@ -148,14 +146,14 @@ def _verdict(members: Sequence[Figures], rounds: int) -> Toned:
     if not any(one.overlap for one in members):
         return Toned("No two members ran at the same time", "caution")
     found = [(one.slowdown, one) for one in members if one.slowdown and one.overlap]
-    clear = [(ratio, one) for ratio, one in found if (ratio.low or 0) > 1]
+    clear = [(ratio, one) for ratio, one in found if ratio.low > 1]
     ratio, worst = max(clear or found, key=lambda pair: pair[0].estimate)
     text = f"{worst.name} took {ratio.estimate:.2f} times as long in the mix as alone"
     if rounds == 1:
         return Toned(
             f"{text}, in a single round; --repeat would show whether that is noise", "caution"
         )
-    if ratio.high is not None and ratio.high < 1:
+    if ratio.high < 1:
         return Toned(f"No member was slowed; {text}", "caution")
     if not clear:
         return Toned(f"{text}, which is within the noise between rounds", "caution")

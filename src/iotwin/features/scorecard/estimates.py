@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log
 
-from scipy.special import stdtrit
-
 from iotwin.running.results.phases import run_seconds
+from iotwin.running.results.ratios import student_factor
 
 CONFIDENCE = 0.95
-# Keeps exp() finite where two repeats differ wildly.
-_WIDEST = 100
 
 
 @dataclass(frozen=True)
@@ -44,8 +41,7 @@ def mean_of(repeats: Sequence[float], best_of: int = 1) -> Estimate:
     assert mean
     if error is None:
         return Estimate(mean)
-    reach = stdtrit(len(repeats) - 1, 1 - (1 - CONFIDENCE) / (2 * best_of)) * error / mean
-    factor = exp(min(reach, _WIDEST))
+    factor = student_factor(error / mean, len(repeats) - 1, 1 - (1 - CONFIDENCE) / best_of)
     return Estimate(mean, mean / factor, mean * factor, error)
 
 

@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 
 from iotwin.features.tune.measurements import Place, Point, Series
-from iotwin.features.tune.model import Estimate, Trend, usual_peak
+from iotwin.features.tune.model import Trend, estimate_of, usual_peak
+from iotwin.running.results.ratios import Estimate
 from iotwin.support.errors import InputError
 from iotwin.support.grouping import grouped
 from iotwin.support.units import counted
@@ -178,7 +179,7 @@ def _from_trend(series: Series, trend: Trend, limits: Limits) -> Advice:
     default = keys.index(defaults[best])
 
     def choice(index: int) -> Choice:
-        return Choice(places[index], Estimate.of(draws[:, index]), trend.beyond(places[index]))
+        return Choice(places[index], estimate_of(draws[:, index]), trend.beyond(places[index]))
 
     nearly = [i for i in range(len(grid)) if np.median(relative[:, i]) >= NEARLY_AS_GOOD]
     cautions = []
@@ -198,8 +199,8 @@ def _from_trend(series: Series, trend: Trend, limits: Limits) -> Advice:
         choice(min(nearly, key=lambda i: (keys[i][0], keys[i][2], keys[i][1]))),
         series,
         choice(default),
-        Estimate.of(1 / relative[:, default]),
-        [places[i] for i in range(len(grid)) if i != best and Estimate.of(relative[:, i]).high > 1],
+        estimate_of(1 / relative[:, default]),
+        [places[i] for i in range(len(grid)) if i != best and estimate_of(relative[:, i]).high > 1],
         [choice(i) for i in range(len(grid)) if keys[i][:2] == keys[best][:2]],
         cautions=cautions,
     )

@@ -9,13 +9,13 @@ samples; for each, all the rest has a closed form. docs/tuning.md lists the prio
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iotwin.features.tune.measurements import CONFIDENCE, Place
+from iotwin.running.results.ratios import Estimate
 
 Floats = NDArray[np.float64]
 
@@ -42,16 +42,9 @@ _USUAL_NOISE = 0.2
 _SHARED_NOISE = 0.02
 
 
-@dataclass(frozen=True)
-class Estimate:
-    low: float
-    estimate: float
-    high: float
-
-    @classmethod
-    def of(cls, draws: Floats) -> "Estimate":
-        shares = ((1 - CONFIDENCE) / 2, 0.5, (1 + CONFIDENCE) / 2)
-        return cls(*map(float, np.quantile(draws, shares)))
+def estimate_of(draws: Floats) -> Estimate:
+    shares = ((1 - CONFIDENCE) / 2, 0.5, (1 + CONFIDENCE) / 2)
+    return Estimate(*map(float, np.quantile(draws, shares)))
 
 
 def usual_peak(nodes: float, *, collective: bool = False) -> float:
@@ -117,10 +110,10 @@ class Trend:
         """`peak` is the curve's at `middle_nodes`."""
         peak, growth, rise, fall = (_SHAPE_MEAN + _SHAPE_SPREAD * self._shapes).T
         return {
-            "rise": Estimate.of(np.exp(rise)),
-            "fall": Estimate.of(np.exp(fall)),
-            "peak": Estimate.of(np.exp(peak + self._expected_peak)),
-            "growth": Estimate.of(growth),
+            "rise": estimate_of(np.exp(rise)),
+            "fall": estimate_of(np.exp(fall)),
+            "peak": estimate_of(np.exp(peak + self._expected_peak)),
+            "growth": estimate_of(growth),
         }
 
     @property

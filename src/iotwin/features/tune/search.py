@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from scipy import special
 
 from iotwin.features.tune.measurements import CONFIDENCE, Place
-from iotwin.features.tune.model import Estimate, Floats, Trend
+from iotwin.features.tune.model import Floats, Trend
+from iotwin.running.results.ratios import Estimate, student_factor
 from iotwin.support.errors import InputError
 
 MAX_SETTINGS = 2000
@@ -235,6 +235,6 @@ def ratio_of_means(first: Sequence[float], second: Sequence[float]) -> Estimate 
     variances = np.array([np.var(v, ddof=1) / fmean(v) ** 2 for v in (first, second)]) / counts
     variances = variances.clip(min=1e-12)
     freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    reach = float(np.exp(special.stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variances.sum())))
+    reach = student_factor(np.sqrt(variances.sum()), freedom, CONFIDENCE)
     ratio = fmean(first) / fmean(second)
     return Estimate(ratio / reach, ratio, ratio * reach)

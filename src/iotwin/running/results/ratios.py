@@ -1,19 +1,33 @@
-"""The ratio of two times that were measured in the same rounds."""
+"""An estimate with its interval, and Student's intervals of ratios."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp
 
 import numpy as np
 
+# Keeps exp() finite where two repeats differ wildly.
+_WIDEST = 100
 
-def paired_ratio(
-    above: Sequence[float], below: Sequence[float], confidence: float
-) -> tuple[float, float, float]:
-    """Low, estimate and high: the geometric mean of two or more rounds' ratios, with Student's
-    interval. Runs of one round are neighbours in time, so a drift in the storage's load cancels."""
+
+@dataclass(frozen=True)
+class Estimate:
+    low: float
+    estimate: float
+    high: float
+
+
+def student_factor(relative_error: float, freedom: float, confidence: float) -> float:
+    """How far Student's interval reaches each way, on a logarithmic scale."""
     from scipy.special import stdtrit
 
+    return exp(min(stdtrit(freedom, (1 + confidence) / 2) * relative_error, _WIDEST))
+
+
+def paired_ratio(above: Sequence[float], below: Sequence[float], confidence: float) -> Estimate:
+    """The geometric mean of two or more rounds' ratios. Runs of one round are neighbours in time,
+    so a drift in the storage's load cancels."""
     logs = np.log(np.array(above) / np.array(below))
-    error = logs.std(ddof=1) / np.sqrt(len(logs))
-    margin = stdtrit(len(logs) - 1, (1 + confidence) / 2) * error
-    low, estimate, high = (float(np.exp(logs.mean() + side * margin)) for side in (-1, 0, 1))
-    return low, estimate, high
+    factor = student_factor(logs.std(ddof=1) / np.sqrt(len(logs)), len(logs) - 1, confidence)
+    ratio = exp(logs.mean())
+    return Estimate(ratio / factor, ratio, ratio * factor)

@@ -8,11 +8,12 @@ import numpy as np
 
 from iotwin.features.tune.advice import Advice, usable_points
 from iotwin.features.tune.measurements import Point, Series
-from iotwin.features.tune.model import Estimate, Trend
+from iotwin.features.tune.model import Trend, estimate_of
 from iotwin.features.tune.pages.words import place_text
 from iotwin.features.tune.rules import volume_key
 from iotwin.page.axes import byte_unit, plain_log_labels
 from iotwin.page.blocks import PALETTE, Chart
+from iotwin.running.results.ratios import Estimate
 from iotwin.support.grouping import grouped
 from iotwin.support.units import counted, format_bytes
 
@@ -71,7 +72,7 @@ def _panel(axes: "Axes", series: Series, coordinate: str, trend: Trend | None) -
         if trend is not None and has_band:
             fine = sorted({*along, *map(round, np.geomspace(along[0], along[-1], 24))})
             draws = trend.draws([replace(line[0].place, stripe_count=count) for count in fine])
-            _band(axes, fine, [Estimate.of(column) for column in draws.T], scale, colour)
+            _band(axes, fine, [estimate_of(column) for column in draws.T], scale, colour)
     _frame(axes, coordinate, _values(series, coordinate), unit)
     if len(lines) > 1:
         axes.legend(fontsize=7, ncols=2)

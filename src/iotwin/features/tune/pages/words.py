@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Mapping
 
 from iotwin.features.tune.measurements import Place
-from iotwin.features.tune.model import Estimate
 from iotwin.page.blocks import Code
 from iotwin.running.placement.directory_layout import DirectoryLayout
+from iotwin.running.results.ratios import Estimate
 from iotwin.running.schedulers import likeliest
 from iotwin.support.units import counted, format_rate
 
