@@ -1,11 +1,19 @@
 """Lists, long names and figures, as every report spells them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 
 def listed(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return separator.join(names[:most]) + rest
+
+
+def names_by_text(said: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """From pairs of a name and a text, so that a page says each text once."""
+    names: dict[str, list[str]] = {}
+    for name, text in dict.fromkeys(said):
+        names.setdefault(text, []).append(name)
+    return names
 
 
 def shortened(text: str, most: int, *, head: float = 0.5) -> str:

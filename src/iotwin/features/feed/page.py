@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from iotwin.features.feed.search import Search
-from iotwin.features.results.offer import UNOFFICIAL, run_page, training_cells
+from iotwin.features.results.offer import UNOFFICIAL, page_cautions, training_cells
 from iotwin.page.blocks import Page, Section, Table, Toned
 from iotwin.support.units import counted
 
@@ -31,7 +31,7 @@ def feed_page(search: Search, source: str) -> Page:
         | {"Fed": Toned("yes", "good") if one.is_fed else Toned("no", "bad")}
         for count, (results, one) in trials.items()
     ]
-    cautions = [*doubts.values(), *(text for run in deciding for text in run_page(run).cautions)]
+    cautions = [*doubts.values(), *(text for run in deciding for text in page_cautions(run))]
     data = {
         "accelerators": search.fed,
         "starved": search.starved,

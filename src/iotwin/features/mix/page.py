@@ -1,6 +1,6 @@
 """Each member's slowdown, and the report of a mix."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from math import isnan, nan
@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from iotwin.features.mix.stored import MixResults
-from iotwin.features.results.offer import run_page
+from iotwin.features.results.offer import page_cautions
 from iotwin.page.blocks import IDLE_COLOUR, PALETTE, Block, Chart, Page, Section, Table, Toned
 from iotwin.page.json_text import finite
-from iotwin.page.words import listed, shortened
+from iotwin.page.words import listed, names_by_text, shortened
 from iotwin.running.results.bandwidth import IN_CALLS
 from iotwin.running.results.ratios import Estimate, paired_ratio
 from iotwin.running.results.stored import Results
@@ -162,10 +162,10 @@ def _verdict(members: Sequence[Figures], rounds: int) -> Toned:
 
 def _cautions(results: MixResults, members: Sequence[Figures]) -> list[str]:
     mix = results.mix
-    names_by_caution: dict[str, dict[str, None]] = defaultdict(dict)
+    said = []
     hosts = Counter(host for _, run in results.runs for host in set(run.rows["host"].unique()))
     for entry, one, runs in zip(mix.members, members, results.runs, strict=True):
-        own = [*entry.cautions, *(caution for run in runs for caution in run_page(run).cautions)]
+        own = [*entry.cautions, *(caution for run in runs for caution in page_cautions(run))]
         if any(hosts[host] > 1 for host in runs[1].rows["host"].unique()):
             own.append(
                 "Members shared a node, so slowdowns include competing for its cores, memory and "
@@ -175,11 +175,10 @@ def _cautions(results: MixResults, members: Sequence[Figures]) -> list[str]:
             own.append(f"It started up to {format_seconds(late)} late.")
         if not one.overlap:
             own.append("No other member ran at the same time.")
-        for caution in own:
-            names_by_caution[caution][entry.name] = None
+        said += [(entry.name, caution) for caution in own]
     cautions = [
-        caution if len(names) == len(members) else f"{listed(list(names))}: {caution}"
-        for caution, names in names_by_caution.items()
+        caution if len(names) == len(members) else f"{listed(names)}: {caution}"
+        for caution, names in names_by_text(said).items()
     ]
     if (rounds := len(mix.members[0].late)) < mix.repeats:
         cautions.insert(0, f"Only {rounds} of {mix.repeats} rounds finished.")

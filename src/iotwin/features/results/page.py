@@ -104,7 +104,7 @@ def run_data(results: Results, phases: list[PhaseSummary]) -> dict[str, Any]:
         "repeats": len(manifest.repeats),
         "verified_bytes": sum(repeat.verified_bytes for repeat in manifest.repeats),
         "kept": manifest.kept,
-        "cautions": run_cautions(results) + training_cautions(results, passes),
+        "cautions": page_cautions(results),
         "durable": any(repeat.durable for repeat in results.observations),
         "validity": "invalid" if broken else "valid",
         "broken_rules": broken,
@@ -189,6 +189,10 @@ def _platform_facts(platform: Platform | None) -> list[tuple[str, str]]:
         ("Mounts", listed(mounts, separator="; ")),
         ("Libraries", ", ".join(f"{k} {v}" for k, v in platform.libraries.items() if k != "mpi")),
     ]
+
+
+def page_cautions(results: Results) -> list[str]:
+    return run_cautions(results) + training_cautions(results, summarise_training(results))
 
 
 def run_cautions(results: Results) -> list[str]:

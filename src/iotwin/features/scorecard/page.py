@@ -13,7 +13,7 @@ from iotwin.features.scorecard.estimates import CONFIDENCE, Estimate
 from iotwin.features.scorecard.export import scorecard_json
 from iotwin.features.scorecard.scores import Contest, Judged, Scorecard, Verdict, leaders
 from iotwin.page.blocks import Block, Facts, Page, Section, Table, Tone, Toned
-from iotwin.page.words import listed, per_second
+from iotwin.page.words import listed, names_by_text, per_second
 from iotwin.running.results.stored import Results
 from iotwin.support.units import counted, format_rate, format_seconds
 
@@ -185,11 +185,13 @@ def _cautions(card: Scorecard) -> list[str]:
         for system, results in card.systems.items()
         if results.missing
     ]
-    places: dict[str, dict[str, None]] = {}
-    for system, _, one in _settings(card):
-        for caution in run_cautions(one.results.results) if one.results.results else ():
-            places.setdefault(caution, {})[system] = None
-    return cautions + [f"{listed(list(systems))}: {text}" for text, systems in places.items()]
+    said = names_by_text(
+        (system, caution)
+        for system, _, one in _settings(card)
+        if one.results.results
+        for caution in run_cautions(one.results.results)
+    )
+    return cautions + [f"{listed(systems)}: {text}" for text, systems in said.items()]
 
 
 def _checkpoints(errors: Sequence[CheckpointErrors]) -> list[Block]:
