@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Literal
-
-import polars as pl
+from typing import Literal, get_args
 
 from iotwin.features.scorecard.estimates import Estimate, mean_of, mean_rate, weighted
-from iotwin.running.results.bandwidth import MOVED
+from iotwin.running.results.bandwidth import METADATA_CALLS, MOVED
 from iotwin.running.results.stored import Results
 from iotwin.running.rules import has_deadline
 from iotwin.running.suites.description import DescribedEntry, Setting, Suite
@@ -18,7 +16,7 @@ from iotwin.support.errors import InputError
 
 # From best to worst. `valid` is for an entry without thresholds.
 Verdict = Literal["pass", "valid", "too close to call", "fail", "invalid"]
-_BEST_FIRST = ("pass", "valid", "too close to call", "fail", "invalid")
+_BEST_FIRST = get_args(Verdict)
 # These change how the same work is done, so each system counts with its best.
 TUNING = ("stripes", "stripe_size", "api")
 RATES = ("write_bandwidth", "read_bandwidth", "metadata_rate")
@@ -176,10 +174,9 @@ def _judged(entry: DescribedEntry, found: SettingResults, best_of: int) -> Judge
 
 
 def _amounts(results: Results) -> tuple[Literal["bytes", "calls"], list[int]]:
-    calls = pl.col("opens") + pl.col("metadata_calls")
-    sums = results.rows.group_by("repeat").agg(bytes=MOVED.sum(), calls=calls.sum()).sort("repeat")
+    sums = results.rows.group_by("repeat").agg(bytes=MOVED.sum(), calls=METADATA_CALLS.sum())
     unit: Literal["bytes", "calls"] = "bytes" if sums["bytes"].sum() else "calls"
-    return unit, sums[unit].clip(lower_bound=1).to_list()
+    return unit, sums.sort("repeat")[unit].clip(lower_bound=1).to_list()
 
 
 def _check(figure: Estimate | None, limit: float, *, is_ceiling: bool) -> Verdict:

@@ -40,16 +40,12 @@ class CheckedSuite:
 
     def rounds(self) -> list[RunPlan]:
         every = self.suite.settings(skip_striping=self.skip_striping)
-        conditions = list(zip(every, self.design.conditions, strict=True))
-        return [
-            plan_run(self.manifest, due, number, 1)
+        pairs = list(zip(every, self.design.conditions, strict=True))
+        due = {
+            number: [condition for (entry, _), condition in pairs if number <= entry.repeats]
             for number in range(1, self.suite.rounds + 1)
-            if (
-                due := [
-                    condition for (entry, _), condition in conditions if number <= entry.repeats
-                ]
-            )
-        ]
+        }
+        return [plan_run(self.manifest, some, number, 1) for number, some in due.items() if some]
 
 
 def check_suite(

@@ -5,6 +5,7 @@ from statistics import harmonic_mean
 
 from iotwin.features.suite.command import CheckedSuite
 from iotwin.page.blocks import Page, Section, Table, Toned
+from iotwin.page.words import with_error
 from iotwin.running.results.phases import run_seconds
 from iotwin.running.suites.results import SettingResults, SuiteResults
 from iotwin.support.units import counted, format_bytes, format_rate, format_seconds
@@ -95,7 +96,7 @@ def status_page(results: SuiteResults) -> Page:
 
 def _time(setting: SettingResults) -> str:
     mean, error = run_seconds([repeat.seconds for repeat in setting.repeats])
-    return format_seconds(mean) + (f" ± {format_seconds(error)}" if error else "")
+    return with_error(mean, error or None, format_seconds)
 
 
 def _mean_rate(setting: SettingResults, name: str) -> str:

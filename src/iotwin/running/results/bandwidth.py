@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 
 MOVED = pl.col("bytes_read") + pl.col("bytes_written")
+METADATA_CALLS = pl.col("opens") + pl.col("metadata_calls")
 DURATION = pl.col("end") - pl.col("start")
 IN_CALLS = pl.sum_horizontal(
     f"{action}_seconds" for action in ("open", "close", "read", "write", "sync", "meta")

@@ -4,6 +4,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from iotwin.running.platform import Platform
+from iotwin.running.results.bandwidth import METADATA_CALLS
 
 # In the engine's order; records.h explains them.
 TALLIES = ("unsynced", "reread", "fetched", "stored")
@@ -48,7 +49,7 @@ def traffic_by_phase(rows: pl.DataFrame, tallies: pl.DataFrame | None) -> dict[s
             pl.col("reads", "writes", "sampled_pages", "cached_pages").sum(),
             read=pl.col("bytes_read").sum(),
             written=pl.col("bytes_written").sum(),
-            requests=(pl.col("opens") + pl.col("metadata_calls")).sum(),
+            requests=METADATA_CALLS.sum(),
             unsynced=pl.col("bytes_written").sum() * (~has_sync if tallies is None else 0),
         )
     )

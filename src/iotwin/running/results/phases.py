@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 import polars as pl
 
 from iotwin.plan.resolver import OUTSIDE_PHASES
-from iotwin.running.results.bandwidth import MOVED, bandwidths, rate, rate_error
+from iotwin.running.results.bandwidth import METADATA_CALLS, MOVED, bandwidths, rate, rate_error
 from iotwin.running.results.cache import CACHED_SHARE
 from iotwin.running.results.stored import Results
 
@@ -49,8 +49,7 @@ def summarise_phases(results: Results) -> list[PhaseSummary]:
     uses = results.cache_use
     counts = rows.group_by("phase").agg(
         pl.col("sync_seconds").sum(),
-        metadata_calls=(pl.col("metadata_calls") + pl.col("opens")).sum()
-        / pl.col("repeat").n_unique(),
+        metadata_calls=METADATA_CALLS.sum() / pl.col("repeat").n_unique(),
     )
     phases = (
         bandwidths(rows, ["repeat", "phase"])

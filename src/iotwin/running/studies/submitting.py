@@ -99,15 +99,8 @@ def _in_order(jobs: Iterable[Job]) -> list[str]:
 
 def _submit_one(study: Study, run: Run, known: list[str], ahead: list[str]) -> str:
     manifest = study.manifest
-    command = [
-        sys.executable,
-        "-m",
-        "iotwin",
-        "study",
-        "work",
-        f"{study.directory}",
-        f"{run.number}",
-    ]
+    work = ["study", "work", str(study.directory), str(run.number)]
+    command = [sys.executable, "-m", "iotwin", *work]
     base = manifest.base if manifest.base.is_dir() else study.directory
     request = replace(
         _request(manifest, run.plan(), command, run.number, run.directory, base),

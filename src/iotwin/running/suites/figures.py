@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from iotwin.running.results.bandwidth import MOVED, bandwidths, rate
+from iotwin.running.results.bandwidth import METADATA_CALLS, MOVED, bandwidths, rate
 from iotwin.running.results.phases import working_rows
 from iotwin.running.results.stored import Results
 from iotwin.running.results.training import summarise_training
-
-_METADATA = pl.col("opens") + pl.col("metadata_calls")
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,6 @@ def figures_of(repeat: Results) -> Figures:
         read_seconds=read_seconds,
         write_bandwidth=write_bandwidth,
         read_bandwidth=read_bandwidth,
-        metadata_rate=during(has(_METADATA) & ~has(MOVED), _METADATA)[1],
+        metadata_rate=during(has(METADATA_CALLS) & ~has(MOVED), METADATA_CALLS)[1],
         utilisation=train.utilisation if train else None,
     )
