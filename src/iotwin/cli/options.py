@@ -27,6 +27,7 @@ WorkloadArgument = Annotated[
     str, typer.Argument(metavar="WORKLOAD", help="A Workload file, or a preset's name.")
 ]
 Ranks = Annotated[int | None, typer.Option("-n", "--ranks", help="The number of ranks.")]
+RanksPerNode = Annotated[int | None, typer.Option(min=1, help="Ranks on each node.")]
 Sets = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter; may be repeated."),
@@ -57,6 +58,10 @@ BlurSeed = Annotated[
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 PageOutput = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE.html", help="Also write a page.")
+]
+ResultsOutput = Annotated[
+    Path | None,
+    typer.Option("-o", "--output", metavar="RESULTS", help="The results directory to write."),
 ]
 WorkloadOutput = Annotated[
     Path, typer.Option("-o", "--output", metavar="FILE.yaml", help="The Workload to write.")
@@ -140,6 +145,10 @@ def parsed(parse: Callable[[str], Value], text: str, flag: str) -> Value:
     except InputError as error:
         error.place = flag
         raise
+
+
+def parsed_if_given(parse: Callable[[str], Value], text: str | None, flag: str) -> Value | None:
+    return None if text is None else parsed(parse, text, flag)
 
 
 def parse_fraction(text: str) -> float:

@@ -4,7 +4,7 @@ import io
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,13 @@ def present(
         say(f"Report: {output}")
     elif output is not None:
         print(f"\nReport: {legible(str(output))}")
+
+
+def announce(page: "Page") -> None:
+    """What is about to run, for people: it stays out of piped output."""
+    with redirect_stdout(sys.stderr):
+        present(page, as_json=False)
+        print()
 
 
 @contextmanager

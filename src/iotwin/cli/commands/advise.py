@@ -65,7 +65,7 @@ def command(
         job, inputs = logs[0], [path for path in inputs or () if path != logs[0]]
     if nodes is None and job is None:
         raise InputError("the job is not described", remedy="Give --nodes, or its log with --job.")
-    volume = None if size is None else options.parsed(parse_size, size, "--size")
+    volume = options.parsed_if_given(parse_size, size, "--size")
     if volume == 0:
         raise InputError("must be above zero", place="--size")
     if not inputs and (volume or or_fewer):

@@ -53,12 +53,10 @@ def command(
         raise InputError(f"takes the log of one job, but {len(logs):,} are given", place="burst")
     check_page_output(output, force=force, inputs=inputs or ())
     page = burst(
-        None if size is None else options.parsed(parse_size, size, "--size"),
+        options.parsed_if_given(parse_size, size, "--size"),
         sources[0] if sources else None,
         log=logs[0] if logs else None,
-        interval=None
-        if interval is None
-        else options.parsed(parse_seconds, interval, "--interval"),
+        interval=options.parsed_if_given(parse_seconds, interval, "--interval"),
         buffer=options.parsed(parse_size, buffer, "--buffer"),
         efficiency=options.parsed(options.parse_fraction, efficiency, "--efficiency"),
     )

@@ -87,7 +87,7 @@ def command(
 
         if directory is None:
             raise InputError("needs --dir, the storage to run on", place="--try")
-        most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
+        most = options.parsed_if_given(parse_size, max_bytes, "--max-bytes")
         given = {"max_bytes": most, "repeat": repeat, "seed": seed}
         chosen = {name: value for name, value in given.items() if value is not None}
         trial = TrialSettings(directory, ranks, launcher=launcher, **chosen)

@@ -30,7 +30,7 @@ def command(
     sets: options.Sets = None,
     seed: options.Seed = None,
     launcher: options.LauncherCommand = None,
-    ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Ranks on each node.")] = None,
+    ranks_per_node: options.RanksPerNode = None,
     output: options.PageOutput = None,
     as_json: options.Json = False,
     force: options.Force = False,
@@ -53,9 +53,7 @@ def command(
             seed=seed,
             first=first,
             most=most,
-            floor=None
-            if floor is None
-            else options.parsed(options.parse_fraction, floor, "--floor"),
+            floor=options.parsed_if_given(options.parse_fraction, floor, "--floor"),
             seconds=options.parsed(parse_seconds, deadline, "--deadline"),
             repeat=repeat,
             results=results,

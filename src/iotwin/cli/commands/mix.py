@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,10 +16,7 @@ def command(
         ),
     ],
     directories: options.Directories,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="RESULTS", help="The results directory to write."),
-    ] = None,
+    output: options.ResultsOutput = None,
     repeat: Annotated[
         int, typer.Option(min=1, help="Rounds, each with every member alone and all together.")
     ] = 3,
@@ -28,7 +24,7 @@ def command(
     time_scale: Annotated[float, typer.Option(help="Multiplies compute gaps and starts.")] = 1,
     durable: options.Durable = False,
     launcher: options.LauncherCommand = None,
-    ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Ranks on each node.")] = None,
+    ranks_per_node: options.RanksPerNode = None,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:

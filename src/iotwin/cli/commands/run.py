@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,10 +10,7 @@ from iotwin.support.units import parse_seconds, parse_size
 def command(
     workload: options.WorkloadArgument,
     directories: options.Directories,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="RESULTS", help="The results directory to write."),
-    ] = None,
+    output: options.ResultsOutput = None,
     ranks: options.Ranks = None,
     sets: options.Sets = None,
     seed: options.Seed = None,
@@ -35,7 +31,7 @@ def command(
         str, typer.Option(metavar="COMMAND", help="Prefix each rank's measured process with this.")
     ] = "",
     launcher: options.LauncherCommand = None,
-    ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Ranks on each node.")] = None,
+    ranks_per_node: options.RanksPerNode = None,
     stripes: Annotated[
         int | None, typer.Option(min=-1, help="Each file's stripe count; -1 is all, on Lustre.")
     ] = None,

@@ -1,12 +1,10 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from iotwin.cli import options
-from iotwin.cli.printing import present, print_json, progress_bar
+from iotwin.cli.printing import announce, present, print_json, progress_bar
 from iotwin.support.errors import InputError
 
 app = typer.Typer(
@@ -87,9 +85,7 @@ def run(
     if dry_run or output is None:
         present(cost, as_json=as_json)
         return
-    with redirect_stdout(sys.stderr):
-        present(cost, as_json=False)
-        print()
+    announce(cost)
     store_study(planned, output)
     resume(output, no_wait, as_json)
 

@@ -1,12 +1,10 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from iotwin.cli import options
-from iotwin.cli.printing import present, progress_bar, say
+from iotwin.cli.printing import announce, present, progress_bar, say
 from iotwin.support.errors import InputError
 from iotwin.support.units import parse_seconds, parse_size
 
@@ -44,8 +42,8 @@ def from_logs(
     from iotwin.transform.blurring import parse_blur
     from iotwin.transform.variant import Change
 
-    most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
-    seconds = None if max_time is None else options.parsed(parse_seconds, max_time, "--max-time")
+    most = options.parsed_if_given(parse_size, max_bytes, "--max-bytes")
+    seconds = options.parsed_if_given(parse_seconds, max_time, "--max-time")
     size = Change(max_ranks, max_bytes=most, max_seconds=seconds, blur=parse_blur(blur, blur_seed))
     choice = Choice(twins, weight, ranks_per_node, size)
     with progress_bar(in_bytes=False) as progress:
@@ -103,9 +101,7 @@ def run(
     if dry_run or output is None or label is None:
         present(plan_page(checked), as_json=as_json)
         return
-    with redirect_stdout(sys.stderr):
-        present(plan_page(checked), as_json=False)
-        print()
+    announce(plan_page(checked))
     with progress_bar(in_bytes=False) as progress:
         run_suite(checked, output, label, wait=not no_wait, progress=progress)
     status(output, as_json)

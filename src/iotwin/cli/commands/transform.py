@@ -52,10 +52,10 @@ def command(
     from iotwin.transform.layout import parse_layout
     from iotwin.transform.variant import Change
 
-    most = None if max_bytes is None else options.parsed(parse_size, max_bytes, "--max-bytes")
+    most = options.parsed_if_given(parse_size, max_bytes, "--max-bytes")
     given_hints = options.parse_assignments(hints, "--hint")
     files = None if layout is None else parse_layout(layout)
-    seconds = None if max_time is None else options.parsed(parse_seconds, max_time, "--max-time")
+    seconds = options.parsed_if_given(parse_seconds, max_time, "--max-time")
     blurred = parse_blur(blur, blur_seed)
     change = Change(
         ranks, scaling, volume, most, api, files, collective, given_hints, seconds, blurred
