@@ -152,11 +152,11 @@ def with_values(part: _Part, change: Callable[[Expression], Value], *, deep: boo
     return _with_each(Expression, part, change, deep)
 
 
-def with_meanings(part: _Part, meanings: Mapping[str, Value], *, deep: bool = True) -> _Part:
+def with_meanings(part: _Part, meanings: Mapping[str, Value]) -> _Part:
     """With values in place of variables. No step inside may define one of the variables again."""
     if not meanings:
         return part
-    return with_values(part, lambda value: substituted(value, meanings), deep=deep)
+    return with_values(part, lambda value: substituted(value, meanings))
 
 
 def with_files(step: Step, change: Callable[[Reference], Reference]) -> Step:
@@ -206,14 +206,14 @@ def _with_inner_values(given: Reference | Field | Template, visit: Callable[[Any
     return Reference(given.family, visit(given.index))
 
 
-def values_in(part: object, *, deep: bool = True) -> list[Expression]:
+def values_in(part: object) -> list[Expression]:
     found: list[Expression] = []
 
     def note(value: Expression) -> Expression:
         found.append(value)
         return value
 
-    with_values(part, note, deep=deep)
+    with_values(part, note)
     return found
 
 

@@ -13,7 +13,6 @@ from iotwin.recording.spans import stretches
 # In nanoseconds. A quicker call on a pipe only moved its bytes.
 _BLOCKED = 100_000
 _SLEEPS = ("semaphore", "condition", "mutex", "futex", "interpreter")
-_PIPES = ("pipe_read", "pipe_write", "pipe_poll")
 _CHILDREN = ("spawn", "join", "thread_spawn", "thread_join")
 _MESSAGES = ("collective", "send", "receive")
 
