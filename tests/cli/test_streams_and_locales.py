@@ -1,14 +1,16 @@
 """The real process, since only there are the locale and the streams its own."""
 
+import gzip
 import os
 import subprocess
 
 import pytest
 from cli.writers import ODD, WORKLOAD
-from support import IOTWIN
+from support import FIXTURES, IOTWIN, darshan_runtime
 
 from iotwin.page.blocks import Chart, Page, Section, Toned
 from iotwin.page.html import render_html
+from iotwin.recording.reading import read_recording
 from iotwin.support.yaml_text import format_yaml, parse_yaml
 
 NOT_UTF8 = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -70,3 +72,16 @@ def test_a_chart_shows_a_path_that_is_not_utf8():
 
 def test_a_workload_can_name_a_path_that_is_not_utf8():
     assert parse_yaml(format_yaml({"root": f"/{ODD}"}), "")[0] == {"root": f"/{ODD}"}
+
+
+def test_a_trace_of_dftracer_can_hold_names_that_are_not_utf8(tmp_path):
+    lines = gzip.decompress((FIXTURES / "dftracer" / "training.pfw.gz").read_bytes())
+    (trace := tmp_path / "odd.pfw").write_bytes(lines.replace(b"samples", b"caf\xe9"))
+    assert r"/my/job/caf\xe9/class0" in read_recording(trace).files.names
+
+
+def test_a_darshan_log_can_hold_names_that_are_not_utf8(tmp_path):
+    log = tmp_path / "odd.darshan"
+    preload = f"DARSHAN_ENABLE_NONMPI=1 DARSHAN_LOGFILE={log} LD_PRELOAD={darshan_runtime()}"
+    shell(f"{preload} dd if=/dev/zero of=$PWD/caf$'\\351' count=1", tmp_path)
+    assert rf"{tmp_path}/caf\xe9" in read_recording(log).files.names

@@ -7,18 +7,20 @@ import pytest
 from support import EXAMPLES, FIXTURES
 
 from iotwin.features.mix.stored import read_mix, write_mix
-from iotwin.features.tune.command import tuning_result
+from iotwin.features.tune.command import finish_tuning, tuning_result
 from iotwin.recording.readers import own
 from iotwin.recording.readers.hdf5.directory import process_files
 from iotwin.recording.readers.hdf5.reader import Trace
 from iotwin.recording.readers.own.images import read_contents
-from iotwin.recording.readers.process_list import list_processes
+from iotwin.recording.readers.process_list import PROCESS_LIST, list_processes
 from iotwin.running.results.stored import read_results
 from iotwin.running.storing import store_results
 from iotwin.running.studies.tables import read_tables
 from iotwin.running.suites.results import read_suite_results
 from iotwin.support.errors import InputError
 from iotwin.support.inventory import write_inventory
+from iotwin.support.output import check_output
+from iotwin.support.overlaps import one_command
 from iotwin.workload.file import format_workload, read_workload, write_workload
 
 
@@ -154,8 +156,17 @@ def test_no_cut_and_no_loss_is_silent(name, tmp_path):
 def test_a_search_that_has_lost_a_batch_gives_no_verdict(tmp_path):
     store_tuning(folder := tmp_path / "tune")
     (folder / "runs" / "0001").rename(folder / "runs" / "0002")
-    with pytest.raises(InputError, match="runs/0001 is missing"):
-        tuning_result(folder)
+    for command in (tuning_result, finish_tuning):
+        with pytest.raises(InputError, match="runs/0001 is missing"):
+            command(folder)
+    assert "Run 1 is missing" in read_tables(folder).cautions[0]
+
+
+def test_the_list_of_processes_is_an_input_that_no_output_replaces(tmp_path):
+    store_recording(folder := tmp_path / "recording")
+    with one_command(), pytest.raises(InputError, match="is also an input"):
+        check_output(folder / PROCESS_LIST, force=True)
+        read_contents(folder)
 
 
 def test_a_written_workload_shows_every_cut_and_can_be_edited(tmp_path):

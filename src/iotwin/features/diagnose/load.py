@@ -108,9 +108,9 @@ def check_metadata(activity: Activity) -> Iterator[Estimate]:
         "metadata",
         "Listing, renaming and removing files" if by_names else "Opening and closing files",
         f"{counted(opened, 'open')} and {counted(asked, 'stat')} of "
-        f"{counted(len(activity.used), 'file')}, with their closes and seeks"
-        + f" and {counted(named, 'call')} to list or change directories" * bool(named)
-        + f", took the slowest rank {format_seconds(float(spent.max()))}.",
+        f"{counted(len(activity.used), 'file')}, with their closes and seeks, "
+        + f"and {counted(named, 'call')} that listed or changed directories, " * bool(named)
+        + f"took the slowest rank {format_seconds(float(spent.max()))}.",
         _FEWER_NAMES if by_names else remedy_for("metadata", activity, {"read": seconds}),
         "high",
         files=worst_files(activity, seconds),

@@ -90,7 +90,18 @@ def finish_search(study: Study, progress: Progress) -> None:
         write_state(study.directory, state)
 
 
+def refuse_lost_batches(study: Study, count: int) -> None:
+    if lost := set(range(1, count + 1)) - set(study.runs()):
+        raise InputError(
+            f"is incomplete: runs/{min(lost):04} is missing",
+            place=study.directory,
+            remedy="Copy the directory again from where the search ran.",
+        )
+
+
 def _catch_up(study: Study, state: TuneState, progress: Progress) -> list[Trial]:
+    # A run can be added only at the end.
+    refuse_lost_batches(study, max(study.runs(), default=0))
     for number, batch in enumerate(state.batches, start=1):
         if number not in study.runs():
             conditions = [state.candidates[setting].condition for setting in batch.settings]

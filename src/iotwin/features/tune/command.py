@@ -9,6 +9,7 @@ from iotwin.features.tune.as_study import (
     finish_search,
     read_state,
     recorded_trials,
+    refuse_lost_batches,
     write_state,
 )
 from iotwin.features.tune.measurements import Place, select_series
@@ -83,12 +84,7 @@ def finish_tuning(directory: Path, progress: Progress = ignore_progress) -> Page
 def tuning_result(directory: Path) -> Page:
     """Of a search that has finished."""
     state, study = read_state(directory), open_study(directory)
-    if lost := set(range(1, len(state.batches) + 1)) - set(study.runs()):
-        raise InputError(
-            f"is incomplete: runs/{min(lost):04} is missing",
-            place=directory,
-            remedy="Copy the directory again, or measure it anew with 'iotwin tune --resume'.",
-        )
+    refuse_lost_batches(study, len(state.batches))
     outcome = state.search().outcome(recorded_trials(study, state))
     site = study.manifest.base / study.site.dir
     cautions = read_tables(directory).cautions

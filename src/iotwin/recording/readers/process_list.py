@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from iotwin.support.output import write_output
+from iotwin.support.overlaps import note_inputs
 
 PROCESS_LIST = "iotwin-processes.txt"
 
@@ -18,5 +19,6 @@ def count_lost(directory: Path) -> int:
     """0 without a list, as after --print-env or a kill."""
     if not (path := directory / PROCESS_LIST).is_file():
         return 0
+    note_inputs(path)
     names = os.fsdecode(path.read_bytes()).split("\n")[:-1]
     return sum(not (directory / name.strip()).exists() for name in names)

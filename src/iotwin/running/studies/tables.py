@@ -100,7 +100,7 @@ def read_tables(path: Path) -> StudyTables:
         instances=_named(instances).drop("started", "cached_phases", *_DOUBTS),
         pairs=_pairs(rows, kept, study.manifest.servers),
         ranks=_named(ranks.join(kept, on=_KEY, how="semi", maintain_order="left")),
-        cautions=_cautions(headers, instances, expected, left_out),
+        cautions=_lost_runs(study.runs()) + _cautions(headers, instances, expected, left_out),
         left_out=left_out,
     )
 
@@ -243,6 +243,11 @@ def _shifted(ranks: pl.DataFrame, limit: float | None) -> dict[str, str]:
                 f"from instance {run['instance'][shift.at]} on"
             )
     return reasons
+
+
+def _lost_runs(runs: list[int]) -> list[str]:
+    lost = sorted(set(range(1, max(runs, default=0))) - set(runs))
+    return [f"Run {number} is missing from the study's directory." for number in lost]
 
 
 def _cautions(

@@ -63,8 +63,8 @@ def headline(survey: Survey) -> Toned | None:
         return None
     if undecided := len(_with_verdict(targets, "undecided")):
         return Toned(
-            f"Nothing is shown to be slow, but {undecided:,} of {len(targets):,} targets are "
-            "undecided",
+            f"Nothing is shown to be slow, but {undecided:,} of {counted(len(targets), 'target')} "
+            f"{'is' if undecided == 1 else 'are'} undecided",
             "caution",
         )
     return Toned(
