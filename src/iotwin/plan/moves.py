@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from iotwin.plan.files import FileSet
 from iotwin.plan.footprint import MAX_FILES, Footprint
+from iotwin.plan.terms import Ints
 from iotwin.support.errors import InputError
 
 # A root, and a path below it.
@@ -21,27 +23,44 @@ def folders_of(name: Name) -> Iterator[Name]:
         yield root, path
 
 
+def _names(runs: list[tuple[FileSet, Ints]]) -> Iterator[Name]:
+    return (each.names[row] for each, rows in runs for row in rows.tolist())
+
+
 class Moves:
     """Takes every move to be possible at any time, since the ranks follow no common clock."""
 
     def __init__(self, footprint: Footprint, files: dict[int, FileSet], earlier: Iterable[FileSet]):
-        # For each name, those that its file gets next.
-        self.next: dict[Name, set[Name]] = defaultdict(set)
-        # The names that steps give.
-        self.targets: set[Name] = set()
+        # Runs of moves: their files, and the rows there of the old names and of the new.
+        self._olds: list[tuple[FileSet, Ints]] = []
+        self._news: list[tuple[FileSet, Ints]] = []
         for (source, target), pairs in footprint.moves.items():
-            _, *indices = pairs.result()
-            old, new = (
-                [files[space].names[row] for row in np.searchsorted(files[space].use.index, index)]
-                for space, index in zip((source, target), indices, strict=True)
-            )
-            self.targets.update(new)
-            for name, following in zip(old, new, strict=True):
-                self.next[name].add(following)
+            _, old, new = pairs.result()
+            if len(old):
+                self._olds.append((files[source], np.searchsorted(files[source].use.index, old)))
+                self._news.append((files[target], np.searchsorted(files[target].use.index, new)))
         # The names that files get from the renaming of a directory above them.
         self.carried: set[Name] = set()
-        if self.next:
-            self._carry({name for each in (*files.values(), *earlier) for name in each.names})
+        if self._olds and self._moves_a_parent(everything := [*files.values(), *earlier]):
+            self._carry({name for each in everything for name in each.names})
+
+    @cached_property
+    def next(self) -> dict[Name, set[Name]]:
+        """For each name, those that its file gets next. Millions take long, so few ask."""
+        following = defaultdict(set)
+        for old, new in zip(_names(self._olds), _names(self._news), strict=True):
+            following[old].add(new)
+        return following
+
+    @cached_property
+    def targets(self) -> set[Name]:
+        """The names that steps give."""
+        return set(_names(self._news))
+
+    def _moves_a_parent(self, files: list[FileSet]) -> bool:
+        parents = {path.rpartition("/")[0] for each in files for path in each.paths}
+        parents.update([above for path in parents for _, above in folders_of(("", path))])
+        return any(not parents.isdisjoint(each.paths) for each, _ in self._olds)
 
     def _carry(self, named: set[Name]) -> None:
         renamed = {name: list(following) for name, following in self.next.items()}
@@ -71,20 +90,26 @@ class Moves:
 
     def spaces(self, files: dict[int, FileSet]) -> set[int]:
         """Of the files that come or go by a move."""
-        involved = self.next.keys() | self.targets | self.carried
-        return {s for s, each in files.items() if involved and not involved.isdisjoint(each.names)}
+        spaces = {each.family.space for each, _ in (*self._olds, *self._news)}
+        if self.carried:
+            involved = self.next.keys() | self.carried
+            spaces |= {s for s, each in files.items() if not involved.isdisjoint(each.names)}
+        return spaces
 
     def follow(
-        self, files: dict[int, FileSet], earlier: Iterable[FileSet], unlinked: set[int]
+        self, files: dict[int, FileSet], earlier: dict[int, FileSet], unlinked: set[int]
     ) -> dict[int, FileSet]:
         """With the sizes that names inherit, and the number of copies that rewriting leaves."""
-        if not self.next:
-            return files
+        sets = [*files.items(), *earlier.items()]
+        moved = self.spaces(files) | self.spaces(earlier)
         sizes = [
             pair
-            for each in (*files.values(), *earlier)
+            for space, each in sets
+            if space in moved and each.final_size.any()
             for pair in zip(each.final_size.tolist(), each.names, strict=True)
         ]
+        if not sizes:
+            return files
         inherited: dict[Name, int] = {}
         seen: set[Name] = set()
         for size, name in sorted(sizes, reverse=True):
@@ -108,4 +133,4 @@ class Moves:
                 copies=np.array(list(map(copies, each.names, times.tolist())), np.int64),
             )
 
-        return {space: followed(each) for space, each in files.items()}
+        return files | {space: followed(files[space]) for space in moved}

@@ -275,7 +275,7 @@ def _files_of(ledger: Ledger, prepared: dict[int, FileSet]) -> tuple[dict[int, F
     files = collect_files(ledger.program.families, ledger.footprint, prepared)
     moves = Moves(ledger.footprint, files, prepared.values())
     ledger.footprint.approximate |= moves.spaces(files)
-    return moves.follow(files, prepared.values(), ledger.lifetimes.unlinked), moves
+    return moves.follow(files, prepared, ledger.lifetimes.unlinked), moves
 
 
 def _sought(ledger: Ledger) -> list[FileSet]:
