@@ -60,18 +60,34 @@ def test_the_twin_of_a_recording_appends(command, tmp_path):
         ([visit(0), visit(1), visit(0, at=2, way="read")], (100_000, False)),
         ([visit(0), visit(1, 100_000)], (200_000, False)),
         ([visit(r, r * 100_000, at) for r in (0, 1) for at in (1, 2, 3)], (200_000, False)),
+        ([visit(0), visit(1, 30_000)], (130_000, False)),
+        ([visit(0, seeks=1), visit(1, 90_000, seeks=1)], (190_000, False)),
+        ([visit(0, seeks=100), visit(1, seeks=100)], (100_000, False)),
     ],
-    ids=["unequal", "reopened", "seeking", "read whole", "read short", "blocks", "blocks again"],
+    ids=[
+        *("unequal", "reopened", "seeking", "read whole", "read short", "blocks", "blocks again"),
+        *("pwrite", "halos", "a seek for each write"),
+    ],
 )
 def test_ranks_append_where_they_seem_to_overwrite_each_other(visits, expected, style):
     assert file_of(record(visits, 2, **style)) == expected
 
 
+@pytest.mark.parametrize("has_shell", [False, True])
 @pytest.mark.parametrize(
-    ("apart", "size", "expected"),
-    [(0.1, 10**6, (3 * 10**8, True)), (5, 1000, (300_000, True)), (5, 10**6, (10**8, False))],
-    ids=["side by side", "lines in turn", "results in turn"],
+    ("apart", "size", "count", "appends"),
+    [(0.1, 10**6, 100, True), (5, 1000, 100, True), (5, 10**5, 1, False), (5, 100, 10**4, False)],
+    ids=["side by side", "lines in turn", "results in turn", "printed results in turn"],
 )
-def test_processes_with_logs_of_their_own(apart, size, expected):
-    logs = [record([visit(0, size=size)], 1, start=n * apart) for n in range(3)]
-    assert file_of(*logs) == expected
+def test_processes_with_logs_of_their_own(apart, size, count, appends, has_shell):
+    logs = [record([visit(0, size=size, count=count)], 1, start=n * apart) for n in range(3)]
+    logs += [record([], 1, tail=20)] * has_shell
+    assert file_of(*logs) == (size * count * (3 if appends else 1), appends)
+
+
+def test_the_twin_says_where_it_cannot_append():
+    visits = [visit(0), visit(0), visit(0, way="read", count=200)]
+    logs = [record([one], 1, start=5 * n) for n, one in enumerate(visits)]
+    twin = fit_twin([*logs, record([], 1, tail=20)]).workload
+    (lack,) = (lack for lack in twin.lacks if lack.kind == "flags")
+    assert "overwrites it" in lack.sentence

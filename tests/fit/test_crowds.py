@@ -13,6 +13,7 @@ from iotwin.features.compare.recorded import recorded_profile
 from iotwin.features.replicate import command
 from iotwin.features.workflow import offer
 from iotwin.fit import crowds, fit_twin, twin
+from iotwin.fit.jobs import script_seats
 from iotwin.plan.plan import lower
 from iotwin.running.engine import list_operations
 from iotwin.support.errors import InputError
@@ -78,6 +79,17 @@ def test_mpi_jobs_that_a_script_starts_in_turn_share_ranks():
     assert plan.ranks == 4 and plan.totals["posix"].writes == 28
     profiles = recorded_profile("logs", logs), workload_profile("twin", plan)
     assert compare_profiles(*profiles).outcome == "match"
+
+
+def test_the_ranks_of_a_job_start_together_though_they_fell_free_apart():
+    spans = [(1, 0, 1), (1, 0.1, 5), (1, 0.2, 30), *((2, 6 + n, 0.5) for n in range(14))]
+    logs = [
+        record([visit], ranks, start=start, tail=seconds)
+        for file, (ranks, start, seconds) in enumerate(spans, 1)
+        for visit in [Visit(0, file, 0, in_a_row("write", 0, 1, 1))]
+    ]
+    seat = script_seats(logs)[3]
+    assert (seat.first_rank, seat.meeting) == (0, range(2))
 
 
 def test_recorded_children_that_follow_each_other_share_a_rank(tmp_path):

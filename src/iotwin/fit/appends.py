@@ -2,14 +2,19 @@
 append to one file seem to write over each other, which a program seldom means to do."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from iotwin.fit.operations import File, Operation, Schedule
 from iotwin.recording.calls import Flag
+from iotwin.recording.model import Job
 from iotwin.workload.lacks import Lack
 from iotwin.workload.model import Fitted
 
+# Blocks at offsets of their own may overlap at their edges, and so hold this much more than a file.
+_HALOS = 1.25
+_LINES_BYTES = 2**17
 _APPENDED = Fitted(
     quantity="open flags",
     basis="assumed",
@@ -19,6 +24,11 @@ _GUESSED = Lack(
     kind="flags",
     sentence="In {files} of the files, several processes seem to write over each other's bytes. "
     "Darshan records no open flags, and appending looks the same, so the twin appends.",
+)
+_OVERWRITTEN = Lack(
+    kind="flags",
+    sentence="Several processes seem to append to {files} of the files, and a read might find too "
+    "little there. So the twin makes such a file whole before the run, and overwrites it.",
 )
 
 
@@ -30,9 +40,9 @@ class _Use:
     is_renamed: bool = False
 
 
-def mark_appended(schedules: Sequence[Schedule]) -> None:
+def mark_appended(jobs: Mapping[Schedule, Job]) -> None:
     uses: dict[File, _Use] = defaultdict(_Use)
-    for schedule, operation in _operations(schedules):
+    for schedule, operation in _operations(jobs):
         verb, file = operation.form.verb, operation.file
         if verb == "write":
             uses[file].writes[schedule].append(operation)
@@ -41,26 +51,30 @@ def mark_appended(schedules: Sequence[Schedule]) -> None:
         elif operation.to:
             uses[file].is_renamed = uses[operation.to].is_renamed = True
     for file, use in uses.items():
-        file.appended = bool(use.writes) and not use.is_renamed and _is_appended(use)
+        file.appended = bool(use.writes) and not use.is_renamed and _is_appended(use, jobs)
 
 
-def _is_appended(use: _Use) -> bool:
+def _is_appended(use: _Use, jobs: Mapping[Schedule, Job]) -> bool:
     writes = [write for own in use.writes.values() for write in own]
     if not all(write.flags & Flag.UNBROKEN for write in writes):
         return False
     extent = max(write.extent for write in writes)
     volumes = {one: sum(write.volume for write in own) for one, own in use.writes.items()}
+    is_placed = any(write.flags & Flag.PLACED for write in writes)
+    if sum(volumes.values()) <= extent * (_HALOS if is_placed else 1):
+        return False
     # A reader that stops where the longest writer did has seen the whole file.
-    if sum(volumes.values()) <= extent or 0 < use.read_end <= extent:
+    if 0 < use.read_end <= extent:
         return False
     if any(_are_several(own) and volumes[one] > extent for one, own in use.writes.items()):
         return True
     if len(volumes) < 2 or any(schedule.ranks > 1 for schedule in volumes):
         return False
-    if use.read_end or len({schedule.first_rank for schedule in volumes}) > 1:
+    spans = sorted((jobs[one].start, jobs[one].end) for one in volumes)
+    if use.read_end or any(later[0] < one[1] for one, later in pairwise(spans)):
         return True
-    # Of programs that follow each other, those with large calls more likely replace a result.
-    return not any(write.is_large for write in writes)
+    # Programs that follow each other may add a few lines. With more, they likely replace a result.
+    return max(volumes.values()) <= _LINES_BYTES and not any(write.is_large for write in writes)
 
 
 def _are_several(writes: list[Operation]) -> bool:
@@ -70,17 +84,21 @@ def _are_several(writes: list[Operation]) -> bool:
 
 def open_to_append(schedules: Sequence[Schedule]) -> None:
     """Once it is known which files are prepared: those have their whole size from the start."""
-    files = set()
+    files, spared = set(), set()
     for _, operation in _operations(schedules):
         form, file = operation.form, operation.file
-        file.appended &= not file.prepared
+        if file.appended and file.prepared:
+            file.appended = False
+            spared.add(file)
         if file.appended and form.verb == "open" and form.manner != "read":
             operation.form = form._replace(flags=Flag.CREATE | Flag.APPEND)
             files.add(file)
     if files:
         schedules[0].assumed.append(_APPENDED)
         schedules[0].lacks.append(_GUESSED.but(files=len(files)))
+    if spared:
+        schedules[0].lacks.append(_OVERWRITTEN.but(files=len(spared)))
 
 
-def _operations(schedules: Sequence[Schedule]) -> Iterator[tuple[Schedule, Operation]]:
+def _operations(schedules: Iterable[Schedule]) -> Iterator[tuple[Schedule, Operation]]:
     return ((one, op) for one in schedules for stage in one.stages for op in stage.all_operations())

@@ -66,8 +66,13 @@ def script_seats(logs: Sequence[Recording]) -> list[Seat]:
         ends[top:] = ends[top:].max(initial=-np.inf)
         rank = int(firsts[ends[firsts].argmax()])
         delay = one.job.start - max(ends[rank : rank + width].max(), origin)
-        seats.append(Seat(one, rank, delay, range(top, len(ends)) if top < met else range(0)))
-        ends[rank : rank + width], met = finish, max(min(met, top), rank + width)
+        if width > 1 and rank < top:
+            # Its ranks fell free at different times. The meeting of the others can wait.
+            meeting = range(rank, rank + width)
+        else:
+            meeting, met = range(top, len(ends)) if top < met else range(0), min(met, top)
+        seats.append(Seat(one, rank, delay, meeting))
+        ends[rank : rank + width], met = finish, max(met, rank + width)
     return seats
 
 

@@ -25,7 +25,7 @@ from iotwin.fit.stages import in_bursts
 from iotwin.fit.writing import Writer, gap
 from iotwin.recording.calls import NONE, Flag, most
 from iotwin.recording.files import File as Recorded
-from iotwin.recording.model import Recording
+from iotwin.recording.model import Job, Recording
 from iotwin.support.errors import InputError
 from iotwin.workload.backends import APIS, BACKENDS, Api
 from iotwin.workload.builder import Builder
@@ -86,7 +86,8 @@ def _fit(eras: list[list[Recording]], renames: bool) -> Twin:
     seats = list(map(seats_of, eras))
     schedules = [[_schedule(seat, files_of(seat.recording)) for seat in own] for own in seats]
     if all(one.source == "log" for era in eras for one in era):
-        inputs = _settled_logs(schedules, recorded, renames)
+        jobs = [seat.recording.job for own in seats for seat in own]
+        inputs = _settled_logs(schedules, jobs, recorded, renames)
     else:
         inputs = mark_prepared(schedules)
     builder = Builder()
@@ -165,14 +166,14 @@ def _schedule(seat: Seat, files: Files) -> Schedule:
 
 
 def _settled_logs(
-    eras: list[list[Schedule]], recorded: dict[File, Recorded], renames: bool
+    eras: list[list[Schedule]], jobs: list[Job], recorded: dict[File, Recorded], renames: bool
 ) -> list[Fitted]:
     """The passes that need to see all logs of the job."""
     schedules = [schedule for era in eras for schedule in era]
     for schedule in () if renames else schedules:
         drop_renames(schedule)
     drop_unsafe_renames(eras)
-    mark_appended(schedules)
+    mark_appended(dict(zip(schedules, jobs, strict=True)))
     inputs = mark_prepared(eras)
     open_to_append(schedules)
     spare_inputs(schedules, recorded)

@@ -90,6 +90,8 @@ class Flag(IntEnum):
     BESIDE = 2**24
     # Each opening of the file wrote one unbroken stretch, as it seems to if it appends.
     UNBROKEN = 2**25
+    # Some of those stretches may have begun beyond the start of the file.
+    PLACED = 2**26
     # In a sample, it stands for the calls on `times` files, or in as many visits to its own.
     MANY_FILES = 2**29
     MANY_VISITS = 2**30

@@ -80,7 +80,9 @@ def has(mark: int, column: str = "flags") -> pl.Expr:
 
 
 def are(operations: Integers, *names: str) -> Mask:
-    return np.isin(np.arange(len(OPERATIONS)), list(map(OPERATIONS.index, names)))[operations]
+    is_named = np.zeros(len(OPERATIONS), bool)
+    is_named[list(map(OPERATIONS.index, names))] = True
+    return is_named[operations]
 
 
 def batches(contents: Contents) -> Iterator[tuple[int, Columns]]:

@@ -13,6 +13,8 @@ from iotwin.recording.readers.darshan.log import Log, Trace
 from iotwin.recording.usage import Direction
 from iotwin.workload.backends import Api
 
+# For each opening. One that seeks more often shows Darshan its true offsets.
+_SEEKS_OF_AN_APPENDER = 4
 _PAST = {"read": "READ", "write": "WRITTEN"}
 
 
@@ -60,16 +62,24 @@ class Record:
     def opens(self) -> int:
         return self.count("OPENS") + self.count("INDEP_OPENS") + self.count("COLL_OPENS")
 
-    def is_unbroken(self, job_ranks: int) -> bool:
-        """Whether each opening wrote one stretch: from the start, or the only one of its process.
-        Some appenders, such as Python, first seek to the end."""
-        is_once = self.opens <= (job_ranks if self.rank == SHARED else 1)
-        if self.layer != "posix":
-            return self.layer == "stdio" and self.count("SEEKS") <= self.opens * is_once
-        onward = self.count("CONSEC_WRITES")
+    def placed_stretches(self) -> int:
+        """How many stretches of writes may have begun beyond the start of the file."""
+        if self.layer == "stdio":
+            return self.count("SEEKS")
         # Darshan takes the first write of an opening as sequential, unless it is at offset 0.
-        is_from_start = self.count("SEQ_WRITES") == onward
-        return self.calls("write") - onward <= self.opens and (is_from_start or is_once)
+        return self.count("SEQ_WRITES") - self.count("CONSEC_WRITES")
+
+    def is_unbroken(self, job_ranks: int) -> bool:
+        """Whether each opening wrote one stretch: from the start, or after a seek if it is the only
+        one of its process. Some appenders, such as Python, first seek to the end."""
+        is_once = self.opens <= (job_ranks if self.rank == SHARED else 1)
+        seeks = self.count("SEEKS")
+        if self.layer != "posix":
+            return self.layer == "stdio" and seeks <= self.opens * is_once
+        stretches = self.calls("write") - self.count("CONSEC_WRITES")
+        is_positioned = seeks > _SEEKS_OF_AN_APPENDER * self.opens
+        is_sought = self.placed_stretches() <= seeks * is_once
+        return stretches <= self.opens and is_sought and not is_positioned
 
 
 @dataclass(frozen=True)

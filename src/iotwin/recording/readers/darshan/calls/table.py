@@ -43,8 +43,9 @@ def read_calls(log: Log, files: Files) -> Calls:
             columns["handle"] = len(hints)
             hints[len(hints)] = own_hints
         threads = pool.files.get(file.id, 0) * (file.layer == "posix")
-        writers = (record for record in file.records if record.volume("write"))
+        writers = [record for record in file.records if record.volume("write")]
         flags = Flag.UNBROKEN * all(record.is_unbroken(log.job.ranks) for record in writers)
+        flags |= Flag.PLACED * any(record.placed_stretches() for record in writers)
         flags |= Flag.IN_TURNS * _is_written_in_turns(file)
         own_closes = _add_calls(collector, file, uses, threads, quiet, columns, flags)
         if file.id in renames:
