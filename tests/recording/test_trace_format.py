@@ -73,7 +73,12 @@ def test_numbers_decode(numbers):
     def coded(number):
         return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + coded(number >> 7)
 
-    assert blocks.decode_numbers(b"".join(map(coded, numbers))).tolist() == numbers
+    for times in (1, 200):
+        data = b"".join(map(coded, numbers)) * times
+        assert blocks.decode_numbers(data).tolist() == numbers * times
+        for endless in (b"\x80", b"\x80" * 10 + b"\0"):
+            with pytest.raises(blocks.DamageError, match="does not end"):
+                blocks.decode_numbers(data + endless)
 
 
 @settings(max_examples=15)

@@ -17,6 +17,7 @@ from iotwin.support.errors import InputError, refuse_newer
 from iotwin.support.overlaps import note_inputs
 
 BATCH_ROWS = 2**18
+_FEW_BYTES = 128
 MAX_BLOCK_BYTES = 2**24
 MAX_BLOCK_ROWS = 2**16
 
@@ -98,6 +99,8 @@ def whole_blocks(file: BinaryIO, form: Format) -> Iterator[Block]:
 
 def decode_numbers(data: bytes) -> NDArray[np.uint64]:
     """Unsigned LEB128: seven bits to a byte, lowest first."""
+    if len(data) <= _FEW_BYTES:
+        return _decode_few(data)
     raw = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(raw < 0x80)
     if len(ends) == len(raw):
@@ -111,6 +114,19 @@ def decode_numbers(data: bytes) -> NDArray[np.uint64]:
         values[longer] = values[longer] << np.uint64(7) | raw[ends[longer] - back] & 0x7F
         longer = longer[lengths[longer] > back + 1]
     return values
+
+
+def _decode_few(data: bytes) -> NDArray[np.uint64]:
+    """Each of thousands of short processes has a dozen short columns, where numpy is slower."""
+    values, value, shift = [], 0, 0
+    for byte in data:
+        value, shift = value | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80 and shift <= 70:
+            values.append(value % 2**64)
+            value = shift = 0
+    if shift:
+        raise DamageError("a number does not end")
+    return np.array(values, np.uint64)
 
 
 def decode_header(payload: bytes) -> dict[str, str]:
