@@ -107,7 +107,8 @@ def check_churn(activity: Activity, calls: pl.DataFrame) -> Iterator[Estimate]:
             f"again. They held {format_bytes(written)} in all, and typically were in use for "
             f"{format_seconds(lives.select(pl.median('seconds')).item())}.",
             "Keep scratch files in memory or on the node's own disk, as by setting TMPDIR. If "
-            "they must stay here, keep one open and write it again, or replace it less often.",
+            "they must stay here, keep one open and write it again, or replace it less often. "
+            "If they are checkpoints, which must outlive the node, write fewer files for each.",
             "high",
         ),
     )
