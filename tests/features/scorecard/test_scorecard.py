@@ -7,10 +7,12 @@ import polars as pl
 import pytest
 from support import FIXTURES, iotwin, workload
 
+from iotwin import run
 from iotwin.features.scorecard.export import figures_table
 from iotwin.features.scorecard.page import scorecard_page
 from iotwin.features.scorecard.scores import score
 from iotwin.page.html import render_html
+from iotwin.running.results.stored import read_results
 from iotwin.running.suites.file import Requirements
 from iotwin.running.suites.results import EntryResults, read_suite_results
 from iotwin.support.errors import InputError
@@ -166,3 +168,10 @@ def test_no_accelerator_is_more_than_always_busy():
     repeats = [replace(one.repeats[0], utilisation=share) for share in (0.9, 0.95, 0.99)]
     page = page_of(system("A", [replace(one, repeats=repeats)]))
     assert page.data["workloads"][0]["results"]["A"]["figures"]["utilisation"]["high"] == 1
+
+
+def test_what_flatters_utilisation_is_said(tmp_path):
+    short = {"files": "16", "size": "4k", "epochs": "1", "compute": "1ms"}
+    run("training", tmp_path / "scratch", tmp_path / "results", ranks=1, params=short)
+    page = page_of(system("A", [measured(1, results=read_results(tmp_path / "results"))]))
+    assert any("short epochs flatter utilisation" in caution for caution in page.cautions)

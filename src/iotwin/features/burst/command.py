@@ -84,7 +84,7 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
     """Write bandwidths by setting, and cautions."""
     import polars as pl
 
-    from iotwin.features.results.offer import run_page
+    from iotwin.features.results.offer import page_cautions
     from iotwin.features.stragglers.offer import pair_table_speeds
     from iotwin.features.tune.offer import sweep_speeds
     from iotwin.running.results.bandwidth import DURATION, bandwidths, rate_of
@@ -95,7 +95,7 @@ def _measured(path: Path) -> tuple[dict[str, Sequence[float]], list[str]]:
         if not results.is_complete or results.manifest.null:
             raise InputError("is incomplete, or moved no data", place=path)
         rows = results.rows.filter((pl.col("bytes_written") > 0) | (pl.col("sync_seconds") > 0))
-        cautions = list(run_page(results).cautions)
+        cautions = page_cautions(results)
         otherwise = pl.sum_horizontal("read_seconds", "compute_seconds", "wait_seconds").sum()
         if rows.select(otherwise > _OTHER_WORK * DURATION.sum()).item():
             cautions.append(

@@ -192,10 +192,10 @@ def _platform_facts(platform: Platform | None) -> list[tuple[str, str]]:
 
 
 def page_cautions(results: Results) -> list[str]:
-    return run_cautions(results) + training_cautions(results, summarise_training(results))
+    return _run_cautions(results) + training_cautions(results, summarise_training(results))
 
 
-def run_cautions(results: Results) -> list[str]:
+def _run_cautions(results: Results) -> list[str]:
     manifest = results.manifest
     cautions = list(manifest.warnings)
     if results.workload.is_twin_of_other_ranks(manifest.ranks):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iotwin.features.results.offer import run_cautions, setting
+from iotwin.features.results.offer import page_cautions, setting
 from iotwin.features.scorecard import charts
 from iotwin.features.scorecard.checkpoints import CheckpointErrors, checkpoint_errors
 from iotwin.features.scorecard.estimates import CONFIDENCE, Estimate
@@ -189,7 +189,7 @@ def _cautions(card: Scorecard) -> list[str]:
         (system, caution)
         for system, _, one in _settings(card)
         if one.results.results
-        for caution in run_cautions(one.results.results)
+        for caution in page_cautions(one.results.results)
     )
     return cautions + [f"{listed(systems)}: {text}" for text, systems in said.items()]
 
