@@ -184,20 +184,27 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 def _parse(path: Path, body: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
     """Python's reader forgives the quoting that people type, and counts lines."""
-    reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True)
-    # All cells in one list, which polars takes far faster than a list for each row.
+    # A StringIO would take four bytes for each character.
+    text = io.TextIOWrapper(io.BytesIO(body.encode()), "utf-8")
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    # Many rows' cells in one list, which is far faster than a list for each row.
     cells: list[str] = []
     parts, lines = [], [first_line]
+
+    def set_aside() -> None:
+        columns = {f"c{column}": cells[column::width] for column in range(width)}
+        schema = {"line": pl.UInt32} | dict.fromkeys(columns, pl.String)
+        parts.append(pl.DataFrame({"line": lines[:-1], **columns}, schema))
+        del cells[:], lines[:-1]
+
     try:
         for row in reader:
             cells += row[: width - 1]
             cells += [""] * (width - len(row)) or ["".join(row[width - 1 :])]
             lines.append(first_line + reader.line_num)
             if len(cells) > _CELLS_AT_ONCE:
-                parts.append(pl.Series(cells, dtype=pl.String))
-                cells = []
+                set_aside()
     except csv.Error:
         raise InputError("has a quote that is never closed", place=f"{path}:{lines[-1]}") from None
-    every = pl.concat([*parts, pl.Series(cells, dtype=pl.String)])
-    columns = {f"c{column}": every.gather_every(width, column) for column in range(width)}
-    return pl.DataFrame({"line": pl.Series(lines[:-1], dtype=pl.UInt32), **columns})
+    set_aside()
+    return pl.concat(parts)

@@ -81,6 +81,15 @@ def test_faults_are_refused_with_their_line(tmp_path, text, message):
         read_pair_table(saved(tmp_path, text))
 
 
+def test_lines_are_counted_through_a_table_that_is_read_in_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr("iotwin.support.spreadsheet._CELLS_AT_ONCE", 10)
+    rows = "".join(f'r,{n},"two\nlines é",a,0,1,1\n' for n in range(7))
+    text = "run,instance,setting,node,target,bytes,seconds\n" + rows
+    assert read_pair_table(saved(tmp_path, text)).pairs["instance"].to_list() == [*"0123456"]
+    with pytest.raises(InputError, match=":16: bytes"):
+        read_pair_table(saved(tmp_path, text + "r,7,s,a,0,many,1\n"))
+
+
 def starting(directory, starts):
     rows = (f'1,{index},s,n,t,1,1,"{start}"\n' for index, start in enumerate(starts))
     return saved(directory, HEADER + "".join(rows))

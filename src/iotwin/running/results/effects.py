@@ -131,8 +131,7 @@ def fit_effects(design: Design) -> Effects:
             chosen = _worth_a_column(score, information, fitted, spans["node"])
             if len(chosen) > len(fitted):
                 fitted = chosen
-                columns = sparse.hstack([taking_part[:, fitted], design.load], "csr")
-                products = _products_within(columns, groups)
+                products = _products_within(taking_part[:, fitted], design.load, groups)
         product = np.tensordot(weights, products, 1)
         sums = np.r_[score[fitted], pull @ design.load] + product @ np.r_[effect[fitted], slopes]
         is_apart[fitted], mean, covariance = _set_apart(
@@ -196,23 +195,27 @@ def _pulls(residual: Floats, groups: list[Indices], least_bound: float) -> tuple
     return weight * centred + (outer / sizes)[group], np.r_[weight, weights]
 
 
-def _products_within(columns: sparse.csr_array, groups: list[Indices]) -> Floats:
+def _products_within(members: sparse.csr_array, load: Floats, groups: list[Indices]) -> Floats:
     """For each scope, the products of the columns after each group's mean is taken out."""
     products = []
     for group in groups:
         sizes = np.bincount(group)
         averaging = sparse.csr_array((1 / sizes[group], (group, np.arange(len(group)))))
-        averages = averaging @ columns
-        products.append(_squared(columns) - _squared(sparse.diags_array(sizes**0.5) @ averages))
-        columns = averages
+        whole, root = _squared(members, load), sparse.diags_array(sizes**0.5)
+        members, load = averaging @ members, averaging @ load
+        products.append(whole - _squared(root @ members, root @ load))
     return np.array(products)
 
 
-def _squared(rows: sparse.csr_array) -> Floats:
-    if rows.nnz < 0.1 * rows.shape[0] * rows.shape[1]:
-        return np.asarray((rows.T @ rows).toarray())
-    dense = rows.toarray()
-    return np.asarray(dense.T @ dense)
+def _squared(members: sparse.csr_array, load: Floats) -> Floats:
+    """The two are kept apart, since the load's terms would take thrice the memory if sparse."""
+    across = members.T @ load
+    if members.nnz < 0.1 * members.shape[0] * members.shape[1]:
+        among = (members.T @ members).toarray()
+    else:
+        dense = members.toarray()
+        among = dense.T @ dense
+    return np.block([[among, across], [across.T, load.T @ load]])
 
 
 def _worth_a_column(score: Floats, information: Floats, fitted: Indices, nodes: slice) -> Indices:

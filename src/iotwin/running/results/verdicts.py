@@ -75,13 +75,12 @@ def _in_step(scored: pl.DataFrame) -> list[str]:
     look like the rest. Writes that all stop at one deadline show their speed in their bytes."""
     seconds = pl.col("seconds")
     are_equal = seconds.max() < _IN_STEP * seconds.min()
-    bursts = scored.group_by(INSTANCE).agg(
-        seconds.max(), "node", together=are_equal & (pl.len() > 1)
-    )
+    bursts = scored.group_by(INSTANCE).agg(seconds.max(), together=are_equal & (pl.len() > 1))
     is_hidden = pl.col("together") & ~are_equal.over("setting")
     if not bursts.select(is_hidden.any()).item():
         return []
-    nodes = bursts.select("node", hidden=is_hidden).explode("node").group_by("node").mean()
+    measures = scored.join(bursts.select(*INSTANCE, hidden=is_hidden), on=INSTANCE)
+    nodes = measures.group_by("node").agg(pl.col("hidden").mean())
     return nodes.filter(pl.col("hidden") > 0.5)["node"].cast(pl.String).to_list()
 
 
