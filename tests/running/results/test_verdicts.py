@@ -83,6 +83,29 @@ def test_a_node_that_always_writes_to_one_target_is_not_told_apart(speed):
     assert all_accused(found) == set()
 
 
+def mostly_tied(seed, is_slow, *visits):
+    """Each node writes to its own target, but for the visits, which straggle."""
+    pairs = simulate(seed, half_speed(lambda t, i, n: is_slow(t)), 8, 30, noise=0.05, tail=0)
+    node, seconds = "n" + pl.col("target"), pl.col("seconds")
+    for instance, visitor, factor in visits:
+        is_visit = (pl.col("instance") == str(instance)) & (pl.col("target") == "2")
+        is_away = (pl.col("instance") == str(instance)) & (pl.col("target") == str(visitor))
+        node = pl.when(is_visit).then(pl.lit(f"n{visitor}")).otherwise(node)
+        seconds = pl.when(is_visit).then(seconds * factor).otherwise(seconds)
+        pairs = pairs.filter(~is_away)
+    return judged(pairs.with_columns(node=node, seconds=seconds))
+
+
+def test_one_measure_does_not_part_a_node_from_its_usual_target():
+    found = mostly_tied(1, lambda target: target == 2, (3, 5, 1))
+    assert found["target"]["verdict", "rival"].row(2) == ("undecided", "node n2")
+
+
+def test_a_healthy_pair_is_not_taken_for_a_slow_target_and_a_fast_node():
+    found = mostly_tied(1, lambda target: target < 0, (3, 5, 2), (9, 6, 2))
+    assert all_accused(found) == set()
+
+
 def test_a_server_with_one_target_is_not_told_from_it():
     pairs = simulate(3, half_speed(lambda t, i, n: t == 2), **FOUR)
     found = judged(pairs.with_columns(server="oss" + pl.col("target")))

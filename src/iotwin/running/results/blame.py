@@ -5,8 +5,9 @@ from math import log
 import numpy as np
 
 from iotwin.running.results.effects import Effects
+from iotwin.running.results.evidence import SLOW
 from iotwin.running.results.grouped import Flags, Floats, Indices, least, places
-from iotwin.running.results.standing import Standing, standing_of
+from iotwin.running.results.standing import CONFOUNDED, Standing, standing_of
 
 # A write that queues behind a slow component loses at most this share of what that one loses.
 QUEUEING = 0.6
@@ -20,6 +21,8 @@ _SLOWER_STILL = 0.5
 _SURE = 2.0
 # With this much doubt from one rival, the measures do not part the two, however deep the fault.
 _UNMEASURED = 0.2
+# One measure that parts a node from its usual target may be a straggler.
+_LEAST_APART = 2
 
 
 def settle_blame(effects: Effects, found: dict[str, Standing]) -> None:
@@ -33,6 +36,8 @@ def settle_blame(effects: Effects, found: dict[str, Standing]) -> None:
         _servers_hide_their_targets(effects, found)
     _excuse_shared_spells(effects, found)
     _try_rivals(effects, found)
+    for kind, other in (("target", "node"), ("node", "target")):
+        _try_main_partners(effects, found, kind, other)
 
 
 def _withdraw(standing: Standing, which: Flags | int, note: str) -> None:
@@ -142,3 +147,19 @@ def _try_rivals(effects: Effects, found: dict[str, Standing]) -> None:
                 number = int(numbers[at_best.argmax()])
                 other = next(k for k, span in effects.spans.items() if number < span.stop)
                 _tie(effects, found, (kind, index), (other, number - effects.spans[other].start))
+
+
+def _try_main_partners(effects: Effects, found: dict[str, Standing], kind: str, other: str) -> None:
+    """Where most of a slow component's writes had one partner, the few others decide between the
+    two. A straggler there shifts the blame, or makes a healthy pair seem one slow and one fast."""
+    standing, own, theirs = found[kind], effects.design.members[kind], effects.design.members[other]
+    own_count, their_count = np.bincount(own), np.bincount(theirs)
+    rows = (standing.verdict == "slow")[own]
+    pairs, counts = np.unique(own[rows] * len(their_count) + theirs[rows], return_counts=True)
+    is_main = 2 * counts > own_count[pairs // len(their_count)]
+    for pair, together in zip(pairs[is_main].tolist(), counts[is_main].tolist(), strict=True):
+        index, partner = divmod(pair, len(their_count))
+        if standing.level[index] + found[other].level[partner] > log(SLOW):
+            _withdraw(standing, index, CONFOUNDED)
+        elif own_count[index] + their_count[partner] - 2 * together < _LEAST_APART:
+            _tie(effects, found, (kind, index), (other, partner))

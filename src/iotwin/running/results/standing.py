@@ -20,6 +20,7 @@ from iotwin.running.results.grouped import (
 )
 
 ACCUSED = ("slow", "transient")
+CONFOUNDED = "cannot be told from its load or its partners"
 # The line through the loads is only near the truth, so this share of a correction stays in doubt.
 _DOUBT_IN_LOAD = 0.15
 # With a greater error than this, a healthy component can hardly be shown to be normal.
@@ -114,9 +115,7 @@ def standing_of(effects: Effects, kind: str, counted: Flags) -> Standing:
         longest_spell=spread(_longest_spells(component, evidence.is_low), 0),
         chance=spread(evidence.chance, 1.0),
         verdict=spread(evidence.verdict.tolist(), "undecided"),
-        note=spread(
-            np.where(is_unclear, "cannot be told from its load or its partners", "").tolist(), ""
-        ),
+        note=spread(np.where(is_unclear, CONFOUNDED, "").tolist(), ""),
         rival=np.full(count, "", object),
         counted=counted,
         is_low=is_low,
