@@ -206,6 +206,8 @@ def test_sharing_is_undecided_where_each_kind_has_a_target_of_its_own():
     survey = Survey(sharing_study([0] * 8, [1] * 8))
     assert survey.sharing_summary["estimate"].item() is None
     assert "undecided" in dict(conclusions(survey))["Sharing"]
+    shown, _ = survey_page("", survey, []).sections[-1].blocks
+    assert [*shown.rows[0][2:]] == ["undecided", "-", "-", "-"]
 
 
 def bursts(setting, size, seconds):
@@ -216,6 +218,9 @@ def bursts(setting, size, seconds):
     "others",
     [
         bursts("freak", 100, [0.05] + [1.0] * 5),
+        bursts("one freak", 100, [0.05]),
+        bursts("one of two", 100, [0.05, 1.0]),
+        bursts("two of four", 100, [0.05, 0.05, 1.0, 1.0]),
         bursts("cached", 1, [0.0005] * 6),
         bursts("tiny transfers", 100, [20.0] * 6),
     ],
@@ -247,6 +252,15 @@ def test_a_fault_that_cannot_be_placed_is_still_the_headline():
     verdict = headline(Survey(pairs.with_columns(node="n" + pl.col("target"))))
     assert verdict.tone == "bad"
     assert verdict.text.endswith("cannot tell target 2 from node n2")
+
+
+def test_a_suspect_node_leaves_no_green_headline():
+    pairs = simulate(3, lambda *at: np.where(at[2] == 1, 0.2, 1), 4, 24, noise=0.03, tail=0)
+    # It alone has twice the bytes, so its slowness may be that of its load.
+    twice = pl.when(pl.col("node") == "n1").then(2).otherwise(1)
+    verdict = headline(Survey(pairs.with_columns(pl.col("bytes", "seconds") * twice)))
+    assert verdict.tone == "caution"
+    assert "node n1" in verdict.text
 
 
 def test_scores_are_explained_where_they_first_appear():

@@ -10,6 +10,8 @@ from iotwin.running.results.bandwidth import INSTANCE, PEAK_QUANTILE, are_distin
 _ABOVE_QUARTILE, _ABOVE_MEDIAN = 1.5, 3
 # Storage does not get this much slower from having more to write. A cache does.
 _ABOVE_LARGER_BURSTS, _BRIEF_SECONDS, _LARGER = 2, 1.0, 2
+# Fewer bursts than this cannot vouch for each other.
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,11 @@ def estimate_peak(bursts: pl.DataFrame) -> Peak | None:
     """From the setting that drives a target hardest, among those that reach storage."""
     speed = pl.col("speed")
     fence = pl.min_horizontal(
-        _ABOVE_QUARTILE * speed.quantile(0.75, "lower"), _ABOVE_MEDIAN * speed.median()
+        _ABOVE_QUARTILE * speed.quantile(0.75, "lower"),
+        _ABOVE_MEDIAN * speed.quantile(0.5, "lower"),
     )
-    # Of two bursts, nothing says which is the freak.
-    is_plausible = (speed <= fence) | (pl.len() < 3)
+    # Of two bursts, only their length says which is the freak.
+    is_plausible = (speed <= fence) | ((pl.len() < _FEW) & (pl.col("seconds") >= _BRIEF_SECONDS))
     settings = (
         bursts.with_columns(speed=rate_of(pl.col("bytes"), pl.col("seconds")))
         .drop_nulls("speed")
@@ -51,16 +54,14 @@ def estimate_peak(bursts: pl.DataFrame) -> Peak | None:
             pl.col("bytes", "seconds").median(),
             pl.col("unsynced").any(),
             peak=speed.filter(is_plausible).quantile(PEAK_QUANTILE, "linear"),
+            count=pl.len(),
         )
         .sort("peak", "setting", descending=True)
     )
     synced = settings if settings["unsynced"].all() else settings.filter(~pl.col("unsynced"))
-    for setting, volume, seconds, _, peak in synced.iter_rows():
-        larger = synced.filter(pl.col("bytes") >= _LARGER * volume)["peak"]
-        if (
-            seconds >= _BRIEF_SECONDS
-            or larger.is_empty()
-            or peak <= _ABOVE_LARGER_BURSTS * larger[0]
-        ):
+    for setting, volume, seconds, _, peak, count in synced.iter_rows():
+        is_surer = (pl.col("count") >= _FEW) & (count < _FEW)
+        surer = synced.filter((pl.col("bytes") >= _LARGER * volume) | is_surer)["peak"]
+        if seconds >= _BRIEF_SECONDS or surer.is_empty() or peak <= _ABOVE_LARGER_BURSTS * surer[0]:
             return Peak(peak, setting, settings.filter(pl.col("peak") > peak)["setting"].to_list())
     return None

@@ -222,7 +222,8 @@ def locality(survey: Survey) -> Chart:
 
 def sharing(survey: Survey) -> Chart:
     def draw(figure: "Figure") -> None:
-        ratios = _by_setting(survey.sharing, "ratio", survey.sharing_summary["setting"].to_list())
+        decided = survey.sharing_summary.drop_nulls("estimate")["setting"].to_list()
+        ratios = _by_setting(survey.sharing, "ratio", decided)
         _cdfs(figure.subplots(), ratios, "Independent over shared bandwidth")
 
     return Chart("The cost of write sharing, for up to eight settings.", draw, 2.5)

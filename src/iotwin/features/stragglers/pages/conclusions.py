@@ -10,6 +10,8 @@ from iotwin.features.stragglers.survey import Survey
 from iotwin.features.stragglers.through_time import Rhythm
 from iotwin.page.blocks import Toned
 from iotwin.page.words import listed
+from iotwin.running.results.evidence import NORMAL_ABOVE
+from iotwin.running.results.standing import CONFOUNDED
 from iotwin.support.units import counted, format_rate
 
 STAGE_NAMES = {
@@ -65,6 +67,16 @@ def headline(survey: Survey) -> Toned | None:
         return Toned(
             f"Nothing is shown to be slow, but {undecided:,} of {counted(len(targets), 'target')} "
             f"{'is' if undecided == 1 else 'are'} undecided",
+            "caution",
+        )
+    is_open = (pl.col("note") == CONFOUNDED) | (pl.col("speed_high") < NORMAL_ABOVE)
+    if suspects := [
+        f"{kind} {name}"
+        for kind, table in survey.components.items()
+        for name in table.filter(is_open).sort("speed")["id"]
+    ]:
+        return Toned(
+            f"Nothing is shown to be slow, but these measures cannot clear {listed(suspects, 3)}",
             "caution",
         )
     return Toned(

@@ -217,8 +217,9 @@ def _sharing(survey: Survey) -> list[Block]:
             "Comparisons": f"{row['pairs']:,}",
             "Independent / shared": _share(row["estimate"]) if row["estimate"] else "undecided",
             "95% interval": _between(row["low"], row["high"]),
-            "Quartiles": _between(row["lower_quartile"], row["upper_quartile"]),
-            "At least 1.2": f"{row['share_above_1_2']:.0%}",
+            # An undecided setting's single ratios may be those of its targets.
+            "Quartiles": _between(row["estimate"] and row["lower_quartile"], row["upper_quartile"]),
+            "At least 1.2": f"{row['share_above_1_2']:.0%}" if row["estimate"] else "-",
         }
         for row in survey.sharing_summary.iter_rows(named=True)
     ]
@@ -226,7 +227,10 @@ def _sharing(survey: Survey) -> list[Block]:
         "Bursts on the same targets are compared where there are such. Others are first divided by "
         "their targets' speed, where that is known."
     )
-    return [Table.of(rows), explained, charts.sharing(survey)] if rows else []
+    if not rows:
+        return []
+    chart = [charts.sharing(survey)] if survey.sharing_summary["estimate"].count() else []
+    return [Table.of(rows), explained, *chart]
 
 
 def _component_data(table: pl.DataFrame) -> list[dict[str, Any]]:
