@@ -10,8 +10,16 @@ import iotwin
 
 FLAGS = recorded("flags.json")
 FIELDS = recorded("fields.json")
-# A live search has no gain when the default happens to win. The replayed one always has it.
-BY_CHANCE = {"tune --resume tune": {".gain.estimate", ".gain.high", ".gain.low"}}
+FINDING = "confidence evidence files kind remedy seconds_lost targets title"
+# Fields that these lines may lack, and that other lines hold the product to.
+OPTIONAL = {
+    # A live search has no gain when the default happens to win. The replayed one always has it.
+    "tune --resume tune": {".gain.estimate", ".gain.high", ".gain.low"},
+    # The one finding that was released for it was wrong: reads at 49 MiB/s are no cache hits.
+    "diagnose public/darshan/mpi_io_test_with_dxt": {
+        f".jobs[].findings[].{name}" for name in FINDING.split()
+    },
+}
 
 
 def lost(released, present):
@@ -37,7 +45,7 @@ def test_every_json_field_remains(kind, line, tmp_path):
     status, document = ask_json(line, unpack(tmp_path))
     released = FIELDS[kind][line]
     assert status == released["status"]
-    assert lost(released["fields"], fields(document) | BY_CHANCE.get(line, set())) == []
+    assert lost(released["fields"], fields(document) | OPTIONAL.get(line, set())) == []
 
 
 def test_every_key_of_the_schema_remains():
