@@ -376,8 +376,9 @@ def test_too_little_space_is_refused_before_any_io(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("back_end", [*BACK_ENDS, "hdf5"])
+@pytest.mark.parametrize("back_end", ["direct", "queued", "stdio", "collective", "hdf5"])
 def test_transfers_over_2_gib(tmp_path, back_end):
+    """One for each library. Plain calls are split as the direct and collective ones are."""
     size = 2**31 + 2**20
     family, collective = BACK_ENDS.get(
         back_end, ("api: hdf5, hints: {romio_ds_write: disable}", "")

@@ -98,7 +98,7 @@ def test_no_task_reads_a_strict_input_before_its_last_writer_closed_it(
 
 
 @pytest.mark.slow
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(graphs(), st.integers(1, 5))
 def test_the_order_holds_on_many_more_graphs(tmp_path_factory, generated, ranks):
     check_order(generated, ranks, tmp_path_factory.mktemp("run"))

@@ -280,7 +280,8 @@ def test_a_kit_builds_and_runs_without_python(tmp_path):
     (tmp_path / "job.yaml").write_text(WORKLOAD)
     iotwin("kit", tmp_path / "job.yaml", "-o", tmp_path / "kit")
     environment = {name: text for name, text in os.environ.items() if name.startswith("CMAKE_")}
-    environment["PATH"] = str(tools)
+    # The installation has already built these sources with optimisation, which takes twice as long.
+    environment |= {"PATH": str(tools), "CMAKE_BUILD_TYPE": "None"}
     script = """
         if command -v python || command -v python3; then exit 1; fi
         sha256sum --quiet -c SHA256SUMS
