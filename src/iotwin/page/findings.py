@@ -11,6 +11,10 @@ from iotwin.support.units import format_seconds
 Confidence = Literal["high", "medium", "low"]
 Target = int | str
 
+# The most that a remedy gains, over the time of the calls that it does away with. It also saves the
+# program's own work around them, and no two runs take the same time.
+MARGIN = 1.25
+
 _SURENESS = {
     "high": "High: the log measures it.",
     "medium": "Medium: the log shows the cause, and the seconds are an estimate.",

@@ -10,7 +10,6 @@ import polars as pl
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.findings import Estimate, worst_files
 from iotwin.features.diagnose.single_calls import (
-    MARGIN,
     MOVES_DATA,
     ON_FILE,
     by_row,
@@ -18,7 +17,7 @@ from iotwin.features.diagnose.single_calls import (
     in_manner,
     is_verb,
 )
-from iotwin.page.findings import Finding
+from iotwin.page.findings import MARGIN, Finding
 from iotwin.recording.calls import NONE, Flag, Thread
 from iotwin.recording.spans import stretches
 from iotwin.support.units import counted, format_bytes, format_seconds
@@ -123,23 +122,24 @@ def _measure(
         threads=readers,
         span=last - first,
         io_share=io_share,
-        exposed=_overlap(io, blocked) / max(_overlap(io, io), 1e-9),
+        exposed=_overlap(io, blocked) / max(_covered(io), 1e-9),
         waits=waits.height,
         waited=waits.select(_SPAN.sum()).item(),
         avoidable=min(_overlap(io, waits), io_share * (last - first)),
     )
 
 
+def _covered(calls: pl.DataFrame) -> float:
+    """The seconds that lie within any of these calls."""
+    if calls.is_empty():
+        return 0.0
+    begins, ends = stretches(calls["begin"].to_numpy(), calls["end"].to_numpy(), 0)
+    return float((ends - begins).sum())
+
+
 def _overlap(some: pl.DataFrame, others: pl.DataFrame) -> float:
     """The seconds that lie within a call of each table."""
-
-    def covered(calls: pl.DataFrame) -> float:
-        if calls.is_empty():
-            return 0.0
-        begins, ends = stretches(calls["begin"].to_numpy(), calls["end"].to_numpy(), 0)
-        return float((ends - begins).sum())
-
-    return max(covered(some) + covered(others) - covered(pl.concat([some, others])), 0)
+    return max(_covered(some) + _covered(others) - _covered(pl.concat([some, others])), 0)
 
 
 def check_starvation(

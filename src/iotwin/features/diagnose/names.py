@@ -8,8 +8,8 @@ import polars as pl
 
 from iotwin.features.diagnose.activity import Activity
 from iotwin.features.diagnose.findings import Estimate
-from iotwin.features.diagnose.single_calls import MARGIN, MOVES_DATA, ON_FILE, by_row, has, is_verb
-from iotwin.page.findings import Finding
+from iotwin.features.diagnose.single_calls import MOVES_DATA, ON_FILE, by_row, has, is_verb
+from iotwin.page.findings import MARGIN, Finding
 from iotwin.page.words import listed, short_path
 from iotwin.recording.calls import Flag
 from iotwin.support.units import counted, format_bytes, format_seconds

@@ -26,8 +26,6 @@ def has(flag: Flag) -> pl.Expr:
     return (pl.col("flags") & int(flag)) != 0
 
 
-# A remedy that does away with calls also saves the program's own work around them.
-MARGIN = 1.25
 ON_FILE = pl.col("file") >= 0
 MOVES_DATA = is_verb("read", "write", "sync")
 

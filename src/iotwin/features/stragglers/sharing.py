@@ -2,7 +2,8 @@
 
 import numpy as np
 import polars as pl
-import scipy  # Loads scipy.stats, which is slow, on first use.
+
+from iotwin.running.results.ratios import student_factor
 
 LEAST_COMPARISONS = 3
 # An underscore parts words too. The two groups are what surrounds the word.
@@ -115,5 +116,5 @@ def _interval(ratios: pl.DataFrame) -> list[float | None]:
     squares = logs.clip(kept[0], kept[-1]).var() * count
     of_targets = ((by_witness["doubt"] * by_witness["len"] / count) ** 2).sum() if is_known else 0
     error = np.sqrt(squares / len(kept) / (len(kept) - 1) + of_targets)
-    margin = scipy.stats.t.isf(0.025, len(kept) - 1) * error
-    return [float(np.exp(kept.mean() + side * margin)) for side in (-1, 0, 1)]
+    ratio, factor = float(np.exp(kept.mean())), student_factor(error, len(kept) - 1, 0.95)
+    return [ratio / factor, ratio, ratio * factor]

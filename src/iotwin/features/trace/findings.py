@@ -8,7 +8,7 @@ import polars as pl
 from iotwin.features.trace.tables import SECONDS
 from iotwin.features.trace.traffic import TINY_BYTES, Traffic
 from iotwin.features.trace.waste import LEAST_REOPENS, Waste, find_waste, without
-from iotwin.page.findings import Finding
+from iotwin.page.findings import MARGIN, Finding
 from iotwin.recording.readers.hdf5.model import Flag
 from iotwin.recording.readers.hdf5.reader import has
 from iotwin.recording.readers.hdf5.summary import MOVES_DATA, SUCCEEDED, Summary, is_operation
@@ -19,8 +19,6 @@ LEAST_PARTIAL_CALLS = 16
 LEAST_RANKS_AT_SCALE = 16
 STRAGGLER_RATIO = 2
 LEAST_STRAGGLER_SECONDS = 0.05
-# A remedy also saves the program's own work around the calls, and no two runs take the same time.
-MOST_GAIN = 1.25
 
 # The bits of H5D_mpio_no_collective_cause_t.
 _CAUSES = {
@@ -93,7 +91,7 @@ def _finding(
         files=[file if of == "file" else f"{file}:{name}" for file, name, of in named],
         calls=_calls(rows),
         least_seconds=0.0,
-        most_seconds=MOST_GAIN * seconds,
+        most_seconds=MARGIN * seconds,
     )
 
 

@@ -108,8 +108,10 @@ class Results:
 
     @property
     def cache_use(self) -> dict[str, CacheUse]:
+        if self.is_complete:
+            return cache_use(self.observations, self.workload)
         unfinished = Observation(seconds=0, phases=traffic_by_phase(self.rows, None))
-        return cache_use(self.observations if self.is_complete else [unfinished], self.workload)
+        return cache_use([unfinished], self.workload)
 
     @property
     def broken_rules(self) -> list[str]:

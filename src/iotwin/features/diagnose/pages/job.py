@@ -67,7 +67,7 @@ def _facts(job: Diagnosis) -> Facts:
 def _file_table(activity: Activity) -> Table:
     def placed(targets: tuple[int, ...]) -> str:
         if len(targets) > _LISTED_TARGETS:
-            return f"{counted(len(targets), 'OST')}"
+            return counted(len(targets), "OST")
         return ", ".join(map(str, targets)) or "-"
 
     rows = [
